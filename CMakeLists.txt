@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(ckptpmpi VERSION 0.1.0 DESCRIPTION "Transparent checkpoint and restart for MPI programs" LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The build tree has the layout of an installed copy, so the library and the command find each other in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+option(CKPT_WERROR "Treat compiler warnings as errors" OFF)
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Wall> $<$<COMPILE_LANGUAGE:C,CXX>:-Wextra>)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${CKPT_WERROR})
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Layers)
+include(WhichMpi)
+find_package(Threads REQUIRED)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+if(BUILD_TESTING)
+  enable_testing()
+  find_package(GTest REQUIRED)
+endif()
+
+# Lowest layer first: a folder may use only those named before it.
+foreach(folder base store criu_bridge process seqnum control backend handles drain pmpi runtime malleable cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+include(Library OPTIONAL)
+include(Packaging OPTIONAL)
+
+if(BUILD_TESTING)
+  foreach(folder examples tests bench)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endif()

@@ -1,0 +1,32 @@
+// The one exception type. Its text is for users: what failed, why, and what to do.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace base {
+
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline std::string errno_text(int number) { return std::generic_category().message(number); }
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> text, Args&&... args) {
+  throw Error(fmt::format(text, std::forward<Args>(args)...));
+}
+
+// Throws "<text>: <what errno says>".
+template <class... Args>
+[[noreturn]] void fail_errno(fmt::format_string<Args...> text, Args&&... args) {
+  const int number = errno;
+  throw Error(fmt::format(text, std::forward<Args>(args)...) + ": " + errno_text(number));
+}
+
+}  // namespace base

@@ -1,0 +1,52 @@
+// The CKPT_* variables, read once per launch. docs/usage.md describes each.
+#pragma once
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/log.hpp"
+
+namespace base {
+
+// A job that stopped at a checkpoint exits with this (EX_TEMPFAIL).
+inline constexpr int kExitStopped = 75;
+
+enum class RestartPolicy { Auto, Never, Require };
+enum class Protocol { Hybrid, TwoPhase };
+enum class Compression { Auto, Zstd, None };
+
+struct PathMapping {
+  std::string from;
+  std::string to;
+};
+
+struct Settings {
+  std::string dir;  // absolute, with %j and %a filled in; empty when checkpointing is off
+  std::vector<int> signals{SIGUSR2};
+  bool stop_on_signal = false;
+  std::optional<Seconds> interval;
+  std::optional<Seconds> walltime;
+  int keep = 2;
+  Seconds timeout{300};
+  RestartPolicy restart = RestartPolicy::Auto;
+  bool skip_if_finished = false;
+  std::optional<Protocol> protocol;  // unset: hybrid, unless the program needs two-phase
+  Compression compression = Compression::Auto;
+  std::vector<PathMapping> path_map;
+  std::string criu;  // empty: find one
+  LogLevel log_level = LogLevel::Info;
+  std::vector<std::string> warnings;  // near misses such as CKPT_INTERVALL
+};
+
+// `environment` is a null-ended array of NAME=value. Throws Error, naming the variable, for a value that
+// cannot be read.
+Settings read_settings(const char* const* environment);
+
+// Applies the longest matching directory prefix of `map`.
+std::string map_path(const std::vector<PathMapping>& map, std::string_view path);
+
+}  // namespace base

@@ -1,0 +1,46 @@
+# One target per folder. A target sees the headers of its own folder and of the targets that it uses, and no
+# others, so an include that points up the layers does not compile.
+
+# Layers that know nothing of MPI compile to the same objects in every build; ccache shares them.
+find_program(CKPT_CCACHE ccache)
+if(CKPT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CKPT_CCACHE})
+endif()
+
+# ckpt_layer(NAME [SOURCES files...] [USES targets...])
+# Makes the static library ckpt_NAME, by default from the *.cpp of the current folder.
+function(ckpt_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "/.*" "" folder ${folder})
+  set(view ${PROJECT_BINARY_DIR}/layers/${folder})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
+
+  add_library(ckpt_${name} STATIC ${arg_SOURCES})
+  target_include_directories(ckpt_${name} PUBLIC ${view})
+  target_link_libraries(ckpt_${name} PUBLIC ${arg_USES})
+  target_compile_options(ckpt_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition)
+  set_target_properties(ckpt_${name} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+# ckpt_unit_tests(NAME [USES targets...])
+# Makes the GoogleTest program unit_NAME from tests/unit/NAME/*.cpp, linked with ckpt_NAME.
+function(ckpt_unit_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/unit/${name}/*.cpp)
+  if(NOT BUILD_TESTING OR NOT sources)
+    return()
+  endif()
+  add_executable(unit_${name} ${sources})
+  target_link_libraries(unit_${name} PRIVATE ckpt_${name} ${arg_USES} GTest::gtest_main)
+  target_compile_options(unit_${name} PRIVATE -O0)
+  set_target_properties(unit_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/unit)
+  add_test(NAME unit.${name} COMMAND unit_${name})
+  set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300)
+endfunction()
