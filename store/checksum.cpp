@@ -1,0 +1,39 @@
+#include "store/checksum.hpp"
+
+#define XXH_INLINE_ALL
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/scoped_fd.hpp"
+
+namespace store {
+
+Digest digest(std::span<const std::byte> bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.low64, hash.high64};
+}
+
+std::uint64_t checksum(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+std::uint64_t checksum_file(int fd, const std::string& path, int copy_to) {
+  XXH3_state_t state{};
+  XXH3_64bits_reset(&state);
+  std::vector<std::byte> buffer(std::size_t{64} << 10);
+  for (off_t offset = 0;;) {
+    const ssize_t got = ::pread(fd, buffer.data(), buffer.size(), offset);
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) base::fail_errno("cannot read {}", path);
+    if (got == 0) return XXH3_64bits_digest(&state);
+    const auto size = static_cast<std::size_t>(got);
+    XXH3_64bits_update(&state, buffer.data(), size);
+    if (copy_to >= 0 && !base::write_all(copy_to, buffer.data(), size)) {
+      base::fail_errno("cannot write a copy of {}", path);
+    }
+    offset += got;
+  }
+}
+
+}  // namespace store

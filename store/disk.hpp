@@ -1,0 +1,44 @@
+// Private and durable files. Everything here throws base::Error, naming the path, unless it says otherwise.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/scoped_fd.hpp"
+
+namespace store {
+
+bool exists(const std::string& path);
+
+// The names in a directory, in no order; none if it does not exist.
+std::vector<std::string> entries_of(const std::string& path);
+
+// Makes the directory, and any missing parents, for the owner only. It may exist.
+void make_private_dir(const std::string& path);
+
+// An image is code: throws unless this user owns `path` and no other user can write to it.
+void require_private(const std::string& path);
+
+base::ScopedFd create_private_file(const std::string& path);  // for writing; empties one that exists
+void write_to(int fd, std::span<const std::byte> bytes, const std::string& path);
+void sync_file(int fd, const std::string& path);
+void sync_dir(const std::string& path);
+
+// Readers see the old contents or the new, also after a power cut.
+void replace_file(const std::string& path, std::string_view contents);
+
+// Nothing if the file does not exist. Throws if it is longer than `limit` or is not a regular file.
+std::optional<std::string> read_whole(const std::string& path, std::size_t limit);
+
+// Returns false on an error or at the end of the file.
+bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset);
+
+// Removes what it can and never throws. Does not follow symbolic links.
+void remove_tree(const std::string& path) noexcept;
+
+}  // namespace store

@@ -1,0 +1,70 @@
+// The one writer of a checkpoint directory: rank 0, while the job lives.
+//
+// A checkpoint is written under a ".partial" name and exists once that directory, holding every rank's synced
+// files and the manifest, has been renamed. Older ones go only after that, by the opposite rename. So after a
+// crash at any moment each checkpoint is whole or absent.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "store/lock.hpp"
+#include "store/manifest.hpp"
+
+namespace store {
+
+// Everything here throws base::Error with a message for users, unless marked noexcept.
+class Job {
+ public:
+  // A fresh start: makes and checks the directory, takes the lock, and throws unless decide_launch, asked
+  // under the lock, says Fresh. `identities` has rank 0's first; duplicates are dropped.
+  static Job start(const base::Settings& settings, const std::vector<JobIdentity>& identities, int ranks,
+                   std::string_view mpi);
+
+  // In the restored rank 0. Its shepherd holds the Lock for as long as it lives, and has called adopt().
+  static Job resume(const base::Settings& settings, std::string_view mpi);
+
+  // For a data set, which goes on from its checkpoints whatever the program and the number of ranks.
+  static Job open_data_set(const std::string& dir, int keep, JobRecord record);
+
+  // Differs for each start and resume. All ranks need it for record_success().
+  std::uint64_t launch() const { return launch_; }
+
+  // Tells the ckptpmpi command how to reach the job, in a file that only the owner can read.
+  void publish_contact(std::string_view contact) const;
+
+  CheckpointId begin();
+  // Call once every rank's RankWriter has finished. On return the checkpoint is durable.
+  void commit(CheckpointId id, const Totals& totals);
+  void abandon(CheckpointId id) noexcept;
+  // Frees the space of what commit() has dropped. It can be slow, so report the checkpoint first.
+  void sweep() noexcept;
+
+  // In a restored process, before this object is destroyed.
+  void forget_after_restart();
+
+ private:
+  Job(std::string dir, int keep, JobRecord record, std::unique_ptr<Lock> lock);
+  void drop_expired();
+
+  std::string dir_;
+  int keep_;
+  JobRecord record_;
+  std::unique_ptr<Lock> lock_;
+  std::string token_;
+  std::uint64_t launch_;
+  CheckpointId last_id_ = 0;
+};
+
+// For the holder of the lock, once the checkpoint is chosen and before any file is rolled back: makes it the
+// job's present. Newer checkpoints become superseded, and the job is no longer finished.
+void adopt(const std::string& dir, const Manifest& manifest);
+
+// Each rank calls it as it exits with 0; the last to do so marks the job finished. Calling twice is harmless.
+void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;
+
+}  // namespace store

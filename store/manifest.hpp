@@ -1,0 +1,60 @@
+// The two JSON records: a checkpoint's manifest, and the job's own record.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.hpp"
+#include "store/identity.hpp"
+#include "store/layout.hpp"
+
+namespace store {
+
+// Stored bytes cannot be used: missing, cut short, altered, or of a newer format. Try an older checkpoint.
+class Damaged : public base::Error {
+ public:
+  using base::Error::Error;
+};
+
+inline constexpr std::size_t kLargestRecord = std::size_t{16} << 20;
+inline constexpr int kMostRanks = 1 << 24;
+
+struct JobRecord {
+  std::uint64_t run = 0;  // random; the same from a fresh start through all its restarts
+  int ranks = 0;
+  std::vector<JobIdentity> identities;  // rank 0's, then any that differ; never empty
+  std::vector<Input> inputs;
+  std::string mpi;  // the family that the job runs under: "mpich" or "openmpi"
+
+  bool operator==(const JobRecord&) const = default;
+};
+
+struct Totals {
+  std::uint64_t stored_bytes = 0;  // new bytes that this checkpoint wrote
+  std::uint64_t image_bytes = 0;   // before zero pages, duplicates and compression
+  double pause_seconds = 0;
+  double write_seconds = 0;
+  bool stop = false;  // the job stopped at this checkpoint
+
+  bool operator==(const Totals&) const = default;
+};
+
+struct Manifest {
+  CheckpointId id = 0;
+  JobRecord job;
+  Totals totals;
+  std::uint64_t unix_time = 0;
+  std::string written_by;  // the release
+
+  bool operator==(const Manifest&) const = default;
+};
+
+std::string encode(const Manifest& manifest);
+std::string encode(const JobRecord& job);
+// Both throw Damaged.
+Manifest decode_manifest(std::string_view text);
+JobRecord decode_job_record(std::string_view text);
+
+}  // namespace store
