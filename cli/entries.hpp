@@ -1,0 +1,20 @@
+// The commands that deal with CRIU. Each returns the exit status, or throws base::Error.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "store/layout.hpp"
+
+namespace cli {
+
+// Becomes the shepherd of one rank.
+int restart(const std::string& dir, std::optional<store::CheckpointId> id);
+
+// `program` may be empty.
+int doctor(const std::string& program, bool json);
+
+// Runs the commands that only the library starts. Nothing if `argv` is not one of them.
+std::optional<int> run_internal(int argc, char** argv);
+
+}  // namespace cli

@@ -1,0 +1,1 @@
+ckpt_layer(criu_bridge USES ckpt_base)

@@ -1,0 +1,34 @@
+// What a shepherd gives the process that it has restored: everything that came from the new launcher.
+//
+// The receiver is the library of the release that wrote the image, and the sender may be a later one. So the
+// message is made of named fields (fields.hpp), the receiver ignores those that it does not know, and it
+// speaks first to say which version it is. CPU binding, limits and priority need no message: CRIU applies
+// them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace criu_bridge {
+
+struct Handover {
+  // Open in the receiver under these numbers, which they had in the shepherd. Nothing else is open there.
+  std::vector<int> descriptors;
+  std::vector<std::string> environment;  // NAME=value, as the launcher made it
+  std::string dir;                       // where the checkpoints are now, whatever CKPT_DIR says
+  std::string tool;                      // the ckptpmpi command of the installation that restarts
+  std::string mpi;                       // the family that this command was built for
+  std::uint64_t checkpoint = 0;
+};
+
+// In the restored process, after wait_for_restore() and before anything opens a descriptor. Allocates with
+// malloc. Throws base::Error.
+Handover receive_handover();
+
+// In the shepherd: wakes its child `pid` and hands over. Throws base::Error.
+void send_handover(pid_t pid, const Handover& handover);
+
+}  // namespace criu_bridge

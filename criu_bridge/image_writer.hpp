@@ -1,0 +1,60 @@
+// The rank's end of the helper process that dumps its snapshot into the store.
+//
+// The helper is nobody's child, so the application's wait() and SIGCHLD never see it. It is killed, and takes
+// CRIU with it, when this object goes away or the rank dies.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/scoped_fd.hpp"
+#include "base/settings.hpp"
+#include "criu_bridge/lifeline.hpp"
+
+namespace criu_bridge {
+
+struct WriteRequest {
+  pid_t snapshot = 0;  // the kernel's pid; it need not have reached wait_for_restore() yet
+  std::string dir;
+  std::uint64_t checkpoint = 0;
+  int rank = 0;
+  base::Compression compression = base::Compression::Auto;
+  std::string criu;                        // Settings::criu
+  bool job_runs_on = true;                 // the writer then yields to the rank
+  std::vector<std::string> files_to_sync;  // files or directories; those that are gone are skipped
+};
+
+struct WriteState {
+  bool ended = false;
+  std::string failure;            // once ended: empty if the image is durable
+  std::uint64_t image_bytes = 0;  // so far
+  std::uint64_t expected_bytes = 0;
+  std::uint64_t stored_bytes = 0;  // once ended
+  double seconds = 0;              // once ended
+};
+
+class ImageWriter {
+ public:
+  // Takes about a millisecond, whatever the size of the rank. Throws base::Error.
+  ImageWriter(const std::string& tool, const WriteRequest& request);
+  // Kills the helper, if it has not ended, and gives it a moment to go. The caller then ends the snapshot.
+  ~ImageWriter();
+
+  // Readable when update() has news.
+  int fd() const { return reports_.get(); }
+
+  // Never blocks or throws. A helper that dies, or whose CRIU stalls, ends with a failure.
+  const WriteState& update();
+
+ private:
+  base::ScopedFd reports_;
+  std::optional<Lifeline> lifeline_;
+  std::string unread_;
+  WriteState state_;
+};
+
+}  // namespace criu_bridge

@@ -1,0 +1,29 @@
+// How a snapshot waits to be dumped, and how it learns that it has been restored.
+//
+// It has no descriptor to listen on, so it waits for a queued signal whose value is an order. It shows
+// through its name in /proc that it is ready. Stopping itself would be simpler, but batch systems send
+// SIGCONT, and checkpoint signals, to every process of a job. Every signal that is not an order is thrown
+// away.
+//
+// Images hold this code: what the orders and names mean can never change.
+#pragma once
+
+#include <cstdint>
+
+namespace criu_bridge {
+
+// The last call of the snapshot, which leads a session and has one thread, no descriptors and no shared
+// mappings. It blocks every signal and moves to "/". It returns only in a restored process, which is then a
+// child of its shepherd, dies with it, and still has all signals blocked. Async-signal-safe.
+void wait_for_restore();
+
+// What woke this process: the key to its shepherd's handover socket.
+std::uint64_t wake_key();
+
+inline constexpr int kOrderSignal = 64;
+inline constexpr std::uint64_t kEnterUserNamespace = 1;  // any greater order is a wake key
+inline constexpr const char* kNameWhenReady = "ckpt-snapshot";
+inline constexpr const char* kNameWhenEntered = "ckpt-snapshot+";
+inline constexpr const char* kNameWhenRefused = "ckpt-snapshot-";
+
+}  // namespace criu_bridge
