@@ -1,0 +1,79 @@
+// What travels on the tree of ranks while a cut is negotiated. A wave is one Poll from the root down to every
+// rank and one Report from every rank back up. Only one wave runs at a time, and both carry only changes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "seqnum/comm_id.hpp"
+
+namespace seqnum {
+
+// One communicator, as far as its members in one subtree know.
+struct Summary {
+  CommId id;
+  std::uint32_t members = 0;  // in the whole job
+  std::uint32_t present = 0;  // of those, in this subtree. 0 withdraws an earlier summary
+  std::uint32_t witness = 0;  // the lowest rank present
+  Seq min_vote = 0;           // a member's vote is the last number that it has taken
+  Seq max_vote = 0;
+  Seq min_entered = 0;  // as the vote, less a blocking collective that still waits at the gate
+  Seq min_target = 0;
+  Seq max_target = 0;
+  friend bool operator==(const Summary&, const Summary&) = default;
+};
+
+struct Target {
+  CommId id;
+  Seq seq = 0;
+};
+
+// How many members in one subtree have freed a communicator. 0 withdraws an earlier count.
+struct Freed {
+  CommId id;
+  std::uint32_t members = 0;
+  std::uint32_t count = 0;
+};
+
+// A rank that the cut waits for.
+struct Blocker {
+  std::uint32_t rank = 0;
+  std::string what;  // continues "waits for rank 3"
+};
+
+inline constexpr std::size_t kMostBlockers = 4;
+inline constexpr std::size_t kLongestBlocker = 256;
+
+// What the root needs to know of a subtree to choose the next step.
+struct Standing {
+  bool unsettled = false;         // a rank is short of a target, or holds the cut off
+  bool needy = false;             // a rank has been behind for long enough to justify commits
+  bool moved = false;             // a rank that was behind has come closer since the last wave
+  bool can_commit = false;        // all members have voted for a collective, or a rank waits to begin a hold
+  bool can_push = false;          // some members have voted for a collective
+  bool undelivered = false;       // targets or retirements wait for the next Poll
+  std::uint32_t behind = 0;       // ranks
+  std::vector<Blocker> blockers;  // the first few of them
+};
+
+enum class Order : std::uint8_t {
+  Ask,     // report changes
+  Commit,  // also admit what all members have voted for
+  Push,    // also admit what any member has voted for
+  Cut,     // take the last targets; no Report follows
+};
+
+struct Poll {
+  Order order = Order::Ask;
+  std::vector<Target> targets;
+  std::vector<CommId> retired;
+};
+
+struct Report {
+  Standing standing;
+  std::vector<Summary> summaries;
+  std::vector<Freed> freed;
+};
+
+}  // namespace seqnum
