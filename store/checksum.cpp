@@ -18,6 +18,12 @@ Digest digest(std::span<const std::byte> bytes) {
 
 std::uint64_t checksum(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
+std::uint64_t random_id() {
+  std::uint64_t id = 0;
+  if (::getentropy(&id, sizeof id) != 0) base::fail_errno("cannot get random bytes");
+  return id | 1U;
+}
+
 std::uint64_t checksum_file(int fd, const std::string& path, int copy_to) {
   XXH3_state_t state{};
   XXH3_64bits_reset(&state);

@@ -21,6 +21,9 @@ Digest digest(std::span<const std::byte> bytes);
 std::uint64_t checksum(std::span<const std::byte> bytes);
 inline std::uint64_t checksum(std::string_view text) { return checksum(std::as_bytes(std::span(text))); }
 
+// Never 0.
+std::uint64_t random_id();
+
 // Of the whole file at `fd`, which is also written to `copy_to` unless that is negative. Throws base::Error.
 std::uint64_t checksum_file(int fd, const std::string& path, int copy_to = -1);
 

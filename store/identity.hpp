@@ -42,6 +42,7 @@ struct Input {
   bool operator==(const Input&) const = default;
 };
 
+// The program comes first.
 std::vector<Input> find_inputs(const JobIdentity& identity);
 bool has_changed(const Input& input);
 

@@ -35,27 +35,30 @@ class Job {
   std::uint64_t launch() const { return launch_; }
 
   // Tells the ckptpmpi command how to reach the job, in a file that only the owner can read.
-  void publish_contact(std::string_view contact) const;
+  void publish_contact(std::string_view contact);
 
   CheckpointId begin();
   // Call once every rank's RankWriter has finished. On return the checkpoint is durable.
   void commit(CheckpointId id, const Totals& totals);
-  void abandon(CheckpointId id) noexcept;
+  void abandon(CheckpointId id) const noexcept;
   // Frees the space of what commit() has dropped. It can be slow, so report the checkpoint first.
-  void sweep() noexcept;
+  void sweep() const noexcept;
 
   // In a restored process, before this object is destroyed.
   void forget_after_restart();
 
  private:
   Job(std::string dir, int keep, JobRecord record, std::unique_ptr<Lock> lock);
-  void drop_expired();
+  void announce() const;
+  void require_ownership();
+  void drop_expired() const;
 
   std::string dir_;
   int keep_;
   JobRecord record_;
   std::unique_ptr<Lock> lock_;
   std::string token_;
+  std::string contact_;
   std::uint64_t launch_;
   CheckpointId last_id_ = 0;
 };

@@ -18,6 +18,9 @@ class Damaged : public base::Error {
   using base::Error::Error;
 };
 
+// Throws Damaged, naming both formats, unless this release can read `format`.
+void require_known_format(std::uint64_t format);
+
 inline constexpr std::size_t kLargestRecord = std::size_t{16} << 20;
 inline constexpr int kMostRanks = 1 << 24;
 

@@ -40,7 +40,7 @@ class RankWriter {
   // A whole small stream.
   void put(std::string_view name, std::string_view contents);
 
-  // Keeps a copy of the regular file open at `fd`, with its permission bits, under `name` (its path, say).
+  // Keeps a copy of the regular file open at `fd`, for the owner only, under `name` (its path, say).
   // All ranks and checkpoints of a run share one copy for as long as name, size and time of change are equal.
   void keep_file(std::string_view name, int fd);
 

@@ -1,0 +1,173 @@
+#include "store/disk.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "base/scope_exit.hpp"
+#include "store/checksum.hpp"
+
+namespace store {
+namespace {
+
+std::string parent_of(std::string_view path) {
+  while (path.size() > 1 && path.back() == '/') path.remove_suffix(1);
+  const std::size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+bool try_sync_dir(const std::string& path) {
+  const base::ScopedFd dir(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some file systems cannot sync a directory, and say so with EINVAL.
+  return dir && (::fsync(dir.get()) == 0 || errno == EINVAL);
+}
+
+// Systems that give each user a group of their own use umask 002, so a plain mkdir is group-writable there.
+bool is_own_group(gid_t gid) {
+  std::array<char, 4096> user_text{};
+  std::array<char, 4096> group_text{};
+  passwd user{};
+  group members{};
+  passwd* found_user = nullptr;
+  group* found_group = nullptr;
+  ::getpwuid_r(::geteuid(), &user, user_text.data(), user_text.size(), &found_user);
+  ::getgrgid_r(gid, &members, group_text.data(), group_text.size(), &found_group);
+  return gid != 0 && found_user != nullptr && found_group != nullptr && user.pw_gid == gid &&
+         std::strcmp(user.pw_name, members.gr_name) == 0 && members.gr_mem[0] == nullptr;
+}
+
+bool has_acl(const std::string& path) {
+  return ::getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0;
+}
+
+}  // namespace
+
+bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::vector<std::string> entries_of(const std::string& path) {
+  DIR* dir = ::opendir(path.c_str());
+  if (dir == nullptr && errno == ENOENT) return {};
+  if (dir == nullptr) base::fail_errno("cannot read the directory {}", path);
+  const base::ScopeExit close([dir] { ::closedir(dir); });
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = ::readdir(dir);
+    if (entry == nullptr && errno != 0) base::fail_errno("cannot read the directory {}", path);
+    if (entry == nullptr) return names;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+}
+
+void make_private_dir(const std::string& path) {
+  int result = ::mkdir(path.c_str(), S_IRWXU);
+  if (result != 0 && errno == ENOENT && parent_of(path) != path) {
+    make_private_dir(parent_of(path));
+    result = ::mkdir(path.c_str(), S_IRWXU);
+  }
+  if (result == 0) {
+    try_sync_dir(parent_of(path));  // which the user may not be allowed to read
+    return;
+  }
+  const int cause = errno;
+  struct stat status {};
+  if (::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return;
+  errno = cause == EEXIST ? ENOTDIR : cause;
+  base::fail_errno("cannot create the directory {}", path);
+}
+
+void require_private(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) base::fail_errno("cannot use {}", path);
+  if (status.st_uid != ::geteuid()) {
+    base::fail(
+        "{} belongs to another user (uid {}), and a checkpoint is code that would run as you. Use a "
+        "directory of your own",
+        path, status.st_uid);
+  }
+  const bool group_can = (status.st_mode & S_IWGRP) != 0 && (has_acl(path) || !is_own_group(status.st_gid));
+  if (group_can || (status.st_mode & S_IWOTH) != 0) {
+    base::fail(
+        "{} is writable by other users, and a checkpoint is code that would run as you. Use a private "
+        "directory or, if you trust what it holds, run chmod go-w on it",
+        path);
+  }
+}
+
+base::ScopedFd create_private_file(const std::string& path) {
+  base::ScopedFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (!file) base::fail_errno("cannot create {}", path);
+  return file;
+}
+
+void write_to(int fd, std::span<const std::byte> bytes, const std::string& path) {
+  if (!base::write_all(fd, bytes.data(), bytes.size())) base::fail_errno("cannot write {}", path);
+}
+
+void sync_file(int fd, const std::string& path) {
+  if (::fsync(fd) != 0) base::fail_errno("cannot sync {}", path);
+}
+
+void sync_dir(const std::string& path) {
+  if (!try_sync_dir(path)) base::fail_errno("cannot sync the directory {}", path);
+}
+
+void replace_file(const std::string& path, std::string_view contents) {
+  const std::string draft = fmt::format("{}.{:016x}.new", path, random_id());
+  base::ScopeExit discard([&] { ::unlink(draft.c_str()); });
+  const base::ScopedFd file = create_private_file(draft);
+  write_to(file.get(), std::as_bytes(std::span(contents)), path);
+  sync_file(file.get(), path);
+  if (::rename(draft.c_str(), path.c_str()) != 0) base::fail_errno("cannot replace {}", path);
+  discard.dismiss();
+  sync_dir(parent_of(path));
+}
+
+std::optional<std::string> read_whole(const std::string& path, std::size_t limit) {
+  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file && errno == ENOENT) return std::nullopt;
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0) base::fail_errno("cannot open {}", path);
+  if (!S_ISREG(status.st_mode)) base::fail("{} is not a regular file", path);
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size > limit) base::fail("{} is larger than the limit of {} bytes", path, limit);
+  std::string contents(size, '\0');
+  const ssize_t got = base::read_full(file.get(), contents.data(), size);
+  if (got < 0) base::fail_errno("cannot read {}", path);
+  contents.resize(static_cast<std::size_t>(got));
+  return contents;
+}
+
+bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset) {
+  while (!bytes.empty()) {
+    const ssize_t got = ::pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) return false;
+    bytes = bytes.subspan(static_cast<std::size_t>(got));
+    offset += static_cast<std::uint64_t>(got);
+  }
+  return true;
+}
+
+void remove_tree(const std::string& path) noexcept {
+  constexpr int kOpenDirs = 8;
+  const auto remove_one = [](const char* name, const struct stat*, int, FTW*) {
+    std::ignore = ::remove(name);
+    return 0;
+  };
+  ::nftw(path.c_str(), remove_one, kOpenDirs, FTW_DEPTH | FTW_PHYS);
+}
+
+}  // namespace store

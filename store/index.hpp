@@ -1,0 +1,78 @@
+// The chunk index: where each byte of one rank's streams is stored. docs/format.md gives the encoding.
+//
+// An index describes in full every pack that it uses, so it needs nothing of the checkpoint that wrote them.
+// One that decode_index() returns is consistent: every reference in it is in range.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "store/manifest.hpp"
+
+namespace store {
+
+inline constexpr std::size_t kChunkSize = 4096;
+inline constexpr std::uint32_t kChunksPerBlock = 64;
+inline constexpr std::size_t kBlockSize = kChunkSize * kChunksPerBlock;
+inline constexpr std::size_t kBlocksPerParity = 32;
+inline constexpr std::size_t kMostPacks = 8;
+inline constexpr std::uint32_t kMostDigests = 1U << 23;  // later chunks of a pack are stored, never shared
+inline constexpr std::size_t kLargestIndex = std::size_t{1} << 30;
+
+// A stretch of a pack file.
+struct Piece {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::uint64_t checksum = 0;
+};
+
+struct Pack {
+  CheckpointId id = 0;
+  std::uint32_t chunks = 0;
+  std::vector<Piece> blocks;  // kChunksPerBlock each, but for the last; compressed if shorter than those
+  std::vector<Piece> parity;  // the XOR of each kBlocksPerParity stored blocks
+  Piece digests;              // of the first kMostDigests chunks; ends the file
+
+  std::uint64_t file_size() const { return digests.offset + digests.size; }
+  std::size_t plain_size(std::size_t block) const;
+};
+
+struct Extent {
+  static constexpr std::uint32_t kZeros = UINT32_MAX;
+
+  std::uint32_t pack = kZeros;  // a position in Index::packs
+  std::uint32_t first = 0;
+  std::uint32_t chunks = 0;
+};
+
+struct StreamEntry {
+  std::string name;
+  std::uint64_t size = 0;  // the last chunk is padded with zeros
+  std::vector<Extent> extents;
+};
+
+struct KeptFile {
+  std::string name;
+  std::uint64_t key = 0;
+  std::uint64_t checksum = 0;
+};
+
+struct Index {
+  std::uint64_t run = 0;
+  CheckpointId id = 0;
+  std::uint32_t rank = 0;
+  std::vector<Pack> packs;
+  std::vector<StreamEntry> streams;
+  std::vector<KeptFile> files;
+};
+
+std::string encode(const Index& index);
+Index decode_index(std::string_view bytes);  // throws Damaged
+
+// Throws Damaged also if the file is that of another rank, checkpoint or run.
+Index read_index(const std::string& dir, const Manifest& manifest, int rank);
+
+}  // namespace store

@@ -1,0 +1,58 @@
+#include "store/verify.hpp"
+
+#include <set>
+
+#include "store/kept_files.hpp"
+#include "store/pack.hpp"
+
+namespace store {
+namespace {
+
+template <class Check>
+void noting_damage(Findings& findings, Check check) {
+  try {
+    check();
+  } catch (const Damaged& damage) {
+    findings.damage.emplace_back(damage.what());
+  }
+}
+
+void verify_pack(PackReader reader, Repair repair, const std::function<void(std::uint64_t)>& advance,
+                 Findings& findings) {
+  std::vector<Piece> beyond_repair;
+  for (const Piece& piece : reader.damaged_pieces(advance)) {
+    if (repair == Repair::FromParity && reader.repair(piece)) {
+      findings.repaired.emplace_back(reader.damage_at(piece).what());
+    } else {
+      beyond_repair.push_back(piece);
+    }
+  }
+  if (!beyond_repair.empty()) throw reader.damage_at(beyond_repair.front());
+}
+
+}  // namespace
+
+Findings verify(const std::string& dir, const Checkpoint& checkpoint, Repair repair,
+                const std::function<void(std::uint64_t)>& advance) {
+  if (!checkpoint.manifest) return {{checkpoint.damage}, {}};
+  Findings findings;
+  const std::string blobs = blob_dir(dir, checkpoint.manifest->job.run);
+  std::set<std::string> seen;
+  for (int rank = 0; rank < checkpoint.manifest->job.ranks; ++rank) {
+    Index index;
+    noting_damage(findings, [&] { index = read_index(dir, *checkpoint.manifest, rank); });
+    for (const Pack& pack : index.packs) {
+      const std::string path = checkpoint_dir(dir, checkpoint.id) + '/' + pack_name(rank, pack.id);
+      noting_damage(findings, [&] {
+        verify_pack(PackReader(path, pack, PackReader::OnDamage::Throw), repair, advance, findings);
+      });
+    }
+    for (const KeptFile& file : index.files) {
+      if (seen.insert(kept_path(blobs, file)).second)
+        noting_damage(findings, [&] { check_kept(blobs, file); });
+    }
+  }
+  return findings;
+}
+
+}  // namespace store
