@@ -1,0 +1,38 @@
+// How an interposer reaches the function that it hides.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+namespace process {
+
+// Looks the function up on first use, so it works before any constructor has run. That first use is not
+// async-signal-safe: call get() early for a function that signal handlers reach.
+//
+//   constinit process::Next<int(int)> next_close{"close"};
+template <class Function>
+class Next {
+ public:
+  explicit constexpr Next(const char* name) : name_(name) {}
+
+  Function* get() {
+    Function* found = function_.load(std::memory_order_relaxed);
+    if (found == nullptr) {
+      found = reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name_));
+      function_.store(found, std::memory_order_relaxed);
+    }
+    return found;
+  }
+
+  template <class... Args>
+  decltype(auto) operator()(Args... args) {
+    return get()(args...);
+  }
+
+ private:
+  const char* name_;
+  std::atomic<Function*> function_{nullptr};
+};
+
+}  // namespace process

@@ -1,0 +1,45 @@
+// Where a thread is, as far as a checkpoint is concerned.
+//
+// Invariant: an application thread is parked only while `where` is Application, or at a safe point. So no
+// saved stack has a frame of the MPI half on it, and that half can be thrown away at a restart.
+#pragma once
+
+#include <atomic>
+
+namespace process {
+
+enum class Where : int {
+  Application = 0,
+  InsideMpi,  // in a wrapper or in MPI itself; a thread started meanwhile belongs to the MPI half for life
+  Callback,   // application code with a frame of MPI below it
+};
+
+// Read by a signal handler on the same thread. Change it with set_where(), which keeps the compiler from
+// moving the store past the work that it guards.
+extern constinit thread_local Where where __attribute__((tls_model("initial-exec"), visibility("hidden")));
+
+inline void set_where(Where place) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  where = place;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+class [[nodiscard]] ScopedWhere {
+ public:
+  explicit ScopedWhere(Where place) : before_(where) { set_where(place); }
+  ScopedWhere(const ScopedWhere&) = delete;
+  ScopedWhere& operator=(const ScopedWhere&) = delete;
+  ~ScopedWhere() { set_where(before_); }
+
+ private:
+  Where before_;
+};
+
+// True while some thread is wanted at a safe point.
+extern constinit std::atomic<bool> parking_wanted __attribute__((visibility("hidden")));
+
+// Call when parking_wanted, with no frame of MPI below and no lock of ours held. Parks the thread, runs the
+// summoned task, or returns at once. It may return in a restored process.
+void safe_point();
+
+}  // namespace process
