@@ -1,0 +1,23 @@
+// Puts the job's files back as they were at a checkpoint, from the journals written since. For the tools.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/settings.hpp"
+
+namespace process::files {
+
+// Every shepherd calls this after store::adopt(), and no rank may wake until all have returned. Rank 0 undoes
+// the changes on shared file systems; those on a host's own disks fall to the lowest rank that made any there.
+// Most ranks have nothing to do.
+//
+// After a crash it can be called again, for the same checkpoint or an older one. It logs what it did. Throws
+// base::Error, with the way out, if the files cannot be put back.
+void roll_back(const std::string& dir, std::uint64_t checkpoint, int rank, const base::Settings& settings);
+
+// For the image writer: makes Capture::files_to_sync durable. Throws base::Error.
+void sync_files(std::span<const std::string> paths);
+
+}  // namespace process::files
