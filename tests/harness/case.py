@@ -1,0 +1,39 @@
+"""unittest, with jobs that are cleaned up, and reported on when a test fails."""
+
+import unittest
+from typing import Any, Callable, Optional
+
+from .build import Build
+from .job import Job
+
+
+class TestCase(unittest.TestCase):
+    def __init__(self, methodName: str = "runTest") -> None:
+        super().__init__(methodName)
+        self.build = Build.current()
+        self._error: Optional[BaseException] = None
+        if hasattr(self, methodName):
+            setattr(self, methodName, self._noting_errors(getattr(self, methodName)))
+
+    def _noting_errors(self, method: Callable[[], None]) -> Callable[[], None]:
+        def run() -> None:
+            try:
+                method()
+            except unittest.SkipTest:
+                raise
+            except BaseException as error:
+                self._error = error
+                raise
+
+        run.__dict__.update(method.__dict__)  # what unittest's decorators have noted
+        return run
+
+    def job(self, *arguments: Any, **options: Any) -> Job:
+        """A Job that ends with this test. Within subTest(), use `with Job(...)` instead."""
+        job = Job(*arguments, **options)
+        self.addCleanup(lambda: job.close(self._error))
+        return job
+
+
+def main() -> None:
+    unittest.main(verbosity=2)

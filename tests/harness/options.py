@@ -1,0 +1,14 @@
+"""The `test-NAME: words` lines in the opening comment of a test. tests/CMakeLists.txt reads them too."""
+
+import re
+from pathlib import Path
+
+OPTION = re.compile(r"^\W*test-([a-z-]+): *(.*?)(?: *\*/)?$", re.MULTILINE)
+NAMES = {"ranks", "modes", "env", "also-with", "expect", "mpi", "mpi-version", "flags", "deadline"}
+
+
+def read_options(source: Path) -> dict[str, str]:
+    options = dict(OPTION.findall(source.read_text()))
+    if unknown := options.keys() - NAMES:
+        raise SystemExit(f"{source}: unknown options {sorted(unknown)}; there are {sorted(NAMES)}")
+    return options

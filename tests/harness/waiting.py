@@ -1,0 +1,37 @@
+"""Failures, and waiting with a deadline."""
+
+import os
+import time
+from typing import Callable, Optional, TypeVar
+
+T = TypeVar("T")
+
+DEADLINE = float(os.environ.get("TEST_DEADLINE", "60"))
+
+
+class Failure(AssertionError):
+    pass
+
+
+class Overdue(Failure):
+    pass
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Failure(message)
+
+
+def wait_until(probe: Callable[[], Optional[T]], what: str, seconds: float = DEADLINE) -> T:
+    """Returns the first true value of `probe`."""
+    end = time.monotonic() + seconds
+    pause = 0.001
+    while True:
+        overdue = time.monotonic() > end
+        value = probe()
+        if value:
+            return value
+        if overdue:
+            raise Overdue(f"waited {seconds:g} s for {what}")
+        time.sleep(pause)
+        pause = min(pause * 1.2, 0.02)

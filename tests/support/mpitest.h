@@ -1,0 +1,73 @@
+/* What a test program needs: checks, and points at which it meets the test that runs it.
+ *
+ * Points are numbered in the order in which a rank reaches them, so every rank makes one call for each point,
+ * from one thread at a time. A rank announces a point on standard output and learns that the test has dealt
+ * with it from a symbolic link. It holds no descriptor for this, and makes no MPI call while it waits.
+ * docs/testing.md describes the options that a program can state in its opening comment. */
+#ifndef MPITEST_H
+#define MPITEST_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The last two are this rank's neighbours in a ring. */
+extern int world_rank, world_size, next_rank, previous_rank;
+
+/* MPI_Init or MPI_Init_thread, then test_begin(). */
+void test_init(void);
+void test_init_thread(int level);
+/* MPI_Finalize, then test_end(). Returns 0, for main to return. */
+int test_finalize(void);
+/* For a program that starts and ends MPI by itself. */
+void test_begin(int rank, int size);
+void test_end(void);
+
+typedef enum { TEST_PLAIN, TEST_CONTINUED, TEST_RESTARTED } test_outcome;
+
+/* The job is checkpointed, and in restart mode ended and resumed, once all ranks are here. */
+test_outcome test_checkpoint(void);
+/* Stands in for any point on a rank that goes on at once, usually into an MPI call in which it then waits. */
+void test_pass(void);
+/* A checkpoint requested here must fail with a message that contains `why`. */
+void test_checkpoint_refused(const char* why);
+/* The ranks only wait for each other, without MPI. */
+void test_meet(void);
+
+/* A checkpoint after which the job always runs on. In restart mode the job is killed the first time that it
+ * reaches test_crash(), and resumes from its newest checkpoint. No other point lies between the two. */
+test_outcome test_save(void);
+void test_crash(void);
+
+/* From test_storm_begin(), which does not wait, the job is checkpointed at arbitrary moments. The program
+ * works on until test_storm_over() turns true, which ranks see at different times, or until the collective
+ * test_storm_lasts() turns false. */
+void test_storm_begin(void);
+bool test_storm_over(void);
+bool test_storm_lasts(void);
+
+/* Fills a buffer with bytes that depend on `seed` and their position, and recognises them. */
+void test_fill(void* buffer, size_t bytes, int seed);
+bool test_holds(const void* buffer, size_t bytes, int seed);
+/* Zeroed memory, or the test fails. */
+void* test_allocate(size_t bytes);
+
+__attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char* file, int line, const char* format,
+                                                               ...);
+void test_check(bool holds, const char* text, const char* file, int line);
+void test_check_equal(long long actual, long long expected, const char* text, const char* file, int line);
+
+#define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
+#define CHECK(condition) test_check(condition, #condition, __FILE__, __LINE__)
+#define CHECK_EQ(actual, expected) test_check_equal(actual, expected, #actual, __FILE__, __LINE__)
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
