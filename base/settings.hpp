@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,14 +38,16 @@ struct Settings {
   std::optional<Protocol> protocol;  // unset: hybrid, unless the program needs two-phase
   Compression compression = Compression::Auto;
   std::vector<PathMapping> path_map;
-  std::string criu;  // empty: find one
+  std::uint64_t files_limit = std::uint64_t{4} << 30;
+  std::vector<std::string> files_exclude;  // absolute, or starting with *
+  std::string criu;                        // empty: find one
   LogLevel log_level = LogLevel::Info;
   std::vector<std::string> warnings;  // near misses such as CKPT_INTERVALL
 };
 
 // `environment` is a null-ended array of NAME=value. Throws Error, naming the variable, for a value that
-// cannot be read.
-Settings read_settings(const char* const* environment);
+// cannot be read. Relative paths start from `working_dir`, by default the current one.
+Settings read_settings(const char* const* environment, const std::string& working_dir = {});
 
 // Applies the longest matching directory prefix of `map`.
 std::string map_path(const std::vector<PathMapping>& map, std::string_view path);
