@@ -26,6 +26,7 @@ struct WriteRequest {
   std::string criu;                        // Settings::criu
   bool job_runs_on = true;                 // the writer then yields to the rank
   std::vector<std::string> files_to_sync;  // files or directories; those that are gone are skipped
+  base::LogLevel log_level = base::LogLevel::Info;
 };
 
 struct WriteState {
@@ -36,6 +37,10 @@ struct WriteState {
   std::uint64_t stored_bytes = 0;  // once ended
   double seconds = 0;              // once ended
 };
+
+// The helper's end. It reads its request from standard input and reports on standard output.
+WriteRequest read_write_request(int fd);  // throws base::Error
+void report_write_state(int fd, const WriteState& state);
 
 class ImageWriter {
  public:
@@ -51,6 +56,8 @@ class ImageWriter {
   const WriteState& update();
 
  private:
+  void take_reports();
+
   base::ScopedFd reports_;
   std::optional<Lifeline> lifeline_;
   std::string unread_;

@@ -6,15 +6,14 @@
 
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
+#include "criu_bridge/child.hpp"
 
 namespace criu_bridge {
 
 Lifeline::Lifeline(pid_t target) {
   base::ScopeExit untied([target] { ::kill(target, SIGKILL); });
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) base::fail_errno("cannot make a pipe");
-  ends_ = {base::ScopedFd(ends[0]), base::ScopedFd(ends[1])};
-  for (const int end : ends) {
+  ends_ = make_pipe();
+  for (const int end : {ends_[0].get(), ends_[1].get()}) {
     if (::fcntl(end, F_SETOWN, target) != 0) {
       if (errno == ESRCH) break;  // it has ended already
       base::fail_errno("cannot watch over process {}", target);

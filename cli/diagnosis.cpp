@@ -1,0 +1,173 @@
+#include "cli/diagnosis.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdlib>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "cli/elf_imports.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/rehearsal.hpp"
+#include "store/disk.hpp"
+
+namespace cli {
+namespace {
+
+using criu_bridge::Privilege;
+using Verdict = Finding::Verdict;
+
+// What ties a job to processes outside it, and the tool interface, whose handles belong to one MPI session.
+constexpr std::array<std::string_view, 7> kNotCheckpointable{
+    "MPI_Comm_accept",         "MPI_Comm_connect", "MPI_Comm_join",    "MPI_Comm_spawn",
+    "MPI_Comm_spawn_multiple", "MPI_Open_port",    "MPI_T_init_thread"};
+
+template <class Check>
+Finding attempt(const std::string& name, const Check& check) {
+  Finding finding{name, Verdict::Ok, "", {}};
+  try {
+    check(finding);
+  } catch (const base::Error& error) {
+    finding.verdict = Verdict::Failed;
+    finding.detail = error.what();
+  }
+  return finding;
+}
+
+bool sysctl_is(const char* name, std::string_view value) {
+  return criu_bridge::read_proc(std::string("/proc/sys/") + name).starts_with(std::string(value) + "\n");
+}
+
+std::vector<std::string> ways_to_privilege(const std::string& criu) {
+  std::vector<std::string> ways{fmt::format("as root: setcap cap_checkpoint_restore+eip {}", criu)};
+  if (sysctl_is("user/max_user_namespaces", "0"))
+    ways.emplace_back("as root: sysctl user.max_user_namespaces=1000");
+  if (sysctl_is("kernel/unprivileged_userns_clone", "0")) {
+    ways.emplace_back("as root: sysctl kernel.unprivileged_userns_clone=1");
+  }
+  if (sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    ways.emplace_back("as root: sysctl kernel.apparmor_restrict_unprivileged_userns=0");
+  }
+  return ways;
+}
+
+std::vector<std::string> remedies_for(const criu_bridge::Criu& criu, bool was_chosen) {
+  if (::prctl(PR_GET_SECCOMP) > 0) {
+    return {
+        "run without a seccomp filter, which CRIU cannot lift from inside; Docker needs --security-opt "
+        "seccomp=unconfined --cap-add CHECKPOINT_RESTORE --cap-add SYS_PTRACE"};
+  }
+  if (sysctl_is("kernel/yama/ptrace_scope", "3") ||
+      (sysctl_is("kernel/yama/ptrace_scope", "2") && criu.privilege != Privilege::Root)) {
+    return {
+        "as root: set kernel.yama.ptrace_scope to 1 or 0, since CRIU must trace the process that it dumps"};
+  }
+  std::vector<std::string> remedies;
+  if (criu.privilege == Privilege::UserNamespace) remedies = ways_to_privilege(criu.path);
+  remedies.emplace_back(was_chosen
+                            ? "unset CKPT_CRIU, or make it name CRIU 4.1 or later"
+                            : "run ci/setup, or set CKPT_CRIU to CRIU 4.1 or later: older ones cannot start "
+                              "on recent kernels");
+  return remedies;
+}
+
+const char* describe(Privilege privilege) {
+  if (privilege == Privilege::Root) return "as root";
+  return privilege == Privilege::Capability ? "with a capability" : "without privilege, in a user namespace";
+}
+
+void check_criu(Finding& finding, const base::Settings& settings) {
+  const std::vector<criu_bridge::Criu> candidates = criu_bridge::find_criu(settings.criu);
+  finding.remedies = remedies_for(candidates.back(), !settings.criu.empty());
+  const criu_bridge::Criu used = criu_bridge::rehearse(candidates);
+  finding.remedies.clear();
+  finding.detail = fmt::format("{} dumped and restored a process {}", used.path, describe(used.privilege));
+}
+
+void check_directory(Finding& finding, const std::string& dir) {
+  std::string nearest = dir;
+  while (!store::exists(nearest) && nearest.size() > 1)
+    nearest.resize(std::max<std::size_t>(1, nearest.rfind('/')));
+  if (nearest == dir) store::require_private(dir);
+  if (::access((nearest + "/.").c_str(), W_OK | X_OK) != 0) base::fail_errno("cannot write to {}", nearest);
+  finding.detail = fmt::format("{} {}", dir, nearest == dir ? "is private and writable" : "can be made");
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+// PMPI_Comm_spawn, mpi_comm_spawn_ and mpi_comm_spawn_f08_ all give "mpi_comm_spawn". Others give nothing.
+std::string mpi_function(std::string_view symbol) {
+  std::string name = lower_case(symbol);
+  if (name.starts_with("pmpi_")) name.erase(0, 1);
+  if (!name.starts_with("mpi_")) return "";
+  name.resize(name.find_last_not_of('_') + 1);
+  return name.substr(0, name.find("_f08"));
+}
+
+std::string find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  if (name.find('/') != std::string::npos || store::exists(name) || path == nullptr) return name;
+  const std::string dirs = std::string(path) + ":";
+  for (std::size_t start = 0, end = 0; (end = dirs.find(':', start)) != std::string::npos; start = end + 1) {
+    std::string candidate = fmt::format("{}/{}", dirs.substr(start, end - start), name);
+    if (::access(candidate.c_str(), X_OK) == 0) return candidate;
+  }
+  return name;
+}
+
+void check_program(Finding& finding, const std::string& program) {
+  const std::vector<std::string> imports = read_imports(program);
+  if (imports.empty()) base::fail("{} is linked statically. Link it with a shared MPI library", program);
+  std::set<std::string> functions;
+  for (const std::string& symbol : imports) functions.insert(mpi_function(symbol));
+  functions.erase("");
+  std::string troubling;
+  for (const std::string_view name : kNotCheckpointable) {
+    if (functions.contains(lower_case(name))) troubling.append(troubling.empty() ? "" : ", ").append(name);
+  }
+  if (functions.empty()) {
+    finding.verdict = Verdict::Warning;
+    finding.detail =
+        fmt::format("{} imports no MPI function. If a library calls MPI for it, check that one", program);
+  } else if (!troubling.empty()) {
+    finding.verdict = Verdict::Warning;
+    finding.detail =
+        fmt::format("{} imports {}: checkpoints are refused while the job uses these", program, troubling);
+  } else {
+    finding.detail = fmt::format("all {} MPI imports of {} can be checkpointed", functions.size(), program);
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> diagnose(const std::string& program) {
+  base::Settings settings;
+  std::vector<Finding> findings;
+  findings.push_back(attempt("settings", [&](Finding& finding) {
+    settings = base::read_settings(environ);
+    finding.detail = settings.dir.empty() ? "readable; CKPT_DIR is not set here" : "readable";
+  }));
+  for (const std::string& warning : settings.warnings)
+    findings.push_back({"settings", Verdict::Warning, warning, {}});
+  if (!settings.dir.empty()) {
+    findings.push_back(
+        attempt("directory", [&](Finding& finding) { check_directory(finding, settings.dir); }));
+  }
+  findings.push_back(attempt("criu", [&](Finding& finding) { check_criu(finding, settings); }));
+  if (!program.empty()) {
+    findings.push_back(
+        attempt("program", [&](Finding& finding) { check_program(finding, find_program(program)); }));
+  }
+  return findings;
+}
+
+}  // namespace cli

@@ -1,0 +1,81 @@
+#include "cli/rank_restore.hpp"
+
+#include "base/hold_point.hpp"
+#include "base/log.hpp"
+
+namespace cli {
+namespace {
+
+constexpr base::Seconds kProgressEvery{5};
+constexpr std::size_t kMostNamed = 3;
+
+std::string name_some(const std::vector<std::string>& paths) {
+  std::string text;
+  for (std::size_t i = 0; i < paths.size() && i < kMostNamed; ++i)
+    text.append(i == 0 ? "" : ", ").append(paths[i]);
+  return paths.size() <= kMostNamed ? text : fmt::format("{} and {} more", text, paths.size() - kMostNamed);
+}
+
+}  // namespace
+
+RankRestore::RankRestore(const base::Settings& settings, const store::Manifest& manifest, int rank)
+    : settings_(settings), rank_(rank), reader_(settings.dir, manifest, rank) {
+  require_suitable_cpu(reader_);
+}
+
+void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
+  files_ = locate_mapped_files(reader_, settings_.path_map);
+  if (files_.lost.empty() && files_.altered.empty()) {
+    restore(restorer);
+  } else {
+    reader_.check();
+  }
+}
+
+std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge::Restorer& restorer) {
+  if (!process_) {
+    files_ = locate_mapped_files(reader_, settings_.path_map);
+    if (!files_.lost.empty()) {
+      base::fail(
+          "the job had mapped {}, which is gone or has another size, and was too large to be stored. Put "
+          "it back, or say where it is with CKPT_PATH_MAP",
+          name_some(files_.lost));
+    }
+    restore(restorer);
+  }
+  warn_of_changes();
+  return std::move(process_);
+}
+
+void RankRestore::restore(criu_bridge::Restorer& restorer) {
+  criu_bridge::Images images = load_images(reader_);
+  criu_bridge::redirect_files(images, files_.redirects);
+  process_ = restorer.restore(std::move(images), [this](const std::string& name, const auto& write) {
+    base::hold_point("restart.restoring");
+    const std::optional<std::uint64_t> size = reader_.size(name);
+    if (!size) throw store::Damaged(fmt::format("the image {} is missing", name));
+    std::uint64_t done = 0;
+    base::Deadline next_report = base::deadline_in(kProgressEvery);
+    reader_.read(name, 0, *size, [&](std::span<const std::byte> piece) {
+      write(piece);
+      done += piece.size();
+      if (rank_ != 0 || base::Clock::now() < next_report) return;
+      next_report = base::deadline_in(kProgressEvery);
+      base::info("restoring: rank 0 has read {}% of its {} MiB", 100 * done / *size, *size >> 20);
+    });
+  });
+}
+
+void RankRestore::warn_of_changes() const {
+  // As a rule all ranks map the same code, but data of their own.
+  if (rank_ == 0 && !files_.replaced.empty()) {
+    base::warn("changed or gone since the checkpoint, so the job goes on with the stored copy: {}",
+               name_some(files_.replaced));
+  }
+  if (!files_.altered.empty()) {
+    base::warn("rank {} maps {}, which was written to after the checkpoint and was too large to be stored",
+               rank_, name_some(files_.altered));
+  }
+}
+
+}  // namespace cli

@@ -1,0 +1,80 @@
+#include "criu_bridge/child.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <climits>
+#include <csignal>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "criu_bridge/snapshot_wait.hpp"
+
+namespace criu_bridge {
+
+std::array<base::ScopedFd, 2> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) base::fail_errno("cannot make a pipe");
+  return {base::ScopedFd(ends[0]), base::ScopedFd(ends[1])};
+}
+
+base::ScopedFd watch_for_end(pid_t pid) {
+  base::ScopedFd end(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  if (!end) base::fail_errno("cannot watch process {}", pid);
+  return end;
+}
+
+int reap(pid_t child) {
+  int status = 0;
+  TEMP_FAILURE_RETRY(::syscall(SYS_wait4, child, &status, __WALL, nullptr));
+  return status;
+}
+
+std::string describe_end(int status) {
+  if (!WIFSIGNALED(status)) return fmt::format("exited with {}", WEXITSTATUS(status));
+  const char* name = ::sigabbrev_np(WTERMSIG(status));
+  return name != nullptr ? fmt::format("was killed by SIG{}", name)
+                         : fmt::format("was killed by signal {}", WTERMSIG(status));
+}
+
+void send_order(pid_t pid, std::uint64_t order) {
+  sigval value{};
+  static_assert(sizeof value == sizeof order);
+  std::memcpy(&value, &order, sizeof order);
+  if (::sigqueue(pid, kOrderSignal, value) != 0) base::fail_errno("cannot signal process {}", pid);
+}
+
+std::vector<char*> as_argv(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+void close_from(int first) {
+  if (::syscall(SYS_close_range, first, UINT_MAX, 0) == 0) return;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  for (rlim_t fd = first; fd < limit.rlim_cur; ++fd) ::syscall(SYS_close, fd);
+}
+
+std::string read_link(const std::string& path) {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t length = ::readlink(path.c_str(), target.data(), target.size());
+  return {target.data(), length > 0 ? static_cast<std::size_t>(length) : 0};
+}
+
+std::string read_proc(const std::string& path) {
+  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> piece{};
+  for (ssize_t got = 0; (got = base::read_full(file.get(), piece.data(), piece.size())) > 0;) {
+    text.append(piece.data(), static_cast<std::size_t>(got));
+  }
+  return text;
+}
+
+}  // namespace criu_bridge

@@ -1,0 +1,89 @@
+// One run of the criu command, which asks for a pipe to this process for each image (its --stream option).
+//
+// CRIU always runs in its --unprivileged mode, root's too. An image then never depends on who made it, and
+// holds no namespace or cgroup of the old allocation. It gets a clean environment, ignores the signals that
+// batch systems send to whole jobs, and dies with this process. Its socket is in a directory under TMPDIR
+// that is removed as soon as it has connected, so the length of the user's paths does not matter.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/scoped_fd.hpp"
+#include "criu_bridge/driver/locate.hpp"
+#include "criu_bridge/driver/namespaces.hpp"
+#include "criu_bridge/driver/owned_child.hpp"
+
+namespace criu_bridge {
+
+// CRIU counts as hung when nothing has moved for this long.
+inline constexpr base::Seconds kLongestStall{600};
+
+// CRIU failed before it asked for any image, so it has touched nothing and another CRIU may be tried.
+class CriuCannotStart : public base::Error {
+ public:
+  using base::Error::Error;
+};
+
+// Everything throws base::Error.
+class CriuRun {
+ public:
+  enum class Action { Dump, Restore };
+
+  CriuRun(const Criu& criu, const Namespaces& where, Action action, const std::vector<std::string>& options);
+
+  pid_t pid() const { return process_->pid(); }
+  int requests() const {
+    return socket_.get();
+  }                                       // readable when next_request() will not block; -1 after the last
+  int end() const { return end_.get(); }  // readable once CRIU has ended
+
+  // The name of the image that CRIU opens next; nothing once it has opened all.
+  std::optional<std::string> next_request();
+  // In a restore, each request needs this answer first.
+  void answer(bool exists);
+  // No descriptor if CRIU has gone.
+  base::ScopedFd take_pipe();
+
+  // Waits for CRIU and, if it failed, throws the lines of its log that say why.
+  void finish();
+  void kill() { process_.reset(); }
+
+ private:
+  void start(const Namespaces& where, const std::string& dir, std::vector<std::string> words);
+
+  std::string path_;
+  Action action_;
+  bool has_asked_ = false;
+  base::ScopedFd log_;
+  base::ScopedFd end_;
+  base::ScopedFd socket_;
+  std::optional<OwnedChild> process_;
+};
+
+// For the pipe that carries the pages. Best effort: each user has a quota of pipe space.
+void widen_pipe(int pipe);
+
+// The first few errors in a log, without those that every unprivileged run has.
+std::string explain_log(std::string_view log);
+
+// Calls `attempt` with each CRIU in turn until one can start.
+template <class Attempt>
+auto with_first_that_starts(const std::vector<Criu>& candidates, const Attempt& attempt) {
+  for (std::size_t i = 0; i + 1 < candidates.size(); ++i) {
+    try {
+      return attempt(candidates[i]);
+    } catch (const CriuCannotStart&) {
+      continue;
+    }
+  }
+  return attempt(candidates.back());
+}
+
+}  // namespace criu_bridge

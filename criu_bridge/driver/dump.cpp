@@ -1,0 +1,134 @@
+#include "criu_bridge/driver/dump.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/criu_run.hpp"
+#include "criu_bridge/snapshot_wait.hpp"
+
+namespace criu_bridge {
+namespace {
+
+constexpr std::size_t kPieceSize = 256 << 10;
+
+// Waits until the snapshot's name is one that `is_awaited` accepts, and returns it.
+template <class Test>
+std::string await_name(pid_t snapshot, const Test& is_awaited) {
+  const base::ScopedFd end = watch_for_end(snapshot);
+  const base::Clock::time_point start = base::Clock::now();
+  while (base::Clock::now() - start < kLongestStall) {
+    std::string name = read_proc(fmt::format("/proc/{}/comm", snapshot));
+    name.resize(std::min(name.size(), name.rfind('\n')));
+    pollfd ended{end.get(), POLLIN, 0};
+    if (::poll(&ended, 1, 0) > 0) base::fail("the snapshot died before it could be dumped");
+    if (is_awaited(name)) return name;
+    std::this_thread::sleep_for(std::chrono::microseconds(200) + (base::Clock::now() - start) / 16);
+  }
+  base::fail("the snapshot never became ready to be dumped");
+}
+
+Namespaces move_to_user_namespace(pid_t snapshot) {
+  send_order(snapshot, kEnterUserNamespace);
+  if (await_name(snapshot, [](const std::string& name) { return name != kNameWhenReady; }) !=
+      kNameWhenEntered) {
+    base::fail(
+        "CRIU has no privilege, and this host does not let users make a user namespace. "
+        "'ckptpmpi doctor' says how to get either");
+  }
+  return namespaces_for_dump(snapshot);
+}
+
+// Reads all of CRIU's pipes at once, since it writes to them in any order.
+class Collector {
+ public:
+  Collector(CriuRun& run, const PageSink& sink) : run_(run), sink_(sink), piece_(kPieceSize) {}
+
+  Images collect() {
+    while (run_.requests() >= 0 || !open_.empty()) {
+      std::vector<pollfd> events;
+      for (const Stream& stream : open_) events.push_back({stream.pipe.get(), POLLIN, 0});
+      events.push_back({run_.requests(), POLLIN, 0});
+      const int ready = TEMP_FAILURE_RETRY(
+          ::poll(events.data(), events.size(), static_cast<int>(kLongestStall.count()) * 1000));
+      if (ready <= 0) base::fail("CRIU's dump has stalled");
+      for (std::size_t i = 0; i < open_.size(); ++i) {
+        if (events[i].revents != 0) read_some(open_[i]);
+      }
+      std::erase_if(open_, [](const Stream& stream) { return !stream.pipe; });
+      if (events.back().revents != 0) accept_stream();
+    }
+    return std::move(images_);
+  }
+
+ private:
+  struct Stream {
+    std::string name;
+    base::ScopedFd pipe;
+  };
+
+  void accept_stream() {
+    std::optional<std::string> name = run_.next_request();
+    if (!name) return;
+    // CRIU would put such a file back at its old path while it restores.
+    if (name->starts_with("ghost-file-"))
+      base::fail("a mapped file was deleted while the checkpoint was being taken");
+    base::ScopedFd pipe = run_.take_pipe();
+    if (!pipe) return;
+    if (is_pages(*name)) widen_pipe(pipe.get());
+    open_.push_back({std::move(*name), std::move(pipe)});
+  }
+
+  void read_some(Stream& stream) {
+    const ssize_t got = TEMP_FAILURE_RETRY(::read(stream.pipe.get(), piece_.data(), piece_.size()));
+    if (got < 0) base::fail_errno("cannot read {} from CRIU", stream.name);
+    const auto size = static_cast<std::size_t>(got);
+    if (is_pages(stream.name)) {
+      sink_(stream.name, std::span(piece_).first(size));
+    } else {
+      images_[stream.name].append(reinterpret_cast<const char*>(piece_.data()), size);
+    }
+    if (size == 0) stream.pipe.reset();
+  }
+
+  CriuRun& run_;
+  const PageSink& sink_;
+  std::vector<std::byte> piece_;
+  std::vector<Stream> open_;
+  Images images_;
+};
+
+}  // namespace
+
+void await_snapshot(pid_t snapshot) {
+  await_name(snapshot, [](const std::string& name) { return name == kNameWhenReady; });
+}
+
+std::string executable_name(pid_t snapshot) {
+  const base::ScopedFd file(::open(fmt::format("/proc/{}/exe", snapshot).c_str(), O_PATH | O_CLOEXEC));
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0) base::fail_errno("cannot open the program's executable");
+  const std::string info = read_proc(fmt::format("/proc/self/fdinfo/{}", file.get()));
+  const std::string_view label = "mnt_id:";
+  return fmt::format("file[{:x}:{:x}]", std::stoul(info.substr(info.find(label) + label.size())),
+                     status.st_ino);
+}
+
+Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const PageSink& sink) {
+  const std::vector<std::string> options{fmt::format("--tree={}", snapshot),
+                                         "--external=" + executable_name(snapshot)};
+  Namespaces where;
+  return with_first_that_starts(candidates, [&](const Criu& criu) {
+    if (criu.privilege == Privilege::UserNamespace && !where.user) where = move_to_user_namespace(snapshot);
+    CriuRun run(criu, where, CriuRun::Action::Dump, options);
+    Dump result{criu, Collector(run, sink).collect()};
+    run.finish();
+    return result;
+  });
+}
+
+}  // namespace criu_bridge

@@ -1,0 +1,34 @@
+// Dumping a snapshot (snapshot_wait.hpp). Everything throws base::Error.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "criu_bridge/driver/images.hpp"
+#include "criu_bridge/driver/locate.hpp"
+
+namespace criu_bridge {
+
+// Returns once the snapshot has shed all that is not to be saved.
+void await_snapshot(pid_t snapshot);
+
+// What the images call the snapshot's executable. It goes by its inode, since it may have lost its path.
+std::string executable_name(pid_t snapshot);
+
+struct Dump {
+  Criu criu;  // the one that made it
+  Images images;
+};
+
+// Gets each piece of the image of that name, in order.
+using PageSink = std::function<void(const std::string& name, std::span<const std::byte> piece)>;
+
+// Leaves the snapshot dead.
+Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const PageSink& sink);
+
+}  // namespace criu_bridge

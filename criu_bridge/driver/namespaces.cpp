@@ -1,0 +1,185 @@
+// The callers have threads, so all that runs in a child here is async-signal-safe.
+#include "criu_bridge/driver/namespaces.hpp"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+#include <string>
+#include <thread>
+
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/local_socket.hpp"
+
+namespace criu_bridge {
+namespace {
+
+constexpr base::Seconds kPatience{60};
+constexpr const char* kWayOut =
+    "Without root, CRIU needs user namespaces or a capability; 'ckptpmpi doctor' says how to get either";
+
+pid_t raw_fork(int flags) {
+  return static_cast<pid_t>(::syscall(SYS_clone, flags | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
+}
+
+bool write_file(int dir, const char* name, std::string_view text) {
+  const base::ScopedFd file(::openat(dir, name, O_WRONLY | O_CLOEXEC));
+  return file && base::write_all(file.get(), text.data(), text.size());
+}
+
+struct IdMaps {
+  std::string users = fmt::format("{0} {0} 1", ::geteuid());
+  std::string groups = fmt::format("{0} {0} 1", ::getegid());
+
+  bool apply(const char* process) const {
+    const base::ScopedFd dir(::open(process, O_PATH | O_CLOEXEC));
+    return write_file(dir.get(), "uid_map", users) && write_file(dir.get(), "setgroups", "deny") &&
+           write_file(dir.get(), "gid_map", groups);
+  }
+};
+
+// With more, CRIU would take itself for root and try what only the real root may do.
+bool pass_on_one_capability() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  const std::uint32_t mask = CAP_TO_MASK(CAP_CHECKPOINT_RESTORE);
+  sets[CAP_TO_INDEX(CAP_CHECKPOINT_RESTORE)] = {mask, mask, mask};
+  return ::syscall(SYS_capset, &header, sets.data()) == 0 &&
+         ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_CHECKPOINT_RESTORE, 0, 0) == 0;
+}
+
+bool enter(const Namespaces& where) {
+  for (const base::ScopedFd* space : {&where.user, &where.pid, &where.mount}) {
+    if (*space && ::setns(space->get(), 0) != 0) return false;
+  }
+  return pass_on_one_capability();
+}
+
+// Tells a new member 0 and the three namespaces, or why there are none.
+void welcome(int member, int error) {
+  if (!send_bytes(member, {reinterpret_cast<const char*>(&error), sizeof error}) || error != 0) return;
+  for (const char* path : {"/proc/self/ns/user", "/proc/self/ns/pid", "/proc/self/ns/mnt"}) {
+    send_descriptor(member, base::ScopedFd(::open(path, O_RDONLY)).get());
+  }
+}
+
+// Process 1 of the pid namespace. It outlives the shepherd that made it for as long as others are connected.
+[[noreturn]] void keep_namespaces(int inherited_listener, const IdMaps& maps) {
+  const int listener = ::dup2(inherited_listener, 0);
+  close_from(1);
+  ::setsid();
+  ::prctl(PR_SET_NAME, "ckpt-namespace");
+  ::signal(SIGCHLD, SIG_IGN);
+  const bool ready = maps.apply("/proc/self") &&
+                     ::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) == 0;
+  const int error = ready ? 0 : errno;
+
+  const int events = ::epoll_create1(0);
+  const auto watch = [events](int fd) {
+    epoll_event event{EPOLLIN, {.fd = fd}};
+    if (::epoll_ctl(events, EPOLL_CTL_ADD, fd, &event) != 0) ::_exit(1);
+  };
+  watch(listener);
+  for (int members = 0;;) {
+    epoll_event event{};
+    if (::epoll_wait(events, &event, 1, -1) != 1) continue;
+    if (event.data.fd != listener) {
+      ::close(event.data.fd);
+      if (--members == 0) ::_exit(0);
+    } else if (base::ScopedFd member(::accept(listener, nullptr, nullptr));
+               member && peer_of(member.get()).uid == ::geteuid()) {
+      welcome(member.get(), error);
+      watch(member.release());
+      ++members;
+    }
+  }
+}
+
+// Whoever binds the address first makes the namespaces.
+base::ScopedFd reach_keeper(const std::string& address) {
+  const base::Deadline deadline = base::deadline_in(kPatience);
+  while (true) {
+    const base::ScopedFd listener = listen_at(address);
+    base::ScopedFd member = connect_to(address);
+    if (member && listener) {
+      const IdMaps maps;
+      const pid_t keeper = raw_fork(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS);
+      if (keeper == 0) keep_namespaces(listener.get(), maps);
+      if (keeper < 0) base::fail("cannot make a user namespace: {}. {}", base::errno_text(errno), kWayOut);
+    }
+    if (member) return member;
+    if (base::Clock::now() > deadline) base::fail_errno("cannot reach the namespaces of this host's ranks");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace
+
+Namespaces namespaces_for_dump(pid_t snapshot) {
+  const std::string process = fmt::format("/proc/{}", snapshot);
+  Namespaces spaces;
+  spaces.user.reset(::open((process + "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  if (!spaces.user || !IdMaps().apply(process.c_str())) {
+    base::fail("cannot set up a user namespace: {}. {}", base::errno_text(errno), kWayOut);
+  }
+  return spaces;
+}
+
+Namespaces namespaces_for_restore(std::string_view launch) {
+  // Ranks in separate containers may share the network namespace, and with it the abstract addresses.
+  const std::size_t name = std::hash<std::string>()(std::string(launch) + read_link("/proc/self/ns/mnt") +
+                                                    read_link("/proc/self/ns/pid"));
+  Namespaces spaces;
+  spaces.membership = reach_keeper(fmt::format("@ckptpmpi-namespaces-{:x}", name));
+  const int keeper = spaces.membership.get();
+  if (peer_of(keeper).uid != ::geteuid()) base::fail("another user has taken this launch's socket address");
+  limit_waits(keeper, kPatience);
+  int error = ECONNRESET;
+  base::read_full(keeper, &error, sizeof error);
+  if (error != 0)
+    base::fail("cannot set up a user and pid namespace: {}. {}", base::errno_text(error), kWayOut);
+  for (base::ScopedFd* space : {&spaces.user, &spaces.pid, &spaces.mount}) {
+    *space = receive_descriptor(keeper);
+    if (!*space) base::fail("cannot join the namespaces of this host's ranks");
+  }
+  return spaces;
+}
+
+pid_t spawn_in(const Namespaces& where, const std::function<void()>& body) {
+  const auto start = [&](int flags) {
+    const pid_t child = raw_fork(flags);
+    if (child != 0) return child;
+    body();
+    ::_exit(127);
+  };
+  if (!where.user) {
+    const pid_t child = start(0);
+    if (child < 0) base::fail_errno("cannot start a process");
+    return child;
+  }
+  // Only the children of a process that joins a pid namespace are in it, hence one in between.
+  auto [answer, output] = make_pipe();
+  const pid_t between = raw_fork(0);
+  if (between < 0) base::fail_errno("cannot start a process");
+  if (between == 0) {
+    pid_t result = enter(where) ? start(CLONE_PARENT) : -1;
+    if (result < 0) result = -errno;
+    ::_exit(base::write_all(output.get(), &result, sizeof result) ? 0 : 1);
+  }
+  output.reset();
+  pid_t child = -ECHILD;
+  base::read_full(answer.get(), &child, sizeof child);
+  reap(between);
+  if (child < 0) base::fail("cannot enter a user namespace: {}. {}", base::errno_text(-child), kWayOut);
+  return child;
+}
+
+}  // namespace criu_bridge

@@ -1,0 +1,71 @@
+#include "criu_bridge/driver/rehearsal.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/scope_exit.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/dump.hpp"
+#include "criu_bridge/driver/restore.hpp"
+#include "criu_bridge/handover.hpp"
+#include "criu_bridge/snapshot_wait.hpp"
+
+namespace criu_bridge {
+namespace {
+
+constexpr int kMillisecondsToAnswer = 60000;
+
+[[noreturn]] void play_snapshot(const std::string& memory) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::setsid();
+  close_from(0);
+  wait_for_restore();
+  try {
+    base::write_all(receive_handover().descriptors.at(0), memory.data(), memory.size());
+  } catch (const std::exception&) {
+    ::_exit(1);
+  }
+  ::_exit(0);
+}
+
+}  // namespace
+
+Criu rehearse(const std::vector<Criu>& candidates) {
+  const auto on_broken_pipe = ::signal(SIGPIPE, SIG_IGN);
+  const base::ScopeExit put_back([&] { ::signal(SIGPIPE, on_broken_pipe); });
+  const std::string memory = fmt::format("rehearsal of {} at {}", ::getpid(), ::time(nullptr));
+  const pid_t child = ::fork();
+  if (child < 0) base::fail_errno("cannot fork");
+  if (child == 0) play_snapshot(memory);
+  const OwnedChild snapshot(child);
+
+  await_snapshot(child);
+  const std::string executable = executable_name(child);
+  std::string pages;
+  Dump saved = dump(candidates, child, [&](const std::string&, std::span<const std::byte> piece) {
+    pages.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+  });
+
+  redirect_files(saved.images, {{executable, read_link("/proc/self/exe")}});
+  Restorer restorer({saved.criu}, memory);
+  const auto restored = restorer.restore(std::move(saved.images), [&](const std::string&, const auto& write) {
+    write(std::as_bytes(std::span(pages)));
+  });
+  auto [answer, output] = make_pipe();
+  Handover handover;
+  handover.descriptors = {output.get()};
+  send_handover(restored->pid(), handover);
+  output.reset();
+
+  std::string heard(memory.size(), '\0');
+  pollfd answered{answer.get(), POLLIN, 0};
+  if (::poll(&answered, 1, kMillisecondsToAnswer) > 0)
+    base::read_full(answer.get(), heard.data(), heard.size());
+  if (heard != memory) base::fail("the restored process does not have the memory that was dumped");
+  return saved.criu;
+}
+
+}  // namespace criu_bridge

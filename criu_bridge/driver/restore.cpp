@@ -1,0 +1,154 @@
+#include "criu_bridge/driver/restore.hpp"
+
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <climits>
+#include <cstdlib>
+#include <future>
+
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/criu_run.hpp"
+
+namespace criu_bridge {
+namespace {
+
+// The kernel hands pids out in a cycle, so the one that it has just used is the last that it will use again.
+pid_t free_pid(const Namespaces& where) {
+  std::array<base::ScopedFd, 2> pipe = make_pipe();
+  const pid_t child = spawn_in(where, [&] {
+    const auto own = static_cast<pid_t>(::syscall(SYS_getpid));
+    base::write_all(pipe[1].get(), &own, sizeof own);
+  });
+  pipe[1].reset();
+  reap(child);
+  pid_t pid = 0;
+  if (base::read_full(pipe[0].get(), &pid, sizeof pid) != sizeof pid) base::fail("cannot find a free pid");
+  return pid;
+}
+
+std::vector<pid_t> children() {
+  const std::string text = read_proc("/proc/thread-self/children");
+  std::vector<pid_t> pids;
+  char* next = nullptr;
+  for (const char* rest = text.c_str(); const long pid = std::strtol(rest, &next, 10); rest = next) {
+    pids.push_back(static_cast<pid_t>(pid));
+  }
+  return pids;
+}
+
+// CRIU has closed its end; its log says why, if that is a failure.
+struct PipeClosed {};
+
+class Server {
+ public:
+  Server(const Images& images, const PageSource& pages) : images_(images), pages_(pages) {}
+
+  std::unique_ptr<OwnedChild> run(const Criu& criu, const Namespaces& where) {
+    known_children_ = children();
+    CriuRun run(criu, where, CriuRun::Action::Restore, {"--restore-detached", "--restore-sibling"});
+    known_children_.push_back(run.pid());
+    try {
+      serve(run);
+      run.finish();
+    } catch (const base::Error&) {
+      run.kill();
+      notice_process();
+      process_.reset();
+      await_feeders();  // a damaged image is the cause, and CRIU's complaint only the effect
+      throw;
+    }
+    await_feeders();
+    if (!process_) base::fail("{} restored no process", criu.path);
+    return std::move(process_);
+  }
+
+ private:
+  void serve(CriuRun& run) {
+    base::Deadline deadline = base::deadline_in(kLongestStall);
+    while (run.requests() >= 0) {
+      std::array<pollfd, 2> events{{{run.requests(), POLLIN, 0}, {run.end(), POLLIN, 0}}};
+      const int ready = ::poll(events.data(), events.size(), 1000);
+      if (ready > 0 || has_moved_.exchange(false)) deadline = base::deadline_in(kLongestStall);
+      if (base::Clock::now() > deadline) base::fail("CRIU's restore has stalled");
+      notice_process();
+      if (events[1].revents != 0) return;
+      if (events[0].revents != 0) answer_request(run);
+    }
+  }
+
+  // The process asks for images as soon as it exists. Until then a closed socket would end it; from then on
+  // only its lifeline would.
+  void notice_process() {
+    if (process_) return;
+    for (const pid_t child : children()) {
+      if (std::ranges::find(known_children_, child) == known_children_.end()) {
+        process_ = std::make_unique<OwnedChild>(child);
+        return;
+      }
+    }
+  }
+
+  void answer_request(CriuRun& run) {
+    const std::optional<std::string> name = run.next_request();
+    if (!name) return;
+    const auto image = images_.find(*name);
+    const bool exists = image != images_.end() || is_pages(*name);
+    run.answer(exists);
+    base::ScopedFd pipe = exists ? run.take_pipe() : base::ScopedFd();
+    if (!pipe) return;
+    if (image != images_.end() && image->second.size() <= PIPE_BUF) {
+      base::write_all(pipe.get(), image->second.data(), image->second.size());
+      return;
+    }
+    // CRIU may open another image before it has read this one to the end.
+    feeders_.push_back(std::async(std::launch::async, &Server::feed, this, *name, std::move(pipe)));
+  }
+
+  void feed(const std::string& name, base::ScopedFd pipe) {
+    const auto write = [&](std::span<const std::byte> bytes) {
+      if (!base::write_all(pipe.get(), bytes.data(), bytes.size())) throw PipeClosed();
+      has_moved_ = true;
+    };
+    try {
+      if (is_pages(name)) {
+        widen_pipe(pipe.get());
+        pages_(name, write);
+      } else {
+        write(std::as_bytes(std::span(images_.at(name))));
+      }
+    } catch (const PipeClosed&) {
+      return;
+    }
+  }
+
+  void await_feeders() {
+    for (std::future<void>& feeder : feeders_) feeder.get();
+  }
+
+  const Images& images_;
+  const PageSource& pages_;
+  std::atomic<bool> has_moved_ = false;
+  std::vector<pid_t> known_children_;
+  std::vector<std::future<void>> feeders_;  // outlives process_: a feeder ends when its reader has
+  std::unique_ptr<OwnedChild> process_;
+};
+
+}  // namespace
+
+std::unique_ptr<OwnedChild> Restorer::restore(Images images, const PageSource& pages) {
+  adopt_surroundings(images);
+  return with_first_that_starts(candidates_, [&](const Criu& criu) {
+    const bool is_isolated = criu.privilege == Privilege::UserNamespace;
+    if (is_isolated && !namespaces_.user) namespaces_ = namespaces_for_restore(launch_);
+    const Namespaces own;
+    const Namespaces& where = is_isolated ? namespaces_ : own;
+    change_pid(images, free_pid(where));
+    return Server(images, pages).run(criu, where);
+  });
+}
+
+}  // namespace criu_bridge

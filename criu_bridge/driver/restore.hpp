@@ -1,0 +1,39 @@
+// Restoring a snapshot as a child of this process. Everything throws base::Error.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "criu_bridge/driver/images.hpp"
+#include "criu_bridge/driver/locate.hpp"
+#include "criu_bridge/driver/namespaces.hpp"
+#include "criu_bridge/driver/owned_child.hpp"
+
+namespace criu_bridge {
+
+// Hands `write` the whole image of that name, in pieces. It runs on a thread of its own, and restore() throws
+// whatever it throws.
+using PageSource = std::function<void(const std::string& name,
+                                      const std::function<void(std::span<const std::byte>)>& write)>;
+
+// Use it from the main thread, with SIGPIPE ignored or blocked, and keep it for as long as the process lives.
+class Restorer {
+ public:
+  // All that give the same `launch` on one host restore into the same namespaces, if any are needed.
+  Restorer(std::vector<Criu> candidates, std::string launch)
+      : candidates_(std::move(candidates)), launch_(std::move(launch)) {}
+
+  // The process sleeps until send_handover().
+  std::unique_ptr<OwnedChild> restore(Images images, const PageSource& pages);
+
+ private:
+  std::vector<Criu> candidates_;
+  std::string launch_;
+  Namespaces namespaces_;
+};
+
+}  // namespace criu_bridge

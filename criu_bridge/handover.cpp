@@ -1,0 +1,103 @@
+#include "criu_bridge/handover.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/fields.hpp"
+#include "criu_bridge/local_socket.hpp"
+#include "criu_bridge/snapshot_wait.hpp"
+
+namespace criu_bridge {
+namespace {
+
+constexpr base::Seconds kPatience{120};
+
+std::string address_for(std::uint64_t key) { return fmt::format("@ckptpmpi-handover-{:x}", key); }
+
+// The restored process starts with no descriptors, so each that arrives takes a number that is still free.
+void receive_descriptors(base::ScopedFd& socket, const std::vector<int>& numbers) {
+  if (std::ranges::find(numbers, socket.get()) != numbers.end()) {
+    int spare = 0;
+    while (std::ranges::find(numbers, spare) != numbers.end()) ++spare;
+    socket.reset(::fcntl(socket.get(), F_DUPFD_CLOEXEC, spare));
+  }
+  for (const int number : numbers) {
+    base::ScopedFd arrived = receive_descriptor(socket.get());
+    if (!arrived) base::fail("the shepherd did not hand over descriptor {}", number);
+    const int result =
+        arrived.get() == number ? ::fcntl(arrived.release(), F_SETFD, 0) : ::dup2(arrived.get(), number);
+    if (result < 0) base::fail_errno("cannot take over the launcher's descriptor {}", number);
+  }
+}
+
+base::ScopedFd accept_from(pid_t pid, int listener) {
+  const base::ScopedFd end = watch_for_end(pid);
+  const base::Deadline deadline = base::deadline_in(kPatience);
+  while (base::Clock::now() < deadline) {
+    std::array<pollfd, 2> events{{{listener, POLLIN, 0}, {end.get(), POLLIN, 0}}};
+    ::poll(events.data(), events.size(), 1000);
+    if (events[1].revents != 0) base::fail("the restored process ended before it could run");
+    if (events[0].revents == 0) continue;
+    base::ScopedFd socket(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+    if (socket && peer_of(socket.get()).pid == pid) return socket;
+  }
+  base::fail("the restored process did not wake up");
+}
+
+}  // namespace
+
+Handover receive_handover() {
+  base::ScopedFd socket = connect_to(address_for(wake_key()));
+  if (!socket) base::fail_errno("cannot reach the shepherd");
+  limit_waits(socket.get(), kPatience);
+  send_bytes(socket.get(),
+             frame(Fields().add("version", kProtocolVersion).add("release", CKPT_VERSION).bytes()));
+  std::optional<std::string> body = read_frame(socket.get());
+  if (!body) base::fail("the shepherd handed nothing over");
+  const Fields message(std::move(*body));
+
+  Handover handover;
+  for (const std::uint64_t fd : message.numbers("fd")) handover.descriptors.push_back(static_cast<int>(fd));
+  handover.environment = message.all("env");
+  handover.dir = message.text("dir");
+  handover.tool = message.text("tool");
+  handover.mpi = message.text("mpi");
+  handover.checkpoint = message.number("checkpoint");
+  receive_descriptors(socket, handover.descriptors);
+  send_bytes(socket.get(), frame(""));
+  return handover;
+}
+
+void send_handover(pid_t pid, const Handover& handover) {
+  std::uint64_t key = 0;
+  if (::getrandom(&key, sizeof key, 0) != sizeof key) base::fail_errno("cannot get random bytes");
+  key |= kEnterUserNamespace << 1;
+  const base::ScopedFd listener = listen_at(address_for(key));
+  if (!listener) base::fail_errno("cannot listen for the restored process");
+  send_order(pid, key);
+
+  const base::ScopedFd socket = accept_from(pid, listener.get());
+  limit_waits(socket.get(), kPatience);
+  std::optional<std::string> greeting = read_frame(socket.get());
+  if (!greeting) base::fail("the restored process did not greet its shepherd");
+  require_known_version(Fields(std::move(*greeting)));
+
+  Fields message;
+  message.add("dir", handover.dir).add("tool", handover.tool).add("mpi", handover.mpi);
+  message.add("checkpoint", handover.checkpoint);
+  for (const int fd : handover.descriptors) message.add("fd", static_cast<std::uint64_t>(fd));
+  for (const std::string& entry : handover.environment) message.add("env", entry);
+  const auto send = [&](int fd) { return send_descriptor(socket.get(), fd); };
+  if (!send_bytes(socket.get(), frame(message.bytes())) || !std::ranges::all_of(handover.descriptors, send) ||
+      !read_frame(socket.get())) {
+    base::fail("the restored process did not take over the launcher's descriptors");
+  }
+}
+
+}  // namespace criu_bridge

@@ -1,0 +1,135 @@
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/cpu.hpp"
+#include "criu_bridge/driver/criu_run.hpp"
+#include "criu_bridge/driver/images.hpp"
+#include "criu_bridge/driver/rehearsal.hpp"
+#include "criu_bridge/fields.hpp"
+#include "criu_bridge/image_writer.hpp"
+
+namespace criu_bridge {
+namespace {
+
+using namespace std::string_literals;
+
+template <class Action>
+std::string failure_of(const Action& action) {
+  try {
+    action();
+  } catch (const base::Error& error) {
+    return error.what();
+  }
+  return "no failure";
+}
+
+TEST(Rehearsal, RealCriuDumpsAndRestoresThisProcess) {
+  const std::vector<Criu> found = find_criu("");
+  EXPECT_NE(rehearse(found).path.find("criu"), std::string::npos);
+}
+
+TEST(Rehearsal, PassesOverACriuThatCannotStart) {
+  std::vector<Criu> found = find_criu("");
+  found.insert(found.begin(), {"/bin/false", found.front().privilege});
+  EXPECT_NE(rehearse(found).path, "/bin/false");
+}
+
+TEST(Rehearsal, NamesAProgramThatIsNotCriu) {
+  EXPECT_NE(failure_of([] { rehearse(find_criu("/bin/true")); }).find("true ended without"),
+            std::string::npos);
+  EXPECT_NE(failure_of([] { find_criu("/no/criu"); }).find("CKPT_CRIU is '/no/criu'"), std::string::npos);
+}
+
+TEST(CriuLog, GivesTheCauseAndNotTheNoise) {
+  EXPECT_EQ(explain_log("Error (criu/kerndat.c:1): a probe\n"
+                        "(00.1) Error (criu/proc_parse.c:2): Can't handle /dev/x (y): z\n"
+                        "Error (criu/cr-dump.c:3): Dumping FAILED.\n"),
+            "Can't handle /dev/x (y): z");
+  EXPECT_EQ(explain_log("Error (criu/kerndat.c:1): no vDSO"), "no vDSO");
+  EXPECT_EQ(explain_log("Permission denied"), "Permission denied");
+}
+
+TEST(Lifeline, KillsItsTargetWhenItsHolderIsKilled) {
+  const pid_t target = ::fork();
+  if (target == 0) {
+    ::alarm(60);
+    ::pause();
+  }
+  const pid_t holder = ::fork();
+  if (holder == 0) {
+    const Lifeline lifeline(target);
+    ::raise(SIGKILL);
+  }
+  reap(holder);
+  EXPECT_EQ(describe_end(reap(target)), "was killed by SIGKILL");
+}
+
+TEST(Fields, KeepUsersTextAndIgnoreUnknownNames) {
+  const Fields message(Fields().add("later", 1).add("a", "x=y \xff{}").add("ab", "no").add("a", "").bytes());
+  EXPECT_EQ(message.all("a"), (std::vector<std::string>{"x=y \xff{}", ""}));
+  EXPECT_THROW(message.number("a"), base::Error);
+  EXPECT_THROW(message.text("b"), base::Error);
+}
+
+TEST(Fields, FramesHaveALimit) {
+  const std::string bytes = frame("abc") + "\xff\xff\xff\xff";
+  std::string_view rest = std::string_view(bytes).substr(0, 6);
+  EXPECT_FALSE(take_frame(rest));
+  rest = bytes;
+  EXPECT_EQ(take_frame(rest), "abc");
+  EXPECT_THROW(take_frame(rest), base::Error);
+}
+
+WriteRequest request_from(const std::string& body) {
+  const auto pipe = make_pipe();
+  const std::string bytes = frame(body);
+  base::write_all(pipe[1].get(), bytes.data(), bytes.size());
+  return read_write_request(pipe[0].get());
+}
+
+// Images hold a library that sends exactly this. Never change it: add a case for a new version instead.
+TEST(Releases, TheWriterUnderstandsTheLibraryOfTheFirstRelease) {
+  const WriteRequest request = request_from(
+      "version=1\0release=0.1.0\0snapshot=12\0dir=/a b\0checkpoint=3\0rank=2\0criu=\0runs_on=0\0log_level=3\0"
+      "compress=none\0sync=/x\0sync=/y\0"s);
+  EXPECT_EQ(request.snapshot, 12);
+  EXPECT_EQ(request.dir, "/a b");
+  EXPECT_EQ(request.checkpoint, 3U);
+  EXPECT_EQ(request.rank, 2);
+  EXPECT_FALSE(request.job_runs_on);
+  EXPECT_EQ(request.log_level, base::LogLevel::Warn);
+  EXPECT_EQ(request.compression, base::Compression::None);
+  EXPECT_EQ(request.files_to_sync, (std::vector<std::string>{"/x", "/y"}));
+}
+
+TEST(Releases, ANewerLibraryIsRefusedByName) {
+  EXPECT_NE(failure_of([] { request_from("version=999\0release=9.9\0"s); }).find("ckptpmpi 9.9"),
+            std::string::npos);
+}
+
+TEST(Images, AChangeOfPidKeepsFieldsThatWeDoNotKnow) {
+  const std::string header = "12345678";
+  Images images{{"pstree.img", header + frame("\x08\x05\x10\x00\x18\x05\x20\x05\x28\x05"s)},
+                {"pages-5.img", ""}};
+  for (const char* name : {"core-5.img", "mm-5.img", "ids-5.img", "fs-5.img", "pagemap-5.img"})
+    images[name] = name;
+  change_pid(images, 7);
+  EXPECT_EQ(images["pstree.img"], header + frame("\x08\x07\x18\x07\x20\x07\x28\x07\x10\x00"s));
+  EXPECT_EQ(images.at("mm-7.img"), "mm-5.img");
+  EXPECT_TRUE(images.contains("pages-5.img"));
+  images["pstree.img"].pop_back();
+  EXPECT_THROW(change_pid(images, 8), base::Error);
+}
+
+TEST(Cpu, MustHaveAllFeaturesAndNoWiderRegisters) {
+  EXPECT_NE(cpu_features().find("sse2 "), std::string::npos);
+  EXPECT_EQ(cpu_mismatch("sse2 avx ", "avx sse2 avx2 "), "");
+  EXPECT_TRUE(cpu_mismatch("sse2 avx avx2 fma ", "sse2 avx ").starts_with("lacks avx2, fma,"));
+  EXPECT_NE(cpu_mismatch("avx ", "avx avx512f ").find("avx512f"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace criu_bridge
