@@ -1,0 +1,31 @@
+// The commands that look at a checkpoint directory or talk to its job. Each returns the exit status, or
+// throws base::Error. docs/commands.md describes them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+
+namespace cli {
+
+enum class Format { Text, Json };
+
+int checkpoint(const std::string& dir, bool stop, Format format);
+int status(const std::string& dir, Format format);
+int list(const std::string& dir, Format format);
+int verify(const std::string& dir, bool repair, Format format);
+int resize(const std::string& dir, int ranks, base::Seconds timeout, Format format);
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::string dir;  // empty: CKPT_DIR, from the command or the environment
+  std::optional<int> ranks;
+  int max_restarts = 3;
+  bool requeue = true;
+};
+
+int run(const RunOptions& options);
+
+}  // namespace cli

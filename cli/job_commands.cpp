@@ -1,0 +1,205 @@
+// `checkpoint`, `status` and `resize`, which talk to a running job.
+#include <thread>
+
+#include "base/scope_exit.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "cli/survey.hpp"
+#include "control/client.hpp"
+#include "store/lock.hpp"
+#include "store/resize.hpp"
+
+namespace cli {
+namespace {
+
+constexpr auto kPollPeriod = std::chrono::milliseconds(20);
+constexpr base::Seconds kLongestStart{600};
+constexpr base::Seconds kLongestSetUp{20};
+
+std::string describe(const control::Status& status) {
+  if (status.phase == control::Phase::Idle) return "no checkpoint is under way";
+  std::string text = fmt::format("checkpoint {}: {}", status.id, control::phase_name(status.phase));
+  if (status.written.image_bytes > 0) text += ' ' + size_text(status.written.image_bytes);
+  if (status.written.expected_bytes > status.written.image_bytes) {
+    text += " of " + size_text(status.written.expected_bytes);
+  }
+  if (!status.waits_for.empty()) text += ", waiting for " + status.waits_for;
+  return fmt::format("{} ({:.0f} s)", text, status.seconds);
+}
+
+// A job holds its lock from the start of a restart, and can be reached only once that is over.
+std::string await_contact(const std::string& dir, Progress& progress) {
+  const base::Deadline deadline = base::deadline_in(kLongestStart);
+  while (const std::optional<std::string> owner = store::live_owner(dir)) {
+    if (std::optional<std::string> contact = store::read_contact(dir)) return std::move(*contact);
+    if (base::Clock::now() > deadline)
+      base::fail("the job in {} ({}) has not finished starting", dir, *owner);
+    progress.show("waiting for the job to start");
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+  base::fail("no job is running in {}{}", dir, store::is_finished(dir) ? ": it has finished" : "");
+}
+
+// A job with data sets takes no image: it stops by committing them, at its next probe.
+std::optional<store::Manifest> await_own_stop(const std::string& dir, Progress& progress) {
+  const base::Deadline deadline = base::deadline_in(kLongestStart);
+  while (has_open_data_set(dir) && base::Clock::now() < deadline) {
+    progress.show("waiting for the program to commit its data and stop");
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+  const std::optional<Entry> newest = latest(dir);
+  if (!newest || has_open_data_set(dir)) return std::nullopt;
+  return newest->checkpoint.manifest;
+}
+
+control::Result take_checkpoint(const std::string& dir, bool stop) {
+  Progress progress;
+  const std::string contact = await_contact(dir, progress);
+  const bool stops_itself = stop && has_open_data_set(dir);
+  const control::Result result = control::ask_checkpoint(
+      contact, stop, [&progress](const control::Status& status) { progress.show(describe(status)); });
+  if (result.outcome.durable || !stops_itself) return result;
+  const std::optional<store::Manifest> last = await_own_stop(dir, progress);
+  if (!last || !last->totals.stop)
+    return {0, false, {false, "the program did not commit its data and stop"}, {}};
+  const store::Totals& totals = last->totals;
+  return {last->id,
+          true,
+          {true, ""},
+          {totals.stored_bytes, totals.image_bytes, totals.image_bytes, totals.pause_seconds,
+           totals.write_seconds}};
+}
+
+// Adds to `object`, and returns the same in words.
+std::string report_activity(const std::string& dir, JsonObject& object) {
+  const std::optional<std::string> contact = store::read_contact(dir);
+  std::string phase = "starting";
+  std::string text = "it is starting";
+  control::Status status;
+  try {
+    if (contact) {
+      status = control::ask_status(*contact);
+      phase = control::phase_name(status.phase);
+      text = status.phase == control::Phase::Idle ? "idle: " + describe(status) : describe(status);
+    }
+  } catch (const base::Error& error) {
+    phase = "unreachable";
+    text = error.what();
+  }
+  object.emplace_back("phase", phase);
+  object.emplace_back("waits_for",
+                      status.waits_for.empty() ? JsonValue(nullptr) : JsonValue(status.waits_for));
+  return text;
+}
+
+bool runs_with(const std::string& dir, int ranks) {
+  const std::optional<store::JobRecord> job = store::read_job_record(dir);
+  return job && job->ranks == ranks && has_open_data_set(dir);
+}
+
+void await_resize(const std::string& dir, int ranks, base::Seconds timeout) {
+  Progress progress;
+  const base::Clock::time_point start = base::Clock::now();
+  while (!runs_with(dir, ranks)) {
+    const bool taken = store::requested_ranks(dir) != ranks;
+    if (!store::live_owner(store::supervisor_dir(dir))) {
+      const std::optional<store::JobRecord> job = store::read_job_record(dir);
+      if (job && job->ranks == ranks && store::is_finished(dir)) return;
+      base::fail("the job in {} ended before it ran with {} ranks", dir, ranks);
+    }
+    const base::Seconds waited{base::seconds_since(start)};
+    if (waited > kLongestSetUp && store::data_set_names(dir).empty()) {
+      base::fail(
+          "the job in {} has opened no data set: only a program that uses <ckptpmpi/data.h> can be resized",
+          dir);
+    }
+    if (waited > timeout) {
+      base::fail("the job in {} has not {} within {:g} s", dir,
+                 taken ? "come back" : "stopped (it must call ckpt_data_probe_resize)", timeout.count());
+    }
+    progress.show(taken ? "waiting for the new launch"
+                        : "waiting for the program to commit its data and stop");
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+}
+
+}  // namespace
+
+int checkpoint(const std::string& dir, bool stop, Format format) {
+  require_directory(dir);
+  const control::Result result = take_checkpoint(dir, stop);
+  const control::Totals& totals = result.totals;
+  if (format == Format::Json) {
+    print_json(
+        JsonObject{{"id", result.id},
+                   {"durable", result.outcome.durable},
+                   {"stopped", result.stopped},
+                   {"stored_bytes", totals.stored_bytes},
+                   {"image_bytes", totals.image_bytes},
+                   {"pause_seconds", totals.pause_seconds},
+                   {"write_seconds", totals.write_seconds},
+                   {"error", result.outcome.durable ? JsonValue(nullptr) : JsonValue(result.outcome.why)}});
+  }
+  if (!result.outcome.durable) base::fail("no checkpoint was taken: {}", result.outcome.why);
+  if (format == Format::Text) {
+    print_line(fmt::format("checkpoint {} is durable: {} written in {}, pause {}{}", result.id,
+                           size_text(totals.stored_bytes), duration_text(totals.write_seconds),
+                           duration_text(totals.pause_seconds), result.stopped ? "; the job stops" : ""));
+  }
+  return 0;
+}
+
+int status(const std::string& dir, Format format) {
+  require_directory(dir);
+  const std::optional<std::string> owner = store::live_owner(dir);
+  const std::optional<Entry> newest = latest(dir);
+  std::optional<store::JobRecord> job = store::read_job_record(dir);
+  if (!job && newest && newest->checkpoint.manifest) job = newest->checkpoint.manifest->job;
+  if (!job && !owner && survey(dir).empty())
+    base::fail("{} knows no job: none has used it as its CKPT_DIR", dir);
+
+  std::string state = store::is_finished(dir) ? "finished" : "stopped";
+  if (owner) state = "running";
+  JsonObject object{{"state", state}};
+  std::string text = state;
+  if (job) {
+    const std::string& program = job->identities.front().program;
+    object.insert(object.end(), {{"program", program}, {"ranks", static_cast<std::uint64_t>(job->ranks)}});
+    text += fmt::format(": {} on {} rank{}", program, job->ranks, job->ranks == 1 ? "" : "s");
+  }
+  if (owner) {
+    object.emplace_back("owner", *owner);
+    text += fmt::format(" ({})\n{}", *owner, report_activity(dir, object));
+  }
+  object.emplace_back("last_checkpoint", newest ? JsonValue(newest->checkpoint.id) : JsonValue(nullptr));
+  text += newest ? "\nthe newest is " + newest->name() : "\nit has no checkpoint to go on from";
+  if (format == Format::Json) {
+    print_json(object);
+  } else {
+    print_line(text);
+  }
+  return 0;
+}
+
+int resize(const std::string& dir, int ranks, base::Seconds timeout, Format format) {
+  require_directory(dir);
+  if (!store::live_owner(store::supervisor_dir(dir))) {
+    base::fail("no job in {} can be resized: launch it as in 'ckptpmpi run -n 4 -- mpirun -n {{n}} ./app'",
+               dir);
+  }
+  store::request_resize(dir, ranks);
+  {
+    const base::ScopeExit withdraw([&] {
+      if (store::requested_ranks(dir) == ranks) store::withdraw_resize(dir);
+    });
+    await_resize(dir, ranks, timeout);
+  }
+  if (format == Format::Json) {
+    print_json(JsonObject{{"ranks", static_cast<std::uint64_t>(ranks)}});
+  } else {
+    print_line(fmt::format("the job runs with {} rank{}", ranks, ranks == 1 ? "" : "s"));
+  }
+  return 0;
+}
+
+}  // namespace cli

@@ -1,0 +1,160 @@
+// The command line of ckptpmpi. man/ckptpmpi.1 describes it.
+#include <CLI/CLI.hpp>
+
+#include "base/log.hpp"
+#include "cli/build_info.hpp"
+#include "cli/commands.hpp"
+#include "cli/entries.hpp"
+#include "store/manifest.hpp"
+
+namespace {
+
+constexpr int kExitUsage = 2;
+
+struct Arguments {
+  std::string dir;
+  std::string program;
+  bool json = false;
+  bool stop = false;
+  bool repair = false;
+  std::optional<store::CheckpointId> id;
+  int ranks = 0;
+  double timeout = 600;
+  cli::RunOptions run;
+
+  cli::Format format() const { return json ? cli::Format::Json : cli::Format::Text; }
+};
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", fmt::format("ckptpmpi {} (for {}, checkpoint format {})", CKPT_VERSION,
+                                                   cli::mpi_family(), store::kFormatVersion));
+    app_.require_subcommand(0, 1);
+    app_.footer("See 'ckptpmpi COMMAND --help', and the manual pages ckptpmpi(1) and ckptpmpi(7).");
+    add_directory_commands();
+    add_run();
+    add_doctor();
+  }
+
+  int execute(int argc, char** argv) {
+    // The launch line is kept from CLI11, which would read a word such as "[a,b]" as a list.
+    if (argc > 1 && std::string_view(argv[1]) == "run") {
+      char** const end = argv + argc;
+      char** const dashes = std::find(argv, end, std::string_view("--"));
+      if (dashes != end) given_.run.command.assign(dashes + 1, end);
+      argc = static_cast<int>(dashes - argv);
+    }
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kExitUsage;
+    }
+    if (action_) return action_();
+    std::cerr << app_.help();
+    return kExitUsage;
+  }
+
+ private:
+  CLI::App* add(const char* name, const char* summary, std::function<int()> action) {
+    return app_.add_subcommand(name, summary)->callback([this, action = std::move(action)] {
+      action_ = action;
+    });
+  }
+
+  static CLI::App* with_dir(CLI::App* command, std::string& dir) {
+    command->add_option("DIR", dir, "The job's CKPT_DIR")->required();
+    return command;
+  }
+
+  CLI::App* with_json(CLI::App* command) {
+    command->add_flag("--json", given_.json, "Print the result as JSON");
+    return command;
+  }
+
+  CLI::App* add_report(const char* name, const char* summary, std::function<int()> action) {
+    return with_json(with_dir(add(name, summary, std::move(action)), given_.dir));
+  }
+
+  void add_directory_commands() {
+    add_report("checkpoint", "Checkpoint the running job, and wait until that is durable", [this] {
+      return cli::checkpoint(given_.dir, given_.stop, given_.format());
+    })->add_flag("--stop", given_.stop, "Stop the job at this checkpoint; it exits with 75");
+    add_report("status",
+               "Say whether the job is running, stopped or finished, and what a checkpoint waits for",
+               [this] { return cli::status(given_.dir, given_.format()); });
+    add_report("list", "List the checkpoints, oldest first",
+               [this] { return cli::list(given_.dir, given_.format()); });
+    add_report("verify", "Check every checksum; exit with 1 on damage", [this] {
+      return cli::verify(given_.dir, given_.repair, given_.format());
+    })->add_flag("--repair", given_.repair, "Rewrite bad blocks that parity can rebuild");
+
+    CLI::App* restart = add("restart", "Restart a job; run it as 'mpirun -n N ckptpmpi restart DIR'",
+                            [this] { return cli::restart(given_.dir, given_.id); });
+    with_dir(restart, given_.dir)
+        ->add_option("--id", given_.id, "The checkpoint to use, rather than the newest whole one")
+        ->transform(decimal());
+
+    CLI::App* resize = add_report("resize", "Make a malleable job under 'run' go on with N ranks", [this] {
+      return cli::resize(given_.dir, given_.ranks, base::Seconds(given_.timeout), given_.format());
+    });
+    resize->add_option("N", given_.ranks, "The new number of ranks")
+        ->required()
+        ->transform(decimal())
+        ->check(CLI::Range(1, store::kMostRanks));
+    resize->add_option("--timeout", given_.timeout, "Seconds to wait for the job to come back")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+  }
+
+  void add_run() {
+    cli::RunOptions& options = given_.run;
+    CLI::App* run =
+        add("run", "Launch a job: take its signals, relaunch it after a crash, requeue it under Slurm",
+            [&options] { return cli::run(options); });
+    run->add_option("--dir", options.dir, "The checkpoint directory, rather than CKPT_DIR");
+    run->add_option("--max-restarts", options.max_restarts, "Relaunches after crashes, at most")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    run->add_option("-n,--ranks", options.ranks,
+                    "The first value of {n} in the launch line; default: SLURM_NTASKS")
+        ->check(CLI::Range(1, store::kMostRanks));
+    run->add_flag("--requeue,!--no-requeue", options.requeue,
+                  "Under Slurm, requeue a job that has stopped at a checkpoint (the default)");
+    run->footer("The launch line follows '--', as in: ckptpmpi run --dir ckpt -- mpirun -n 4 ./app");
+  }
+
+  void add_doctor() {
+    with_json(add("doctor", "Try a real dump and restore as this user, and say how to mend what fails",
+                  [this] { return cli::doctor(given_.program, given_.json); }))
+        ->add_option("PROGRAM", given_.program, "Also list its MPI calls that cannot be checkpointed");
+  }
+
+  // CLI11 would read the 000010 of a directory's name as octal.
+  static CLI::Validator decimal() {
+    return {[](std::string& text) -> std::string {
+              if (text.empty() || text.find_first_not_of("0123456789") != std::string::npos) {
+                return "'" + text + "' is not a positive whole number";
+              }
+              text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
+              return {};
+            },
+            ""};
+  }
+
+  CLI::App app_{"Checkpoint and restart for MPI programs", "ckptpmpi"};
+  Arguments given_;
+  std::function<int()> action_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (const std::optional<int> code = cli::run_internal(argc, argv)) return *code;
+    return CommandLine().execute(argc, argv);
+  } catch (const std::exception& error) {
+    base::log_line(base::LogLevel::Error, error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,245 @@
+// `ckptpmpi run`: stands between the scheduler and any launcher.
+//
+// Signals stay blocked and are taken with sigtimedwait, so none is lost between launches. A checkpoint signal
+// never reaches the launcher, which may die of it: it becomes a request on the job's control plane.
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/log.hpp"
+#include "cli/commands.hpp"
+#include "cli/launch_line.hpp"
+#include "cli/survey.hpp"
+#include "control/client.hpp"
+#include "store/lock.hpp"
+#include "store/resize.hpp"
+
+namespace cli {
+namespace {
+
+constexpr std::array kEndingSignals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+constexpr int kExitCannotRun = 127;
+constexpr int kExitBySignal = 128;
+constexpr base::Seconds kLongestDeath{30};
+constexpr timespec kPollPeriod{0, 50'000'000};
+
+bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
+
+int number_from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  const std::string_view text = value != nullptr ? value : "";
+  int number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+int exit_code_of(int status) {
+  return WIFEXITED(status) ? WEXITSTATUS(status) : kExitBySignal + WTERMSIG(status);
+}
+
+// Tells one checkpoint from another, also across runs and data sets.
+std::string mark_of(const std::optional<Entry>& entry) { return entry ? entry->name() : ""; }
+
+class Supervisor {
+ public:
+  Supervisor(const RunOptions& options, LaunchLine line, base::Settings settings)
+      : options_(options), line_(std::move(line)), settings_(std::move(settings)), dir_(settings_.dir) {
+    ::sigemptyset(&taken_);
+    for (const int signal : {SIGCHLD, SIGUSR1, SIGUSR2}) ::sigaddset(&taken_, signal);
+    for (const int signal : kEndingSignals) {
+      struct sigaction inherited {};
+      ::sigaction(signal, nullptr, &inherited);
+      if (inherited.sa_handler != SIG_IGN) ::sigaddset(&taken_, signal);  // as nohup leaves it
+    }
+    for (const int signal : settings_.signals) ::sigaddset(&taken_, signal);
+    ::signal(SIGCHLD, SIG_DFL);
+    ::sigprocmask(SIG_BLOCK, &taken_, &inherited_mask_);
+  }
+
+  int run() {
+    std::optional<store::Lock> resizable;
+    if (line_.has_rank_placeholder()) {
+      resizable.emplace(store::supervisor_dir(dir_));
+      store::withdraw_resize(dir_);
+      ranks_ = first_size();
+    }
+    if (number_from_environment("SLURM_RESTART_COUNT") > 0) resume_from_now_on();
+    for (int restarts = 0;;) {
+      const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
+      const std::string before = mark_of(latest(dir_));
+      store::take_stopping_note(dir_);
+      const int code = supervise(line_.words_for(ranks_));
+      if (store::read_job_record(dir_) != earlier) resume_from_now_on();
+
+      if (has_stopped(code, before)) {
+        const std::optional<int> wanted = store::requested_ranks(dir_);
+        if (!wanted || !resizable || stop_asked_ || ending_) return requeue();
+        base::info("the job has stopped; going on with {} ranks", ranks_ = *wanted);
+        store::withdraw_resize(dir_);
+      } else if (!has_crashed(code)) {
+        return code;
+      } else if (restarts == options_.max_restarts) {
+        base::error("the job failed with status {}; giving up after {} relaunches (--max-restarts)", code,
+                    restarts);
+        return code;
+      } else {
+        base::warn("the job failed with status {}; relaunch {} of at most {}", code, ++restarts,
+                   options_.max_restarts);
+      }
+      if (!await_free_directory()) return code;
+    }
+  }
+
+ private:
+  int first_size() const {
+    if (options_.ranks) return *options_.ranks;
+    if (const int tasks = number_from_environment("SLURM_NTASKS"); tasks > 0) return tasks;
+    const std::optional<store::JobRecord> job = store::read_job_record(dir_);
+    const int ranks = job ? job->ranks : 1;
+    base::info("starting with {{n}} = {}; --ranks chooses another number", ranks);
+    return ranks;
+  }
+
+  // CKPT_RESTART=never is meant for the first launch. In a later one it would discard the job's own work.
+  void resume_from_now_on() {
+    if (settings_.restart == base::RestartPolicy::Never) line_.set("CKPT_RESTART", "auto");
+  }
+
+  bool is_request(int signal) const { return std::ranges::count(settings_.signals, signal) != 0; }
+
+  pid_t spawn(std::vector<std::string> words) const {
+    std::vector<char*> argv(words.size() + 1);
+    std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+    const pid_t child = ::fork();
+    if (child < 0) base::fail_errno("cannot start {}", words[0]);
+    if (child > 0) return child;
+    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+    // The launcher then also survives a signal that is sent to our whole process group.
+    for (const int signal : settings_.signals) {
+      if (!is_ending(signal)) ::signal(signal, SIG_IGN);
+    }
+    ::sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
+    ::execvp(argv[0], argv.data());
+    base::error("cannot run {}: {}", words[0], base::errno_text(errno));
+    ::_exit(kExitCannotRun);
+  }
+
+  // Waits for one signal, for ever if `patience` is null. Returns false if none came.
+  bool take_signal(pid_t launcher, const timespec* patience) {
+    siginfo_t info{};
+    const int signal = ::sigtimedwait(&taken_, &info, patience);
+    if (signal < 0 || signal == SIGCHLD) return signal > 0;
+    if (is_request(signal)) {
+      request_pending_ = true;
+      stop_asked_ = settings_.stop_on_signal;
+    } else if (launcher > 0 && info.si_code != SI_KERNEL) {  // the terminal signals the whole group itself
+      ::kill(launcher, signal);
+    }
+    if (is_ending(signal) && (!is_request(signal) || settings_.stop_on_signal)) ending_ = true;
+    return true;
+  }
+
+  // A request waits until the job can be reached. The job itself logs how it went.
+  void deliver_request(pid_t launcher) {
+    const std::optional<std::string> contact =
+        store::live_owner(dir_) ? store::read_contact(dir_) : std::nullopt;
+    if (!contact) return;
+    request_pending_ = false;
+    try {
+      control::ask_checkpoint(*contact, settings_.stop_on_signal, [&](const control::Status&) {
+        constexpr timespec kNoWait{};
+        while (take_signal(launcher, &kNoWait)) {
+        }
+      });
+    } catch (const base::Error& error) {
+      base::warn("the request for a checkpoint got no answer: {}", error.what());
+      request_pending_ = stop_asked_ && !store::live_owner(dir_);  // a stop is owed by the next launch
+    }
+  }
+
+  int supervise(const std::vector<std::string>& words) {
+    const pid_t launcher = spawn(words);
+    int status = 0;
+    for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
+      if (may_wait) take_signal(launcher, request_pending_ ? &kPollPeriod : nullptr);
+      // Delivering may take the launcher's SIGCHLD, so look again before waiting.
+      const bool was_pending = request_pending_;
+      if (was_pending) deliver_request(launcher);
+      may_wait = !was_pending || request_pending_;
+    }
+    return exit_code_of(status);
+  }
+
+  // By what is on the disk: a launcher does not always pass the ranks' status on.
+  bool has_stopped(int code, const std::string& before) const {
+    const std::optional<Entry> newest = latest(dir_);
+    if (!newest || !newest->checkpoint.manifest) return false;
+    if (store::take_stopping_note(dir_) && (code == 0 || code == base::kExitStopped)) return true;
+    return newest->checkpoint.manifest->totals.stop && mark_of(newest) != before;
+  }
+
+  bool has_crashed(int code) const {
+    if (code == base::kExitStopped) base::warn("the job exited with {}, but not at a new checkpoint", code);
+    return code != 0 && code != base::kExitStopped && code != kExitCannotRun && !ending_ &&
+           !store::is_finished(dir_);
+  }
+
+  // Ranks can outlive a launcher that was killed.
+  bool await_free_directory() {
+    const base::Deadline deadline = base::deadline_in(kLongestDeath);
+    do {
+      take_signal(0, &kPollPeriod);
+    } while (store::live_owner(dir_) && !ending_ && base::Clock::now() < deadline);
+    const std::optional<std::string> owner = store::live_owner(dir_);
+    if (owner) base::error("not relaunching: {} is still in use by {}", dir_, *owner);
+    return !owner && !ending_;
+  }
+
+  // SIGTERM is how Slurm cancels a job, which must then stay cancelled.
+  int requeue() const {
+    const char* job = std::getenv("SLURM_JOB_ID");
+    if (job == nullptr || !options_.requeue || ending_) return base::kExitStopped;
+    base::info("the job has stopped at a durable checkpoint; requeueing Slurm job {}", job);
+    int status = 0;
+    ::waitpid(spawn({"scontrol", "requeue", job}), &status, 0);
+    // Slurm may end this very allocation before scontrol has returned.
+    if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {
+      base::error("Slurm did not requeue job {}; submit it again, with --requeue, and it will resume", job);
+    }
+    return base::kExitStopped;
+  }
+
+  const RunOptions& options_;
+  LaunchLine line_;
+  const base::Settings settings_;
+  const std::string& dir_;
+  sigset_t taken_{};
+  sigset_t inherited_mask_{};
+  int ranks_ = 0;
+  bool request_pending_ = false;
+  bool stop_asked_ = false;
+  bool ending_ = false;
+};
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  if (options.command.empty())
+    base::fail("give the launch line after '--', as in 'ckptpmpi run -- mpirun -n 4 ./app'");
+  LaunchLine line(options.command);
+  if (!options.dir.empty()) line.set("CKPT_DIR", options.dir);
+  base::Settings settings = line.settings();
+  base::set_log_level(settings.log_level);
+  if (settings.dir.empty()) base::fail("no checkpoint directory: set CKPT_DIR, or give --dir");
+  if (options.ranks && !line.has_rank_placeholder()) {
+    base::fail("--ranks needs {{n}} in the launch line, as in 'mpirun -n {{n}} ./app'");
+  }
+  return Supervisor(options, std::move(line), std::move(settings)).run();
+}
+
+}  // namespace cli

@@ -1,0 +1,52 @@
+#include "cli/survey.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/scoped_fd.hpp"
+#include "store/lock.hpp"
+
+namespace cli {
+
+std::string Entry::name() const {
+  return fmt::format("checkpoint {}{}{}", checkpoint.id, data_set.empty() ? "" : " of data set ", data_set);
+}
+
+void require_directory(const std::string& dir) {
+  if (!base::ScopedFd(::open(dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))) {
+    base::fail_errno("cannot open the checkpoint directory '{}' (give the job's CKPT_DIR)", dir);
+  }
+}
+
+std::vector<Entry> survey(const std::string& dir) {
+  std::vector<Entry> entries;
+  const auto add = [&entries](const std::string& place, const std::string& data_set) {
+    for (store::Checkpoint& checkpoint : store::list_checkpoints(place)) {
+      entries.push_back({place, data_set, std::move(checkpoint)});
+    }
+  };
+  add(dir, "");
+  for (const std::string& name : store::data_set_names(dir)) add(store::data_set_dir(dir, name), name);
+  return entries;
+}
+
+std::optional<Entry> latest(const std::string& dir) {
+  std::optional<Entry> newest;
+  for (Entry& entry : survey(dir)) {
+    if (!entry.checkpoint.manifest || entry.checkpoint.superseded) continue;
+    if (!newest || entry.dir == newest->dir ||
+        entry.checkpoint.manifest->unix_time >= newest->checkpoint.manifest->unix_time) {
+      newest = std::move(entry);
+    }
+  }
+  return newest;
+}
+
+bool has_open_data_set(const std::string& dir) {
+  return std::ranges::any_of(store::data_set_names(dir), [&dir](const std::string& name) {
+    return store::live_owner(store::data_set_dir(dir, name)).has_value();
+  });
+}
+
+}  // namespace cli

@@ -1,0 +1,31 @@
+// A job's directory as users see it: process images and data sets together.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/catalog.hpp"
+
+namespace cli {
+
+struct Entry {
+  std::string dir;       // that holds the checkpoint
+  std::string data_set;  // empty for a process image
+  store::Checkpoint checkpoint;
+
+  std::string name() const;  // "checkpoint 3", or "checkpoint 3 of data set heat"
+};
+
+// Throws base::Error unless `dir` is a directory that can be read.
+void require_directory(const std::string& dir);
+
+// Images, then each data set; each oldest first.
+std::vector<Entry> survey(const std::string& dir);
+
+// The newest that a launch would go on from.
+std::optional<Entry> latest(const std::string& dir);
+
+bool has_open_data_set(const std::string& dir);
+
+}  // namespace cli
