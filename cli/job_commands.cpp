@@ -74,7 +74,7 @@ control::Result take_checkpoint(const std::string& dir, bool stop) {
 std::string report_activity(const std::string& dir, JsonObject& object) {
   const std::optional<std::string> contact = store::read_contact(dir);
   std::string phase = "starting";
-  std::string text = "it is starting";
+  std::string text = "it takes no requests yet";
   control::Status status;
   try {
     if (contact) {
@@ -159,7 +159,7 @@ int status(const std::string& dir, Format format) {
     base::fail("{} knows no job: none has used it as its CKPT_DIR", dir);
 
   std::string state = store::is_finished(dir) ? "finished" : "stopped";
-  if (owner) state = "running";
+  if (owner) state = store::read_contact(dir) ? "running" : "starting";
   JsonObject object{{"state", state}};
   std::string text = state;
   if (job) {
