@@ -1,0 +1,322 @@
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <ctime>
+
+#include "fixture.hpp"
+#include "store/launch.hpp"
+
+namespace {
+
+using Action = store::Launch::Action;
+using Ids = std::vector<store::CheckpointId>;
+
+class JobTest : public StoreTest {
+ protected:
+  store::Launch launch(std::optional<int> rank_count = std::nullopt) const {
+    return store::decide_launch(settings, identity, rank_count);
+  }
+
+  void finish() const {
+    for (int rank = 0; rank < ranks; ++rank) store::record_success(settings.dir, job->launch(), rank, ranks);
+  }
+
+  Ids kept() const { return store::committed_ids(settings.dir); }
+
+  // Runs `action` in a child that then sleeps until it is killed.
+  template <class Action>
+  pid_t in_child(Action action) {
+    std::array<int, 2> ready{};
+    EXPECT_EQ(::pipe(ready.data()), 0);
+    const pid_t child = ::fork();
+    if (child == 0) {
+      [[maybe_unused]] const auto held = action();
+      base::write_all(ready[1], "!", 1);
+      ::alarm(60);
+      for (;;) ::pause();
+    }
+    ::close(ready[1]);
+    char byte = 0;
+    EXPECT_EQ(base::read_full(base::ScopedFd(ready[0]).get(), &byte, 1), 1);
+    return child;
+  }
+
+  static void end(pid_t child) {
+    ::kill(child, SIGKILL);
+    ::waitpid(child, nullptr, 0);
+  }
+
+  // As a host that shares the files but not the locks would write it.
+  void leave_foreign_owner() const {
+    store::replace_file(owner_file(), "token\nanother boot\nprocess 7 on host far\n");
+  }
+  std::string owner_file() const { return store::job_file(settings.dir, "owner"); }
+};
+
+TEST_F(JobTest, ResumesOnlyOnceThereIsACheckpoint) {
+  EXPECT_EQ(launch().action, Action::Fresh);
+  EXPECT_FALSE(store::exists(settings.dir));
+  start(2);
+  job->begin();
+  EXPECT_EQ(launch().action, Action::Fresh);
+  save();
+  EXPECT_EQ(launch().action, Action::Resume);
+  EXPECT_EQ(launch(2).action, Action::Resume);
+  EXPECT_MENTIONS(error_of([&] { start(2); }), "holds this job already");
+}
+
+TEST_F(JobTest, RefusesAnotherJobAndSaysHowItDiffers) {
+  start(2);
+  save();
+  EXPECT_MENTIONS(launch(3).message, "with 2 ranks, but this launch has 3");
+  EXPECT_TRUE(launch(3).is_this_job);
+  const store::JobIdentity original = identity;
+  const auto refusal = [&](auto change) {
+    identity = original;
+    change();
+    EXPECT_EQ(launch().action, Action::Refuse);
+    EXPECT_FALSE(launch().is_this_job);
+    EXPECT_EQ(error_of([&] { start(2); }), launch().message);
+    return launch().message;
+  };
+  EXPECT_MENTIONS(refusal([&] { identity.program = "/bin/sh"; }), "its program is /opt/app, not /bin/sh");
+  EXPECT_MENTIONS(refusal([&] { identity.arguments.pop_back(); }), "its arguments");
+  EXPECT_MENTIONS(refusal([&] { identity.working_dir = "/"; }), "its working directory");
+  EXPECT_MENTIONS(refusal([&] { identity.array_index = "4"; }), "CKPT_RESTART=never");
+  EXPECT_EQ(kept(), Ids{1});
+}
+
+TEST_F(JobTest, EachProgramOfAJobResumes) {
+  const store::JobIdentity other =
+      store::unpack_identity(store::pack_identity({"/opt/b", {"", "x"}, "/", ""}));
+  ranks = 3;
+  job.emplace(store::Job::start(settings, {identity, other, other}, ranks, "mpich"));
+  EXPECT_EQ(manifest(save()).job.identities, (std::vector{identity, other}));
+  identity = {"/opt/b", {"", "x"}, "/", ""};
+  EXPECT_EQ(launch().action, Action::Resume);
+}
+
+TEST_F(JobTest, FollowsAMovedDirectoryAndThePathMap) {
+  start();
+  save();
+  job.reset();
+  ASSERT_EQ(::rename(settings.dir.c_str(), (root + "/moved").c_str()), 0);
+  settings.dir = root + "/moved";
+  identity.working_dir = "/scratch";
+  identity.arguments[0] = "--in=/scratch/in \xff%41";
+  EXPECT_EQ(launch().action, Action::Refuse);
+  settings.path_map = {{"/data", "/scratch"}};
+  EXPECT_EQ(launch().action, Action::Resume);
+
+  const store::Lock shepherd(settings.dir);
+  store::adopt(settings.dir, manifest(1));
+  job.emplace(store::Job::resume(settings, "openmpi"));
+  EXPECT_EQ(manifest(save()).job.mpi, "openmpi");
+  settings.path_map.clear();
+  EXPECT_EQ(launch().action, Action::Resume);
+}
+
+TEST_F(JobTest, IsFinishedOnlyWhenEveryRankHasSucceeded) {
+  for (const int count : {1, 2, 3, 5, 8, 13}) {
+    for (int last = 0; last < count; ++last) {
+      start(count);
+      for (int step = 1; step <= count; ++step) {
+        ASSERT_FALSE(store::is_finished(settings.dir)) << count << " ranks, step " << step;
+        for (int again = 0; again < 2; ++again) {
+          store::record_success(settings.dir, job->launch(), (last + step) % count, count);
+        }
+      }
+      ASSERT_TRUE(store::is_finished(settings.dir));
+    }
+  }
+  const std::uint64_t earlier = job->launch();
+  start(1);
+  store::record_success(settings.dir, earlier, 0, 1);
+  EXPECT_FALSE(store::is_finished(settings.dir));
+}
+
+TEST_F(JobTest, AFinishedRunsCheckpointStaysUntilTheNextRunHasOne) {
+  start(2);
+  save();
+  finish();
+  identity.program = "/opt/next";
+  start(3);
+  EXPECT_EQ(kept(), Ids{1});
+  EXPECT_EQ(launch().action, Action::Fresh);
+  EXPECT_EQ(store::restart_candidates(settings.dir).size(), 1);
+  save();
+  EXPECT_EQ(kept(), Ids{2});
+}
+
+TEST_F(JobTest, FollowsTheRestartPolicies) {
+  settings.restart = base::RestartPolicy::Require;
+  EXPECT_MENTIONS(launch().message, "holds no checkpoint");
+  settings.restart = base::RestartPolicy::Never;
+  start();
+  save();
+  start();
+  settings.restart = base::RestartPolicy::Auto;
+  EXPECT_EQ(kept(), Ids{1});
+  EXPECT_EQ(launch().action, Action::Fresh);
+  save();
+  settings.restart = base::RestartPolicy::Require;
+  settings.skip_if_finished = true;
+  EXPECT_EQ(launch().action, Action::Resume);
+  finish();
+  EXPECT_EQ(launch().action, Action::Skip);
+  identity.program = "/bin/sh";
+  EXPECT_MENTIONS(launch().message, "has finished");
+  settings.restart = base::RestartPolicy::Auto;
+  EXPECT_EQ(launch().action, Action::Fresh);
+}
+
+TEST_F(JobTest, NeverStartsAfreshOverDamage) {
+  start();
+  save();
+  save();
+  store::remove_tree(store::job_file(settings.dir, ""));
+  store::remove_tree(file(2, "manifest.json"));
+  EXPECT_EQ(launch().action, Action::Resume);
+  store::replace_file(file(1, "manifest.json"), R"({"format": 7})");
+  EXPECT_EQ(launch().action, Action::Refuse);
+  EXPECT_MENTIONS(launch().message, "every checkpoint");
+  EXPECT_MENTIONS(store::read_checkpoint(settings.dir, 1).damage, "format version 7, which is newer");
+}
+
+TEST_F(JobTest, NoFlippedBitInAManifestGoesUnseen) {
+  start();
+  const store::Manifest original = manifest(save());
+  const std::string text = store::encode(original);
+  EXPECT_EQ(store::decode_manifest(text), original);
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    std::string altered = text;
+    altered[at] = static_cast<char>(altered[at] ^ (1 << at % 8));
+    EXPECT_THROW(store::decode_manifest(altered), store::Damaged) << at;
+    EXPECT_THROW(store::decode_manifest(text.substr(0, at)), store::Damaged) << at;
+  }
+  EXPECT_MENTIONS(error_of([] { store::decode_manifest(std::string(100000, '[')); }), "nested too deeply");
+}
+
+TEST_F(JobTest, KeepsTheNewestAndTheJournalsThatTheyNeed) {
+  start();
+  store::replace_file(settings.dir + "/checkpoint-000001", "the user's own");
+  save();
+  save();
+  job->abandon(job->begin());
+  EXPECT_EQ(store::journal_ids(settings.dir), (Ids{1, 2, 3}));
+  save();
+  EXPECT_EQ(kept(), (Ids{2, 4}));
+  EXPECT_EQ(store::journal_ids(settings.dir), (Ids{2, 3, 4}));
+  flip_bit(file(4, "manifest.json"), 40);
+  save();
+  EXPECT_EQ(kept(), (Ids{2, 4, 5}));
+  EXPECT_EQ(store::partial_ids(settings.dir), Ids{});
+  EXPECT_TRUE(store::exists(settings.dir + "/checkpoint-000001"));
+}
+
+TEST_F(JobTest, GoingBackSupersedesWhatCameLater) {
+  start();
+  save();
+  save();
+  job->begin();
+  finish();
+  job.reset();
+  const store::Lock shepherd(settings.dir);
+  EXPECT_EQ(store::partial_ids(settings.dir), Ids{});
+  store::adopt(settings.dir, manifest(1));
+  EXPECT_EQ(launch().action, Action::Resume);
+  EXPECT_EQ(store::restart_candidates(settings.dir).front().id, 1);
+  job.emplace(store::Job::resume(settings, "mpich"));
+  save();
+  EXPECT_EQ(kept(), (Ids{1, 4}));
+}
+
+TEST_F(JobTest, DoesNotCommitWithoutEveryRank) {
+  start(2);
+  const store::CheckpointId id = job->begin();
+  store::RankWriter(settings.dir, id, 0, settings.compression).finish();
+  EXPECT_MENTIONS(error_of([&] { job->commit(id, {}); }), "rank 1");
+  EXPECT_EQ(kept(), Ids{});
+}
+
+TEST_F(JobTest, ALiveJobKeepsOthersOutAndADeadOneDoesNot) {
+  const pid_t child = in_child([&] { return std::make_unique<store::Lock>(settings.dir); });
+  EXPECT_MENTIONS(store::live_owner(settings.dir).value_or(""), std::to_string(child));
+  EXPECT_MENTIONS(error_of([&] { start(); }), "in use by a job that is still running");
+  end(child);
+  EXPECT_FALSE(store::live_owner(settings.dir));
+  start();
+}
+
+TEST_F(JobTest, AChildOfTheJobDoesNotKeepTheLock) {
+  start();
+  const pid_t child = in_child([] { return 0; });
+  job.reset();
+  EXPECT_FALSE(store::live_owner(settings.dir));
+  end(child);
+}
+
+TEST_F(JobTest, ARecordFromAnotherHostIsStaleOnlyOnceItStandsStill) {
+  const base::Seconds lease{0.3};
+  store::make_private_dir(store::job_file(settings.dir, ""));
+  leave_foreign_owner();
+  // Freed of the kernel's lock, only its heartbeat shows that this holder lives.
+  const pid_t child = in_child([&] {
+    auto lock = std::make_unique<store::Lock>(settings.dir, lease / 10);
+    store::replace_file(owner_file(),
+                        store::lock_token(settings.dir) + "\nanother boot\nprocess 8 on host far\n");
+    store::remove_tree(store::job_file(settings.dir, "lock"));
+    return lock;
+  });
+  EXPECT_MENTIONS(error_of([&] { store::Lock(settings.dir, 20 * lease); }), "process 8 on host far");
+  end(child);
+  EXPECT_NO_THROW(store::Lock(settings.dir, lease));
+}
+
+TEST_F(JobTest, AJobThatWasTakenOverCommitsNothing) {
+  start();
+  const store::CheckpointId id = job->begin();
+  store::RankWriter(settings.dir, id, 0, settings.compression).finish();
+  leave_foreign_owner();
+  EXPECT_MENTIONS(error_of([&] { job->commit(id, {}); }), "taken over");
+}
+
+TEST_F(JobTest, GoesOnAfterItsDirectoryWasDeleted) {
+  start();
+  job->publish_contact("here");
+  save();
+  store::remove_tree(settings.dir);
+  EXPECT_EQ(save(), 2);
+  EXPECT_EQ(store::read_contact(settings.dir), "here");
+}
+
+TEST_F(JobTest, RefusesADirectoryThatOthersCanWriteOrThatCannotBeMade) {
+  start();
+  save();
+  ASSERT_EQ(::chmod(settings.dir.c_str(), 0757), 0);
+  EXPECT_MENTIONS(launch().message, "writable by other users");
+  settings.restart = base::RestartPolicy::Never;
+  EXPECT_MENTIONS(error_of([&] { start(); }), "writable by other users");
+  settings.dir = file(1, "manifest.json/below");
+  EXPECT_MENTIONS(error_of([&] { start(); }), "CKPT_DIR: cannot create the directory");
+}
+
+TEST_F(JobTest, WarnsOfChangedInputsButNotOfOutputsOrATouch) {
+  identity = {root + "/app", {"in", "--log=out", "same"}, root, ""};
+  for (const char* name : {"/app", "/in", "/out", "/same"}) store::replace_file(root + name, "first");
+  start();
+  store::replace_file(root + "/out", "written by the job");
+  const store::Manifest saved = manifest(save());
+  EXPECT_EQ(store::changed_inputs(saved, {}).size(), 0);
+  for (const char* name : {"/app", "/in", "/out"}) store::replace_file(root + name, "other");
+  const std::array<timespec, 2> long_ago{};
+  for (const char* name : {"/app", "/in", "/same"})
+    ::utimensat(AT_FDCWD, (root + name).c_str(), long_ago.data(), 0);
+  const std::vector<std::string> warnings = store::changed_inputs(saved, {});
+  ASSERT_EQ(warnings.size(), 2);
+  EXPECT_MENTIONS(warnings[0], "the program " + root + "/app has changed");
+  EXPECT_MENTIONS(warnings[1], "the input " + root + "/in has changed");
+}
+
+}  // namespace
