@@ -73,7 +73,7 @@ void save_file(store::RankWriter& writer, Fields& about, const std::string& dir,
   if (!S_ISREG(status.st_mode)) return;
   if (status.st_size <= kLargestKeptData || is_elf(fd.get())) {
     writer.keep_file(file.path, fd.get());
-    file.copy = file.path.starts_with(dir + "/ckpt-") ? Copy::OfACopy : Copy::Kept;
+    file.copy = file.path.starts_with(store::job_file(dir, "")) ? Copy::OfACopy : Copy::Kept;
   }
   about.add("name", file.name).add("path", file.path).add("size", static_cast<std::uint64_t>(status.st_size));
   about.add("modified", modified_ns(status)).add("copy", static_cast<std::uint64_t>(file.copy));
@@ -163,7 +163,7 @@ void save_images(store::RankWriter& writer, const criu_bridge::Images& images) {
 criu_bridge::Images load_images(store::RankReader& reader) {
   criu_bridge::Images images;
   for (const std::string& name : reader.streams()) {
-    if (name.ends_with(".img") && !criu_bridge::is_pages(name)) images[name] = reader.get(name);
+    if (name.ends_with(".img")) images[name] = reader.get(name);
   }
   return images;
 }

@@ -19,6 +19,8 @@
 
 namespace cli {
 
+inline constexpr const char* kPagesStream = "pages";
+
 // Both throw base::Error. The first is for before the dump, which then proves that the paths led to the
 // files.
 void save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::string& dir);

@@ -50,20 +50,20 @@ std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge
 void RankRestore::restore(criu_bridge::Restorer& restorer) {
   criu_bridge::Images images = load_images(reader_);
   criu_bridge::redirect_files(images, files_.redirects);
-  process_ = restorer.restore(std::move(images), [this](const std::string& name, const auto& write) {
-    base::hold_point("restart.restoring");
-    const std::optional<std::uint64_t> size = reader_.size(name);
-    if (!size) throw store::Damaged(fmt::format("the image {} is missing", name));
-    std::uint64_t done = 0;
-    base::Deadline next_report = base::deadline_in(kProgressEvery);
-    reader_.read(name, 0, *size, [&](std::span<const std::byte> piece) {
+  const std::uint64_t total = reader_.size(kPagesStream).value_or(0);
+  std::uint64_t done = 0;
+  base::Deadline next_report = base::deadline_in(kProgressEvery);
+  const auto read = [&](std::uint64_t offset, std::uint64_t size, const criu_bridge::PageSink& write) {
+    if (offset == 0) base::hold_point("restart.restoring");
+    reader_.read(kPagesStream, offset, size, [&](std::span<const std::byte> piece) {
       write(piece);
       done += piece.size();
       if (rank_ != 0 || base::Clock::now() < next_report) return;
       next_report = base::deadline_in(kProgressEvery);
-      base::info("restoring: rank 0 has read {}% of its {} MiB", 100 * done / *size, *size >> 20);
+      base::info("restoring: rank 0 has read {}% of its {} MiB", 100 * done / total, total >> 20);
     });
-  });
+  };
+  process_ = restorer.restore(std::move(images), {total, read});
 }
 
 void RankRestore::warn_of_changes() const {

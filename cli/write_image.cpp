@@ -5,7 +5,6 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <map>
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
@@ -60,14 +59,11 @@ void step_aside(const WriteRequest& request) {
 }
 
 criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter& writer, WriteState& state) {
-  std::map<std::string, store::RankWriter::Stream> streams;
+  const store::RankWriter::Stream pages = writer.open(kPagesStream);
   base::Deadline next_report = base::deadline_in(kReportEvery);
-  const auto take = [&](const std::string& name, std::span<const std::byte> piece) {
-    if (!streams.contains(name)) {
-      streams[name] = writer.open(name);
-      base::hold_point("writer.dumping");
-    }
-    writer.append(streams[name], piece);
+  const auto take = [&](std::span<const std::byte> piece) {
+    if (state.image_bytes == 0 && !piece.empty()) base::hold_point("writer.dumping");
+    writer.append(pages, piece);
     state.image_bytes += piece.size();
     if (base::Clock::now() < next_report) return;
     next_report = base::deadline_in(kReportEvery);

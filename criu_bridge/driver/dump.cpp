@@ -79,7 +79,10 @@ class Collector {
       base::fail("a mapped file was deleted while the checkpoint was being taken");
     base::ScopedFd pipe = run_.take_pipe();
     if (!pipe) return;
-    if (is_pages(*name)) widen_pipe(pipe.get());
+    if (is_pages(*name)) {
+      if (std::exchange(has_pages_, true)) base::fail("the snapshot still has shared memory");
+      widen_pipe(pipe.get());
+    }
     open_.push_back({std::move(*name), std::move(pipe)});
   }
 
@@ -88,7 +91,7 @@ class Collector {
     if (got < 0) base::fail_errno("cannot read {} from CRIU", stream.name);
     const auto size = static_cast<std::size_t>(got);
     if (is_pages(stream.name)) {
-      sink_(stream.name, std::span(piece_).first(size));
+      sink_(std::span(piece_).first(size));
     } else {
       images_[stream.name].append(reinterpret_cast<const char*>(piece_.data()), size);
     }
@@ -100,6 +103,7 @@ class Collector {
   std::vector<std::byte> piece_;
   std::vector<Stream> open_;
   Images images_;
+  bool has_pages_ = false;
 };
 
 }  // namespace

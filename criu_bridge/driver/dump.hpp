@@ -3,14 +3,12 @@
 
 #include <sys/types.h>
 
-#include <cstddef>
-#include <functional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "criu_bridge/driver/images.hpp"
 #include "criu_bridge/driver/locate.hpp"
+#include "criu_bridge/driver/pages.hpp"
 
 namespace criu_bridge {
 
@@ -25,10 +23,7 @@ struct Dump {
   Images images;
 };
 
-// Gets each piece of the image of that name, in order.
-using PageSink = std::function<void(const std::string& name, std::span<const std::byte> piece)>;
-
-// Leaves the snapshot dead.
+// Hands `sink` the pages, and leaves the snapshot dead.
 Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const PageSink& sink);
 
 }  // namespace criu_bridge

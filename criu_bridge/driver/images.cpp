@@ -10,31 +10,9 @@
 
 #include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/messages.hpp"
-#include "criu_bridge/fields.hpp"
 
 namespace criu_bridge {
 namespace {
-
-constexpr std::size_t kHeaderSize = 8;  // two magic numbers; framed messages follow
-
-template <class Message, class Change>
-void edit(Images& images, std::string_view prefix, const ProtobufCMessageDescriptor& type,
-          const Change& change) {
-  const auto image = images.lower_bound(prefix);
-  if (image == images.end() || !image->first.starts_with(prefix) || image->second.size() < kHeaderSize) {
-    base::fail("CRIU's image '{}' is missing", prefix);
-  }
-  std::string edited = image->second.substr(0, kHeaderSize);
-  Arena arena;
-  for (std::string_view rest = std::string_view(image->second).substr(kHeaderSize); !rest.empty();) {
-    const std::optional<std::string_view> bytes = take_frame(rest);
-    if (!bytes) base::fail("CRIU's image '{}' is cut short", image->first);
-    auto& message = arena.unpack<Message>(type, *bytes);
-    change(message);
-    edited += frame(pack(message.base));
-  }
-  image->second = std::move(edited);
-}
 
 void adopt_limits(Criu__Limits& saved) {
   for (std::size_t resource = 0; resource < saved.n_limits; ++resource) {

@@ -17,6 +17,14 @@ namespace criu_bridge {
 namespace {
 
 constexpr int kMillisecondsToAnswer = 60000;
+constexpr std::size_t kStride = 1000;
+
+// Large enough to take both ways in which pages return.
+std::string make_memory() {
+  std::string memory(std::size_t{12} << 20, '\0');
+  for (std::size_t i = 0; i < memory.size(); i += kStride) memory[i] = static_cast<char>(i / kStride % 251);
+  return memory;
+}
 
 [[noreturn]] void play_snapshot(const std::string& memory) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -36,7 +44,7 @@ constexpr int kMillisecondsToAnswer = 60000;
 Criu rehearse(const std::vector<Criu>& candidates) {
   const auto on_broken_pipe = ::signal(SIGPIPE, SIG_IGN);
   const base::ScopeExit put_back([&] { ::signal(SIGPIPE, on_broken_pipe); });
-  const std::string memory = fmt::format("rehearsal of {} at {}", ::getpid(), ::time(nullptr));
+  const std::string memory = make_memory();
   const pid_t child = ::fork();
   if (child < 0) base::fail_errno("cannot fork");
   if (child == 0) play_snapshot(memory);
@@ -45,15 +53,16 @@ Criu rehearse(const std::vector<Criu>& candidates) {
   await_snapshot(child);
   const std::string executable = executable_name(child);
   std::string pages;
-  Dump saved = dump(candidates, child, [&](const std::string&, std::span<const std::byte> piece) {
+  Dump saved = dump(candidates, child, [&](std::span<const std::byte> piece) {
     pages.append(reinterpret_cast<const char*>(piece.data()), piece.size());
   });
 
   redirect_files(saved.images, {{executable, read_link("/proc/self/exe")}});
-  Restorer restorer({saved.criu}, memory);
-  const auto restored = restorer.restore(std::move(saved.images), [&](const std::string&, const auto& write) {
-    write(std::as_bytes(std::span(pages)));
-  });
+  Restorer restorer({saved.criu}, fmt::format("rehearsal {}", ::getpid()));
+  const auto read = [&](std::uint64_t offset, std::uint64_t size, const PageSink& write) {
+    write(std::as_bytes(std::span(pages)).subspan(offset, size));
+  };
+  const auto restored = restorer.restore(std::move(saved.images), {pages.size(), read});
   auto [answer, output] = make_pipe();
   Handover handover;
   handover.descriptors = {output.get()};

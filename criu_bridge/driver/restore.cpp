@@ -45,7 +45,8 @@ struct PipeClosed {};
 
 class Server {
  public:
-  Server(const Images& images, const PageSource& pages) : images_(images), pages_(pages) {}
+  Server(const Images& images, const PageSource& pages, const std::vector<PageRange>& ranges)
+      : images_(images), pages_(pages), ranges_(ranges) {}
 
   std::unique_ptr<OwnedChild> run(const Criu& criu, const Namespaces& where) {
     known_children_ = children();
@@ -116,7 +117,7 @@ class Server {
     try {
       if (is_pages(name)) {
         widen_pipe(pipe.get());
-        pages_(name, write);
+        for (const PageRange& range : ranges_) pages_.read(range.offset, range.size, write);
       } else {
         write(std::as_bytes(std::span(images_.at(name))));
       }
@@ -131,6 +132,7 @@ class Server {
 
   const Images& images_;
   const PageSource& pages_;
+  const std::vector<PageRange>& ranges_;
   std::atomic<bool> has_moved_ = false;
   std::vector<pid_t> known_children_;
   std::vector<std::future<void>> feeders_;  // outlives process_: a feeder ends when its reader has
@@ -141,14 +143,17 @@ class Server {
 
 std::unique_ptr<OwnedChild> Restorer::restore(Images images, const PageSource& pages) {
   adopt_surroundings(images);
-  return with_first_that_starts(candidates_, [&](const Criu& criu) {
+  const PagePlan plan = divide_pages(images, pages.size);
+  std::unique_ptr<OwnedChild> process = with_first_that_starts(candidates_, [&](const Criu& criu) {
     const bool is_isolated = criu.privilege == Privilege::UserNamespace;
     if (is_isolated && !namespaces_.user) namespaces_ = namespaces_for_restore(launch_);
     const Namespaces own;
     const Namespaces& where = is_isolated ? namespaces_ : own;
     change_pid(images, free_pid(where));
-    return Server(images, pages).run(criu, where);
+    return Server(images, pages, plan.through_criu).run(criu, where);
   });
+  write_directly(process->pid(), plan.direct, pages);
+  return process;
 }
 
 }  // namespace criu_bridge

@@ -1,10 +1,7 @@
 // Restoring a snapshot as a child of this process. Everything throws base::Error.
 #pragma once
 
-#include <cstddef>
-#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -12,13 +9,9 @@
 #include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/namespaces.hpp"
 #include "criu_bridge/driver/owned_child.hpp"
+#include "criu_bridge/driver/pages.hpp"
 
 namespace criu_bridge {
-
-// Hands `write` the whole image of that name, in pieces. It runs on a thread of its own, and restore() throws
-// whatever it throws.
-using PageSource = std::function<void(const std::string& name,
-                                      const std::function<void(std::span<const std::byte>)>& write)>;
 
 // Use it from the main thread, with SIGPIPE ignored or blocked, and keep it for as long as the process lives.
 class Restorer {
@@ -27,7 +20,7 @@ class Restorer {
   Restorer(std::vector<Criu> candidates, std::string launch)
       : candidates_(std::move(candidates)), launch_(std::move(launch)) {}
 
-  // The process sleeps until send_handover().
+  // The process sleeps until send_handover(). Throws whatever `pages` throws.
   std::unique_ptr<OwnedChild> restore(Images images, const PageSource& pages);
 
  private:
