@@ -39,7 +39,7 @@ include(Library OPTIONAL)
 include(Packaging OPTIONAL)
 
 if(BUILD_TESTING)
-  foreach(folder examples tests bench)
+  foreach(folder examples tests tests/fuzz bench)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
       add_subdirectory(${folder})
     endif()
