@@ -31,6 +31,8 @@ std::optional<int> number_in(const char* variable) {
 
 }  // namespace
 
+bool was_spawned() { return number_in("PMI_SPAWNED") == 1 || std::getenv("OMPI_PARENT_PORT") != nullptr; }
+
 LaunchPlace launch_place() {
   const std::optional<int> pmix_rank = number_in("PMIX_RANK");
   for (const Convention& convention : kConventions) {

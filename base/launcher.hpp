@@ -11,6 +11,9 @@ struct LaunchPlace {
   bool has_launcher = false;  // false: a job of one rank, started directly
 };
 
+// Whether MPI_Comm_spawn started this process.
+bool was_spawned();
+
 // Knows Open MPI's mpirun, MPICH's Hydra and Slurm's srun.
 LaunchPlace launch_place();
 

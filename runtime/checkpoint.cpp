@@ -1,0 +1,133 @@
+// One rank's part in a checkpoint, from the cut until the application runs on. Read it from the bottom.
+#include "runtime/checkpoint.hpp"
+
+#include <algorithm>
+
+#include "base/hold_point.hpp"
+#include "base/scope_exit.hpp"
+#include "pmpi/layer.hpp"
+#include "process/files/files.hpp"
+#include "process/process.hpp"
+#include "runtime/hooks.hpp"
+#include "runtime/rank.hpp"
+#include "runtime/restart.hpp"
+
+namespace runtime {
+namespace {
+
+using control::Step;
+using Kind = control::Verdict::Kind;
+
+// Peers stay frozen while a rank tries to park its threads, and one of those may be waiting for a peer.
+constexpr base::Seconds kLongestParking{1};
+
+control::Plane& plane() { return *this_rank().plane; }
+
+// True if every rank has parked its threads, is still at the cut, and can be saved.
+bool freeze(const control::Attempt& attempt) {
+  const base::Deadline deadline = std::min(attempt.deadline, base::deadline_in(kLongestParking));
+  control::Tally tally;
+  if (!process::park_application_threads(deadline)) {
+    tally.again = true;
+    if (base::deadline_in(kLongestParking) >= attempt.deadline) tally.failure = process::why_not_parked();
+    plane().agree(attempt, Step::Frozen, tally);
+    return false;
+  }
+  tally.failure = pmpi::refusal();
+  base::hold_point("checkpoint.parked");
+  return plane().agree(attempt, Step::Frozen, tally, pmpi::make_progress).kind == Kind::Go;
+}
+
+// True once no message is in flight anywhere.
+bool drain(const control::Attempt& attempt) {
+  pmpi::begin_drain();
+  base::ScopeExit abandon(pmpi::abandon_drain);
+  base::hold_point("checkpoint.draining");
+  for (bool drained = false; !drained;) {
+    control::Tally tally;
+    tally.sums = pmpi::drain_step();
+    const control::Verdict verdict = plane().agree(attempt, Step::Drain, tally, pmpi::drain_step);
+    if (verdict.kind != Kind::Go) return false;
+    drained = pmpi::drained(verdict.sums);
+  }
+  pmpi::finish_drain();
+  abandon.dismiss();
+  base::hold_point("checkpoint.drained");
+  return true;
+}
+
+process::Snapshot fork_snapshot(const process::files::Capture& files) {
+  const control::Plane::Quiet quiet = plane().quiet();
+  const process::Snapshot snapshot = process::fork_snapshot({.reserved = files.reserved});
+  if (snapshot.restored) plane().forget_after_restart();
+  return snapshot;
+}
+
+// No rank runs on before all have forked: its next message or write would leak into a peer's image.
+void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture& files) {
+  Rank& rank = this_rank();
+  auto dump = std::make_unique<Dump>(snapshot);
+  base::hold_point("checkpoint.forked");
+  control::Tally tally;
+  tally.sums[0] = cut.copy_on_write_fits ? 0 : 1;
+  const control::Verdict verdict = plane().agree(cut.attempt, Step::Forked, tally);
+  if (verdict.kind != Kind::Go) return;
+  process::files::begin_epoch(files);
+
+  const bool short_of_memory = verdict.sums[0] > 0;
+  const bool job_runs_on = !cut.attempt.stop && !short_of_memory;
+  if (short_of_memory && !cut.attempt.stop && rank.is_root()) {
+    base::info(
+        "there is too little memory for a second copy of the job, so it waits while checkpoint {} is written",
+        cut.attempt.id);
+  }
+  dump->start(cut, std::move(files.files_to_sync), job_runs_on);
+  files = {};
+  rank.host->follow(cut.attempt, std::move(dump));
+  base::hold_point("checkpoint.writing");
+  if (!job_runs_on) rank.host->wait_for_end(cut.attempt);
+}
+
+// Returns true in a restored process.
+bool save(const Cut& cut) {
+  base::ScopeExit resume(pmpi::resume);
+  if (!drain(cut.attempt)) return false;
+  process::files::Capture files = process::files::capture(cut.attempt.id, this_rank().number);
+  base::hold_point("checkpoint.captured");
+  const process::Snapshot snapshot = fork_snapshot(files);
+  if (snapshot.restored) {
+    resume.dismiss();
+    restart(files);
+    return true;
+  }
+  write_in_background(cut, snapshot.pid, files);
+  return false;
+}
+
+// Whatever goes wrong gives the checkpoint up on all ranks, and the job runs on.
+template <class Work>
+bool or_give_up(const Cut& cut, Work work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    plane().give_up(cut.attempt, error.what());
+    return false;
+  }
+}
+
+}  // namespace
+
+void take_checkpoint() {
+  const std::optional<Cut> cut = this_rank().host->take_cut();
+  if (!cut) return;
+  base::hold_point("checkpoint.cut");
+  if (or_give_up(*cut, [&] { return freeze(cut->attempt); })) {
+    base::hold_point("checkpoint.frozen");
+    run_hooks(CKPT_BEFORE_CHECKPOINT);
+    if (or_give_up(*cut, [&] { return save(*cut); })) return;
+    run_hooks(CKPT_AFTER_CONTINUE);
+  }
+  process::release_application_threads();
+}
+
+}  // namespace runtime

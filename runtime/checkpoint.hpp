@@ -1,0 +1,9 @@
+#pragma once
+
+namespace runtime {
+
+// The task that the lead thread is summoned to at a cut. It returns in the live rank, and again in each
+// process that is restored from the checkpoint.
+void take_checkpoint();
+
+}  // namespace runtime

@@ -1,0 +1,145 @@
+#include "runtime/host.hpp"
+
+#include <utility>
+
+#include "base/hold_point.hpp"
+#include "process/files/files.hpp"
+#include "process/process.hpp"
+#include "runtime/checkpoint.hpp"
+#include "runtime/exit.hpp"
+#include "runtime/own_checkpoints.hpp"
+#include "runtime/rank.hpp"
+
+namespace runtime {
+namespace {
+
+constinit std::atomic<bool> saves_itself = false;
+constinit std::atomic<bool> asked_to_stop = false;
+
+store::Job& job() { return this_rank().job.value(); }
+
+}  // namespace
+
+void set_own_checkpoints(bool on) { saves_itself = on; }
+
+bool stop_wanted() { return asked_to_stop.load(std::memory_order_relaxed); }
+
+const base::Settings& settings() { return this_rank().settings; }
+
+Dump::~Dump() {
+  writer_.reset();
+  end_snapshot();
+}
+
+void Dump::end_snapshot() {
+  if (snapshot_ > 0) process::end_snapshot(std::exchange(snapshot_, 0));
+}
+
+void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, bool job_runs_on) {
+  const Rank& rank = this_rank();
+  criu_bridge::WriteRequest request;
+  request.snapshot = snapshot_;
+  request.dir = rank.settings.dir;
+  request.checkpoint = cut.attempt.id;
+  request.rank = rank.number;
+  request.compression = rank.settings.compression;
+  request.criu = rank.settings.criu;
+  request.job_runs_on = job_runs_on;
+  request.files_to_sync = std::move(files_to_sync);
+  writer_ = std::make_unique<criu_bridge::ImageWriter>(rank.tool, request);
+  job_runs_on_ = job_runs_on;
+  pause_seconds_ = base::seconds_since(cut.reached);
+}
+
+control::Written Dump::read() {
+  const criu_bridge::WriteState& state = writer_->update();
+  // Its memory is wanted back at once, however long the other ranks take.
+  if (state.ended && state.failure.empty()) end_snapshot();
+  return {.done = state.ended,
+          .totals = {.stored_bytes = state.stored_bytes,
+                     .image_bytes = state.image_bytes,
+                     .expected_bytes = state.expected_bytes,
+                     .pause_seconds = pause_seconds_ + (job_runs_on_ ? 0 : state.seconds),
+                     .write_seconds = state.seconds},
+          .failure = state.failure};
+}
+
+control::CheckpointId Host::begin() {
+  if (saves_itself) {
+    base::fail(
+        "this job saves its own data sets (ckpt_data_commit), so no process image is taken; a request to "
+        "stop "
+        "reaches it through ckpt_data_probe_resize");
+  }
+  return job().begin();
+}
+
+void Host::cut_reached(const control::Attempt& attempt) {
+  const Cut cut{attempt, base::Clock::now(), process::copy_on_write_fits(this_rank().ranks_on_host)};
+  stopping_ = attempt.stop;
+  {
+    const std::lock_guard lock(mutex_);
+    cut_ = cut;
+  }
+  process::summon(take_checkpoint);
+}
+
+void Host::commit(control::CheckpointId id, const control::Totals& totals) {
+  job().commit(id, {.stored_bytes = totals.stored_bytes,
+                    .image_bytes = totals.image_bytes,
+                    .pause_seconds = totals.pause_seconds,
+                    .write_seconds = totals.write_seconds,
+                    .stop = stopping_});
+  // Once any rank has exited, the launcher may kill this one.
+  if (stopping_) job().sweep();
+}
+
+void Host::finished(const control::Attempt& attempt, const control::Outcome& outcome) {
+  std::unique_ptr<Dump> dump;
+  const bool stop = outcome.durable && stopping_;
+  stopping_ = false;
+  if (stop) {
+    base::hold_point("checkpoint.stopping");
+    exit_with_peers(base::kExitStopped);
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    if (cut_) process::cancel_summons();
+    cut_.reset();
+    dump = std::move(dump_);
+    last_ended_ = attempt.number;
+  }
+  dump.reset();
+  if (attempt.stop && saves_itself) asked_to_stop = true;
+  if (attempt.id != 0) process::files::checkpoint_ended(attempt.id, outcome.durable);
+  ended_.notify_all();
+  if (!this_rank().is_root() || attempt.id == 0) return;
+  if (outcome.durable) {
+    job().sweep();
+  } else {
+    job().abandon(attempt.id);
+  }
+}
+
+std::optional<Cut> Host::take_cut() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(cut_, std::nullopt);
+}
+
+void Host::follow(const control::Attempt& attempt, std::unique_ptr<Dump> dump) {
+  Dump* const followed = dump.get();
+  const int fd = dump->fd();
+  {
+    const std::lock_guard lock(mutex_);
+    if (last_ended_ >= attempt.number) return;
+    dump_ = std::move(dump);
+  }
+  this_rank().plane->watch(attempt, fd, [followed] { return followed->read(); });
+}
+
+void Host::wait_for_end(const control::Attempt& attempt) {
+  std::unique_lock lock(mutex_);
+  ended_.wait(lock, [&] { return last_ended_ >= attempt.number; });
+}
+
+}  // namespace runtime

@@ -1,0 +1,71 @@
+// Where the control thread and the lead thread meet during a checkpoint.
+//
+// The control thread announces a cut and, later, the outcome. In between the lead thread freezes the rank and
+// forks. An attempt can be given up at any moment, so the outcome may come first: whoever is second cleans
+// up.
+#pragma once
+
+#include <sys/types.h>
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "control/plane.hpp"
+#include "criu_bridge/image_writer.hpp"
+
+namespace runtime {
+
+struct Cut {
+  control::Attempt attempt;
+  base::Clock::time_point reached;
+  bool copy_on_write_fits = true;
+};
+
+// A snapshot and the helper that writes it. Both end with this object.
+class Dump {
+ public:
+  explicit Dump(pid_t snapshot) : snapshot_(snapshot) {}
+  Dump(const Dump&) = delete;
+  Dump& operator=(const Dump&) = delete;
+  ~Dump();
+
+  // Throws base::Error. Unless the job runs on, the whole write counts as pause.
+  void start(const Cut& cut, std::vector<std::string> files_to_sync, bool job_runs_on);
+  int fd() const { return writer_->fd(); }
+  control::Written read();
+
+ private:
+  void end_snapshot();
+
+  pid_t snapshot_;
+  std::unique_ptr<criu_bridge::ImageWriter> writer_;
+  double pause_seconds_ = 0;
+  bool job_runs_on_ = true;
+};
+
+class Host final : public control::Host {
+ public:
+  control::CheckpointId begin() override;
+  void cut_reached(const control::Attempt& attempt) override;
+  void commit(control::CheckpointId id, const control::Totals& totals) override;
+  void finished(const control::Attempt& attempt, const control::Outcome& outcome) override;
+
+  // For the lead thread. Nothing if the attempt has been given up meanwhile.
+  std::optional<Cut> take_cut();
+  // Has the control thread follow a dump that has started, and end it with the attempt.
+  void follow(const control::Attempt& attempt, std::unique_ptr<Dump> dump);
+  // The plane bounds this wait. A stop that succeeds ends the process instead.
+  void wait_for_end(const control::Attempt& attempt);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::optional<Cut> cut_;
+  std::unique_ptr<Dump> dump_;
+  control::AttemptNumber last_ended_ = 0;
+  bool stopping_ = false;  // the control thread's own
+};
+
+}  // namespace runtime

@@ -1,0 +1,157 @@
+#include "runtime/join.hpp"
+
+#include <fcntl.h>
+
+#include "base/scoped_fd.hpp"
+#include "control/allocation.hpp"
+#include "pmpi/layer.hpp"
+#include "process/files/files.hpp"
+#include "runtime/rank.hpp"
+#include "runtime/world.hpp"
+#include "store/catalog.hpp"
+#include "store/lock.hpp"
+
+namespace runtime {
+namespace {
+
+// What all ranks take from the root, which is the one rank that surely has the user's environment.
+struct Terms {
+  std::uint64_t launch = 0;
+  control::Token token;
+  base::Seconds timeout{};
+  bool stop_on_signal = false;
+};
+
+void print_warnings(const Rank& rank) {
+  if (!rank.is_root()) return;
+  for (const std::string& warning : rank.settings.warnings) base::warn("{}", warning);
+}
+
+void require_same_intent(const Rank& rank) {
+  const bool wanted = highest_of(rank.checkpointing() ? 1 : 0) == 1;
+  or_stop_job([&] {
+    if (!rank.refusal.empty()) throw base::Error(rank.refusal);
+    if (wanted && !rank.checkpointing()) {
+      base::fail(
+          "CKPT_DIR is set for some ranks but not for this one. Have the launcher pass it to all of them, as "
+          "with Open MPI's 'mpirun -x CKPT_DIR'");
+    }
+  });
+}
+
+// A caller of ckpt_checkpoint() waits for the cut, so its peers must not wait for it inside a collective.
+void choose_protocol(const Rank& rank) {
+  enum Wish { None, TwoPhaseForProgram, HybridByUser, TwoPhaseByUser };
+  Wish wish = process::application_imports("ckpt_checkpoint") ? TwoPhaseForProgram : None;
+  if (const auto& set = rank.settings.protocol)
+    wish = *set == base::Protocol::Hybrid ? HybridByUser : TwoPhaseByUser;
+  const int strongest = highest_of(wish);
+  pmpi::use_two_phase(strongest == TwoPhaseForProgram || strongest == TwoPhaseByUser);
+}
+
+// At the root: its own identity, and those of the ranks that differ from it.
+std::vector<store::JobIdentity> gather_identities(const Rank& rank) {
+  const std::string own = store::pack_identity(rank.identity);
+  std::string first = own;
+  broadcast(first);
+  std::vector<store::JobIdentity> identities{rank.identity};
+  for (const std::string& other : gather(own == first ? "" : own)) {
+    identities.push_back(store::unpack_identity(other));
+  }
+  return identities;
+}
+
+// An NFS client goes on believing that a name is missing until its directory is opened again.
+void look_afresh(const std::string& dir) {
+  for (std::size_t slash = 0; slash != std::string::npos;) {
+    slash = dir.find('/', slash + 1);
+    const base::ScopedFd opened(::open(dir.substr(0, slash).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  }
+}
+
+void require_shared_dir(const Rank& rank) {
+  const std::string& dir = rank.settings.dir;
+  std::string token = rank.is_root() ? store::lock_token(dir) : "";
+  broadcast(token);
+  or_stop_job([&] {
+    if (store::lock_token(dir) == token) return;
+    look_afresh(dir);
+    if (store::lock_token(dir) == token) return;
+    base::fail(
+        "{} is not the directory that rank 0 uses. CKPT_DIR must name the same directory for all ranks, on a "
+        "file "
+        "system that all hosts share",
+        dir);
+  });
+}
+
+std::optional<base::Seconds> last_write_time(const std::string& dir) {
+  const std::vector<store::CheckpointId> ids = store::committed_ids(dir);
+  if (ids.empty()) return {};
+  const store::Checkpoint last = store::read_checkpoint(dir, ids.back());
+  if (!last.manifest) return {};
+  return base::Seconds(last.manifest->totals.write_seconds);
+}
+
+void link_control_plane(Rank& rank) {
+  rank.ranks_on_host = count_ranks_on_host();
+  std::optional<control::Listener> listener;
+  control::Config config;
+  Terms terms;
+  or_stop_job([&] {
+    listener.emplace(rank.ranks_on_host == rank.ranks);
+    if (!rank.job) return;
+    const base::Settings& settings = rank.settings;
+    terms = {rank.job->launch(), control::random_token(), settings.timeout, settings.stop_on_signal};
+    config.interval = settings.interval;
+    config.time_left = control::time_left(settings.walltime, base::Clock::now() - rank.launched);
+    config.write_time = last_write_time(settings.dir);
+  });
+  broadcast(terms);
+  rank.launch = terms.launch;
+  config.rank = rank.number;
+  config.ranks = rank.ranks;
+  config.token = terms.token;
+  config.parent = pass_down_tree(listener.value().address());
+  config.timeout = terms.timeout;
+  config.stop_on_signal = terms.stop_on_signal;
+  or_stop_job([&] {
+    rank.host = std::make_unique<Host>();
+    rank.plane =
+        std::make_unique<control::Plane>(config, std::move(listener.value()), pmpi::gate(), *rank.host);
+    if (!rank.job) return;
+    const std::string contact = rank.plane->contact();
+    const control::Plane::Quiet quiet = rank.plane->quiet();
+    rank.job->publish_contact(contact);
+  });
+}
+
+}  // namespace
+
+void join_job() {
+  Rank& rank = this_rank();
+  print_warnings(rank);
+  require_same_intent(rank);
+  if (!rank.checkpointing()) return;
+  choose_protocol(rank);
+  const std::vector<store::JobIdentity> identities = gather_identities(rank);
+  or_stop_job([&] {
+    if (!rank.is_root()) return;
+    rank.job.emplace(store::Job::start(rank.settings, identities, rank.ranks, rank.mpi));
+    process::files::note_fresh_start(rank.settings.dir);
+  });
+  require_shared_dir(rank);
+  link_control_plane(rank);
+}
+
+// The protocol stays as it was: a thread may have been saved half-way through a two-phase collective.
+void rejoin_job() {
+  Rank& rank = this_rank();
+  print_warnings(rank);
+  or_stop_job([&] {
+    if (rank.is_root()) rank.job.emplace(store::Job::resume(rank.settings, rank.mpi));
+  });
+  link_control_plane(rank);
+}
+
+}  // namespace runtime

@@ -1,0 +1,16 @@
+// For a job that saves its own data sets. No process image is taken of it, since one would pin its number of
+// ranks, and every kind of request to stop is passed on to it instead.
+#pragma once
+
+#include "base/settings.hpp"
+
+namespace runtime {
+
+// On all ranks, while a data set is open.
+void set_own_checkpoints(bool on);
+// One load. Ranks learn of it at slightly different times.
+bool stop_wanted();
+
+const base::Settings& settings();
+
+}  // namespace runtime

@@ -1,0 +1,57 @@
+// What the runtime knows about this process.
+//
+// It is written at start-up, in MPI_Init, in MPI_Finalize and in a restart, when no other thread looks, and
+// only read in between.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/settings.hpp"
+#include "control/plane.hpp"
+#include "control/tree.hpp"
+#include "runtime/host.hpp"
+#include "store/job.hpp"
+
+namespace runtime {
+
+struct Rank {
+  // From the launch.
+  base::Settings settings;
+  store::JobIdentity identity;
+  std::string tool;     // the ckptpmpi command
+  std::string mpi;      // the family that the job runs under
+  std::string refusal;  // why MPI_Init will stop the job
+  base::Clock::time_point launched;
+
+  // From MPI.
+  int number = 0;
+  int ranks = 1;
+  int ranks_on_host = 1;
+  int thread_level = 0;  // as provided to the application
+  pid_t pid = 0;         // the kernel's; tells the rank from children that it forks
+  bool finalized = false;
+
+  // While the job can be checkpointed.
+  std::optional<store::Job> job;  // at the root
+  std::uint64_t launch = 0;
+  std::unique_ptr<Host> host;
+  std::unique_ptr<control::Plane> plane;
+  std::atomic<std::uint64_t> restarts = 0;
+
+  bool is_root() const { return number == control::kRoot; }
+  bool checkpointing() const { return !settings.dir.empty(); }
+};
+
+// Never destroyed.
+inline Rank& this_rank() {
+  static auto* const rank = new Rank;
+  return *rank;
+}
+
+}  // namespace runtime

@@ -1,0 +1,103 @@
+// One rank's part in a restart, from the moment CRIU has restored it until the application runs on.
+#include "runtime/restart.hpp"
+
+#include <vector>
+
+#include "backend/mpi.hpp"
+#include "base/hold_point.hpp"
+#include "criu_bridge/handover.hpp"
+#include "pmpi/layer.hpp"
+#include "process/identity.hpp"
+#include "runtime/exit.hpp"
+#include "runtime/hooks.hpp"
+#include "runtime/join.hpp"
+#include "runtime/rank.hpp"
+#include "runtime/start_up.hpp"
+
+namespace runtime {
+namespace {
+
+// These hold numbers of descriptors that no longer exist, so they go before any is opened again.
+void forget_old_launch(Rank& rank) {
+  rank.plane.reset();
+  rank.host.reset();
+  if (rank.job) rank.job->forget_after_restart();
+  rank.job.reset();
+}
+
+void adopt_launch(Rank& rank, const criu_bridge::Handover& handover) {
+  std::vector<const char*> environment;
+  environment.reserve(handover.environment.size() + 1);
+  for (const std::string& variable : handover.environment) environment.push_back(variable.c_str());
+  environment.push_back(nullptr);
+  // Relative paths start from where the job was launched, which the path map may move.
+  const auto moves = base::read_settings(environment.data(), rank.identity.working_dir).path_map;
+  rank.identity = store::map_identity(rank.identity, moves);
+  rank.settings = base::read_settings(environment.data(), rank.identity.working_dir);
+  rank.settings.path_map = moves;
+  rank.settings.dir = handover.dir;
+  rank.tool = handover.tool;
+  rank.launched = base::Clock::now();
+  rank.pid = process::kernel_pid();
+  apply_settings();
+}
+
+void start_new_mpi(const Rank& rank) {
+  int provided = 0;
+  if (start_real_mpi(nullptr, nullptr, rank.thread_level, &provided) != MPI_SUCCESS) {
+    base::fail("MPI could not be started again");
+  }
+  if (provided < rank.thread_level)
+    base::fail("this MPI does not provide the thread level that the job uses");
+  int number = 0;
+  int ranks = 0;
+  backend::mpi.Comm_rank(MPI_COMM_WORLD, &number);
+  backend::mpi.Comm_size(MPI_COMM_WORLD, &ranks);
+  if (number != rank.number || ranks != rank.ranks) {
+    base::fail(
+        "the job has {} ranks, but MPI takes this process for rank {} of {}. Launch as many ranks, with the "
+        "launcher of this MPI (srun needs --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI)",
+        rank.ranks, number, ranks);
+  }
+}
+
+void come_back(Rank& rank, const process::files::Capture& files) {
+  forget_old_launch(rank);
+  criu_bridge::Handover handover = criu_bridge::receive_handover();
+  adopt_launch(rank, handover);
+  process::files::reopen(files, rank.settings, handover.descriptors, handover.environment);
+  process::adopt_environment(handover.environment);
+  base::configure_hold_points(rank.number);
+  base::hold_point("restart.reopened");
+
+  pmpi::forget_mpi();
+  process::reset_mpi_half();
+  base::hold_point("restart.reset");
+  start_new_mpi(rank);
+  base::hold_point("restart.mpi_started");
+  pmpi::gate().reopen_after_restart();
+  pmpi::rebuild();
+  base::hold_point("restart.rebuilt");
+
+  rejoin_job();
+  process::files::end_restart();
+  ++rank.restarts;
+  run_hooks(CKPT_AFTER_RESTART);
+  base::hold_point("restart.joined");
+  process::revive_threads();
+}
+
+}  // namespace
+
+void restart(const process::files::Capture& files) noexcept {
+  Rank& rank = this_rank();
+  try {
+    come_back(rank, files);
+  } catch (const std::exception& error) {
+    report_fatal(
+        fmt::format("rank {} cannot resume: {}. The checkpoint is untouched", rank.number, error.what()));
+    exit_alone(EXIT_FAILURE);
+  }
+}
+
+}  // namespace runtime

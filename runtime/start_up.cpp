@@ -1,0 +1,165 @@
+// The library's constructor, and its part in MPI_Init and MPI_Finalize.
+//
+// A preloaded library also finds itself in shells and helpers. So the constructor acts only in a process that
+// is surely the directory's job; any other complaint waits for MPI_Init.
+#include "runtime/start_up.hpp"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "backend/mpi.hpp"
+#include "base/hold_point.hpp"
+#include "base/launcher.hpp"
+#include "criu_bridge/tool.hpp"
+#include "pmpi/layer.hpp"
+#include "process/files/files.hpp"
+#include "process/identity.hpp"
+#include "process/process.hpp"
+#include "runtime/exit.hpp"
+#include "runtime/join.hpp"
+#include "runtime/rank.hpp"
+#include "store/launch.hpp"
+
+namespace runtime {
+namespace {
+
+// Launchers kill the job when its first rank fails, which must not be before rank 0 has said why.
+constexpr base::Seconds kHeadStartOfRoot{1};
+
+// Async-signal-safe.
+void on_signal(int /*signal*/) {
+  const Rank& rank = this_rank();
+  if (rank.pid != 0 && rank.pid != process::kernel_pid()) return;
+  if (rank.checkpointing()) {
+    control::note_signal();
+  } else if (rank.settings.log_level <= base::LogLevel::Warn) {
+    constexpr std::string_view kWhy =
+        "ckptpmpi: warning: no checkpoint is taken, because CKPT_DIR is not set\n";
+    const int saved = errno;
+    base::write_all(STDERR_FILENO, kWhy.data(), kWhy.size());
+    errno = saved;
+  }
+}
+
+[[noreturn]] void refuse_before_main(const Rank& rank, std::string_view why) {
+  if (rank.is_root()) {
+    report_fatal(why);
+  } else {
+    std::this_thread::sleep_for(kHeadStartOfRoot);
+  }
+  exit_alone(EXIT_FAILURE);
+}
+
+[[noreturn]] void resume(const Rank& rank) {
+  try {
+    criu_bridge::exec_shepherd(criu_bridge::find_tool(), rank.settings.dir);
+  } catch (const std::exception& error) {
+    report_fatal(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));
+    exit_alone(EXIT_FAILURE);
+  }
+}
+
+// Returns only if the program is to run from its beginning.
+void decide_launch(Rank& rank, std::optional<int> ranks) {
+  rank.identity = store::identify_this_process();
+  const store::Launch launch = store::decide_launch(rank.settings, rank.identity, ranks);
+  switch (launch.action) {
+    case store::Launch::Action::Resume:
+      resume(rank);
+    case store::Launch::Action::Skip:
+      if (rank.is_root()) base::info("{}", launch.message);
+      exit_alone(EXIT_SUCCESS);
+    case store::Launch::Action::Refuse:
+      if (launch.is_this_job) refuse_before_main(rank, launch.message);
+      throw base::Error(launch.message);
+    case store::Launch::Action::Fresh:
+      rank.tool = criu_bridge::find_tool();
+  }
+}
+
+__attribute__((constructor)) void start_library() {
+  process::start();
+  const base::LaunchPlace place = base::launch_place();
+  Rank& rank = this_rank();
+  rank.launched = base::Clock::now();
+  rank.number = place.rank;
+  rank.mpi = CKPT_MPI_FAMILY;
+  base::configure_hold_points(place.rank);
+  try {
+    rank.settings = base::read_settings(environ);
+    if (base::was_spawned()) rank.settings.dir.clear();
+    apply_settings();
+    if (!rank.checkpointing()) return;
+    decide_launch(rank, place.ranks);
+    process::files::start(rank.settings);
+    watch_for_success();
+  } catch (const std::exception& error) {
+    rank.refusal = error.what();
+  }
+}
+
+class Runtime final : public pmpi::Runtime {
+ public:
+  int start_mpi(int* argc, char*** argv, int required, int* provided) override {
+    base::hold_point("init.entered");
+    Rank& rank = this_rank();
+    const int code = start_real_mpi(argc, argv, required, &rank.thread_level);
+    if (code != MPI_SUCCESS) return code;
+    if (provided != nullptr) *provided = rank.thread_level;
+    rank.pid = process::kernel_pid();
+    backend::mpi.Comm_rank(MPI_COMM_WORLD, &rank.number);
+    backend::mpi.Comm_size(MPI_COMM_WORLD, &rank.ranks);
+    MPI_Comm parent = MPI_COMM_NULL;
+    backend::mpi.Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL) {
+      rank.settings.dir.clear();
+      rank.settings.warnings.clear();
+      rank.refusal.clear();
+    }
+    return code;
+  }
+
+  bool checkpointing() override { return this_rank().checkpointing(); }
+
+  void begin() override {
+    try {
+      join_job();
+    } catch (const std::exception& error) {
+      report_fatal(fmt::format("rank {} cannot start: {}", this_rank().number, error.what()));
+      exit_alone(EXIT_FAILURE);
+    }
+  }
+
+  bool ready_to_finalize() override { return !this_rank().plane || this_rank().plane->ready_to_finalize(); }
+
+  // The directory stays locked until the process ends.
+  int stop_mpi() override {
+    base::hold_point("finalize.agreed");
+    Rank& rank = this_rank();
+    const int code = backend::mpi.Finalize();
+    rank.plane.reset();
+    rank.finalized = true;
+    return code;
+  }
+};
+
+constinit Runtime the_runtime;
+
+}  // namespace
+
+void apply_settings() {
+  const base::Settings& settings = this_rank().settings;
+  base::set_log_level(settings.log_level);
+  process::claim_signals(settings.signals, on_signal);
+}
+
+int start_real_mpi(int* argc, char*** argv, int required, int* provided) {
+  const process::MpiStartUp threads_and_libraries;
+  const process::files::MpiStartUp descriptors;
+  return backend::mpi.Init_thread(argc, argv, required, provided);
+}
+
+}  // namespace runtime
+
+pmpi::Runtime& pmpi::runtime() { return ::runtime::the_runtime; }

@@ -1,0 +1,12 @@
+// The steps of a first start that a restart takes again.
+#pragma once
+
+namespace runtime {
+
+// Puts the log level and the signals of this_rank().settings into force.
+void apply_settings();
+
+// PMPI_Init_thread, with all that it creates noted as MPI's.
+int start_real_mpi(int* argc, char*** argv, int required, int* provided);
+
+}  // namespace runtime

@@ -1,0 +1,99 @@
+#include "runtime/world.hpp"
+
+#include <numeric>
+
+#include "backend/mpi.hpp"
+#include "pmpi/layer.hpp"
+#include "runtime/exit.hpp"
+#include "runtime/rank.hpp"
+
+namespace runtime {
+namespace {
+
+using backend::mpi;
+using control::kRoot;
+using pmpi::private_world;
+
+// With MPI failing there is no way left to agree with the other ranks.
+void check(int code) {
+  if (code == MPI_SUCCESS) return;
+  base::error("rank {} cannot reach the other ranks: MPI returns error {}", this_rank().number, code);
+  exit_alone(EXIT_FAILURE);
+}
+
+}  // namespace
+
+void or_stop_job(const std::function<void()>& step) {
+  const Rank& rank = this_rank();
+  std::optional<std::string> failure;
+  try {
+    step();
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+  const int speaker = rank.ranks - highest_of(failure ? rank.ranks - rank.number : 0);
+  if (speaker == rank.ranks) return;
+  if (failure && speaker == rank.number) {
+    report_fatal(rank.is_root() ? *failure : fmt::format("rank {}: {}", rank.number, *failure));
+  }
+  check(mpi.Barrier(private_world()));
+  exit_with_peers(EXIT_FAILURE);
+}
+
+int highest_of(int value) {
+  int highest = 0;
+  check(mpi.Allreduce(&value, &highest, 1, MPI_INT, MPI_MAX, private_world()));
+  return highest;
+}
+
+int count_ranks_on_host() {
+  MPI_Comm host = MPI_COMM_NULL;
+  int count = 0;
+  check(mpi.Comm_split_type(private_world(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
+  check(mpi.Comm_size(host, &count));
+  check(mpi.Comm_free(&host));
+  return count;
+}
+
+void broadcast_bytes(void* data, std::size_t size) {
+  check(mpi.Bcast(data, static_cast<int>(size), MPI_BYTE, kRoot, private_world()));
+}
+
+void broadcast(std::string& text) {
+  std::size_t size = text.size();
+  broadcast(size);
+  text.resize(size);
+  broadcast_bytes(text.data(), size);
+}
+
+std::vector<std::string> gather(const std::string& text) {
+  const Rank& rank = this_rank();
+  const int size = static_cast<int>(text.size());
+  std::vector<int> sizes(rank.is_root() ? rank.ranks : 0);
+  check(mpi.Gather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, kRoot, private_world()));
+  std::vector<int> starts(sizes.size());
+  std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), 0);
+  std::string all(sizes.empty() ? 0 : starts.back() + sizes.back(), '\0');
+  check(mpi.Gatherv(text.data(), size, MPI_BYTE, all.data(), sizes.data(), starts.data(), MPI_BYTE, kRoot,
+                    private_world()));
+  std::vector<std::string> texts;
+  for (std::size_t at = 0; at < sizes.size(); ++at) {
+    if (sizes[at] > 0) texts.push_back(all.substr(starts[at], sizes[at]));
+  }
+  return texts;
+}
+
+control::Address pass_down_tree(const control::Address& own) {
+  const Rank& rank = this_rank();
+  control::Address parent;
+  if (!rank.is_root()) {
+    check(mpi.Recv(&parent, sizeof parent, MPI_BYTE, control::parent_of(rank.number), 0, private_world(),
+                   MPI_STATUS_IGNORE));
+  }
+  for (const int child : control::children_of(rank.number, rank.ranks)) {
+    check(mpi.Send(&own, sizeof own, MPI_BYTE, child, 0, private_world()));
+  }
+  return parent;
+}
+
+}  // namespace runtime

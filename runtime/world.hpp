@@ -1,0 +1,32 @@
+// The runtime's own collectives, on the private copy of the world. All ranks call each of them.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "control/address.hpp"
+
+namespace runtime {
+
+// Runs `step`. If it throws on any rank, the lowest of those says why and all of them exit.
+void or_stop_job(const std::function<void()>& step);
+
+int highest_of(int value);
+int count_ranks_on_host();
+
+void broadcast_bytes(void* data, std::size_t size);
+void broadcast(std::string& text);
+
+template <class Plain>
+requires std::is_trivially_copyable_v<Plain>
+void broadcast(Plain& value) { broadcast_bytes(&value, sizeof value); }
+
+// At the root, the texts that are not empty, in the order of their ranks.
+std::vector<std::string> gather(const std::string& text);
+
+// Tells this rank's children in the control tree where it listens, and returns where its parent does.
+control::Address pass_down_tree(const control::Address& own);
+
+}  // namespace runtime
