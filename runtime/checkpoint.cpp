@@ -19,7 +19,7 @@ using control::Step;
 using Kind = control::Verdict::Kind;
 
 // Peers stay frozen while a rank tries to park its threads, and one of those may be waiting for a peer.
-constexpr base::Seconds kLongestParking{1};
+constexpr base::Seconds kLongestParking{0.25};
 
 control::Plane& plane() { return *this_rank().plane; }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 
 #include "base/export.hpp"
@@ -44,7 +45,7 @@ void note_exit(int status, void* /*unused*/) {
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.
 [[noreturn]] void exit_at_once(int status) {
   if (watching && this_rank().finalized) note_exit(status, nullptr);
-  exit_alone(status);
+  exit_now(status);
 }
 
 }  // namespace
@@ -56,12 +57,18 @@ void report_fatal(std::string_view why) {
 
 void exit_with_peers(int status) {
   take_leave_of_launcher();
-  exit_alone(status);
+  exit_now(status);
 }
 
-void exit_alone(int status) {
+void exit_now(int status) {
   ::syscall(SYS_exit_group, status);
   __builtin_unreachable();
+}
+
+void abort_job(std::string_view why) {
+  report_fatal(why);
+  ::syscall(SYS_kill, process::kernel_pid(), SIGKILL);
+  exit_now(EXIT_FAILURE);
 }
 
 // Handlers run in reverse order, so this one follows all of the application's, which may still fail.

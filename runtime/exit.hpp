@@ -14,8 +14,12 @@ void report_fatal(std::string_view why);
 // All ranks are ending with this status. The launcher is told so, lest it kill those that are slower.
 [[noreturn]] void exit_with_peers(int status);
 
-// The launcher is left to end the other ranks.
-[[noreturn]] void exit_alone(int status);
+// Before MPI has started, all ranks are ending with this status.
+[[noreturn]] void exit_now(int status);
+
+// The other ranks cannot be told. This one says why and dies by a signal, the only thing that makes every
+// launcher end the job at any stage.
+[[noreturn]] void abort_job(std::string_view why);
 
 // From now on, a rank that exits with 0 records that in the checkpoint directory.
 void watch_for_success();

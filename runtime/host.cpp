@@ -44,6 +44,7 @@ void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, bool jo
   request.rank = rank.number;
   request.compression = rank.settings.compression;
   request.criu = rank.settings.criu;
+  request.log_level = rank.settings.log_level;
   request.job_runs_on = job_runs_on;
   request.files_to_sync = std::move(files_to_sync);
   writer_ = std::make_unique<criu_bridge::ImageWriter>(rank.tool, request);

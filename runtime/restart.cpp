@@ -94,9 +94,8 @@ void restart(const process::files::Capture& files) noexcept {
   try {
     come_back(rank, files);
   } catch (const std::exception& error) {
-    report_fatal(
+    abort_job(
         fmt::format("rank {} cannot resume: {}. The checkpoint is untouched", rank.number, error.what()));
-    exit_alone(EXIT_FAILURE);
   }
 }
 

@@ -48,15 +48,14 @@ void on_signal(int /*signal*/) {
   } else {
     std::this_thread::sleep_for(kHeadStartOfRoot);
   }
-  exit_alone(EXIT_FAILURE);
+  exit_now(EXIT_FAILURE);
 }
 
 [[noreturn]] void resume(const Rank& rank) {
   try {
     criu_bridge::exec_shepherd(criu_bridge::find_tool(), rank.settings.dir);
   } catch (const std::exception& error) {
-    report_fatal(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));
-    exit_alone(EXIT_FAILURE);
+    abort_job(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));
   }
 }
 
@@ -69,7 +68,7 @@ void decide_launch(Rank& rank, std::optional<int> ranks) {
       resume(rank);
     case store::Launch::Action::Skip:
       if (rank.is_root()) base::info("{}", launch.message);
-      exit_alone(EXIT_SUCCESS);
+      exit_now(EXIT_SUCCESS);
     case store::Launch::Action::Refuse:
       if (launch.is_this_job) refuse_before_main(rank, launch.message);
       throw base::Error(launch.message);
@@ -126,8 +125,7 @@ class Runtime final : public pmpi::Runtime {
     try {
       join_job();
     } catch (const std::exception& error) {
-      report_fatal(fmt::format("rank {} cannot start: {}", this_rank().number, error.what()));
-      exit_alone(EXIT_FAILURE);
+      abort_job(fmt::format("rank {} cannot start: {}", this_rank().number, error.what()));
     }
   }
 

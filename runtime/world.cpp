@@ -17,8 +17,8 @@ using pmpi::private_world;
 // With MPI failing there is no way left to agree with the other ranks.
 void check(int code) {
   if (code == MPI_SUCCESS) return;
-  base::error("rank {} cannot reach the other ranks: MPI returns error {}", this_rank().number, code);
-  exit_alone(EXIT_FAILURE);
+  abort_job(
+      fmt::format("rank {} cannot reach the other ranks: MPI returns error {}", this_rank().number, code));
 }
 
 }  // namespace
