@@ -56,8 +56,8 @@ class Api(harness.TestCase):
         job = self.caller("section")
         job.run()
         request = job.command("checkpoint")
-        job.wait_until(lambda: re.search("rank 1.* no-checkpoint section", job.command("status").expect_exit(0)),
-                       "status to name the section")
+        section = re.compile("rank 1.* no-checkpoint section")
+        job.wait_until(lambda: section.search(job.command("status").expect_exit(0)), "status to name it")
         self.assertEqual(job.checkpoints(), [])
         job.release(1)
         request.expect_exit(0)
