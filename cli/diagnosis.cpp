@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "base/values.hpp"
 #include "cli/elf_imports.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/rehearsal.hpp"
@@ -98,15 +98,9 @@ void check_directory(Finding& finding, const std::string& dir) {
   finding.detail = fmt::format("{} {}", dir, nearest == dir ? "is private and writable" : "can be made");
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
-
 // PMPI_Comm_spawn, mpi_comm_spawn_ and mpi_comm_spawn_f08_ all give "mpi_comm_spawn". Others give nothing.
 std::string mpi_function(std::string_view symbol) {
-  std::string name = lower_case(symbol);
+  std::string name = base::lower_case(symbol);
   if (name.starts_with("pmpi_")) name.erase(0, 1);
   if (!name.starts_with("mpi_")) return "";
   name.resize(name.find_last_not_of('_') + 1);
@@ -116,9 +110,8 @@ std::string mpi_function(std::string_view symbol) {
 std::string find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
   if (name.find('/') != std::string::npos || store::exists(name) || path == nullptr) return name;
-  const std::string dirs = std::string(path) + ":";
-  for (std::size_t start = 0, end = 0; (end = dirs.find(':', start)) != std::string::npos; start = end + 1) {
-    std::string candidate = fmt::format("{}/{}", dirs.substr(start, end - start), name);
+  for (const std::string_view dir : base::split_list(path, ":")) {
+    std::string candidate = fmt::format("{}/{}", dir, name);
     if (::access(candidate.c_str(), X_OK) == 0) return candidate;
   }
   return name;
@@ -132,7 +125,8 @@ void check_program(Finding& finding, const std::string& program) {
   functions.erase("");
   std::string troubling;
   for (const std::string_view name : kNotCheckpointable) {
-    if (functions.contains(lower_case(name))) troubling.append(troubling.empty() ? "" : ", ").append(name);
+    if (functions.contains(base::lower_case(name)))
+      troubling.append(troubling.empty() ? "" : ", ").append(name);
   }
   if (functions.empty()) {
     finding.verdict = Verdict::Warning;

@@ -1,10 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <utility>
 
 #include "cli/diagnosis.hpp"
 #include "cli/entries.hpp"
+#include "cli/output.hpp"
 
 namespace cli {
 namespace {
@@ -14,31 +15,33 @@ const char* name_of(Finding::Verdict verdict) {
   return verdict == Finding::Verdict::Warning ? "warning" : "failed";
 }
 
-void print_text(const std::vector<Finding>& findings) {
+void print_for_people(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
-    fmt::print("{:<8} {}: {}\n", name_of(finding.verdict), finding.check, finding.detail);
+    print_line(fmt::format("{:<8} {}: {}", name_of(finding.verdict), finding.check, finding.detail));
     const char* lead = "to mend it,";
-    for (const std::string& remedy : finding.remedies)
-      fmt::print("{:<8} {} {}\n", "", std::exchange(lead, "or"), remedy);
+    for (const std::string& remedy : finding.remedies) {
+      print_line(fmt::format("{:<8} {} {}", "", std::exchange(lead, "or"), remedy));
+    }
   }
 }
 
-void print_json(const std::vector<Finding>& findings) {
-  nlohmann::json all = nlohmann::json::array();
+void print_for_scripts(const std::vector<Finding>& findings) {
+  std::vector<JsonObject> all;
+  all.reserve(findings.size());
   for (const Finding& finding : findings) {
     all.push_back({{"check", finding.check},
-                   {"verdict", name_of(finding.verdict)},
+                   {"verdict", std::string(name_of(finding.verdict))},
                    {"detail", finding.detail},
                    {"remedies", finding.remedies}});
   }
-  fmt::print("{}\n", all.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  print_json(all);
 }
 
 }  // namespace
 
 int doctor(const std::string& program, bool json) {
   const std::vector<Finding> findings = diagnose(program);
-  (json ? print_json : print_text)(findings);
+  (json ? print_for_scripts : print_for_people)(findings);
   return std::ranges::count(findings, Finding::Verdict::Failed, &Finding::verdict) == 0 ? 0 : 1;
 }
 

@@ -96,13 +96,23 @@ std::string launch_key() {
 }
 
 Meeting::Meeting(std::string place, int rank, int ranks, base::Seconds patience)
-    : place_(std::move(place)), rank_(rank), ranks_(ranks) {
+    : place_(std::move(place)), rank_(rank), ranks_(ranks), launcher_(::getppid()) {
   if (rank_ == 0) {
     open_room(patience);
   } else {
     find_room(patience);
   }
   ++round_;
+}
+
+// Otherwise a shepherd would wait for ranks that will never be started, and rank 0 would keep the lock.
+void Meeting::require_launcher() const {
+  if (ranks_ > 1 && ::getppid() != launcher_) base::fail("the launcher has died");
+}
+
+void Meeting::require_room() const {
+  require_launcher();
+  if (!store::exists(room_)) base::fail("another launch has taken over the checkpoint directory");
 }
 
 void Meeting::open_room(base::Seconds patience) {
@@ -136,6 +146,7 @@ void Meeting::find_room(base::Seconds patience) {
   };
   std::string trouble = "Every rank must be given the same CKPT_DIR, on a file system that all hosts share";
   const bool found = poll_until(patience + kGrace, [&] {
+    require_launcher();
     for (const std::string& name : store::entries_of(place_)) {
       room_ = fmt::format("{}/{}", place_, name);
       try {
@@ -154,7 +165,7 @@ std::vector<std::string> Meeting::gather(base::Seconds patience) {
   const std::string prefix = fmt::format("{}.", round_);
   int missing = ranks_ - 1;
   poll_until(patience, [&] {
-    if (!store::exists(room_)) base::fail("another launch has taken over the checkpoint directory");
+    require_room();
     for (const std::string& name : store::entries_of(room_)) {
       int rank = 0;
       if (name.starts_with(prefix)) std::from_chars(&name[prefix.size()], name.data() + name.size(), rank);
@@ -183,7 +194,7 @@ Note Meeting::agree(const Note& own, base::Seconds patience) {
     post(room_, note_name(round_, rank_), encode(own));
     std::optional<std::string> answer;
     const bool answered = poll_until(patience + kGrace, [&] {
-      if (!store::exists(room_)) base::fail("another launch has taken over the checkpoint directory");
+      require_room();
       return (answer = read_answer(room_, round_, kLongestNote)).has_value();
     });
     if (!answered) base::fail("rank 0 has died or hangs in the restart, so rank {} gives up", rank_);

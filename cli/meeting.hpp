@@ -6,6 +6,8 @@
 // launches apart that run at the same time.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <vector>
 
@@ -40,6 +42,8 @@ class Meeting {
   const std::string& room() const { return room_; }
 
  private:
+  void require_launcher() const;
+  void require_room() const;
   void open_room(base::Seconds patience);
   void find_room(base::Seconds patience);
   // For rank 0: this round's notes by rank, empty where none has come.
@@ -48,6 +52,7 @@ class Meeting {
   std::string place_;
   int rank_;
   int ranks_;
+  pid_t launcher_;
   std::string room_;
   int round_ = 0;
 };

@@ -12,6 +12,7 @@
 #include "base/hold_point.hpp"
 #include "base/launcher.hpp"
 #include "base/log.hpp"
+#include "cli/build_info.hpp"
 #include "cli/meeting.hpp"
 #include "cli/rank_restore.hpp"
 #include "cli/supervise.hpp"
@@ -72,7 +73,7 @@ class Shepherd {
     if (request.preload) handover_.environment.push_back(*request.preload);
     handover_.dir = request.dir;
     handover_.tool = criu_bridge::read_link("/proc/self/exe");
-    handover_.mpi = CKPT_MPI_FAMILY;
+    handover_.mpi = mpi_family();
   }
 
   // Returns the rank's wait status.

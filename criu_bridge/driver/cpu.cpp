@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/scoped_fd.hpp"
+#include "base/values.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -19,15 +20,7 @@ constexpr std::array<std::string_view, 29> kInstructionSets{
     "rtm", "sha_ni", "sse",   "ssse3",  "vaes",   "vpclmul", "xop",        "xsavec", "apx"};
 constexpr std::array<std::string_view, 2> kWiderRegisters{"avx", "avx512f"};
 
-std::vector<std::string_view> words_of(std::string_view text) {
-  std::vector<std::string_view> words;
-  while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find(' '));
-    text.remove_prefix(std::min(text.size(), word.size() + 1));
-    if (!word.empty()) words.push_back(word);
-  }
-  return words;
-}
+std::vector<std::string_view> words_of(std::string_view text) { return base::split_list(text, " "); }
 
 template <class Words>
 bool has(const Words& words, std::string_view word) {

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "base/log.hpp"
+#include "base/values.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/messages.hpp"
 #include "criu_bridge/driver/scratch_dir.hpp"
@@ -65,10 +66,8 @@ std::string explain_log(std::string_view log) {
   std::vector<std::string_view> errors;
   std::vector<std::string_view> probes;  // of the kernel; these fail in runs that succeed too
   std::vector<std::string_view> others;
-  while (!log.empty()) {
-    const std::string_view line = log.substr(0, log.find('\n'));
-    log.remove_prefix(std::min(log.size(), line.size() + 1));
-    if (line.empty() || is_noise(line)) continue;
+  for (const std::string_view line : base::split_list(log, "\n")) {
+    if (is_noise(line)) continue;
     if (!contains(line, "Error (")) {
       others.push_back(line);
     } else if (contains(line, "(criu/kerndat.c:") || contains(line, "(criu/util.c:")) {

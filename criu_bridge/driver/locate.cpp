@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "base/values.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -57,11 +58,10 @@ void add_if_program(std::vector<Criu>& found, const std::string& path) {
 
 std::vector<Criu> search_path(std::string_view name) {
   const char* path = std::getenv("PATH");
-  const std::string dirs = fmt::format("{}:{}:", path != nullptr ? path : "", kSystemDirs);
+  const std::string dirs = fmt::format("{}:{}", path != nullptr ? path : "", kSystemDirs);
   std::vector<Criu> found;
-  for (std::size_t start = 0, end = 0; (end = dirs.find(':', start)) != std::string::npos; start = end + 1) {
-    if (dirs[start] == '/')
-      add_if_program(found, fmt::format("{}/{}", dirs.substr(start, end - start), name));
+  for (const std::string_view dir : base::split_list(dirs, ":")) {
+    if (dir.starts_with('/')) add_if_program(found, fmt::format("{}/{}", dir, name));
   }
   return found;
 }

@@ -6,10 +6,14 @@
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/cpu.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
+#include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/driver/images.hpp"
 #include "criu_bridge/driver/rehearsal.hpp"
 #include "criu_bridge/fields.hpp"
+#include "criu_bridge/handover.hpp"
 #include "criu_bridge/image_writer.hpp"
+#include "criu_bridge/local_socket.hpp"
+#include "criu_bridge/snapshot_wait.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -103,6 +107,27 @@ TEST(Releases, TheWriterUnderstandsTheLibraryOfTheFirstRelease) {
   EXPECT_EQ(request.log_level, base::LogLevel::Warn);
   EXPECT_EQ(request.compression, base::Compression::None);
   EXPECT_EQ(request.files_to_sync, (std::vector<std::string>{"/x", "/y"}));
+}
+
+// Plays the library of the first release, byte for byte. Never change it either.
+[[noreturn]] void receive_as_first_release() {
+  wait_for_restore();
+  const base::ScopedFd socket = connect_to(fmt::format("@ckptpmpi-handover-{:x}", wake_key()));
+  send_bytes(socket.get(), frame("version=1\0release=0.1.0\0"s));
+  const std::string message = '\0' + read_frame(socket.get()).value_or("");
+  for (const char* field : {"dir=/d", "tool=/t", "mpi=mpich", "checkpoint=4", "fd=2", "env=A=b"}) {
+    if (message.find('\0' + std::string(field) + '\0') == std::string::npos) ::_exit(1);
+  }
+  ::_exit(receive_descriptor(socket.get()) && send_bytes(socket.get(), frame("")) ? 0 : 1);
+}
+
+TEST(Releases, TheShepherdUnderstandsTheLibraryOfTheFirstRelease) {
+  const pid_t pid = ::fork();
+  if (pid == 0) receive_as_first_release();
+  OwnedChild child(pid);
+  await_snapshot(pid);
+  send_handover(pid, {{2}, {"A=b"}, "/d", "/t", "mpich", 4});
+  EXPECT_EQ(child.wait(), 0);
 }
 
 TEST(Releases, ANewerLibraryIsRefusedByName) {

@@ -1,0 +1,98 @@
+"""A job outlives changes to its program, its libraries, its directories and ckptpmpi itself."""
+
+import os
+import shutil
+from pathlib import Path
+
+import harness
+from harness.victims import with_role
+
+
+def rebuild(path, contents):
+    """As a linker or a package manager does."""
+    path.unlink()
+    path.write_bytes(contents)
+    path.chmod(0o755)
+
+
+class ChangedCode(harness.TestCase):
+    def job_with_own_code(self):
+        job = self.job("worker", ordinary_user=True)
+        if job.build.directory == self.build.directory:
+            job.build = self.build.copy_to(job.root / "build", "worker")
+            job.line = [str(job.build.program("worker"))]
+        return job
+
+    def test_a_program_recompiled_and_then_deleted_in_a_directory_that_moves(self):
+        job = self.job_with_own_code()
+        program = job.build.program("worker")
+        job.run()
+        job.stop()
+        rebuild(program, Path("/bin/false").read_bytes())
+        job.resume()
+        self.assertIn(f"goes on with the stored copy: {program}", job.launch.output)
+        job.stop()
+        program.unlink()
+        job.dir = job.dir.rename(job.root / "moved here")
+        job.restart()
+        job.wait_until_running()
+        job.finish()
+
+    def test_code_replaced_under_the_running_job(self):
+        job = self.job_with_own_code()
+        job.run()
+        for path in (job.build.program("worker"), job.build.program("yield.so"), job.build.library):
+            rebuild(path, path.read_bytes() + b"another build")
+        for _ in range(2):
+            job.stop()
+            job.resume()
+        job.finish()
+
+    def test_a_whole_tree_that_moves(self):
+        job = self.job_with_own_code()
+        job.run()
+        job.stop()
+        old_build, old_work = job.build.directory, job.work
+        job.build = harness.Build(old_build.rename(job.root / "new build"), self.build.mpi, self.build.mpirun,
+                                  self.build.mpicc)
+        (job.root / "build-without-spaces").symlink_to(job.build.directory)  # LD_PRELOAD splits at them
+        job.env["LD_PRELOAD"] = ":".join(str(job.root / "build-without-spaces" / part)
+                                         for part in ("lib/libckptpmpi.so", "tests/bin/yield.so"))
+        job.work = old_work.rename(job.root / "new work")
+        job.line = [str(job.build.program("worker"))]
+        job.resume({"CKPT_PATH_MAP": f"{old_build}={job.build.directory},{old_work}={job.work}"})
+        self.assertNotIn("warning", job.launch.output)
+        for rank in with_role(job.launch, "rank"):
+            self.assertEqual(os.readlink(f"/proc/{rank.pid}/cwd"), str(job.work))
+            self.assertEqual(os.readlink(f"/proc/{rank.pid}/exe"), job.line[0])
+        job.checkpoint()
+        job.finish()
+
+    def test_the_next_release_restarts_and_checkpoints_the_job(self):
+        """TEST_PREVIOUS_RELEASE names a real one's installation; otherwise this one stands in, renumbered."""
+        job = self.job_with_own_code()
+        installed = {path: path.read_bytes() for path in (job.build.library, job.build.command)}
+        version = job.spawn(job.build.command, "--version").expect_exit().split()[1].encode()
+        for path, contents in installed.items():
+            if "TEST_PREVIOUS_RELEASE" in os.environ:
+                shutil.copy(Path(os.environ["TEST_PREVIOUS_RELEASE"], path.parent.name, path.name), path)
+            else:
+                rebuild(path, contents.replace(version + b"\0", b"0" * len(version) + b"\0") + b"older")
+        old_library = job.build.library.read_bytes()
+        job.run()
+        job.stop()
+        for path, contents in installed.items():
+            rebuild(path, contents)
+        for _ in range(2):
+            job.resume()
+            mapped = with_role(job.launch, "rank")[0].read("maps").decode()
+            self.assertNotIn(str(job.build.library), mapped)
+            self.assertTrue(any(path.read_bytes() == old_library for path in job.dir.glob("*/files/*/*")
+                                if str(path) in mapped))
+            job.stop()
+        job.resume()
+        job.finish()
+
+
+if __name__ == "__main__":
+    harness.main()

@@ -1,0 +1,111 @@
+"""SIGKILL at every named step of a checkpoint and of a restart loses nothing and leaves nothing behind.
+
+The steps are read from the sources, so a new one is tried without being listed here. The two MPIs share the
+cases between them; with TEST_ALL_KILLS=1 each runs all."""
+
+import os
+import re
+import signal
+
+import harness
+from harness.build import SOURCE
+from harness.victims import HELPERS, confine_shared_memory, expect_nothing_left, role, with_role
+
+
+def steps(*prefixes):
+    texts = [path.read_text() for folder in ("cli", "runtime", "store")
+             for path in sorted((SOURCE / folder).glob("*.cpp"))]
+    names = {name for text in texts for name in re.findall(r'hold_point\("(\w+\.\w+)"', text)}
+    return sorted(name for name in names if name.startswith(prefixes))
+
+
+class Kills(harness.TestCase):
+    def setUp(self):
+        self.running = self.job("worker", 4)
+        confine_shared_memory(self.running)
+        self.holds = self.running.hold(*steps("checkpoint.", "writer.", "commit.", "restart."))
+        self.holds.release_all()
+        self.running.run()
+        self.running.checkpoint()
+
+    def share(self, names, victims):
+        """Each step and each victim is tried under both MPIs, and each pair under one."""
+        self.assertGreater(len(names), 3)
+        turn = self.build.mpi == "openmpi"
+        return [(name, victim) for i, name in enumerate(names) for j, victim in enumerate(victims)
+                if (i + j + turn) % 2 == 0 or "TEST_ALL_KILLS" in os.environ]
+
+    def hold_at(self, step, start):
+        rank = 0 if step.startswith("commit.") else 1
+        self.holds.only = lambda held: (held.name, held.rank) == (step, rank)
+        started = start()
+        return started, self.holds.wait(step, rank)
+
+    def kill(self, victim, held):
+        launch = self.running.launch
+        if victim == "launcher":
+            target = launch.process
+        elif victim == "shepherd":
+            target = launch.rank(held.rank)
+        elif victim == "rank":
+            started = launch.rank(held.rank)
+            target = (started.children() or [started])[-1] if role(started) == "shepherd" else started
+        elif victim == "snapshot":
+            family = launch.rank(held.rank).descendants
+            target = harness.wait_until(lambda: [p for p in family() if role(p) == victim], victim)[0]
+        else:
+            target = held.process.children()[0] if victim == "criu" else held.process
+        target.signal(signal.SIGKILL)
+        self.holds.release_all()
+
+    def expect_end(self):
+        self.running.launch.expect_failure()
+        self.assertEqual(list((self.running.root / "tmp").glob("ckptpmpi-*")), [])
+
+    def test_a_dead_helper_costs_one_checkpoint_and_the_job_runs_on(self):
+        job = self.running
+        cases = [(step, "writer") for step in steps("writer.")]
+        cases += [("writer.dumping", "criu"), ("writer.started", "snapshot")]
+        for step, victim in cases:
+            before = job.checkpoints()
+            command, held = self.hold_at(step, lambda: job.command("checkpoint"))
+            self.kill(victim, held)
+            command.expect_failure("rank 1", "CRIU" if victim == "criu" else victim)
+            expect_nothing_left(job)
+            self.assertEqual(job.checkpoints(), before, (step, victim))
+        job.stop()
+        job.resume()
+        job.finish()
+
+    def test_a_kill_during_a_checkpoint(self):
+        job = self.running
+        for step, victim in self.share(steps("checkpoint.", "writer.", "commit."), ("rank", "launcher")):
+            print(step, victim, flush=True)
+            newest = job.checkpoints()[-1]["id"]
+            options = ["--stop"] * (step == "checkpoint.stopping")
+            command, held = self.hold_at(step, lambda: job.command("checkpoint", *options))
+            self.kill(victim, held)
+            self.expect_end()
+            if command.wait() == 0:
+                self.assertGreater(job.checkpoints()[-1]["id"], newest)
+            job.resume()
+            self.assertNotIn("warning", job.launch.output)
+            expect_nothing_left(job)
+        job.finish()
+
+    def test_a_kill_during_a_restart(self):
+        job = self.running
+        job.stop()
+        cases = self.share(steps("restart."), ("rank", "launcher", "shepherd"))
+        for step, victim in [*cases, ("restart.restoring", "criu")]:
+            print(step, victim, flush=True)
+            self.kill(victim, self.hold_at(step, job.start)[1])
+            self.expect_end()
+        job.resume()
+        expect_nothing_left(job)
+        self.assertEqual(len(with_role(job.launch, "shepherd", *HELPERS)), job.ranks)
+        job.finish()
+
+
+if __name__ == "__main__":
+    harness.main()
