@@ -11,7 +11,7 @@ set(CKPT_TEST_MODES plain continue restart CACHE STRING "The modes in which the 
 add_executable(keeper support/keeper.c)
 add_library(yield MODULE support/yield.c)
 set_target_properties(yield PROPERTIES PREFIX "")
-add_library(mpitest STATIC support/checks.c support/points.c support/world.c)
+add_library(mpitest STATIC support/checks.c support/collectives.c support/points.c support/world.c)
 target_include_directories(mpitest PUBLIC support)
 target_compile_definitions(mpitest PUBLIC _GNU_SOURCE)
 # GCC 12 takes MPICH's MPI_STATUSES_IGNORE for an array of no elements.

@@ -24,6 +24,7 @@ class Run:
         self.mode = mode
         self.deadline = deadline
         self.restarts = mode in ("restart", "cross")
+        self.outcome = "restarted" if self.restarts else "continued"
         self.checkpoints = 0
         self.saved_point = 0
 
@@ -62,7 +63,7 @@ class Run:
 
     def at_checkpoint(self, here: Announcement) -> None:
         self.take_checkpoint()
-        self.job.release(here.point, "restarted" if self.restarts else "continued")
+        self.job.release(here.point, self.outcome)
 
     def at_storm(self, here: Announcement) -> None:
         for _ in range(STORM_CHECKPOINTS[self.mode]):
@@ -90,7 +91,7 @@ class Run:
             self.job.kill()
             self.job.release(self.saved_point, "restarted")
             self.relaunch()
-        self.job.release(here.point)
+        self.job.release(here.point, self.outcome)
 
 
 def variables(words: str) -> dict[str, str]:
@@ -102,7 +103,7 @@ def run_all(build: Build, source: Path, mode: str, ranks: list[int]) -> None:
     counts = ranks or [int(word) for word in options.get("ranks", "3").split()]
     runs = [(count, "") for count in (counts[:1] if mode in ("plain", "cross") and not ranks else counts)]
     if "also-with" in options and mode in ("continue", "restart"):
-        runs.append((counts[0], options["also-with"]))
+        runs += [(counts[0], more.strip()) for more in options["also-with"].split("|")]
     linked = re.search(r"<ckptpmpi/|use +ckptpmpi", source.read_text()) is not None
     for count, more in runs:
         print(f"{source.stem}: {mode} on {count} ranks of {build.mpi} {more}", flush=True)

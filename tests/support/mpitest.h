@@ -41,7 +41,7 @@ void test_meet(void);
 /* A checkpoint after which the job always runs on. In restart mode the job is killed the first time that it
  * reaches test_crash(), and resumes from its newest checkpoint. No other point lies between the two. */
 test_outcome test_save(void);
-void test_crash(void);
+test_outcome test_crash(void);
 
 /* From test_storm_begin(), which does not wait, the job is checkpointed at arbitrary moments. The program
  * works on until test_storm_over() turns true, which ranks see at different times, or until the collective
@@ -49,6 +49,14 @@ void test_crash(void);
 void test_storm_begin(void);
 bool test_storm_over(void);
 bool test_storm_lasts(void);
+
+/* A new communicator of all ranks in reverse order, so that a rank mistaken for a world rank shows. */
+MPI_Comm test_reversed_world(void);
+/* Passes a message round the ranks of an intracommunicator and reduces over them. */
+void test_exercise(MPI_Comm comm);
+/* Whether a request is still open after MPI has had ample occasion to complete it. */
+bool test_stays_open(MPI_Request* request);
+int test_error_class(int code);
 
 /* Fills a buffer with bytes that depend on `seed` and their position, and recognises them. */
 void test_fill(void* buffer, size_t bytes, int seed);
@@ -60,10 +68,15 @@ __attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char* file,
                                                                ...);
 void test_check(bool holds, const char* text, const char* file, int line);
 void test_check_equal(long long actual, long long expected, const char* text, const char* file, int line);
+void test_check_status(const MPI_Status* status, int source, int tag, MPI_Datatype type, int count,
+                       const char* file, int line);
 
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) test_check(condition, #condition, __FILE__, __LINE__)
 #define CHECK_EQ(actual, expected) test_check_equal(actual, expected, #actual, __FILE__, __LINE__)
+/* MPICH's probes do not clear the mark of a cancellation, so give them a zeroed status. */
+#define CHECK_STATUS(status, source, tag, type, count) \
+  test_check_status(status, source, tag, type, count, __FILE__, __LINE__)
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 #ifdef __cplusplus

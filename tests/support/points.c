@@ -71,7 +71,7 @@ void test_meet(void) { wait_at("meet", ""); }
 
 test_outcome test_save(void) { return wait_at("save", ""); }
 
-void test_crash(void) { wait_at("crash", ""); }
+test_outcome test_crash(void) { return wait_at("crash", ""); }
 
 void test_storm_begin(void) {
   arrive("storm", "");

@@ -33,3 +33,49 @@ bool test_storm_lasts(void) {
   MPI_Allreduce(&over_here, &over, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
   return !over;
 }
+
+MPI_Comm test_reversed_world(void) {
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -world_rank, &reversed);
+  return reversed;
+}
+
+bool test_stays_open(MPI_Request* request) {
+  int complete = 0;
+  for (int i = 0; i < 50 && !complete; ++i) MPI_Test(request, &complete, MPI_STATUS_IGNORE);
+  return !complete;
+}
+
+int test_error_class(int code) {
+  int error_class = -1;
+  CHECK_EQ(MPI_Error_class(code, &error_class), MPI_SUCCESS);
+  return error_class;
+}
+
+void test_check_status(const MPI_Status* status, int source, int tag, MPI_Datatype type, int count,
+                       const char* file, int line) {
+  int actual_count = -1;
+  int cancelled = -1;
+  MPI_Get_count(status, type, &actual_count);
+  MPI_Test_cancelled(status, &cancelled);
+  test_check_equal(status->MPI_SOURCE, source, "the status's source", file, line);
+  test_check_equal(status->MPI_TAG, tag, "the status's tag", file, line);
+  test_check_equal(actual_count, count, "the status's count", file, line);
+  test_check(!cancelled, "the status says cancelled", file, line);
+}
+
+void test_exercise(MPI_Comm comm) {
+  int rank = -1;
+  int size = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  const int previous = (rank + size - 1) % size;
+  const int tag = 30000;
+  int value = rank;
+  MPI_Status status;
+  MPI_Sendrecv_replace(&value, 1, MPI_INT, (rank + 1) % size, tag, MPI_ANY_SOURCE, tag, comm, &status);
+  CHECK_EQ(value, previous);
+  CHECK_STATUS(&status, previous, tag, MPI_INT, 1);
+  MPI_Allreduce(&rank, &value, 1, MPI_INT, MPI_SUM, comm);
+  CHECK_EQ(value, size * (size - 1) / 2);
+}

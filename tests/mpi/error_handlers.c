@@ -1,0 +1,90 @@
+/* Error handlers stay attached, also after their handles are freed, and are given the program's own handles.
+ * Error classes, codes and strings that the program added keep their values.
+ * test-ranks: 2 */
+#include <string.h>
+
+#include "mpitest.h"
+
+static int calls;
+static MPI_Comm last_comm;
+static int last_code;
+
+static void record(MPI_Comm* comm, int* code, ...) {
+  int size = 0;
+  MPI_Comm_size(*comm, &size);
+  CHECK_EQ(size, world_size);
+  ++calls;
+  last_comm = *comm;
+  last_code = *code;
+}
+
+static int send_to_nobody(MPI_Comm comm) {
+  return test_error_class(MPI_Send(NULL, 0, MPI_INT, world_size, 0, comm));
+}
+
+static void check_recorded(MPI_Comm comm) {
+  const int before = calls;
+  CHECK_EQ(send_to_nobody(comm), MPI_ERR_RANK);
+  CHECK(calls == before + 1 && last_comm == comm);
+  CHECK_EQ(test_error_class(last_code), MPI_ERR_RANK);
+}
+
+static void check_text(int code, const char* expected) {
+  char text[MPI_MAX_ERROR_STRING];
+  int length = 0;
+  MPI_Error_string(code, text, &length);
+  if (strcmp(text, expected) != 0) FAIL("error %d reads '%s'", code, text);
+}
+
+int main(void) {
+  test_init();
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(record, &handler);
+  MPI_Comm recording = test_reversed_world();
+  MPI_Comm fatal = test_reversed_world();
+  MPI_Comm_set_errhandler(recording, handler);
+  MPI_Errhandler_free(&handler);
+  MPI_Comm heir = MPI_COMM_NULL;
+  MPI_Comm_dup(recording, &heir);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  const int kept_code = MPI_Send(NULL, -1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+
+  int classes[3];
+  int code = 0;
+  MPI_Add_error_class(&classes[0]);
+  MPI_Add_error_class(&classes[1]);
+  MPI_Add_error_code(classes[1], &code);
+  MPI_Add_error_string(classes[0], "mesh trouble");
+  MPI_Add_error_string(code, "to be replaced");
+  MPI_Add_error_string(code, "the solver diverged");
+
+  test_checkpoint();
+  CHECK_EQ(calls, 0);
+  CHECK_EQ(send_to_nobody(MPI_COMM_WORLD), MPI_ERR_RANK);
+  CHECK_EQ(test_error_class(kept_code), MPI_ERR_COUNT);
+  check_recorded(recording);
+  check_recorded(heir);
+  MPI_Comm_get_errhandler(fatal, &handler);
+  CHECK(handler == MPI_ERRORS_ARE_FATAL);
+  MPI_Errhandler_free(&handler);
+  MPI_Comm_get_errhandler(heir, &handler);
+  MPI_Comm_set_errhandler(fatal, MPI_Errhandler_f2c(MPI_Errhandler_c2f(handler)));
+  MPI_Errhandler_free(&handler);
+  MPI_Comm_free(&heir);
+  MPI_Comm_free(&recording);
+  check_recorded(fatal);
+
+  CHECK_EQ(test_error_class(code), classes[1]);
+  check_text(classes[0], "mesh trouble");
+  check_text(code, "the solver diverged");
+  MPI_Comm_call_errhandler(fatal, code);
+  CHECK_EQ(last_code, code);
+  MPI_Add_error_class(&classes[2]);
+  CHECK(classes[2] != classes[0] && classes[2] != classes[1] && classes[2] != code);
+  int* last_used = NULL;
+  int found = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_LASTUSEDCODE, &last_used, &found);
+  CHECK(found && *last_used >= classes[2]);
+  MPI_Comm_free(&fatal);
+  return test_finalize();
+}
