@@ -8,7 +8,10 @@ NAMES = {"ranks", "modes", "env", "also-with", "expect", "mpi", "mpi-version", "
 
 
 def read_options(source: Path) -> dict[str, str]:
-    options = dict(OPTION.findall(source.read_text()))
+    text = source.read_text()
+    options = dict(OPTION.findall(text))
+    if len(re.findall(r"\btest-[a-z-]+:", text)) != len(options):
+        raise SystemExit(f"{source}: each option must stand once, on a line of its own")
     if unknown := options.keys() - NAMES:
         raise SystemExit(f"{source}: unknown options {sorted(unknown)}; there are {sorted(NAMES)}")
     return options

@@ -1,5 +1,6 @@
 /* ckpt_checkpoint() on one rank returns twice: in the job that runs on, and in the one restarted from it.
- * With checkpointing off, or outside MPI, it says so. test-ranks: 3 1 */
+ * With checkpointing off, or outside MPI, it says so.
+ * test-ranks: 3 1 */
 #include <ckptpmpi/ckptpmpi.h>
 #include <stdlib.h>
 #include <string.h>

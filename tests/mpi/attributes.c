@@ -1,5 +1,6 @@
 /* Attributes stay, a checkpoint runs none of their callbacks, and the callbacks work afterwards, even those
- * of a freed key and those that free a communicator, as libraries do with their private one. test-ranks: 2 */
+ * of a freed key and those that free a communicator, as libraries do with their private one.
+ * test-ranks: 2 */
 #include "mpitest.h"
 
 static int copies, deletions;

@@ -1,5 +1,6 @@
 /* Workers hold an MPI_Ibarrier and an MPI_Ibcast open for the whole run, as stop signals, and test them all
- * the time. Rank 0 joins only at the end. Checkpoints come at arbitrary moments. test-ranks: 3
+ * the time. Rank 0 joins only at the end. Checkpoints come at arbitrary moments.
+ * test-ranks: 3
  * test-also-with: CKPT_PROTOCOL=two-phase */
 #include "mpitest.h"
 

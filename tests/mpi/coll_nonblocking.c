@@ -1,5 +1,6 @@
 /* Every nonblocking collective is open at a checkpoint: started by all ranks, then by all but one, and then
- * at arbitrary moments. test-ranks: 3 */
+ * at arbitrary moments.
+ * test-ranks: 3 */
 #include "collectives.h"
 
 static collective all[COLLECTIVE_KINDS];

@@ -1,4 +1,6 @@
 /* Every persistent collective, idle or started at a checkpoint, and then at arbitrary moments.
+ * MPICH 4.0's default algorithms for a persistent gather and scatter are broken, so others are chosen.
+ * test-env: MPIR_CVAR_IGATHER_INTRA_ALGORITHM=tsp_tree MPIR_CVAR_ISCATTER_INTRA_ALGORITHM=tsp_tree
  * test-ranks: 3
  * test-mpi-version: 4 */
 #include "collectives.h"

@@ -1,5 +1,6 @@
 /* At a checkpoint one communicator has been freed by some ranks only, with their messages still unreceived,
- * and another is being made by MPI_Comm_idup, which one rank has seen complete. test-ranks: 3 */
+ * and another is being made by MPI_Comm_idup, which one rank has seen complete.
+ * test-ranks: 3 */
 #include "mpitest.h"
 
 int main(void) {

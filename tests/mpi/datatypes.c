@@ -1,5 +1,6 @@
 /* Datatypes of every constructor, built on types that have been freed, keep their layout and their recipe,
- * and a message sent with one before a checkpoint unpacks with it afterwards. test-ranks: 2 */
+ * and a message sent with one before a checkpoint unpacks with it afterwards.
+ * test-ranks: 2 */
 #include <string.h>
 
 #include "mpitest.h"

@@ -1,5 +1,6 @@
 /* Buffered messages survive, the attached buffer is still attached, and a ready send finds the receive that
- * was posted before the checkpoint. test-ranks: 3 */
+ * was posted before the checkpoint.
+ * test-ranks: 3 */
 #include <string.h>
 
 #include "mpitest.h"

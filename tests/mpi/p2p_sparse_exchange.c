@@ -1,6 +1,7 @@
 /* Sparse exchange by MPI_Issend and MPI_Ibarrier, at arbitrary moments. If a synchronous send completed
- * before it was matched, a round would end with a message missing. test-ranks: 5 test-also-with:
- * CKPT_PROTOCOL=two-phase */
+ * before it was matched, a round would end with a message missing.
+ * test-ranks: 5
+ * test-also-with: CKPT_PROTOCOL=two-phase */
 #include <time.h>
 
 #include "mpitest.h"

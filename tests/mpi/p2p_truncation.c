@@ -1,5 +1,6 @@
 /* A message that is too long for its receive is an error of that receive, reported once, when the program
- * asks, and to its communicator's handler. Nothing beyond the buffer is written. test-ranks: 2 */
+ * asks, and to its communicator's handler. Nothing beyond the buffer is written.
+ * test-ranks: 2 */
 #include "mpitest.h"
 
 enum { kPostedBefore, kBlocking, kInWaitall, kFits, kMessages };

@@ -1,5 +1,7 @@
-/* Connecting through a port works. A checkpoint is refused by the call's name while the connection lasts, and
- * is taken again afterwards. Debian's MPICH cannot open a port. test-ranks: 2 test-mpi: openmpi */
+/* Connecting through a port works. A checkpoint is refused by the call's name while the connection lasts,
+ * and is taken again afterwards. Debian's MPICH cannot open a port.
+ * test-ranks: 2
+ * test-mpi: openmpi */
 #include "mpitest.h"
 
 int main(void) {

@@ -1,5 +1,6 @@
 /* The thread level and the main thread stay what they were, MPI_Wtime goes on, and under
- * MPI_THREAD_SERIALIZED a thread other than the main one may be the one that waits inside MPI. test-ranks: 2
+ * MPI_THREAD_SERIALIZED a thread other than the main one may be the one that waits inside MPI.
+ * test-ranks: 2
  * test-env: LEVEL=serialized
  * test-also-with: LEVEL=single | LEVEL=funneled */
 #include <pthread.h>

@@ -1,6 +1,7 @@
 /* Under MPI_THREAD_MULTIPLE, threads exchange messages, reduce and make objects all at once, while one more
- * waits in a receive for the whole run. Checkpoints come at arbitrary moments. test-ranks: 2 test-also-with:
- * CKPT_PROTOCOL=two-phase */
+ * waits in a receive for the whole run. Checkpoints come at arbitrary moments.
+ * test-ranks: 2
+ * test-also-with: CKPT_PROTOCOL=two-phase */
 #include <pthread.h>
 
 #include "mpitest.h"

@@ -1,5 +1,6 @@
 /* A user's reduction keeps its function and its order of operands, is handed the program's own datatype
- * handle, may call MPI, and may be freed while a collective uses it. test-ranks: 3 */
+ * handle, may call MPI, and may be freed while a collective uses it.
+ * test-ranks: 3 */
 #include "mpitest.h"
 
 typedef struct {

@@ -17,8 +17,7 @@ void collective_describe(collective* self, collective_kind kind, MPI_Comm comm) 
   MPI_Comm_rank(comm, &self->rank);
   MPI_Comm_size(comm, &self->size);
   CHECK(self->size <= kMostRanks);
-  /* MPICH 4.0's persistent forms of these two are wrong for any other root. */
-  self->root = kind == GATHER || kind == SCATTER ? 0 : self->size - 1;
+  self->root = self->size - 1;
   for (int i = 0; i < self->size; ++i) {
     self->ones[i] = 1;
     self->places[i] = self->size - 1 - i;
