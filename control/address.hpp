@@ -2,8 +2,12 @@
 // round with MPI.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <array>
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "base/scoped_fd.hpp"
 
@@ -17,11 +21,36 @@ struct Address {
   std::uint16_t port = 0;
 };
 
+struct SocketAddress {
+  sockaddr_storage storage{};
+  socklen_t size = 0;
+};
+
+bool is_ipv4(const Address::Ip& ip);
+SocketAddress socket_address(const Address::Ip& ip, std::uint16_t port);
+
 struct Token {
   std::array<std::uint8_t, 32> bytes{};
 };
 
 Token random_token();
+
+// The parent's addresses in the order in which to try them: neighbours on a subnet first, and last those that
+// this host has too, such as a container bridge.
+Address nearest_first(Address address);
+
+// How the command reaches the root.
+struct Contact {
+  Address address;
+  Token token;
+  std::string host;
+};
+
+std::string format_contact(const Address& address, const Token& token);
+// Throws base::Error.
+Contact parse_contact(std::string_view text);
+// Does it listen only on the loopback of some other host?
+bool out_of_reach(const Contact& contact);
 
 class Listener {
  public:

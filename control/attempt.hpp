@@ -52,11 +52,20 @@ struct Totals {
   double write_seconds = 0;
 };
 
+void add(Totals& into, const Totals& other);
+
 // What one rank's image writer has to say.
 struct Written {
   bool done = false;  // false: progress
   Totals totals;
   std::string failure;
+};
+
+struct Result {
+  CheckpointId id = 0;
+  bool stopped = false;
+  Outcome outcome;
+  Totals totals;
 };
 
 enum class Phase : std::uint8_t { Idle, Negotiating, Freezing, Draining, Writing, Committing };

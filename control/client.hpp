@@ -11,18 +11,8 @@ namespace control {
 
 Status ask_status(std::string_view contact);
 
-struct Result {
-  CheckpointId id = 0;
-  bool stopped = false;
-  Outcome outcome;
-  Totals totals;
-};
-
 // Returns once the checkpoint is durable or given up. Calls `progress` a few times a second until then.
 Result ask_checkpoint(std::string_view contact, bool stop,
                       const std::function<void(const Status&)>& progress);
-
-// Also throws if the job refuses.
-void ask_resize(std::string_view contact, int ranks);
 
 }  // namespace control

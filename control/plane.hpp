@@ -41,8 +41,6 @@ class Host {
   // Every rank, once for each attempt, also for one given up before its cut or while agree() waits. The other
   // ranks and any waiting command have been sent the outcome, so the process may exit.
   virtual void finished(const Attempt& attempt, const Outcome& outcome) = 0;
-  // Root: `ckptpmpi resize`. Throws base::Error to refuse.
-  virtual void resize(int ranks);
 
  protected:
   ~Host() = default;
@@ -59,10 +57,13 @@ class Plane {
   // Root: one line of text that lets client.hpp reach the job. It holds the token.
   std::string contact() const;
 
-  using Ticket = AttemptNumber;
+  struct Ticket {
+    AttemptNumber first = 0;
+    base::Clock::time_point issued;
+  };
   // The ticket stands for the first checkpoint that is cut after this call.
   Ticket request(bool stop);
-  // Set once Host::finished has returned for it.
+  // Set once Host::finished has returned for it, or the root has not answered in time.
   std::optional<Outcome> outcome(Ticket ticket) const;
 
   // A job-wide sum. Calls `idle` while it waits, or sleeps if there is none. The gate opens when Forked is

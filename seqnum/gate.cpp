@@ -90,7 +90,7 @@ void Gate::hold(const char* why) {
 bool Gate::try_hold(const char* why) {
   if (closed() && holds_.load() == 0) {
     const std::lock_guard lock(mutex_);
-    if (closed() && !std::exchange(closure_.may_hold, false)) {
+    if (closed() && !closure_.may_hold) {
       if (!std::exchange(closure_.wants_hold, true)) announce();
       return false;
     }
@@ -106,6 +106,7 @@ void Gate::unhold() {
 void Gate::holds_changed() {
   const std::lock_guard lock(mutex_);
   if (!closed()) return;
+  closure_.may_hold = false;
   note_lag();
   announce();
 }
@@ -149,8 +150,9 @@ void Gate::close() {
     counter->known_firm_ = counter->firm_.load(std::memory_order_relaxed);
     counter->target_.store(counter->known_firm_, std::memory_order_relaxed);
     counter->vote_ = std::max(counter->issued(), counter->known_firm_);
-    counter->changed_ = counter->members_ > 1;
-    if (counter->changed_) closure_.changed.push_back(id);
+    counter->pushed_.store(0, std::memory_order_relaxed);
+    counter->changed_ = false;
+    if (counter->members_ > 1) classify(*counter);
   }
   note_lag();
 }
@@ -176,6 +178,17 @@ void Gate::permit_hold() {
   if (std::exchange(closure_.wants_hold, false)) closure_.may_hold = true;
 }
 
+void Gate::push() {
+  const std::lock_guard lock(mutex_);
+  for (Counter* counter : std::exchange(closure_.ahead, {})) {
+    // A blocking collective is reported as a target before it is entered: once inside, the rank cannot
+    // freeze.
+    (counter->waiting_ ? counter->target_ : counter->pushed_)
+        .store(counter->vote_, std::memory_order_relaxed);
+    note_change(*counter);
+  }
+}
+
 void Gate::retire(std::span<const CommId> ids) {
   const std::lock_guard lock(mutex_);
   for (const CommId id : ids) retire_one(id);
@@ -196,7 +209,6 @@ Gate::News Gate::take_news() {
                               .members = counter.members_,
                               .present = 1,
                               .min_vote = counter.vote_,
-                              .max_vote = counter.vote_,
                               .min_entered = counter.vote_ - (counter.waiting_ ? 1 : 0),
                               .min_target = target(counter),
                               .max_target = target(counter)});
@@ -206,13 +218,15 @@ Gate::News Gate::take_news() {
   news.behind = describe_lag();
   news.episode = closure_.episode;
   news.moved = std::exchange(closure_.moved, false);
-  news.holding = holds_.load() > 0;
+  news.holding = holds_.load() > 0 || closure_.may_hold;
+  news.can_push = !closure_.ahead.empty();
   news.wants_hold = closure_.wants_hold;
   return news;
 }
 
 bool Gate::admits(const Counter& counter, Seq number) const {
-  return !closed() || number <= target(counter) || counter.members_ == 1;
+  return !closed() || number <= target(counter) ||
+         number <= counter.pushed_.load(std::memory_order_relaxed) || counter.members_ == 1;
 }
 
 void Gate::record_vote(Counter& counter) {
@@ -234,14 +248,23 @@ void Gate::make_firm(Counter& counter, Seq number) {
 
 void Gate::note_change(Counter& counter) {
   if (!closed() || counter.members_ == 1) return;
+  classify(counter);
+  note_lag();
+  announce();
+}
+
+void Gate::classify(Counter& counter) {
   if (counter.vote_ < target(counter)) {
     closure_.lagging.insert(&counter);
   } else {
     closure_.lagging.erase(&counter);
   }
-  note_lag();
+  if (admits(counter, counter.vote_)) {
+    closure_.ahead.erase(&counter);
+  } else {
+    closure_.ahead.insert(&counter);
+  }
   if (!std::exchange(counter.changed_, true)) closure_.changed.push_back(counter.id_);
-  announce();
 }
 
 void Gate::note_lag() {
@@ -259,6 +282,7 @@ void Gate::retire_one(CommId id) {
   const auto found = counters_.find(id);
   if (found == counters_.end() || !found->second->released_) return;
   closure_.lagging.erase(found->second.get());
+  closure_.ahead.erase(found->second.get());
   found->second->retired_.store(true, std::memory_order_release);
   retired_.push_back(std::move(found->second));
   counters_.erase(found);

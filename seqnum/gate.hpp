@@ -54,6 +54,7 @@ class Counter {
   void* owner_ = nullptr;
   // Written under the gate's lock.
   std::atomic<Seq> target_ = 0;
+  std::atomic<Seq> pushed_ = 0;  // nonblocking collectives up to this one may start, beyond the target
   std::atomic<bool> retired_ = false;
   Seq vote_ = 0;
   Seq known_firm_ = 0;    // firm_, less a number that the hot path stored before it saw the gate closed
@@ -158,6 +159,7 @@ class Gate {
     bool moved = false;
     bool holding = false;
     bool wants_hold = false;
+    bool can_push = false;
   };
 
   // Frees are reported in batches of this many, or with the next checkpoint.
@@ -168,6 +170,8 @@ class Gate {
   void reopen();
   void raise_targets(std::span<const Target> targets);
   void permit_hold();
+  // Admits all that this rank has voted for.
+  void push();
   void retire(std::span<const CommId> ids);
   bool has_news() const { return has_news_.load(); }
   News take_news();
@@ -188,6 +192,7 @@ class Gate {
   void record_vote(Counter& counter);
   void make_firm(Counter& counter, Seq number);
   void note_change(Counter& counter);
+  void classify(Counter& counter);
   void note_lag();
   void announce();
   void retire_one(CommId id);
@@ -210,6 +215,7 @@ class Gate {
   struct Closure {
     std::vector<CommId> changed;
     std::unordered_set<const Counter*> lagging;  // vote < target
+    std::unordered_set<Counter*> ahead;          // a vote is not admitted
     std::uint64_t episode = 0;
     bool behind = false;
     bool moved = false;

@@ -6,9 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "seqnum/comm_id.hpp"
 
 namespace seqnum {
+
+// The alarm of a state machine that waits for no time.
+inline constexpr base::Deadline kNever = base::Deadline::max();
 
 // One communicator, as far as its members in one subtree know.
 struct Summary {
@@ -17,8 +21,7 @@ struct Summary {
   std::uint32_t present = 0;  // of those, in this subtree. 0 withdraws an earlier summary
   std::uint32_t witness = 0;  // the lowest rank present
   Seq min_vote = 0;           // a member's vote is the last number that it has taken
-  Seq max_vote = 0;
-  Seq min_entered = 0;  // as the vote, less a blocking collective that still waits at the gate
+  Seq min_entered = 0;        // as the vote, less a blocking collective that still waits at the gate
   Seq min_target = 0;
   Seq max_target = 0;
   friend bool operator==(const Summary&, const Summary&) = default;
@@ -51,7 +54,7 @@ struct Standing {
   bool needy = false;             // a rank has been behind for long enough to justify commits
   bool moved = false;             // a rank that was behind has come closer since the last wave
   bool can_commit = false;        // all members have voted for a collective, or a rank waits to begin a hold
-  bool can_push = false;          // some members have voted for a collective
+  bool can_push = false;          // a rank has voted for a collective that is not admitted
   bool undelivered = false;       // targets or retirements wait for the next Poll
   std::uint32_t behind = 0;       // ranks
   std::vector<Blocker> blockers;  // the first few of them
@@ -60,7 +63,7 @@ struct Standing {
 enum class Order : std::uint8_t {
   Ask,     // report changes
   Commit,  // also admit what all members have voted for
-  Push,    // also admit what any member has voted for
+  Push,    // also have each rank admit what it has voted for itself
   Cut,     // take the last targets; no Report follows
 };
 

@@ -1,0 +1,40 @@
+// The root's side of client.hpp: the connections of ckptpmpi commands that have shown the token. Each asks
+// one question. A command that goes away or stops reading is dropped, and the checkpoint that it asked for
+// goes on.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "control/channel.hpp"
+#include "control/coordinator.hpp"
+
+namespace control {
+
+class Commands {
+ public:
+  void add(Channel channel, base::Deadline now);
+  void serve(Coordinator& coordinator, base::Deadline now);
+  // Answers those that wait for this attempt, and all if the job now stops.
+  void attempt_ended(AttemptNumber attempt, const Result& result);
+
+  void add_interests(std::vector<pollfd>& fds) const;
+  // When serve() is next due.
+  base::Deadline alarm() const;
+  // Forgets all descriptors without closing them.
+  void disown();
+
+ private:
+  struct Command {
+    Channel channel;
+    base::Deadline due;  // for its question, and then for the next report of progress
+    std::optional<AttemptNumber> awaits;
+  };
+
+  // False once the command is dealt with.
+  static bool serve(Command& command, Coordinator& coordinator, base::Deadline now);
+
+  std::vector<Command> commands_;
+};
+
+}  // namespace control

@@ -1,0 +1,95 @@
+// The parent of the root's Node: it begins attempts, one at a time, and takes each decision. A pure state
+// machine, like the node; call tick() after anything has happened.
+//
+// Invariant: no wave runs between a cut and the agreement that every rank has forked, so what the ranks know
+// of targets and retired counters is the same in every image.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "control/message.hpp"
+#include "control/schedule.hpp"
+#include "seqnum/arbiter.hpp"
+
+namespace control {
+
+class Coordinator {
+ public:
+  // None of these may call back into the coordinator.
+  class Port {
+   public:
+    virtual void send(Down message) = 0;
+    // Answer each of these later, with begun() or committed(), or with give_up().
+    virtual void begin() = 0;
+    virtual void commit(CheckpointId id, const Totals& totals) = 0;
+    // Comes before the ranks are told.
+    virtual void ended(AttemptNumber attempt, const Result& result, base::Seconds took) = 0;
+
+   protected:
+    ~Port() = default;
+  };
+
+  Coordinator(int ranks, base::Seconds timeout, const Schedule& schedule, Port& port);
+
+  void receive(const Up& message, base::Deadline now);
+  // Asks for an attempt that has not begun yet, and returns its number. Empty if there will be no more.
+  std::optional<AttemptNumber> request(bool stop);
+  void begun(CheckpointId id);
+  void committed(base::Deadline now) { end({true, {}}, now); }
+  void give_up(const std::string& why, base::Deadline now) { end({false, why}, now); }
+
+  Status status(base::Deadline now) const;
+  Schedule& schedule() { return schedule_; }
+
+  void tick(base::Deadline now);
+  // When tick() is next due.
+  base::Deadline alarm() const;
+
+ private:
+  struct Round {
+    Request request;
+    std::optional<CheckpointId> id;
+    Phase phase = Phase::Negotiating;
+    base::Deadline began;
+    base::Deadline limit;
+    seqnum::Arbiter arbiter;
+    Totals totals;
+  };
+
+  void on(const seqnum::Report& report, base::Deadline now);
+  void on(const Stirred& stirred, base::Deadline now);
+  void on(const Vote& vote, base::Deadline now);
+  void on(const Progress& progress, base::Deadline now);
+  void on(const Failure& failure, base::Deadline now);
+  void on(const Request& request, base::Deadline now);
+  void on(const Waiting& waiting, base::Deadline now);
+  void on(const Finalizing& finalizing, base::Deadline now);
+
+  void follow_schedule(base::Deadline now);
+  void begin_attempt(base::Deadline now);
+  void negotiate(base::Deadline now);
+  void send_wave(Wave wave);
+  void end(const Outcome& outcome, base::Deadline now);
+  bool is_open(AttemptNumber attempt) const { return round_ && attempt == latest_; }
+  bool may_time_out() const { return round_ && round_->id && round_->phase != Phase::Committing; }
+  std::string waits_for() const;
+  std::string why_timed_out() const;
+
+  std::uint32_t ranks_;
+  base::Seconds timeout_;
+  Schedule schedule_;
+  Port& port_;
+
+  std::optional<Round> round_;
+  AttemptNumber latest_ = 0;
+  AttemptNumber latest_stop_ = 0;
+  std::optional<Request> queued_;
+  std::optional<AttemptNumber> wave_;  // the attempt of the wave under way
+  bool stirred_ = false;
+  std::optional<Waiting> waiting_;
+  bool finalizing_ = false;
+  bool over_ = false;  // the job stops or finalizes
+};
+
+}  // namespace control

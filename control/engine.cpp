@@ -1,0 +1,313 @@
+#include "control/engine.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/scope_exit.hpp"
+#include "control/fence.hpp"
+#include "control/limits.hpp"
+#include "control/tree.hpp"
+
+namespace control {
+namespace {
+
+using base::Clock;
+
+constexpr base::Seconds kTimeToLink{90};
+constexpr base::Seconds kShortestSilence{5};
+constexpr base::Seconds kLongestSilence{60};
+constexpr std::size_t kOutcomesKept = 16;
+// Until a checkpoint has been measured, a job is taken to write this fast times the square root of its ranks.
+constexpr double kGuessedBytesPerSecond = 100e6;
+constexpr int kEstimatesPerAllocation = 50;
+
+Config bounded(Config config) {
+  const auto bound = [](base::Seconds& span) {
+    span = std::clamp(span, base::Seconds(0), base::Seconds(kLongestSeconds));
+  };
+  bound(config.timeout);
+  for (auto* span : {&config.interval, &config.time_left, &config.write_time}) {
+    if (*span) bound(**span);
+  }
+  return config;
+}
+
+void log_result(const Result& result, base::Seconds took) {
+  if (!result.outcome.durable) {
+    base::warn("{} given up: {}. The job runs on",
+               result.id == 0 ? std::string("checkpoint") : fmt::format("checkpoint {}", result.id),
+               result.outcome.why);
+    return;
+  }
+  base::info("checkpoint {} is durable: {:.1f} MiB written in {:.2f} s, with a pause of {:.0f} ms{}",
+             result.id, static_cast<double>(result.totals.stored_bytes) / (1 << 20), took.count(),
+             result.totals.pause_seconds * 1000, result.stopped ? ". The job stops here" : "");
+}
+
+}  // namespace
+
+Plane::Engine::Engine(const Config& config, Listener listener, seqnum::Gate& gate, Host& host)
+    : config_(bounded(config)),
+      address_(listener.address()),
+      children_(children_of(config.rank, config.ranks)),
+      gate_(gate),
+      host_(host),
+      node_(config.rank, config.ranks, config_.timeout, gate, *this),
+      network_({config.rank, config.ranks, config.token, config.parent,
+                std::clamp(config_.timeout, kShortestSilence, kLongestSilence)},
+               listener.take_socket(), *this) {
+  if (config.rank == kRoot) {
+    const Schedule::Plan plan{config_.interval, config_.time_left,
+                              config_.write_time.value_or(base::Seconds())};
+    coordinator_.emplace(config.ranks, config_.timeout, Schedule(plan, Clock::now()),
+                         static_cast<Coordinator::Port&>(*this));
+    if (config_.time_left && !config_.write_time) next_estimate_ = Clock::now();
+  }
+  connect();
+  start_thread();
+}
+
+Plane::Engine::~Engine() {
+  if (forgotten_) return;
+  on_node([&](Node& /*node*/) { ending_ = true; });
+  if (thread_) ::pthread_join(*thread_, nullptr);
+}
+
+void Plane::Engine::connect() {
+  const base::Deadline deadline = base::deadline_in(kTimeToLink);
+  for (;;) {
+    network_.serve_connections(Clock::now());
+    const std::string missing = network_.missing_link();
+    if (missing.empty()) return;
+    if (Clock::now() >= deadline) {
+      base::fail(
+          "rank {} {}. The ranks must be able to open TCP connections to each other; check the firewall",
+          config_.rank, missing);
+    }
+    interests_.clear();
+    network_.add_connection_interests(interests_);
+    wait_for(interests_, std::min(deadline, network_.alarm()));
+  }
+}
+
+void Plane::Engine::start_thread() {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const auto main = [](void* engine) -> void* {
+    static_cast<Engine*>(engine)->run();
+    return nullptr;
+  };
+  const int error = ::pthread_create(&thread, nullptr, main, this);
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error != 0)
+    base::fail("rank {} cannot start its control thread: {}", config_.rank, base::errno_text(error));
+  thread_ = thread;
+}
+
+void Plane::Engine::run() {
+  ::pthread_setname_np(::pthread_self(), "ckpt-control");
+  prepare_fence();
+  gate_.attach(this);
+  while (const std::optional<base::Deadline> alarm = turn()) wait_for(interests_, *alarm);
+  gate_.attach(nullptr);
+  gate_.reopen();
+}
+
+std::optional<base::Deadline> Plane::Engine::turn() {
+  const std::lock_guard busy(busy_);
+  doorbell_.silence();
+  try {
+    read_writer();
+    {
+      const std::lock_guard lock(state_);
+      serve(Clock::now());
+    }
+    run_tasks();
+  } catch (const std::exception& error) {
+    // Such as running out of memory, which must cost the checkpoint and not the job.
+    base::error("rank {}: the control thread failed: {}", config_.rank, error.what());
+    on_node([&](Node& node) { node.give_up(node.latest(), error.what()); });
+  }
+  const std::lock_guard lock(state_);
+  if (ending_) return std::nullopt;
+  return plan_sleep();
+}
+
+void Plane::Engine::read_writer() {
+  std::unique_lock lock(state_);
+  if (!watch_) return;
+  pollfd ready{watch_->fd, POLLIN, 0};
+  wait_for({&ready, 1}, {});
+  if (ready.revents == 0) return;
+  Watch watch = *std::exchange(watch_, std::nullopt);
+  lock.unlock();
+  Written written;
+  try {
+    written = watch.read();
+  } catch (const std::exception& error) {
+    written.failure = error.what();
+  }
+  lock.lock();
+  node_.written(watch.attempt, written, Clock::now());
+  if (!written.done && node_.is_open(watch.attempt)) watch_ = std::move(watch);
+}
+
+void Plane::Engine::run_tasks() {
+  for (std::unique_lock lock(state_); !tasks_.empty(); lock.lock()) {
+    const std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    task();
+  }
+}
+
+void Plane::Engine::serve(base::Deadline now) {
+  // Before the links, so that a signal which came before a checkpoint began counts as having come before.
+  if (Doorbell::take_signal()) node_.signal(config_.stop_on_signal, now);
+  network_.serve_links();
+  settle(now);
+  network_.serve_connections(now);
+  if (coordinator_) commands_.serve(*coordinator_, now);
+  estimate_cost(now);
+  settle(now);
+}
+
+void Plane::Engine::settle(base::Deadline now) {
+  node_.tick(now);
+  if (!coordinator_) return;
+  for (coordinator_->tick(now); !local_.empty(); coordinator_->tick(now)) {
+    const std::variant<Up, Down> message = std::move(local_.front());
+    local_.pop_front();
+    if (const auto* up = std::get_if<Up>(&message)) {
+      coordinator_->receive(*up, now);
+    } else {
+      node_.from_parent(std::get<Down>(message), now);
+      node_.tick(now);
+    }
+    now = Clock::now();
+  }
+}
+
+void Plane::Engine::estimate_cost(base::Deadline now) {
+  if (now < next_estimate_ || !coordinator_ || !config_.time_left) return;
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  const double bytes = static_cast<double>(usage.ru_maxrss) * 1024;
+  coordinator_->schedule().estimate(base::Seconds(bytes * std::sqrt(config_.ranks) / kGuessedBytesPerSecond));
+  next_estimate_ = after(now, std::max(base::Seconds(1), *config_.time_left / kEstimatesPerAllocation));
+}
+
+base::Deadline Plane::Engine::plan_sleep() {
+  interests_.assign(1, {doorbell_.fd(), POLLIN, 0});
+  network_.add_link_interests(interests_);
+  network_.add_connection_interests(interests_);
+  commands_.add_interests(interests_);
+  if (watch_) interests_.push_back({watch_->fd, POLLIN, 0});
+  return std::min({node_.alarm(), network_.alarm(), commands_.alarm(), next_estimate_,
+                   coordinator_ ? coordinator_->alarm() : seqnum::kNever});
+}
+
+std::size_t Plane::Engine::child_index(int peer) const {
+  return static_cast<std::size_t>(std::ranges::find(children_, peer) - children_.begin());
+}
+
+void Plane::Engine::send_up(Up message) {
+  if (coordinator_) {
+    local_.emplace_back(std::move(message));
+  } else {
+    network_.send(parent_of(config_.rank), encode(message));
+  }
+}
+
+void Plane::Engine::send_down(std::size_t child, Down message) {
+  network_.send(children_[child], encode(message));
+}
+
+void Plane::Engine::cut_reached(const Attempt& attempt) {
+  tasks_.emplace_back([this, attempt] { host_.cut_reached(attempt); });
+}
+
+void Plane::Engine::finished(const Attempt& attempt, const Outcome& outcome) {
+  watch_.reset();
+  if (attempt.stop && outcome.durable) network_.stop_dialling();
+  ++unfinished_;
+  tasks_.emplace_back([this, attempt, outcome] {
+    const base::ScopeExit record([&] {
+      const std::lock_guard lock(state_);
+      --unfinished_;
+      last_outcome_ = Clock::now();
+      outcomes_[attempt.number] = outcome;
+      if (outcomes_.size() > kOutcomesKept) outcomes_.erase(outcomes_.begin());
+    });
+    host_.finished(attempt, outcome);
+  });
+}
+
+void Plane::Engine::send(Down message) { local_.emplace_back(std::move(message)); }
+
+void Plane::Engine::begin() {
+  ask_host([this]() -> Reply {
+    return [id = host_.begin()](Coordinator& coordinator, base::Deadline /*now*/) { coordinator.begun(id); };
+  });
+}
+
+void Plane::Engine::commit(CheckpointId id, const Totals& totals) {
+  ask_host([this, id, totals]() -> Reply {
+    host_.commit(id, totals);
+    return &Coordinator::committed;
+  });
+}
+
+void Plane::Engine::ask_host(std::function<Reply()> call) {
+  tasks_.emplace_back([this, call = std::move(call)] {
+    Reply reply;
+    try {
+      reply = call();
+    } catch (const std::exception& error) {
+      reply = [why = fmt::format("rank {}: {}", kRoot, error.what())](
+                  Coordinator& coordinator, base::Deadline now) { coordinator.give_up(why, now); };
+    }
+    const std::lock_guard lock(state_);
+    if (coordinator_) reply(*coordinator_, Clock::now());
+    settle(Clock::now());
+  });
+}
+
+void Plane::Engine::ended(AttemptNumber attempt, const Result& result, base::Seconds took) {
+  log_result(result, took);
+  commands_.attempt_ended(attempt, result);
+}
+
+void Plane::Engine::received(int peer, const std::string& message) {
+  if (peer < config_.rank) {
+    node_.from_parent(decode<Down>(message), Clock::now());
+    if (node_.may_finalize()) network_.stop_dialling();
+  } else {
+    node_.from_child(child_index(peer), decode<Up>(message), Clock::now());
+  }
+}
+
+void Plane::Engine::link_changed(int peer, bool up) {
+  if (peer < config_.rank) {
+    node_.parent_link_changed(up, Clock::now());
+  } else {
+    node_.child_link_changed(child_index(peer), up);
+  }
+}
+
+void Plane::Engine::command_connected(Channel channel) {
+  if (coordinator_) commands_.add(std::move(channel), Clock::now());
+}
+
+void Plane::Engine::fence_all_threads() { control::fence_all_threads(); }
+
+}  // namespace control

@@ -1,0 +1,37 @@
+// When the clock asks for a checkpoint: every CKPT_INTERVAL, and once more, with a stop, in time for the end
+// of the allocation. Pure: the caller tells the time.
+#pragma once
+
+#include <optional>
+
+#include "base/clock.hpp"
+
+namespace control {
+
+class Schedule {
+ public:
+  struct Plan {
+    std::optional<base::Seconds> interval;
+    std::optional<base::Seconds> time_left;
+    base::Seconds cost{};  // what a checkpoint is expected to take, until one has been measured
+  };
+
+  Schedule(const Plan& plan, base::Deadline now);
+
+  base::Deadline next_checkpoint() const { return next_checkpoint_; }
+  base::Deadline next_stop() const;
+  void stop_requested() { stop_requested_ = true; }
+  // While the job grows, so does the estimate. It has no effect once a checkpoint has been measured.
+  void estimate(base::Seconds cost);
+  void attempt_ended(base::Deadline began, base::Deadline now, bool stop, bool durable);
+
+ private:
+  Plan plan_;
+  base::Deadline start_;
+  base::Deadline next_checkpoint_;
+  base::Deadline earliest_stop_;
+  bool measured_ = false;
+  bool stop_requested_ = false;
+};
+
+}  // namespace control

@@ -1,0 +1,52 @@
+#include "seqnum/arbiter.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace seqnum {
+
+void Arbiter::take(Standing standing, base::Deadline now) {
+  if (standing.moved || !standing_ || !standing_->needy) still_since_ = now;
+  if (standing.moved && std::exchange(pushed_, false)) {
+    full_stall_ *= 2;
+    stall_ = full_stall_;
+  }
+  standing_ = std::move(standing);
+}
+
+std::optional<Order> Arbiter::next(bool stirred, base::Deadline now) {
+  if (!standing_) return Order::Ask;
+  if (!standing_->unsettled) {
+    standing_.reset();
+    return Order::Cut;
+  }
+  if (now >= alarm()) {
+    still_since_ = now;
+    stall_ = std::max(kShortestStall, stall_ / 2);
+    pushed_ = true;
+    return Order::Push;
+  }
+  if (standing_->needy && standing_->can_commit) return Order::Commit;
+  if (stirred || standing_->undelivered) return Order::Ask;
+  return std::nullopt;
+}
+
+base::Deadline Arbiter::alarm() const {
+  return standing_ && standing_->needy && standing_->can_push ? still_since_ + stall_ : kNever;
+}
+
+std::string Arbiter::waits_for() const {
+  if (!standing_) return {};
+  std::string text;
+  for (const Blocker& blocker : standing_->blockers) {
+    text += fmt::format("{}rank {} {}", text.empty() ? "" : ", ", blocker.rank, blocker.what);
+  }
+  if (standing_->behind > standing_->blockers.size()) {
+    text += fmt::format(" and {} more", standing_->behind - standing_->blockers.size());
+  }
+  return text;
+}
+
+}  // namespace seqnum

@@ -1,0 +1,95 @@
+#include "seqnum/negotiator.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace seqnum {
+namespace {
+
+constexpr Source kSelf = 0;
+constexpr base::Clock::duration kLeastPatience = std::chrono::milliseconds(2);
+constexpr int kPatienceGrowth = 4;
+
+void merge(Standing& into, const Standing& other) {
+  into.unsettled |= other.unsettled;
+  into.needy |= other.needy;
+  into.moved |= other.moved;
+  into.can_commit |= other.can_commit;
+  into.can_push |= other.can_push;
+  into.undelivered |= other.undelivered;
+  into.behind += other.behind;
+  into.blockers.insert(into.blockers.end(), other.blockers.begin(), other.blockers.end());
+  std::ranges::sort(into.blockers, {}, &Blocker::rank);
+  if (into.blockers.size() > kMostBlockers) into.blockers.resize(kMostBlockers);
+}
+
+}  // namespace
+
+Negotiator::Negotiator(int rank, std::size_t children, Gate& gate)
+    : rank_(static_cast<std::uint32_t>(rank)), children_(children), gate_(gate), ledger_(rank == 0) {}
+
+void Negotiator::close_gate() { gate_.close(); }
+
+void Negotiator::open_gate() {
+  gate_.reopen();
+  ledger_ = Ledger(rank_ == 0);
+  patience_ = {};
+}
+
+std::vector<Poll> Negotiator::pass_down(const Poll& poll, bool live) {
+  std::vector<Poll> below(children_ + 1, Poll{.order = poll.order, .targets = {}, .retired = {}});
+  for (const CommId id : census_.pass_down(poll, below)) ledger_.forget(id);
+  gate_.retire(below[kSelf].retired);
+  if (live) {
+    ledger_.pass_down(poll, below);
+    gate_.raise_targets(below[kSelf].targets);
+    if (poll.order == Order::Commit || poll.order == Order::Push) gate_.permit_hold();
+    if (poll.order == Order::Push) gate_.push();
+  }
+  below.erase(below.begin());
+  return below;
+}
+
+void Negotiator::take(std::size_t child, const Report& report, bool live) {
+  merge(below_, report.standing);
+  for (const Freed& freed : report.freed) census_.take(child + 1, freed);
+  if (!live) return;
+  for (const Summary& summary : report.summaries) ledger_.take(child + 1, summary);
+}
+
+Report Negotiator::report(base::Deadline now) {
+  Gate::News news = gate_.take_news();
+  for (const Freed& freed : news.freed) census_.take(kSelf, freed);
+  for (Summary& summary : news.summaries) {
+    summary.witness = rank_;
+    ledger_.take(kSelf, summary);
+  }
+  Report report;
+  report.standing = std::exchange(below_, {});
+  merge(report.standing, own_standing(news, now));
+  census_.report(report);
+  ledger_.report(report);
+  return report;
+}
+
+Standing Negotiator::own_standing(const Gate::News& news, base::Deadline now) {
+  Standing own;
+  own.moved = news.moved && patience_.needy;
+  if (!news.behind || news.episode != patience_.episode) {
+    if (patience_.needy) patience_.span = std::max(kLeastPatience, patience_.span * kPatienceGrowth);
+    patience_.episode = news.episode;
+    patience_.ends = news.behind ? now + patience_.span : kNever;
+  }
+  patience_.needy = now >= patience_.ends;
+  own.needy = patience_.needy;
+  own.unsettled = news.holding || news.behind;
+  own.can_commit = news.wants_hold;
+  own.can_push = news.can_push;
+  if (news.behind) {
+    own.behind = 1;
+    own.blockers.push_back({rank_, news.behind->substr(0, kLongestBlocker)});
+  }
+  return own;
+}
+
+}  // namespace seqnum
