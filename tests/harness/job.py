@@ -82,10 +82,10 @@ class Job:
         """Starts any command in the job's working directory, as the job's user."""
         inherited = {name: value for name, value in os.environ.items()
                      if not name.startswith("CKPT_") or name in INHERITED_SETTINGS}
-        environment = {**inherited, **self.build.launcher_environment(self.stock),
-                       "TMPDIR": str(self.root / "tmp"), "PWD": str(self.work), **(env or {})}
+        environment = _without_none({**inherited, **self.build.launcher_environment(self.stock),
+                                     "TMPDIR": str(self.root / "tmp"), "PWD": str(self.work), **(env or {})})
         launch = Launch(self.build.program("keeper"), [*self.prefix, *map(str, line)], self.work,
-                        _without_none(environment), self.root / f"output.{len(self._spawned)}")
+                        environment, self.root / f"output.{len(self._spawned)}")
         self._spawned.append(launch)
         return launch
 
