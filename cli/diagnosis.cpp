@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "base/values.hpp"
+#include "cli/build_info.hpp"
 #include "cli/elf_imports.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/rehearsal.hpp"
@@ -117,11 +118,25 @@ std::string find_program(const std::string& name) {
   return name;
 }
 
+// Empty for a library that is not part of an MPI.
+std::string_view family_of(std::string_view library) {
+  if (library.starts_with("libmpich") || library.starts_with("libmpifort") || library == "libmpi.so.12")
+    return "mpich";
+  return library.starts_with("libmpi_") || library == "libmpi.so.40" ? "openmpi" : "";
+}
+
 void check_program(Finding& finding, const std::string& program) {
-  const std::vector<std::string> imports = read_imports(program);
-  if (imports.empty()) base::fail("{} is linked statically. Link it with a shared MPI library", program);
+  const Imports imports = read_imports(program);
+  if (imports.libraries.empty())
+    base::fail("{} is linked statically. Link it with a shared MPI library", program);
+  for (const std::string& library : imports.libraries) {
+    if (const std::string_view family = family_of(library); !family.empty() && family != mpi_family()) {
+      base::fail("{} uses {}, but this ckptpmpi is for {}. Use the build for {}", program, library,
+                 mpi_family(), family);
+    }
+  }
   std::set<std::string> functions;
-  for (const std::string& symbol : imports) functions.insert(mpi_function(symbol));
+  for (const std::string& symbol : imports.symbols) functions.insert(mpi_function(symbol));
   functions.erase("");
   std::string troubling;
   for (const std::string_view name : kNotCheckpointable) {

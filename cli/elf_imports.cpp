@@ -27,7 +27,7 @@ std::vector<Entry> read_table(int fd, const std::string& path, std::uint64_t off
 
 }  // namespace
 
-std::vector<std::string> read_imports(const std::string& path) {
+Imports read_imports(const std::string& path) {
   const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!file) base::fail_errno("cannot open {}", path);
   const Elf64_Ehdr header = read_table<Elf64_Ehdr>(file.get(), path, 0, sizeof header).front();
@@ -39,16 +39,24 @@ std::vector<std::string> read_imports(const std::string& path) {
   const auto sections =
       read_table<Elf64_Shdr>(file.get(), path, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   if (sections.empty()) base::fail("{} has no section table, so its imports cannot be listed", path);
-  std::vector<std::string> imports;
+  Imports imports;
   for (const Elf64_Shdr& section : sections) {
-    if (section.sh_type != SHT_DYNSYM || section.sh_link >= sections.size()) continue;
+    if ((section.sh_type != SHT_DYNSYM && section.sh_type != SHT_DYNAMIC) ||
+        section.sh_link >= sections.size())
+      continue;
     const Elf64_Shdr& strings = sections[section.sh_link];
     std::vector<char> names = read_table<char>(file.get(), path, strings.sh_offset, strings.sh_size);
     names.push_back('\0');
-    for (const Elf64_Sym& symbol :
-         read_table<Elf64_Sym>(file.get(), path, section.sh_offset, section.sh_size)) {
-      if (symbol.st_shndx == SHN_UNDEF && symbol.st_name != 0 && symbol.st_name < names.size()) {
-        imports.emplace_back(&names[symbol.st_name]);
+    const auto add = [&names](std::vector<std::string>& list, std::uint64_t name) {
+      if (name != 0 && name < names.size()) list.emplace_back(&names[name]);
+    };
+    if (section.sh_type == SHT_DYNSYM) {
+      for (const auto& symbol : read_table<Elf64_Sym>(file.get(), path, section.sh_offset, section.sh_size)) {
+        if (symbol.st_shndx == SHN_UNDEF) add(imports.symbols, symbol.st_name);
+      }
+    } else {
+      for (const auto& entry : read_table<Elf64_Dyn>(file.get(), path, section.sh_offset, section.sh_size)) {
+        if (entry.d_tag == DT_NEEDED) add(imports.libraries, entry.d_un.d_val);
       }
     }
   }

@@ -85,6 +85,9 @@ class Unprivileged(harness.TestCase):
         status, findings = doctor(job, "./spawns")
         self.assertEqual((status, findings["program"]["verdict"]), (0, "warning"))
         self.assertIn("imports MPI_Comm_spawn:", findings["program"]["detail"])
+        other = "mpich" if self.build.mpi == "openmpi" else "openmpi"
+        job.spawn(f"mpicc.{other}", source, "-o", "foreign").expect_exit()
+        self.assertIn(f"Use the build for {other}", doctor(job, "./foreign")[1]["program"]["detail"])
         job.dir.mkdir()
         job.dir.chmod(0o777)
         status, findings = doctor(job, source, env={"CKPT_DIR": str(job.dir), "CKPT_CRIU": "/bin/false"})
