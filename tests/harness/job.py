@@ -43,15 +43,17 @@ class Job:
     ordinary_user: if the test runs as root, the job and the commands run as nobody.
     preload:       whether LD_PRELOAD names the library.
     stock:         leaves the MPI's own defaults alone, at up to 2 s more for a launch.
+    dedicated:     binds each rank to a core, on which it spins as in production.
     """
 
     def __init__(self, program: Union[str, Path] = "worker", *arguments: Word, ranks: int = 2,
                  env: Optional[Variables] = None, build: Optional[Build] = None, preload: bool = True,
-                 ordinary_user: bool = False, stock: bool = False) -> None:
+                 ordinary_user: bool = False, stock: bool = False, dedicated: bool = False) -> None:
         self.build = build or Build.current()
         self.ranks = ranks
         self.preload = preload
         self.stock = stock
+        self.dedicated = dedicated
         self.root = Path(tempfile.mkdtemp(prefix="ckpt-test-"))
         self.work = self.root / "work"  # the working directory
         self.dir = self.root / "ckpt"  # CKPT_DIR
@@ -89,18 +91,23 @@ class Job:
         self._spawned.append(launch)
         return launch
 
+    def _preloaded(self, library: bool) -> Optional[str]:
+        paths = [self.build.library] * library + [self.build.program("yield.so")] * (not self.dedicated)
+        return ":".join(map(str, paths)) or None
+
     def rank_variables(self, env: Optional[Variables] = None) -> dict[str, str]:
-        preloaded = [self.build.library] * self.preload + [self.build.program("yield.so")]
         return _without_none({
             "CKPT_DIR": str(self.dir), "TEST_BOARD": str(self._board),
-            "LD_PRELOAD": ":".join(map(str, preloaded)), "OMPI_MCA_mpi_yield_when_idle": "1",
+            "LD_PRELOAD": self._preloaded(self.preload),
+            "OMPI_MCA_mpi_yield_when_idle": "0" if self.dedicated else "1",
             "OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1", **self.env, **(env or {}),
         })
 
     def launch_line(self, *line: Word, ranks: Optional[Word] = None,
                     env: Optional[Variables] = None) -> list[str]:
         """The whole mpirun command for the job's program, or for `line`."""
-        launcher = self.build.launch_line(ranks or self.ranks, self.rank_variables(env))
+        launcher = self.build.launch_line(ranks or self.ranks, self.rank_variables(env),
+                                          "core" if self.dedicated else "none")
         return [*launcher, *self.launcher_options, *map(str, line or self.line)]
 
     def launch_with(self, *line: Word, env: Optional[Variables] = None) -> Launch:
@@ -114,7 +121,7 @@ class Job:
 
     def restart(self, *options: Word, env: Optional[Variables] = None) -> Launch:
         """Launches `ckptpmpi restart`. Does not wait."""
-        variables = {"LD_PRELOAD": str(self.build.program("yield.so")), "CKPT_DIR": None, **(env or {})}
+        variables = {"LD_PRELOAD": self._preloaded(library=False), "CKPT_DIR": None, **(env or {})}
         return self.start(self.build.command, "restart", self.dir, *options, env=variables)
 
     @property

@@ -1,6 +1,7 @@
 /* ckpt_checkpoint() gives way, rather than wait for ever, when a peer is past a collective that the caller
  * has yet to call. It is refused within a section.
  * test-ranks: 2
+ * test-env: CKPT_PROTOCOL=hybrid
  * test-modes: continue */
 #include <ckptpmpi/ckptpmpi.h>
 

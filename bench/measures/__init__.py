@@ -1,0 +1,1 @@
+"""The measurements behind bench/run. docs/performance.md describes their methods."""

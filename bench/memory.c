@@ -1,0 +1,122 @@
+/* memory MIB STEP...: holds that much incompressible memory on each rank, and goes through the named steps.
+ */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "figure.h"
+
+enum { kPageWords = 512, kOneIn = 20, kCalmPasses = 4 };
+
+static uint64_t* words;
+static size_t count;
+static uint64_t state;
+
+static void randomise(size_t first, size_t end) {
+  uint64_t x = state;
+  for (size_t i = first; i < end; ++i) {
+    x ^= x << 13;
+    x ^= x >> 7;
+    x ^= x << 17;
+    words[i] = x;
+  }
+  state = x;
+}
+
+static void fill(void) { randomise(0, count); }
+
+static void change_stretch(void) { randomise(count / 2, count / 2 + count / kOneIn); }
+
+static void change_pages(void) {
+  const size_t first = -(uintptr_t)words / sizeof *words % kPageWords;
+  for (size_t i = first; i + kPageWords <= count; i += (size_t)kOneIn * kPageWords)
+    randomise(i, i + kPageWords);
+}
+
+static void idle(void) { test_checkpoint(); }
+
+static void stamp(void) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  report("stamp", now());
+}
+
+/* The pause as a program sees it: the longest time between two reductions in a tight loop. */
+static void spin(void) {
+  test_storm_begin();
+  double longest = 0;
+  for (double before = now(), lasts = 1; lasts != 0;) {
+    lasts = test_storm_lasts();
+    const double after = now();
+    if (after - before > longest) longest = after - before;
+    before = after;
+  }
+  report("gap", longest);
+}
+
+static double pass(void) {
+  const double start = now();
+  for (size_t i = 0; i < count; ++i) words[i] += 0x9e3779b97f4a7c15;
+  return largest(now() - start);
+}
+
+static double calm_pass(void) {
+  pass();
+  double total = 0;
+  for (int i = 0; i < kCalmPasses; ++i) total += pass();
+  return total / kCalmPasses;
+}
+
+/* Rewrites all memory over and over. Reports how much longer that took than it does undisturbed. */
+static void rewrite(void) {
+  const double calm = calm_pass();
+  test_storm_begin();
+  const double start = now();
+  int passes = 0;
+  for (; test_storm_lasts(); ++passes) pass();
+  pass(); /* pages that the snapshot shared still fault once */
+  report("lost", now() - start - (passes + 1) * calm);
+}
+
+/* The baselines: a fork alone, and a fork followed by one rewrite while the child lives. */
+static void bare_fork(void) {
+  const double calm = calm_pass();
+  int until_closed[2];
+  CHECK_EQ(pipe(until_closed), 0);
+  const double start = now();
+  const pid_t child = fork();
+  if (child == 0) {
+    char byte = 0;
+    close(until_closed[1]);
+    _exit((int)read(until_closed[0], &byte, 1));
+  }
+  report("fork", now() - start);
+  pass();
+  report("lost", now() - start - calm);
+  close(until_closed[0]);
+  close(until_closed[1]);
+  CHECK_EQ(waitpid(child, NULL, 0), child);
+}
+
+static const struct {
+  const char* name;
+  void (*run)(void);
+} kSteps[] = {
+    {"fill", fill}, {"stretch", change_stretch}, {"pages", change_pages}, {"idle", idle}, {"stamp", stamp},
+    {"spin", spin}, {"rewrite", rewrite},        {"fork", bare_fork}};
+
+int main(int argc, char** argv) {
+  test_init();
+  CHECK(argc >= 2);
+  count = (strtoul(argv[1], NULL, 10) << 20) / sizeof *words;
+  words = test_allocate(count * sizeof *words);
+  state = 0x2545f4914f6cdd1d * (uint64_t)(world_rank + 1);
+  for (int i = 2; i < argc; ++i) {
+    int step = 0;
+    while (strcmp(kSteps[step].name, argv[i]) != 0) CHECK(++step < LENGTH(kSteps));
+    kSteps[step].run();
+  }
+  free(words);
+  return test_finalize();
+}
