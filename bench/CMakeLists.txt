@@ -6,3 +6,10 @@ foreach(name latency memory scale)
   set_target_properties(bench_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_dependencies(benchmarks bench_${name})
 endforeach()
+
+# The control plane over simulated ranks: see docs/protocol.md.
+add_executable(protocol_scaling protocol_scaling.cpp)
+target_link_libraries(protocol_scaling PRIVATE simulator)
+set_target_properties(protocol_scaling PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME bench.protocol_scaling COMMAND protocol_scaling 100)
+set_tests_properties(bench.protocol_scaling PROPERTIES LABELS unit)

@@ -1,2 +1,5 @@
 ckpt_layer(control USES ckpt_seqnum ckpt_base)
-ckpt_unit_tests(control)
+if(BUILD_TESTING)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/simulator simulator)
+endif()
+ckpt_unit_tests(control USES simulator)

@@ -136,15 +136,11 @@ void Coordinator::begin_attempt(base::Deadline now) {
 
 void Coordinator::negotiate(base::Deadline now) {
   if (!round_->id) return;
-  const std::optional<seqnum::Order> order = round_->arbiter.next(stirred_, now);
-  if (!order) return;
-  if (*order == seqnum::Order::Cut) round_->phase = Phase::Freezing;
-  send_wave({latest_,
-             *round_->id,
-             round_->request.stop,
-             round_->request.by_signal,
-             base::Seconds(round_->limit - now).count(),
-             {.order = *order, .targets = {}, .retired = {}}});
+  std::optional<seqnum::Poll> poll = round_->arbiter.next(stirred_, now);
+  if (!poll) return;
+  if (poll->order == seqnum::Order::Cut) round_->phase = Phase::Freezing;
+  send_wave({latest_, *round_->id, round_->request.stop, round_->request.by_signal,
+             base::Seconds(round_->limit - now).count(), std::move(*poll)});
 }
 
 void Coordinator::send_wave(Wave wave) {

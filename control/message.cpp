@@ -28,9 +28,10 @@ auto fields(Is<seqnum::Target> auto& m) { return std::tie(m.id, m.seq); }
 auto fields(Is<seqnum::Freed> auto& m) { return std::tie(m.id, m.members, m.count); }
 auto fields(Is<seqnum::Blocker> auto& m) { return std::tie(m.rank, m.what); }
 auto fields(Is<seqnum::Standing> auto& m) {
-  return std::tie(m.unsettled, m.needy, m.moved, m.can_commit, m.can_push, m.undelivered, m.behind, m.blockers);
+  return std::tie(m.unsettled, m.needy, m.starved, m.moved, m.can_commit, m.can_permit, m.can_push,
+                  m.undelivered, m.behind, m.blockers);
 }
-auto fields(Is<seqnum::Poll> auto& m) { return std::tie(m.order, m.targets, m.retired); }
+auto fields(Is<seqnum::Poll> auto& m) { return std::tie(m.order, m.permit_holds, m.targets, m.retired); }
 auto fields(Is<seqnum::Report> auto& m) { return std::tie(m.standing, m.summaries, m.freed); }
 auto fields(Is<Sums> auto& m) { return std::tie(m[0], m[1], m[2], m[3]); }
 auto fields(Is<Outcome> auto& m) { return std::tie(m.durable, m.why); }

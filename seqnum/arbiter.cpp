@@ -16,20 +16,22 @@ void Arbiter::take(Standing standing, base::Deadline now) {
   standing_ = std::move(standing);
 }
 
-std::optional<Order> Arbiter::next(bool stirred, base::Deadline now) {
-  if (!standing_) return Order::Ask;
+std::optional<Poll> Arbiter::next(bool stirred, base::Deadline now) {
+  const bool permit = standing_ && standing_->starved && standing_->can_permit;
+  const auto poll = [&](Order order) { return Poll{order, permit, {}, {}}; };
+  if (!standing_) return poll(Order::Ask);
   if (!standing_->unsettled) {
     standing_.reset();
-    return Order::Cut;
+    return poll(Order::Cut);
   }
   if (now >= alarm()) {
     still_since_ = now;
     stall_ = std::max(kShortestStall, stall_ / 2);
     pushed_ = true;
-    return Order::Push;
+    return poll(Order::Push);
   }
-  if (standing_->needy && standing_->can_commit) return Order::Commit;
-  if (stirred || standing_->undelivered) return Order::Ask;
+  if (standing_->needy && standing_->can_commit) return poll(Order::Commit);
+  if (permit || stirred || standing_->undelivered) return poll(Order::Ask);
   return std::nullopt;
 }
 

@@ -20,7 +20,7 @@ class Arbiter {
   // The outcome of a wave.
   void take(Standing standing, base::Deadline now);
   // The wave to begin now, if any. `stirred`: some rank has news.
-  std::optional<Order> next(bool stirred, base::Deadline now);
+  std::optional<Poll> next(bool stirred, base::Deadline now);
   // When next() changes its answer by itself.
   base::Deadline alarm() const;
   // Such as "rank 3 on MPI_COMM_WORLD (...) and 2 more ranks". Empty if no rank is known to be behind.

@@ -46,7 +46,7 @@ void Ledger::report(Report& report) {
   standing.can_commit |= !unanimous_.empty();
   if (incomplete_.empty()) return;
   // The missing member is behind, but cannot know it.
-  standing.needy = true;
+  standing.needy = standing.starved = true;
   if (standing.blockers.empty()) {
     standing.blockers.push_back(
         {total(entries_.at(*incomplete_.begin())).witness, "and its peers to finish making a communicator"});

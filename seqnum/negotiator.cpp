@@ -13,6 +13,8 @@ constexpr int kPatienceGrowth = 4;
 void merge(Standing& into, const Standing& other) {
   into.unsettled |= other.unsettled;
   into.needy |= other.needy;
+  into.starved |= other.starved;
+  into.can_permit |= other.can_permit;
   into.moved |= other.moved;
   into.can_commit |= other.can_commit;
   into.can_push |= other.can_push;
@@ -37,13 +39,13 @@ void Negotiator::open_gate() {
 }
 
 std::vector<Poll> Negotiator::pass_down(const Poll& poll, bool live) {
-  std::vector<Poll> below(children_ + 1, Poll{.order = poll.order, .targets = {}, .retired = {}});
+  std::vector<Poll> below(children_ + 1, Poll{poll.order, poll.permit_holds, {}, {}});
   for (const CommId id : census_.pass_down(poll, below)) ledger_.forget(id);
   gate_.retire(below[kSelf].retired);
   if (live) {
     ledger_.pass_down(poll, below);
     gate_.raise_targets(below[kSelf].targets);
-    if (poll.order == Order::Commit || poll.order == Order::Push) gate_.permit_hold();
+    if (poll.permit_holds) gate_.permit_hold();
     if (poll.order == Order::Push) gate_.push();
   }
   below.erase(below.begin());
@@ -72,18 +74,25 @@ Report Negotiator::report(base::Deadline now) {
   return report;
 }
 
+base::Deadline Negotiator::alarm() const {
+  if (!patience_.needy) return patience_.needy_at;
+  return patience_.starved ? kNever : patience_.starved_at;
+}
+
 Standing Negotiator::own_standing(const Gate::News& news, base::Deadline now) {
   Standing own;
   own.moved = news.moved && patience_.needy;
   if (!news.behind || news.episode != patience_.episode) {
     if (patience_.needy) patience_.span = std::max(kLeastPatience, patience_.span * kPatienceGrowth);
     patience_.episode = news.episode;
-    patience_.ends = news.behind ? now + patience_.span : kNever;
+    patience_.needy_at = patience_.starved_at = news.behind ? now + patience_.span : kNever;
+  } else if (!news.summaries.empty()) {
+    patience_.starved_at = now + patience_.span;
   }
-  patience_.needy = now >= patience_.ends;
-  own.needy = patience_.needy;
+  own.needy = patience_.needy = now >= patience_.needy_at;
+  own.starved = patience_.starved = now >= patience_.starved_at;
   own.unsettled = news.holding || news.behind;
-  own.can_commit = news.wants_hold;
+  own.can_permit = news.wants_hold;
   own.can_push = news.can_push;
   if (news.behind) {
     own.behind = 1;

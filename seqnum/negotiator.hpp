@@ -4,7 +4,9 @@
 // Commits are made only while some rank is needy, that is, has been behind for longer than its patience. A
 // rank has none the first time that it falls behind, and four times as much after each time that it was
 // needy. Without that, two groups of ranks that each fall behind for a moment after every commit (through a
-// forced target, or a hold) would justify each other's commits for ever.
+// forced target, or a hold) would justify each other's commits for ever. New holds are permitted only while
+// some rank is starved: needy, and with its gate idle for its patience too. Otherwise a rank that is about to
+// leave its hold lets a peer into the next one, which then cannot end without it.
 #pragma once
 
 #include <optional>
@@ -34,14 +36,16 @@ class Negotiator {
   // Would this rank report something new?
   bool has_news(base::Deadline now) const { return gate_.has_news() || now >= alarm(); }
   // When has_news() turns true by itself.
-  base::Deadline alarm() const { return patience_.needy ? kNever : patience_.ends; }
+  base::Deadline alarm() const;
 
  private:
   struct Patience {
     base::Clock::duration span{};
-    base::Deadline ends = kNever;
+    base::Deadline needy_at = kNever;
+    base::Deadline starved_at = kNever;
     std::uint64_t episode = 0;
     bool needy = false;
+    bool starved = false;
   };
 
   Standing own_standing(const Gate::News& news, base::Deadline now);

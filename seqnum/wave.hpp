@@ -52,8 +52,10 @@ inline constexpr std::size_t kLongestBlocker = 256;
 struct Standing {
   bool unsettled = false;         // a rank is short of a target, or holds the cut off
   bool needy = false;             // a rank has been behind for long enough to justify commits
+  bool starved = false;           // and has stood still for as long, which justifies new holds
   bool moved = false;             // a rank that was behind has come closer since the last wave
-  bool can_commit = false;        // all members have voted for a collective, or a rank waits to begin a hold
+  bool can_commit = false;        // all members have voted for a collective
+  bool can_permit = false;        // a rank waits to begin a hold
   bool can_push = false;          // a rank has voted for a collective that is not admitted
   bool undelivered = false;       // targets or retirements wait for the next Poll
   std::uint32_t behind = 0;       // ranks
@@ -69,6 +71,7 @@ enum class Order : std::uint8_t {
 
 struct Poll {
   Order order = Order::Ask;
+  bool permit_holds = false;  // one for each rank that waits to begin one
   std::vector<Target> targets;
   std::vector<CommId> retired;
 };
