@@ -125,7 +125,7 @@ foreach(source IN LISTS sources)
   suits_this_mpi(suits ${source})
   if(suits)
     add_test(NAME system.${name} COMMAND Python3::Interpreter ${source})
-    set_tests_properties(system.${name} PROPERTIES LABELS system TIMEOUT 900
+    set_tests_properties(system.${name} PROPERTIES LABELS system TIMEOUT 900 SKIP_RETURN_CODE 77
       ENVIRONMENT "TEST_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR};PYTHONSAFEPATH=1")
   endif()
 endforeach()

@@ -1,10 +1,13 @@
 """unittest, with jobs that are cleaned up, and reported on when a test fails."""
 
+import sys
 import unittest
 from typing import Any, Callable, Optional
 
 from .build import Build
 from .job import Job
+
+EXIT_SKIPPED = 77  # tests/CMakeLists.txt tells CTest
 
 
 class TestCase(unittest.TestCase):
@@ -36,4 +39,7 @@ class TestCase(unittest.TestCase):
 
 
 def main() -> None:
-    unittest.main(verbosity=2)
+    result = unittest.main(verbosity=2, exit=False).result
+    if not result.wasSuccessful():
+        sys.exit(1)
+    sys.exit(EXIT_SKIPPED if len(result.skipped) >= result.testsRun else 0)

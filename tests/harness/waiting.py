@@ -22,7 +22,8 @@ def require(condition: object, message: str) -> None:
         raise Failure(message)
 
 
-def wait_until(probe: Callable[[], Optional[T]], what: str, seconds: float = DEADLINE) -> T:
+def wait_until(probe: Callable[[], Optional[T]], what: str, seconds: float = DEADLINE,
+               longest_pause: float = 0.02) -> T:
     """Returns the first true value of `probe`."""
     end = time.monotonic() + seconds
     pause = 0.001
@@ -34,4 +35,4 @@ def wait_until(probe: Callable[[], Optional[T]], what: str, seconds: float = DEA
         if overdue:
             raise Overdue(f"waited {seconds:g} s for {what}")
         time.sleep(pause)
-        pause = min(pause * 1.2, 0.02)
+        pause = min(pause * 1.2, longest_pause)

@@ -1,0 +1,78 @@
+"""Jobs of an ordinary user under a real Slurm."""
+
+import re
+import shutil
+import unittest
+
+import harness
+from harness.build import SOURCE
+from harness.hosts import Cluster
+from harness.slurm import Slurm
+from harness.workloads import LAMMPS, LONGEST_RUN
+
+
+class UnderSlurm(harness.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cluster = Cluster(harness.Build.current())
+        cls.addClassCleanup(cluster.close)
+        cls.slurm = Slurm(cluster)
+
+    def test_srun_and_the_end_of_an_allocation(self):
+        job = self.job(ranks=3, ordinary_user=True)
+        self.slurm.admit(job)
+        job.launch_with(*job.launch_line())
+        job.wait_at(1)
+        job.stop()
+
+        # From mpirun to srun, in an allocation that ends sooner than a time limit, in minutes, could.
+        granted = job.spawn("salloc", "--no-shell", "--ntasks=3", "--time=10").expect_exit(0)
+        number = re.search(r"allocation (\d+)", granted)[1]
+        self.slurm.run("scontrol", "update", f"JobId={number}", "EndTime=now+6")
+        job.launch_with(*self.slurm.srun_line(job, f"--jobid={number}")).expect_exit(harness.EXIT_STOPPED)
+        self.assertEqual([checkpoint["id"] for checkpoint in job.checkpoints()], [1, 2])
+
+        job.launch_with(*self.slurm.srun_line(job, "--job-name=last"))
+        job.wait_until_running()
+        number = self.slurm.run("squeue", "--noheader", "--name=last", "--format=%i").strip()
+        job.spawn("scancel", "--signal=USR2", number).expect_exit(0)
+        job.wait_for_checkpoint(2)
+        job.finish()
+
+    @unittest.skipUnless(harness.Build.current().mpi == "openmpi", "Debian builds LAMMPS for Open MPI")
+    def test_the_example_carries_lammps_through_three_allocations(self):
+        plain = LAMMPS.plain(self.build)
+        with LAMMPS.job(self.build, ordinary_user=True) as job:
+            self.slurm.admit(job)
+            script = shutil.copy(SOURCE / "examples" / "lammps.sbatch", job.work)
+            variables = {"PREFIX": str(job.build.directory), "OMPI_MCA_mpi_yield_when_idle": "1"}
+            submission = job.spawn("sbatch", "--parsable", script, *job.line[1:], env=variables)
+            number = submission.expect_exit(0).strip()
+            output = job.work / f"slurm-{number}.out"
+            try:
+                for allocation, share in enumerate((0.2, 0.55)):
+                    self.wait_for(number, lambda _: LAMMPS.progress(job) >= share * plain["progress"])
+                    self.assertEqual(self.slurm.describe(number)["Restarts"], str(allocation))
+                    job.spawn("scancel", "--batch", "--signal=USR2", number).expect_exit(0)
+                    self.wait_for(number, lambda fields: fields["Restarts"] == str(allocation + 1))
+                self.wait_for(number, lambda fields: fields["JobState"] == "COMPLETED")
+            except AssertionError:
+                print(output.read_text())
+                raise
+            self.assertEqual(self.slurm.describe(number)["Restarts"], "2")
+            self.assertNotEqual(output.stat().st_uid, 0)
+            self.assertEqual(output.read_text().count("Created 1728 atoms"), 1)
+            self.assertEqual(LAMMPS.result(job.work), plain["result"])
+
+    def wait_for(self, number, condition):
+        def probe():
+            fields = self.slurm.describe(number)
+            met = condition(fields)
+            self.assertTrue(met or fields["JobState"] not in ("FAILED", "COMPLETED"), fields)
+            return met
+
+        harness.wait_until(probe, f"Slurm's job {number}", LONGEST_RUN, longest_pause=0.2)
+
+
+if __name__ == "__main__":
+    harness.main()

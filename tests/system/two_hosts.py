@@ -1,0 +1,90 @@
+"""A job moves between hosts, and survives losing one."""
+
+import re
+
+import harness
+from harness.hosts import Cluster
+
+
+class TwoHosts(harness.TestCase):
+    def cluster(self, *arguments):
+        cluster = Cluster(self.build, *arguments)
+        self.addCleanup(cluster.close)
+        return cluster
+
+    def expect_traffic(self, job, cluster, on_first):
+        places = [cluster.first.runs(job.launch.rank(rank)) for rank in range(job.ranks)]
+        self.assertEqual(places, [rank < on_first for rank in range(job.ranks)])
+        enough = cluster.second.packets_received() + 300
+        job.wait_until(lambda: cluster.second.packets_received() > enough, "the ranks to talk over TCP")
+
+    def finish_on_one_host(self, job, cluster):
+        """Plain MPICH often hangs in MPI_Finalize over TCP, so every job here ends on one host."""
+        cluster.place(job, job.ranks)
+        job.resume()
+        sharing = {process.rank for process in job.launch.processes()
+                   if re.search(rb"rw-s .*(vader_segment|sm_segment|ucx_shm|SYSV)", process.read("maps"))}
+        self.assertEqual(sharing - {None}, set(range(job.ranks)))
+        job.finish()
+
+    def test_other_placements_and_other_names(self):
+        old = self.cluster()
+        new = self.cluster(("gamma", "delta"), 2)
+        job = self.job(ranks=4)
+        old.place(job, 2)
+        job.run()
+        self.expect_traffic(job, old, 2)
+        job.signal(3)
+        job.wait_for_checkpoint()
+        job.kill()
+
+        old.place(job, 3)
+        job.resume()
+        self.expect_traffic(job, old, 3)
+        job.stop()
+        old.close()
+
+        new.place(job, 2)
+        job.resume()
+        self.expect_traffic(job, new, 2)
+        job.stop()
+        self.finish_on_one_host(job, new)
+
+    def test_a_host_is_cut_off_during_a_checkpoint(self):
+        cluster = self.cluster()
+        for step in ("protocol.gate_closed", "checkpoint.draining", "writer.syncing"):
+            with self.subTest(step), harness.Job(ranks=3, env={"CKPT_TIMEOUT": "2s"}) as job:
+                cluster.place(job, 2)
+                holds = job.hold(step)
+                holds.release_all()
+                job.run()
+                job.checkpoint()
+                holds.only = lambda held: held.rank == 2
+                command = job.command("checkpoint")
+                holds.wait(step, 2)
+                cluster.second.connect(False)
+                holds.release_all()
+                try:
+                    command.expect_failure("rank 2")
+                    self.assertEqual([checkpoint["id"] for checkpoint in job.checkpoints()], [1])
+                    job.kill()
+                finally:
+                    cluster.second.connect(True)
+                self.finish_on_one_host(job, cluster)
+
+    def test_a_host_comes_back(self):
+        cluster = self.cluster()
+        job = self.job(ranks=3, env={"CKPT_TIMEOUT": "2s"})
+        cluster.place(job, 2)
+        job.run()
+        self.expect_traffic(job, cluster, 2)
+        cluster.second.connect(False)
+        job.command("checkpoint").expect_failure("rank 2")
+        cluster.second.connect(True)
+        self.expect_traffic(job, cluster, 2)
+        job.stop()
+        self.finish_on_one_host(job, cluster)
+
+
+if __name__ == "__main__":
+    harness.main()
