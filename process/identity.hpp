@@ -12,10 +12,20 @@ namespace process {
 
 pid_t kernel_pid();
 
+// Both leave any other pid as it is. The second also knows a process group, given as a negative pid.
+pid_t to_application_pid(pid_t kernel);
+pid_t to_kernel_pid(pid_t application);
+
+// False in a child that the application has forked.
+bool is_rank_process();
+void become_rank_process();
+// In a restored process, before anything asks for the pid.
+void note_new_pid();
+
 using ProcPath = std::array<char, 256>;
 
 // Returns `path`, or, if it lies under /proc/<first pid> in a restored process, the same file under
-// /proc/self, written into `buffer`.
+// the new pid, written into `buffer`.
 const char* translate_proc_path(const char* path, ProcPath& buffer);
 
 }  // namespace process

@@ -56,14 +56,15 @@ void release_application_threads();
 struct Range {
   std::uintptr_t start = 0;
   std::uintptr_t end = 0;
+
+  bool contains(std::uintptr_t address) const { return address >= start && address < end; }
+  std::size_t size() const { return end - start; }
 };
 
 struct Plan {
   // The application's shared mappings. The snapshot holds their addresses with PROT_NONE, to be mapped over
   // after a restart. Every other shared mapping goes away, but for read-only ones that libc made.
   std::vector<Range> reserved;
-  // Runs in the snapshot, before descriptors and shared mappings go. Must be async-signal-safe.
-  void (*before_stop)() = nullptr;
 };
 
 struct Snapshot {

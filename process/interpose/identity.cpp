@@ -1,0 +1,150 @@
+// Interposers that hide a restart from what the application knows of itself: its pid, its clocks and its
+// signal handlers. Signal handlers call these, so they are async-signal-safe.
+#include "process/identity.hpp"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/times.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "process/arch.hpp"
+#include "process/clocks.hpp"
+#include "process/interpose/interpose.hpp"
+#include "process/signals.hpp"
+#include "process/thread_state.hpp"
+
+namespace {
+
+using process::Nanoseconds;
+using process::arch::system_call;
+
+// MPI and our own code deal with other processes, and need the kernel's ids.
+bool for_application() { return process::where != process::Where::InsideMpi; }
+
+pid_t shown(long kernel) {
+  const auto pid = static_cast<pid_t>(kernel);
+  return for_application() ? process::to_application_pid(pid) : pid;
+}
+
+pid_t meant(long given) {
+  const auto pid = static_cast<pid_t>(given);
+  return for_application() ? process::to_kernel_pid(pid) : pid;
+}
+
+long with_errno(long result) {
+  constexpr long kHighestErrno = 4095;
+  if (result >= 0 || result < -kHighestErrno) return result;
+  errno = static_cast<int>(-result);
+  return -1;
+}
+
+sighandler_t install_handler(int signal, sighandler_t handler, int flags) {
+  struct sigaction action {};
+  struct sigaction before {};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  if (handler == SIG_ERR) {
+    errno = EINVAL;
+    return SIG_ERR;
+  }
+  return process::change_signal_action(signal, &action, &before) == 0 ? before.sa_handler : SIG_ERR;
+}
+
+void add(timeval& time, Nanoseconds span) {
+  const timespec sum = process::to_timespec(process::to_duration({time.tv_sec, time.tv_usec * 1000}) + span);
+  time = {sum.tv_sec, sum.tv_nsec / 1000};
+}
+
+clock_t to_ticks(Nanoseconds span) {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(span).count() * ::sysconf(_SC_CLK_TCK) / 1000;
+}
+
+}  // namespace
+
+CKPT_EXPORT pid_t getpid() noexcept { return shown(system_call(SYS_getpid)); }
+CKPT_EXPORT pid_t getppid() noexcept { return shown(system_call(SYS_getppid)); }
+CKPT_EXPORT pid_t gettid() noexcept { return shown(system_call(SYS_gettid)); }
+
+CKPT_EXPORT int kill(pid_t pid, int signal) noexcept {
+  return static_cast<int>(with_errno(system_call(SYS_kill, meant(pid), signal)));
+}
+
+CKPT_EXPORT int tgkill(pid_t pid, pid_t tid, int signal) {
+  return static_cast<int>(with_errno(system_call(SYS_tgkill, meant(pid), meant(tid), signal)));
+}
+
+CKPT_EXPORT int sigqueue(pid_t pid, int signal, const sigval value) noexcept {
+  return CKPT_NEXT(sigqueue)(meant(pid), signal, value);
+}
+
+CKPT_EXPORT int sched_getaffinity(pid_t pid, std::size_t size, cpu_set_t* cpus) noexcept {
+  return CKPT_NEXT(sched_getaffinity)(meant(pid), size, cpus);
+}
+
+CKPT_EXPORT int sched_setaffinity(pid_t pid, std::size_t size, const cpu_set_t* cpus) noexcept {
+  return CKPT_NEXT(sched_setaffinity)(meant(pid), size, cpus);
+}
+
+CKPT_EXPORT pid_t getpgid(pid_t pid) noexcept { return CKPT_NEXT(getpgid)(meant(pid)); }
+CKPT_EXPORT pid_t getsid(pid_t pid) noexcept { return CKPT_NEXT(getsid)(meant(pid)); }
+
+CKPT_EXPORT int getpriority(__priority_which_t which, id_t who) noexcept {
+  return CKPT_NEXT(getpriority)(which, which == PRIO_PROCESS ? meant(who) : who);
+}
+
+CKPT_EXPORT int setpriority(__priority_which_t which, id_t who, int priority) noexcept {
+  return CKPT_NEXT(setpriority)(which, which == PRIO_PROCESS ? meant(who) : who, priority);
+}
+
+CKPT_EXPORT int sigaction(int signal, const struct sigaction* action, struct sigaction* before) noexcept {
+  return process::change_signal_action(signal, action, before);
+}
+
+CKPT_EXPORT sighandler_t signal(int signal, sighandler_t handler) noexcept {
+  return install_handler(signal, handler, SA_RESTART);
+}
+
+// What signal() is in a program compiled for strict ISO C.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+CKPT_EXPORT sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcept {
+  return install_handler(signal, handler, SA_RESETHAND | SA_NODEFER);
+}
+
+CKPT_EXPORT int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  const process::NoParking between_reading_and_offset;
+  const int result = CKPT_NEXT(clock_gettime)(clock, time);
+  const Nanoseconds offset = process::clock_offset(clock);
+  if (result == 0 && offset != Nanoseconds{})
+    *time = process::to_timespec(process::to_duration(*time) + offset);
+  return result;
+}
+
+CKPT_EXPORT clock_t clock() noexcept {
+  timespec used{};
+  if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) != 0) return -1;
+  return process::to_duration(used) / std::chrono::microseconds(1);
+}
+
+CKPT_EXPORT int getrusage(__rusage_who_t who, rusage* usage) noexcept {
+  const process::NoParking between_reading_and_offset;
+  const int result = CKPT_NEXT(getrusage)(who, usage);
+  if (result == 0 && who == RUSAGE_SELF) {
+    add(usage->ru_utime, process::earlier_processor_time().user);
+    add(usage->ru_stime, process::earlier_processor_time().system);
+  }
+  return result;
+}
+
+CKPT_EXPORT clock_t times(tms* usage) noexcept {
+  const process::NoParking between_reading_and_offset;
+  if (CKPT_NEXT(times)(usage) == -1) return -1;
+  if (usage != nullptr) {
+    usage->tms_utime += to_ticks(process::earlier_processor_time().user);
+    usage->tms_stime += to_ticks(process::earlier_processor_time().system);
+  }
+  return to_ticks(process::monotonic_now());  // counted from any fixed point
+}

@@ -1,0 +1,23 @@
+// What every interposer of a libc function needs.
+#pragma once
+
+#include "base/export.hpp"
+#include "process/next.hpp"
+
+namespace process {
+
+template <std::size_t Size>
+struct FunctionName {
+  constexpr FunctionName(const char (&name)[Size]) {  // NOLINT: a string literal as a template argument
+    for (std::size_t i = 0; i < Size; ++i) text[i] = name[i];
+  }
+  char text[Size]{};  // NOLINT(modernize-avoid-c-arrays)
+};
+
+template <class Function, FunctionName Name>
+constinit inline Next<Function> next_function{Name.text};
+
+}  // namespace process
+
+// The libc function that the interposer `name` hides.
+#define CKPT_NEXT(name) (::process::next_function<decltype(::name), #name>)

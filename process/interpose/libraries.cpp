@@ -1,0 +1,102 @@
+// Interposers that follow what libraries do: loading, exit handlers, thread keys and memory.
+#include <link.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <new>
+
+#include "process/interpose/interpose.hpp"
+#include "process/mpi_libraries.hpp"
+#include "process/mpi_memory.hpp"
+#include "process/reset.hpp"
+#include "process/snapshot_memory.hpp"
+#include "process/thread.hpp"
+
+namespace {
+
+struct ExitHandler {
+  void (*function)(void*);
+  void* argument;
+};
+
+void run_exit_handler(void* registered) {
+  const ExitHandler handler = *static_cast<ExitHandler*>(registered);
+  std::free(registered);
+  if (!process::discarding_exit_handlers()) handler.function(handler.argument);
+}
+
+using Free = void(void*);
+void find_free_and_call(void* block);
+constinit std::atomic<Free*> next_free{find_free_and_call};
+
+void find_free_and_call(void* block) {
+  static constinit thread_local bool looking __attribute__((tls_model("initial-exec"))) = false;
+  if (looking) return;  // dlsym is freeing the text of an earlier error, which leaks
+  looking = true;
+  auto* found = reinterpret_cast<Free*>(::dlsym(RTLD_NEXT, "free"));
+  looking = false;
+  next_free.store(found, std::memory_order_relaxed);
+  found(block);
+}
+
+}  // namespace
+
+CKPT_EXPORT void* dlopen(const char* path, int flags) noexcept {
+  try {
+    return process::open_library(__builtin_return_address(0), path, flags);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+CKPT_EXPORT int dlclose(void* handle) noexcept {
+  try {
+    return process::close_library(handle);
+  } catch (const std::bad_alloc&) {
+    return 0;
+  }
+}
+
+CKPT_EXPORT int dl_iterate_phdr(int (*visit)(dl_phdr_info*, std::size_t, void*), void* state) {
+  const process::NoParking loader_lock_is_held;
+  return CKPT_NEXT(dl_iterate_phdr)(visit, state);
+}
+
+// Which half a library is in is not known yet when its constructors run, so every handler is wrapped.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+CKPT_EXPORT int __cxa_atexit(void (*function)(void*), void* argument, void* library) noexcept {
+  auto* handler = static_cast<ExitHandler*>(std::malloc(sizeof(ExitHandler)));
+  if (handler == nullptr) return -1;
+  *handler = {function, argument};
+  const int result = CKPT_NEXT(__cxa_atexit)(run_exit_handler, handler, library);
+  if (result != 0) std::free(handler);
+  return result;
+}
+
+CKPT_EXPORT int pthread_key_create(pthread_key_t* key, void (*destructor)(void*)) noexcept {
+  const int result = CKPT_NEXT(pthread_key_create)(key, destructor);
+  if (result == 0) process::note_thread_key(*key, __builtin_return_address(0), destructor);
+  return result;
+}
+
+CKPT_EXPORT int pthread_key_delete(pthread_key_t key) noexcept {
+  process::note_thread_key(key, nullptr, nullptr);
+  return CKPT_NEXT(pthread_key_delete)(key);
+}
+
+CKPT_EXPORT void free(void* block) noexcept {
+  process::unmark_block(block);
+  next_free.load(std::memory_order_relaxed)(block);
+}
+
+CKPT_EXPORT void* realloc(void* block, std::size_t size) noexcept {
+  if (!process::unmark_block(block)) return CKPT_NEXT(realloc)(block, size);
+  return process::mark_block(CKPT_NEXT(realloc)(block, size));
+}
+
+CKPT_EXPORT int madvise(void* start, std::size_t size, int advice) noexcept {
+  if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) process::note_fork_advice();
+  return CKPT_NEXT(madvise)(start, size, advice);
+}

@@ -1,0 +1,237 @@
+#include "process/mpi_libraries.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "base/error.hpp"
+#include "process/guarded.hpp"
+#include "process/mpi_memory.hpp"
+#include "process/next.hpp"
+#include "process/ownership.hpp"
+#include "process/redirect.hpp"
+#include "process/reload.hpp"
+
+namespace process {
+namespace {
+
+struct Member {
+  std::string path;
+  Original data;
+  bool is_plugin = false;
+  bool own_scope_first = false;
+  bool redirected = false;
+  bool dormant = false;
+  std::size_t destructors_size = 0;  // while dormant
+};
+
+// The loader is never called with this lock held, but to list the libraries: a constructor that calls dlopen
+// takes the two in the other order.
+struct Registry {
+  bool watching = false;
+  bool interposed = false;  // calls of libc reach us
+  std::vector<Opening> openings;
+  std::map<const void*, Member> members;  // by id
+  std::optional<Library> libc;
+  Original libc_code;
+};
+
+constinit Next<void*(const char*, int)> next_dlopen{"dlopen"};
+constinit Next<int(void*)> next_dlclose{"dlclose"};
+
+bool is_among(std::span<const Library> libraries, const void* id) {
+  return std::ranges::find(libraries, id, &Library::id) != libraries.end();
+}
+
+Member& admit(Registry& registry, const Library& library) {
+  const auto [entry, is_new] = registry.members.try_emplace(library.id());
+  if (is_new) entry->second = {library.path(), Original(library, PF_W)};
+  return entry->second;
+}
+
+void redirect(Member& member, const Library& library) {
+  if (!std::exchange(member.redirected, true)) redirect_imports(library);
+}
+
+void set_destructors_size(const Library& library, std::size_t size) {
+  if (auto* entry = library.entry(DT_FINI_ARRAYSZ)) library.write_word(&entry->d_un.d_val, size);
+}
+
+bool take_dormant(const Library& library) {
+  const Guarded<Registry> registry;
+  const auto member = registry->members.find(library.id());
+  if (member == registry->members.end() || !std::exchange(member->second.dormant, false)) return false;
+  set_destructors_size(library, member->second.destructors_size);
+  return true;
+}
+
+void wake(std::span<const Library> in_order) {
+  for (const Library& library : in_order) {
+    if (take_dormant(library)) run_constructors(library);
+  }
+}
+
+void note_opening(const Opening& opening, bool by_us, int flags, std::span<const Library> brought,
+                  std::span<const Library> before) {
+  const Guarded<Registry> registry;
+  if (std::ranges::find(registry->openings, opening) == registry->openings.end())
+    registry->openings.push_back(opening);
+  if (!opening.inside_mpi || !registry->watching) return;
+  const auto opener = registry->members.find(opening.opener);
+  const bool for_mpi = by_us || (opener != registry->members.end() && opener->second.redirected);
+  for (const Library& library : brought) {
+    Member& member = admit(*registry, library);
+    if (is_among(before, library.id())) continue;
+    member.is_plugin = library.id() == opening.opened;
+    member.own_scope_first = (flags & RTLD_DEEPBIND) != 0;
+    if (for_mpi) redirect(member, library);
+  }
+}
+
+// Another library may be loaded at the same address later.
+void forget_unloaded() {
+  const Guarded<Registry> registry;
+  const std::vector<Library> all = loaded_libraries();
+  std::erase_if(registry->openings,
+                [&all](const Opening& opening) { return !is_among(all, opening.opened); });
+  std::erase_if(registry->members, [&all](auto& entry) {
+    if (is_among(all, entry.first)) return false;
+    Original(entry.second.data).unmap();
+    return true;
+  });
+}
+
+bool resolves_to_us(std::span<const Library> all, const char* symbol) {
+  const Library* definer = first_definer(all, symbol);
+  return definer != nullptr && is_own_library(*definer);
+}
+
+bool precedes_libc(std::span<const Library> all) {
+  const Library* libc = first_definer(all, "gnu_get_libc_version");
+  return libc == nullptr || std::any_of(all.data(), libc, is_own_library);
+}
+
+}  // namespace
+
+void watch_mpi_libraries() {
+  const std::vector<Library> all = loaded_libraries();
+  const std::vector<Library> half = current_mpi_half();
+  set_block_marking(resolves_to_us(all, "free") && resolves_to_us(all, "realloc"));
+  const Guarded<Registry> registry;
+  registry->watching = true;
+  registry->interposed = precedes_libc(all);
+  for (const Library& library : half) redirect(admit(*registry, library), library);
+  if (const Library* libc = first_definer(all, "gnu_get_libc_version")) {
+    registry->libc = *libc;
+    registry->libc_code = Original(*libc, PF_X);
+  }
+}
+
+void* open_library(const void* caller, const char* path, int flags) {
+  const NoParking loader_lock_is_held_around_constructors;
+  const bool inside_mpi = where == Where::InsideMpi;
+  // Such a library calls libc's free() directly.
+  if (inside_mpi && (flags & RTLD_DEEPBIND) != 0) set_block_marking(false);
+  const std::vector<Library> before = inside_mpi ? loaded_libraries() : std::vector<Library>();
+  void* handle = call_loader_for(caller, reinterpret_cast<void*>(next_dlopen.get()), path, flags);
+  if (handle == nullptr || path == nullptr) return handle;
+
+  const std::vector<Library> all = loaded_libraries();
+  const auto opened = std::ranges::find(all, static_cast<link_map*>(handle)->l_ld, &Library::id);
+  if (opened == all.end()) return handle;
+  const std::vector<Library> brought = with_dependencies(all, *opened);
+  const Library opener = library_at(caller).value_or(all.front());
+  note_opening({opener.id(), opened->id(), inside_mpi}, is_own_library(opener), flags, brought, before);
+  wake(brought);
+  return handle;
+}
+
+int close_library(void* handle) {
+  const NoParking loader_lock_is_held_around_destructors;
+  const int result = next_dlclose(handle);
+  if (result == 0) forget_unloaded();
+  return result;
+}
+
+void require_resettable() {
+  const Guarded<Registry> registry;
+  if (!registry->interposed) {
+    base::fail(
+        "libckptpmpi was loaded after the C library, so it does not see the program's threads and files. "
+        "Link the executable itself with -lckptpmpi, or use LD_PRELOAD.");
+  }
+  for (const auto& [id, member] : registry->members) {
+    if (member.redirected && !member.data) {
+      base::fail("{} was replaced or unreadable when MPI started, so a restart could not reset it",
+                 member.path);
+    }
+  }
+}
+
+std::vector<Library> current_mpi_half() {
+  const std::vector<Opening> openings = Guarded<Registry>()->openings;
+  return find_mpi_half(loaded_libraries(), openings);
+}
+
+bool settle_redirections(std::span<const Library> half) {
+  std::vector<Library> lost;
+  {
+    const Guarded<Registry> registry;
+    for (const Library& library : loaded_libraries()) {
+      const auto member = registry->members.find(library.id());
+      if (is_among(half, library.id())) {
+        redirect(admit(*registry, library), library);
+      } else if (member != registry->members.end() && std::exchange(member->second.redirected, false)) {
+        lost.push_back(library);
+      }
+    }
+  }
+  for (const Library& library : lost) restore_imports(library);
+  return lost.empty();
+}
+
+void reload_libraries(std::span<const Library> half) {
+  for (const Library& library : half) {
+    const Member before = admit(*Guarded<Registry>(), library);
+    reload_data(library, before.data, before.own_scope_first);
+    const Guarded<Registry> registry;
+    Member& member = admit(*registry, library);
+    if (std::exchange(member.dormant, true)) continue;
+    member.destructors_size = library.value(DT_FINI_ARRAYSZ);
+    set_destructors_size(library, 0);
+  }
+  redo_copy_relocations(loaded_libraries(), half);
+}
+
+void wake_all_but_plugins(std::span<const Library> half) {
+  const std::vector<Library> all = loaded_libraries();
+  for (const Library& library : half) {
+    const bool is_plugin = admit(*Guarded<Registry>(), library).is_plugin;
+    if (!is_plugin) wake(with_dependencies(all, library));
+  }
+}
+
+void undo_code_patches() {
+  const Registry* registry = Guarded<Registry>::if_made();
+  if (registry != nullptr && registry->libc) reload_code(*registry->libc, registry->libc_code);
+}
+
+bool application_imports(const char* symbol) {
+  const std::vector<Library> half = current_mpi_half();
+  return std::ranges::any_of(loaded_libraries(), [&](const Library& library) {
+    return !is_own_library(library) && !is_among(half, library.id()) &&
+           std::ranges::any_of(library.imports(), [symbol](std::string_view name) { return name == symbol; });
+  });
+}
+
+bool belongs_to_mpi_half(const void* address) {
+  const auto library = library_at(address);
+  const Guarded<Registry> registry;
+  const auto member = registry->members.find(library ? library->id() : nullptr);
+  return member != registry->members.end() && member->second.redirected;
+}
+
+}  // namespace process

@@ -1,0 +1,108 @@
+#include "process/mpi_memory.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <bit>
+#include <cstdlib>
+#include <vector>
+
+#include "process/guarded.hpp"
+#include "process/range_set.hpp"
+
+namespace process {
+
+constinit std::array<std::atomic<marks::Word*>, marks::kRegions> marks::regions{};
+
+namespace {
+
+using arch::system_call;
+
+constexpr std::size_t kBitmapSize = marks::kWordsPerRegion * sizeof(marks::Word);
+
+struct Mappings : RangeSet {};
+struct RegionsInUse : std::vector<std::size_t> {};
+
+constinit std::atomic<bool> marking{false};
+
+marks::Word* make_bitmap(std::size_t region) {
+  const Guarded<RegionsInUse> in_use;
+  if (marks::regions[region] == nullptr) {
+    const long bitmap = system_call(SYS_mmap, 0, kBitmapSize, PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (bitmap < 0) return nullptr;
+    system_call(SYS_madvise, bitmap, kBitmapSize, MADV_NOHUGEPAGE);
+    in_use->push_back(region);
+    marks::regions[region] = reinterpret_cast<marks::Word*>(bitmap);
+  }
+  return marks::regions[region];
+}
+
+void free_marked_blocks(std::size_t region) {
+  const marks::Word* words = marks::regions[region];
+  for (std::size_t index = 0; index < marks::kWordsPerRegion; ++index) {
+    for (std::uint64_t bits = words[index].load(std::memory_order_relaxed); bits != 0; bits &= bits - 1) {
+      const std::uintptr_t granule = index * 64 + static_cast<std::size_t>(std::countr_zero(bits));
+      std::free(reinterpret_cast<void*>(region << marks::kRegionBits | granule << marks::kGranuleBits));
+    }
+  }
+}
+
+void clear_marks() {
+  const Guarded<RegionsInUse> in_use;
+  for (const std::size_t region : *in_use) {
+    marks::Word* words = marks::regions[region];
+    if (system_call(SYS_madvise, words, kBitmapSize, MADV_DONTNEED) == 0) continue;
+    std::fill_n(words, marks::kWordsPerRegion, 0);  // the program has locked its memory
+  }
+}
+
+Range pages_of(const void* start, std::size_t size) {
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  return {address, arch::page_up(address + size)};
+}
+
+}  // namespace
+
+void* mark_block(void* block) {
+  const auto address = reinterpret_cast<std::uintptr_t>(block);
+  const std::size_t region = address >> marks::kRegionBits;
+  const bool has_own_bit = address % (1U << marks::kGranuleBits) == 0 && region < marks::kRegions;
+  if (block == nullptr || !has_own_bit || !marking.load(std::memory_order_relaxed)) return block;
+  marks::Word* words = marks::regions[region].load(std::memory_order_acquire);
+  if (words == nullptr) words = make_bitmap(region);
+  if (words != nullptr)
+    words[marks::word_of(address)].fetch_or(marks::bit_of(address), std::memory_order_relaxed);
+  return block;
+}
+
+void set_block_marking(bool on) {
+  marking = on;
+  if (!on) clear_marks();
+}
+
+void note_mpi_mapping(const void* start, std::size_t size) {
+  Guarded<Mappings>()->add(pages_of(start, size));
+}
+
+bool forget_mpi_mapping(const void* start, std::size_t size) {
+  const Guarded<Mappings> mappings;
+  bool noted = false;
+  mappings->for_each_within(pages_of(start, size), [&noted](Range) { noted = true; });
+  mappings->remove(pages_of(start, size));
+  return noted;
+}
+
+void free_mpi_memory() {
+  for (const std::size_t region : RegionsInUse(*Guarded<RegionsInUse>())) free_marked_blocks(region);
+  Guarded<Mappings>()->for_each_within(
+      kAllAddresses, [](Range range) { system_call(SYS_munmap, range.start, range.size()); });
+  forget_mpi_memory();
+}
+
+void forget_mpi_memory() {
+  clear_marks();
+  Guarded<Mappings>()->clear();
+}
+
+}  // namespace process

@@ -1,0 +1,111 @@
+#include "process/ownership.hpp"
+
+#include <algorithm>
+
+namespace process {
+namespace {
+
+constexpr std::array kRunTime{"ld-linux", "libc.so",     "libm.so",       "libmvec.so", "libdl.so",
+                              "librt.so", "libanl.so",   "libpthread.so", "libutil.so", "libresolv.so",
+                              "libnss_",  "libgcc_s.so", "libstdc++.so",  "linux-vdso"};
+constexpr std::array kPartsOfMpi{"libopen-pal.so", "libopen-rte.so",  "libmpi_mpifh.so",
+                                 "libmpi_usempi",  "libmpichfort.so", "libmpifort.so"};
+// They keep the application's state and call only public functions, but link to MPI's private libraries.
+constexpr std::array kCxxBindings{"libmpi_cxx.so", "libmpichcxx.so", "libmpicxx.so"};
+
+bool is_named(const Library& library, std::span<const char* const> prefixes) {
+  return std::ranges::any_of(
+      prefixes, [name = library.name()](const char* prefix) { return name.starts_with(prefix); });
+}
+
+bool is_root(const Library& library) {
+  if (library.is_executable() || is_own_library(library)) return false;
+  return is_named(library, kPartsOfMpi) || library.definition("PMPI_Init") != nullptr;
+}
+
+const Library* find(std::span<const Library> libraries, const void* id) {
+  const auto found = std::ranges::find(libraries, id, &Library::id);
+  return found == libraries.end() ? nullptr : &*found;
+}
+
+void add_with_dependencies(std::span<const Library> all, const Library& library,
+                           std::vector<const void*>& seen, std::vector<Library>& ordered) {
+  if (std::ranges::find(seen, library.id()) != seen.end()) return;
+  seen.push_back(library.id());
+  if (library.is_executable() || is_own_library(library) || is_named(library, kRunTime)) return;
+  for (const std::string_view name : library.needed()) {
+    const auto needed = std::ranges::find_if(all, [name](const Library& candidate) {
+      const std::string_view path = candidate.path();
+      return candidate.name() == name || path.substr(path.rfind('/') + 1) == name;
+    });
+    if (needed != all.end()) add_with_dependencies(all, *needed, seen, ordered);
+  }
+  ordered.push_back(library);
+}
+
+std::vector<Library> reachable_from_mpi(std::span<const Library> all, std::span<const Opening> openings) {
+  std::vector<const void*> seen;
+  std::vector<Library> reached;
+  for (const Library& library : all) {
+    if (is_root(library)) add_with_dependencies(all, library, seen, reached);
+  }
+  for (const Opening& opening : openings) {
+    const Library* opened = find(all, opening.opened);
+    if (opening.inside_mpi && opened != nullptr) add_with_dependencies(all, *opened, seen, reached);
+  }
+  return reached;
+}
+
+// The ids of those among `candidates` that `user` uses.
+std::vector<const void*> used_by(const Library& user, std::span<const Library> all,
+                                 std::span<const Library> candidates, std::span<const Opening> openings) {
+  std::vector<const void*> used;
+  for (const char* import : user.imports()) {
+    const SymbolName name(import);
+    if (first_definer(candidates, name) == nullptr) continue;
+    // The executable may hold a copy of the variable, and so seem to define it.
+    if (const Library* definer = first_definer(all.subspan(1), name)) used.push_back(definer->id());
+  }
+  for (const Opening& opening : openings) {
+    if (opening.opener == user.id() && !(opening.inside_mpi && is_own_library(user)))
+      used.push_back(opening.opened);
+  }
+  return used;
+}
+
+}  // namespace
+
+bool is_own_library(const Library& library) { return library.contains(&kRunTime); }
+
+std::vector<Library> with_dependencies(std::span<const Library> all, const Library& library) {
+  std::vector<const void*> seen;
+  std::vector<Library> ordered;
+  add_with_dependencies(all, library, seen, ordered);
+  return ordered;
+}
+
+std::vector<Library> find_mpi_half(std::span<const Library> all, std::span<const Opening> openings) {
+  std::vector<Library> half = reachable_from_mpi(all, openings);
+  std::vector<Library> negotiable;
+  std::ranges::copy_if(half, std::back_inserter(negotiable),
+                       [](const Library& library) { return !is_root(library); });
+  std::vector<Library> users;
+  std::ranges::copy_if(all, std::back_inserter(users), [&half](const Library& library) {
+    return find(half, library.id()) == nullptr && !is_named(library, kCxxBindings);
+  });
+  while (!users.empty()) {
+    const Library user = users.back();
+    users.pop_back();
+    for (const void* id : used_by(user, all, negotiable, openings)) {
+      const Library* shared = find(negotiable, id);
+      if (shared == nullptr) continue;
+      users.push_back(*shared);
+      const auto is_it = [id](const Library& library) { return library.id() == id; };
+      std::erase_if(half, is_it);
+      std::erase_if(negotiable, is_it);
+    }
+  }
+  return half;
+}
+
+}  // namespace process

@@ -1,0 +1,160 @@
+// The life of the split process: start-up, the snapshot, and the return in a restored process.
+#include "process/process.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "criu_bridge/snapshot_wait.hpp"
+#include "process/arch.hpp"
+#include "process/clocks.hpp"
+#include "process/environment.hpp"
+#include "process/identity.hpp"
+#include "process/mpi_libraries.hpp"
+#include "process/parking.hpp"
+#include "process/signals.hpp"
+#include "process/snapshot_memory.hpp"
+#include "process/summons.hpp"
+#include "process/timers.hpp"
+
+namespace process {
+namespace {
+
+using arch::system_call;
+
+constexpr base::Seconds kTimeToParkMpiThreads{10};
+constexpr int kProceedSignal = kParkSignal;
+
+constinit bool restarting = false;  // from the return of the snapshot until the threads are revived
+constinit pid_t former_lead_tid = 0;
+
+// Runs in the snapshot, which has one thread with all signals blocked: async-signal-safe. Returns in the
+// restored process.
+void be_snapshot(const Plan& plan, pid_t rank) {
+  system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+  if (system_call(SYS_getppid) != rank) system_call(SYS_exit_group, 1);
+  system_call(SYS_setsid);
+  const SignalMask proceed = signal_bit(kProceedSignal);
+  while (system_call(SYS_rt_sigtimedwait, &proceed, nullptr, nullptr, sizeof proceed) != kProceedSignal) {
+  }
+  if (system_call(SYS_close_range, 0, ~0U, 0) != 0) {  // before Linux 5.9
+    std::array<unsigned long, 2> limit{};
+    system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, limit.data());
+    for (unsigned long fd = 0; fd < limit[0]; ++fd) system_call(SYS_close, fd);
+  }
+  undo_code_patches();
+  trim_address_space(plan);
+  criu_bridge::wait_for_restore();
+}
+
+void become_restored_process() {
+  restarting = true;
+  note_new_pid();
+  restore_kernel_state();
+  former_lead_tid = self.kernel.tid;
+  self.change_id(kernel_tid());
+  resume_clocks();
+  forget_summons_timer();
+}
+
+// glibc's fork would hand the other threads' stacks back for reuse. With no exit signal, the child is
+// invisible to the application's wait() and SIGCHLD handler. Returns 0 in the restored process, or -errno.
+pid_t raw_fork(const Plan& plan) {
+  const pid_t rank = kernel_pid();
+  const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
+  const auto pid = static_cast<pid_t>(system_call(SYS_clone, 0, 0, 0, 0, 0));
+  if (pid == 0) {
+    be_snapshot(plan, rank);
+    become_restored_process();
+  }
+  change_signal_mask(SIG_SETMASK, mask);
+  return pid;
+}
+
+pid_t fork_whole_process(const Plan& plan) {
+  while (true) {
+    const ForkAdvice advice = ForkAdvice::lift();
+    const pid_t pid = raw_fork(plan);
+    // Advice that was given by a raw system call shows as a smaller child.
+    const bool is_whole =
+        pid <= 0 || advice.looked() || address_space_size(pid) == address_space_size(kernel_pid());
+    advice.put_back();
+    if (is_whole) return pid;
+    end_snapshot(pid);
+    note_fork_advice();
+  }
+}
+
+}  // namespace
+
+void start() {
+  become_rank_process();
+  take_environment_baseline();
+}
+
+MpiStartUp::MpiStartUp() {
+  try {
+    if (!restarting) {
+      become_rank_process();
+      collect_environment_changes();
+      if (appoint_lead_thread()) watch_mpi_libraries();
+    }
+    note_timers_before_mpi();
+  } catch (const std::exception& error) {
+    base::error("no checkpoint can be taken: {}", error.what());
+  }
+}
+
+MpiStartUp::~MpiStartUp() {
+  try {
+    note_timers_after_mpi();
+    take_environment_baseline();
+  } catch (const std::exception& error) {
+    base::error("what MPI has set up is not known: {}", error.what());
+  }
+}
+
+Snapshot fork_snapshot(const Plan& plan) {
+  require_resettable();
+  pid_t pid = -1;
+  try {
+    if (!park_mpi_threads(base::deadline_in(kTimeToParkMpiThreads))) base::fail("{}", why_not_parked());
+    save_timers();
+    save_kernel_state();
+    save_clocks();
+    pid = fork_whole_process(plan);
+  } catch (...) {
+    release_mpi_threads();
+    throw;
+  }
+  if (pid == 0) return {.restored = true};
+  release_mpi_threads();
+  if (pid < 0) {
+    base::fail("the rank cannot fork: {}. Check `ulimit -u` and vm.overcommit_memory.",
+               base::errno_text(-pid));
+  }
+  system_call(SYS_kill, pid, kProceedSignal);
+  return {.pid = pid};
+}
+
+void end_snapshot(pid_t pid) {
+  if (pid <= 0) return;
+  system_call(SYS_kill, pid, SIGKILL);
+  while (system_call(SYS_wait4, pid, nullptr, __WALL, nullptr) == -EINTR) {
+  }
+}
+
+void revive_threads() {
+  std::vector<NewThreadId> threads = restart_application_threads();
+  threads.push_back({former_lead_tid, kernel_tid()});
+  reinstate_application_handlers();
+  take_environment_baseline();
+  restore_timers(threads);
+  create_summons_timer();
+  restarting = false;
+}
+
+}  // namespace process

@@ -1,0 +1,160 @@
+#include "process/redirect.hpp"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "process/mpi_memory.hpp"
+#include "process/thread_state.hpp"
+
+namespace process {
+namespace {
+
+// UCX and Open MPI overwrite the code of these, to learn when memory goes away. They look them up by name,
+// and must find libc's and not an interposer of ours: free() does not pass through ours.
+constexpr std::array<std::string_view, 8> kPatched{"mmap",  "munmap", "mremap", "madvise",
+                                                   "shmat", "shmdt",  "brk",    "sbrk"};
+
+template <class T>
+T* marked(T* block) {
+  return where == Where::InsideMpi ? static_cast<T*>(mark_block(block)) : block;
+}
+
+void* on_malloc(std::size_t size) { return marked(std::malloc(size)); }
+void* on_calloc(std::size_t count, std::size_t size) { return marked(std::calloc(count, size)); }
+void* on_memalign(std::size_t alignment, std::size_t size) { return marked(::memalign(alignment, size)); }
+char* on_strdup(const char* text) { return marked(::strdup(text)); }
+char* on_strndup(const char* text, std::size_t size) { return marked(::strndup(text, size)); }
+
+// A block that is there already keeps its owner.
+void* on_realloc(void* block, std::size_t size) {
+  return block == nullptr ? on_malloc(size) : std::realloc(block, size);
+}
+
+int on_posix_memalign(void** block, std::size_t alignment, std::size_t size) {
+  const int result = ::posix_memalign(block, alignment, size);
+  if (result == 0) marked(*block);
+  return result;
+}
+
+int on_vasprintf(char** text, const char* format, std::va_list arguments) {
+  const int length = ::vasprintf(text, format, arguments);
+  if (length >= 0) marked(*text);
+  return length;
+}
+
+int on_checked_vasprintf(char** text, int /*level*/, const char* format, std::va_list arguments) {
+  return on_vasprintf(text, format, arguments);
+}
+
+int on_asprintf(char** text, const char* format, ...) {
+  std::va_list arguments;
+  va_start(arguments, format);
+  const int length = on_vasprintf(text, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+int on_checked_asprintf(char** text, int level, const char* format, ...) {
+  std::va_list arguments;
+  va_start(arguments, format);
+  const int length = on_checked_vasprintf(text, level, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+// Shared mappings need no note: the snapshot drops them all.
+void* on_mmap(void* hint, std::size_t size, int protection, int flags, int fd, off_t offset) {
+  const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
+  const bool fixed = (flags & MAP_FIXED) != 0;
+  if (fixed && !is_private) forget_mpi_mapping(hint, size);
+  void* start = ::mmap(hint, size, protection, flags, fd, offset);
+  if (start != MAP_FAILED && is_private && !fixed && where == Where::InsideMpi) note_mpi_mapping(start, size);
+  return start;
+}
+
+int on_munmap(void* start, std::size_t size) {
+  forget_mpi_mapping(start, size);
+  return ::munmap(start, size);
+}
+
+void* on_mremap(void* start, std::size_t size, std::size_t new_size, int flags, void* target) {
+  const bool noted = forget_mpi_mapping(start, size);
+  void* moved = ::mremap(start, size, new_size, flags, target);
+  if (noted && moved != MAP_FAILED) note_mpi_mapping(moved, new_size);
+  return moved;
+}
+
+void* on_dlsym(void* scope, const char* name) {
+  const bool by_search = scope == RTLD_NEXT || scope == RTLD_DEFAULT;
+  if (by_search && std::ranges::find(kPatched, name) != kPatched.end()) return ::dlsym(RTLD_NEXT, name);
+  return call_loader_for(__builtin_return_address(0), reinterpret_cast<void*>(&::dlsym), scope,
+                         reinterpret_cast<std::uintptr_t>(name));
+}
+
+template <class Function>
+std::uintptr_t word(Function* function) {
+  return reinterpret_cast<std::uintptr_t>(function);
+}
+
+// 0 if `name` is not redirected.
+std::uintptr_t replacement_for(const Library& library, std::string_view name) {
+  static const std::array<std::pair<std::string_view, std::uintptr_t>, 17> kForMemory{{
+      {"malloc", word(on_malloc)},
+      {"calloc", word(on_calloc)},
+      {"realloc", word(on_realloc)},
+      {"memalign", word(on_memalign)},
+      {"aligned_alloc", word(on_memalign)},
+      {"posix_memalign", word(on_posix_memalign)},
+      {"strdup", word(on_strdup)},
+      {"__strdup", word(on_strdup)},
+      {"strndup", word(on_strndup)},
+      {"asprintf", word(on_asprintf)},
+      {"vasprintf", word(on_vasprintf)},
+      {"__asprintf_chk", word(on_checked_asprintf)},
+      {"__vasprintf_chk", word(on_checked_vasprintf)},
+      {"mmap", word(on_mmap)},
+      {"mmap64", word(on_mmap)},
+      {"munmap", word(on_munmap)},
+      {"mremap", word(on_mremap)},
+  }};
+  if (name == "dlsym") return word(on_dlsym);
+  const auto* found = std::ranges::find(kForMemory, name, [](const auto& entry) { return entry.first; });
+  // UCX's patcher takes these functions' addresses, and unmaps memory behind their backs.
+  return found == kForMemory.end() || library.name().starts_with("libucm.") ? 0 : found->second;
+}
+
+template <class Target>
+void bind_redirected_imports(const Library& library, Target target) {
+  for (const auto table : library.relocations()) {
+    for (const RelocationEntry& relocation : table) {
+      if (arch::relocation_kind(ELF64_R_TYPE(relocation.r_info)) != arch::Relocation::Binding) continue;
+      const Symbol& symbol = library.symbol_of(relocation);
+      if (symbol.st_name == 0 || symbol.st_shndx != SHN_UNDEF) continue;
+      const char* name = library.name_of(symbol);
+      if (const std::uintptr_t replacement = replacement_for(library, name)) {
+        library.write_word(reinterpret_cast<void*>(library.base() + relocation.r_offset),
+                           target(name, replacement));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void redirect_imports(const Library& library) {
+  bind_redirected_imports(library, [](const char*, std::uintptr_t replacement) { return replacement; });
+}
+
+void restore_imports(const Library& library) {
+  bind_redirected_imports(library,
+                          [](const char* name, std::uintptr_t) { return word(::dlsym(RTLD_DEFAULT, name)); });
+}
+
+}  // namespace process

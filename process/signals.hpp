@@ -1,0 +1,25 @@
+// Signal handlers. The kernel is given one handler of ours, which calls the one that the program installed.
+//
+// That lets a trigger stay in place whatever is installed later, lets a wait tell whose signal broke it off,
+// keeps a thread from being parked in a handler that has interrupted libc, and remembers the application's
+// handlers when MPI replaces them.
+#pragma once
+
+#include <csignal>
+#include <functional>
+
+#include "process/thread.hpp"
+
+namespace process {
+
+// sigaction, as the program sees it. Async-signal-safe.
+int change_signal_action(int signal, const struct sigaction* action, struct sigaction* before);
+
+SignalMask claimed_signals();
+
+// Puts back what the application had wherever a handler of the old MPI half is installed.
+void drop_signal_handlers(const std::function<bool(const void*)>& in_mpi_half);
+// The new MPI half has installed its handlers, also over those that the application had at the checkpoint.
+void reinstate_application_handlers();
+
+}  // namespace process
