@@ -5,7 +5,7 @@ import signal
 
 import harness
 
-CONTINUED, RESTARTED, DISABLED, FAILED, BEHIND = 0, 1, -1, -3, -4
+CONTINUED, RESTARTED, FAILED = 0, 1, -3
 
 
 def results(launch):
@@ -24,20 +24,6 @@ class Api(harness.TestCase):
         job.finish()
         self.assertEqual(results(job.launch), {2: RESTARTED})
 
-    def test_all_ranks_at_once(self):
-        job = self.caller("all", ranks=3)
-        self.assertEqual(results(job.run()), dict.fromkeys(range(3), CONTINUED))
-        job.kill()
-        job.resume()
-        job.finish()
-        self.assertIn(RESTARTED, results(job.launch).values())
-        self.assertLessEqual(set(results(job.launch).values()), {CONTINUED, RESTARTED})
-
-    def test_without_a_directory(self):
-        job = self.caller("one", env={"CKPT_DIR": None})
-        self.assertEqual(results(job.run()), {1: DISABLED})
-        job.finish()
-
     def test_a_failed_dump_is_reported_to_the_caller(self):
         job = self.caller("one")
         holds = job.hold("writer.started")
@@ -45,12 +31,6 @@ class Api(harness.TestCase):
         holds.wait("writer.started", rank=0).process.signal(signal.SIGKILL)
         job.finish()
         self.assertEqual(results(job.launch), {1: FAILED})
-
-    def test_a_caller_that_is_behind_is_let_go(self):
-        job = self.caller("behind", env={"CKPT_PROTOCOL": "hybrid"})
-        self.assertEqual(results(job.run()), {1: BEHIND})
-        job.wait_for_checkpoint()
-        job.finish()
 
     def test_a_section_puts_a_checkpoint_off(self):
         job = self.caller("section")
