@@ -47,7 +47,7 @@ bool is_frameless(const ucontext_t& context, std::uintptr_t caller_stack);
 using ReturnTrap = std::uintptr_t (*)();
 std::uintptr_t trap_return(std::uintptr_t caller_stack, ReturnTrap on_return);
 
-// The loader tells who calls dlopen and dlsym by their return address. Returns function(a, b), called so that
+// The loader tells who calls dlopen by its return address. Returns function(a, b), called so that
 // it seems to come from the code at [code, code + size).
 void* call_as_if_from(const void* code, std::size_t size, void* function, const void* a, std::uintptr_t b);
 

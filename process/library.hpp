@@ -85,7 +85,7 @@ std::vector<Library> loaded_libraries();
 std::optional<Library> library_at(const void* address);
 const Library* first_definer(std::span<const Library> libraries, const SymbolName& name);
 
-// Calls dlopen or dlsym as `caller` would have: their results depend on who asks.
+// Calls dlopen as `caller` would have: where it searches depends on who asks.
 void* call_loader_for(const void* caller, void* function, const void* first, std::uintptr_t second);
 
 }  // namespace process

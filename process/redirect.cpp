@@ -16,11 +16,6 @@
 namespace process {
 namespace {
 
-// UCX and Open MPI overwrite the code of these, to learn when memory goes away. They look them up by name,
-// and must find libc's and not an interposer of ours: free() does not pass through ours.
-constexpr std::array<std::string_view, 8> kPatched{"mmap",  "munmap", "mremap", "madvise",
-                                                   "shmat", "shmdt",  "brk",    "sbrk"};
-
 template <class T>
 T* marked(T* block) {
   return where == Where::InsideMpi ? static_cast<T*>(mark_block(block)) : block;
@@ -91,13 +86,6 @@ void* on_mremap(void* start, std::size_t size, std::size_t new_size, int flags, 
   return moved;
 }
 
-void* on_dlsym(void* scope, const char* name) {
-  const bool by_search = scope == RTLD_NEXT || scope == RTLD_DEFAULT;
-  if (by_search && std::ranges::find(kPatched, name) != kPatched.end()) return ::dlsym(RTLD_NEXT, name);
-  return call_loader_for(__builtin_return_address(0), reinterpret_cast<void*>(&::dlsym), scope,
-                         reinterpret_cast<std::uintptr_t>(name));
-}
-
 template <class Function>
 std::uintptr_t word(Function* function) {
   return reinterpret_cast<std::uintptr_t>(function);
@@ -124,7 +112,6 @@ std::uintptr_t replacement_for(const Library& library, std::string_view name) {
       {"munmap", word(on_munmap)},
       {"mremap", word(on_mremap)},
   }};
-  if (name == "dlsym") return word(on_dlsym);
   const auto* found = std::ranges::find(kForMemory, name, [](const auto& entry) { return entry.first; });
   // UCX's patcher takes these functions' addresses, and unmaps memory behind their backs.
   return found == kForMemory.end() || library.name().starts_with("libucm.") ? 0 : found->second;

@@ -1,6 +1,5 @@
-// Points some imports of one library of the MPI half at functions of ours, through its global offset table.
-// They note the memory that it takes (mpi_memory.hpp), and show it libc's functions where it looks for code
-// to patch. The application's calls of the same functions cost nothing.
+// Points one library's imports of malloc, mmap and their kin at functions of ours, through its global offset
+// table. These note the memory that it takes (mpi_memory.hpp). The application's calls cost nothing more.
 #pragma once
 
 #include "process/library.hpp"

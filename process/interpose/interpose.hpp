@@ -21,3 +21,9 @@ constinit inline Next<Function> next_function{Name.text};
 
 // The libc function that the interposer `name` hides.
 #define CKPT_NEXT(name) (::process::next_function<decltype(::name), #name>)
+
+// Exports `function`, which is declared with CKPT_EXPORT, as the interposer of `name`, in a way that calls
+// reach it and dlsym does not find it. UCX and Open MPI look up mmap, munmap, mremap, madvise, shmat, shmdt,
+// brk and sbrk, and overwrite their code to learn when memory goes away. They must find libc's, which free()
+// uses.
+#define CKPT_HIDE_FROM_DLSYM(function, name) asm(".symver " #function ", " #name "@GLIBC_2.2.5, remove")

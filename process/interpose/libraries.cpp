@@ -96,7 +96,8 @@ CKPT_EXPORT void* realloc(void* block, std::size_t size) noexcept {
   return process::mark_block(CKPT_NEXT(realloc)(block, size));
 }
 
-CKPT_EXPORT int madvise(void* start, std::size_t size, int advice) noexcept {
+CKPT_HIDE_FROM_DLSYM(ckpt_madvise, madvise);
+CKPT_EXPORT int ckpt_madvise(void* start, std::size_t size, int advice) noexcept {
   if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) process::note_fork_advice();
   return CKPT_NEXT(madvise)(start, size, advice);
 }
