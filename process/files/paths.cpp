@@ -1,0 +1,123 @@
+#include "process/files/paths.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "base/scoped_fd.hpp"
+
+namespace process::files {
+namespace {
+
+constexpr int kMostLinks = 40;
+
+std::string join(const std::string& directory, std::string_view name) {
+  return fmt::format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", name);
+}
+
+std::optional<std::string> resolve_directory(int at, const std::string& path) {
+  const base::ScopedFd directory(::openat(at, path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) return std::nullopt;
+  return link_target(proc_path(directory.get()));
+}
+
+// Journals hold resolved paths, so a pattern's leading directories must be resolved too.
+std::string resolve_pattern(const std::string& pattern) {
+  if (!pattern.starts_with('/') || pattern == "/") return pattern;
+  if (auto whole = resolve(AT_FDCWD, pattern.c_str(), LastLink::Follow)) return *whole;
+  return join(resolve_pattern(parent_of(pattern)), name_of(pattern));
+}
+
+}  // namespace
+
+std::int64_t modified_at(const Status& status) {
+  return std::int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+std::optional<Status> status_of(int fd) {
+  Status status{};
+  return ::fstat(fd, &status) == 0 ? std::optional(status) : std::nullopt;
+}
+
+std::optional<Status> status_of(const std::string& path) {
+  Status status{};
+  return ::lstat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
+}
+
+std::string parent_of(std::string_view path) {
+  const std::size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, std::max<std::size_t>(slash, 1)));
+}
+
+std::string name_of(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
+
+bool is_within(std::string_view path, std::string_view directory) {
+  if (!path.starts_with(directory)) return false;
+  return path.size() == directory.size() || directory.ends_with('/') || path[directory.size()] == '/';
+}
+
+std::string link_target(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = ::readlink(path.c_str(), target.data(), target.size());
+  return size > 0 ? std::string(target.data(), static_cast<std::size_t>(size)) : std::string();
+}
+
+std::string proc_path(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
+
+std::optional<std::string> current_name(int fd, const Status& status) {
+  if (status.st_nlink == 0) return std::nullopt;
+  std::string path = link_target(proc_path(fd));
+  // NFS gives a removed file such a name for as long as it is open.
+  if (name_of(path).starts_with(".nfs")) return std::nullopt;
+  const std::optional<Status> named = status_of(path);
+  if (!named || id_of(*named) != id_of(status)) return std::nullopt;
+  return path;
+}
+
+std::optional<std::string> resolve(int at, const char* path, LastLink last) {
+  std::string rest = path;
+  for (int links = 0; links < kMostLinks && !rest.empty(); ++links) {
+    while (rest.size() > 1 && rest.ends_with('/')) rest.pop_back();
+    const std::string name = name_of(rest);
+    if (name.empty() || name == "." || name == "..") return resolve_directory(at, rest);
+    const std::optional<std::string> directory = resolve_directory(at, parent_of(rest));
+    if (!directory) break;
+    std::string whole = join(*directory, name);
+    const std::string target = last == LastLink::Follow ? link_target(whole) : std::string();
+    if (target.empty()) return whole;
+    rest = target.starts_with('/') ? target : join(*directory, target);
+  }
+  return std::nullopt;
+}
+
+std::string moved_path(const std::vector<base::PathMapping>& map, const std::string& path) {
+  const bool moved_deeper = std::ranges::any_of(map, [&](const base::PathMapping& mapping) {
+    return is_within(mapping.to, mapping.from) && is_within(path, mapping.to);
+  });
+  return moved_deeper ? path : base::map_path(map, path);
+}
+
+bool is_kernel_path(std::string_view path) {
+  return is_within(path, "/proc") || is_within(path, "/sys") ||
+         (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
+}
+
+Exclusions::Exclusions(const base::Settings& settings)
+    : own_prefix_(join(resolve_pattern(settings.dir), "ckptpmpi-")) {
+  for (const std::string& pattern : settings.files_exclude) patterns_.push_back(resolve_pattern(pattern));
+}
+
+bool Exclusions::contains(const std::string& path) const {
+  if (is_kernel_path(path) || path.starts_with(own_prefix_)) return true;
+  return std::ranges::any_of(patterns_, [&](const std::string& pattern) {
+    return is_within(path, pattern) || ::fnmatch(pattern.c_str(), path.c_str(), FNM_LEADING_DIR) == 0;
+  });
+}
+
+}  // namespace process::files

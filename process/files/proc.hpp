@@ -1,0 +1,26 @@
+// What /proc says about this process and its relatives.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace process::files {
+
+// Empty if the file cannot be read.
+std::string read_proc(const std::string& path);
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+std::uint64_t to_number(std::string_view text, int base = 10);  // 0 if it is none
+
+// In rising order. Throws base::Error.
+std::vector<int> open_descriptors();
+
+int parent_process(int pid);  // 0 if there is none to be seen
+
+// Those that wait() can see, dead or alive.
+std::vector<int> child_processes();
+std::string process_name(int pid);
+
+}  // namespace process::files

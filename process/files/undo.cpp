@@ -1,0 +1,212 @@
+#include "process/files/undo.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cstdio>
+#include <utility>
+
+#include "base/error.hpp"
+#include "process/files/rollback.hpp"
+#include "store/disk.hpp"
+
+namespace process::files {
+namespace {
+
+constexpr const char* kMissing = "it is missing";
+
+bool is_directory(const std::string& path) {
+  const std::optional<Status> status = status_of(path);
+  return status && S_ISDIR(status->st_mode);
+}
+
+void set_modified(int fd, std::int64_t nanoseconds) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, {nanoseconds / kSecond, nanoseconds % kSecond}}};
+  ::futimens(fd, times.data());
+}
+
+void sync_file_system(std::string path) {
+  while (!is_directory(path) && path != parent_of(path)) path = parent_of(path);
+  const base::ScopedFd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (directory && ::syncfs(directory.get()) != 0) base::fail_errno("cannot sync the file system of {}", path);
+}
+
+}  // namespace
+
+bool sync_path(const std::string& path) {
+  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file) return false;
+  // Some file systems cannot sync a directory.
+  if (::fsync(file.get()) != 0 && errno != EINVAL && errno != EROFS) base::fail_errno("cannot sync {}", path);
+  return true;
+}
+
+void sync_files(std::span<const std::string> paths) {
+  std::set<std::string> file_systems;
+  for (const std::string& path : paths) {
+    // A file that is gone has been renamed or removed since the cut, and a rollback will bring it back.
+    if (path.ends_with("//") || !sync_path(path)) file_systems.insert(parent_of(path));
+  }
+  for (const std::string& path : file_systems) sync_file_system(path);
+}
+
+// A rename cannot be repeated along with its neighbours. Nor can a write to a path that gets another file.
+bool Undo::needs_fence(const Record& record) const {
+  return renamed_ || record.fact == Fact::Renamed ||
+         (record.fact == Fact::Removed && rewritten_.contains(record.path));
+}
+
+void Undo::fence() {
+  for (const std::string& path : unsynced_) sync_path(path);
+  unsynced_.clear();
+  rewritten_.clear();
+  renamed_ = false;
+}
+
+void Undo::apply(const Record& record) {
+  switch (record.fact) {
+    case Fact::Absent:
+      return clear(record.path);
+    case Fact::Length:
+      return restore_length(record);
+    case Fact::Bytes:
+      return restore_bytes(record);
+    case Fact::Removed:
+      return restore_removed(record);
+    case Fact::Renamed:
+      return restore_name(record);
+    case Fact::Ticket:
+    case Fact::Lost:
+    case Fact::Note:
+      return;
+  }
+}
+
+void Undo::note_entry_changed(const std::string& path) {
+  changed_.insert(path);
+  unsynced_.insert(parent_of(path));
+}
+
+void Undo::forget_doubts(const std::string& path) {
+  std::erase_if(doubts_, [&](const auto& doubt) { return is_within(doubt.first, path); });
+}
+
+void Undo::clear(const std::string& path) {
+  forget_doubts(path);
+  if (!status_of(path)) return;
+  aside_.move(path);
+  note_entry_changed(path);
+}
+
+base::ScopedFd Undo::open_to_rewrite(const std::string& path) {
+  rewritten_.insert(path);
+  const std::optional<Status> status = status_of(path);
+  if (!status || !S_ISREG(status->st_mode)) {
+    doubts_[path] = kMissing;
+    return {};
+  }
+  const mode_t mode = status->st_mode & ALLPERMS;
+  const mode_t usable = mode | S_IRUSR | S_IWUSR;
+  if (usable != mode) ::chmod(path.c_str(), usable);
+  base::ScopedFd file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!file) base::fail_errno("cannot write to {}", path);
+  if (usable != mode) ::fchmod(file.get(), mode);
+  unsynced_.insert(path);
+  return file;
+}
+
+void Undo::restore_length(const Record& record) {
+  const base::ScopedFd file = open_to_rewrite(record.path);
+  const std::optional<Status> status = file ? status_of(file.get()) : std::nullopt;
+  if (!status) return;
+  if (size_of(*status) < record.number) {
+    doubts_[record.path] = fmt::format("something else has cut it from {} to {} bytes", record.number,
+                                       size_of(*status));
+    return;
+  }
+  if (size_of(*status) > record.number) {
+    aside_.keep_tail(record.path, record.number);
+    if (::ftruncate(file.get(), static_cast<off_t>(record.number)) != 0) {
+      base::fail_errno("cannot shorten {}", record.path);
+    }
+    changed_.insert(record.path);
+  }
+  set_modified(file.get(), record.modified);
+  doubts_.erase(record.path);
+}
+
+void Undo::restore_bytes(const Record& record) {
+  const base::ScopedFd file = open_to_rewrite(record.path);
+  if (!file) return;
+  std::string now(record.data.size(), '\0');
+  if (store::read_at(file.get(), std::as_writable_bytes(std::span(now)), record.number) && now == record.data) {
+    return;
+  }
+  aside_.keep_overwritten(record.path, record.number, record.data.size());
+  if (::lseek(file.get(), static_cast<off_t>(record.number), SEEK_SET) < 0) {
+    base::fail_errno("cannot write to {}", record.path);
+  }
+  store::write_to(file.get(), std::as_bytes(std::span(record.data)), record.path);
+  changed_.insert(record.path);
+}
+
+void Undo::restore_removed(const Record& record) {
+  const char* path = record.path.c_str();
+  if (S_ISDIR(record.mode) && is_directory(record.path)) return;
+  if (!is_directory(parent_of(record.path))) {
+    doubts_[record.path] = "its directory is missing";
+    return;
+  }
+  if (S_ISREG(record.mode)) return restore_regular(record);
+  clear(record.path);
+  const int result = S_ISDIR(record.mode)   ? ::mkdir(path, S_IRWXU)
+                     : S_ISLNK(record.mode) ? ::symlink(record.data.c_str(), path)
+                                            : ::mknod(path, record.mode, 0);
+  if (result != 0) base::fail_errno("cannot create {}", record.path);
+  if (!S_ISLNK(record.mode)) ::chmod(path, record.mode & ALLPERMS);
+  note_entry_changed(record.path);
+}
+
+// Without a kept link the file starts empty, and the records before this one fill it.
+void Undo::restore_regular(const Record& record) {
+  const std::string& kept_path = record.data;
+  const std::optional<Status> kept = kept_path.empty() ? std::nullopt : status_of(kept_path);
+  if (!kept_path.empty() && !kept) {
+    doubts_[record.path] = fmt::format("its copy {} is missing", kept_path);
+    return;
+  }
+  const std::optional<Status> now = status_of(record.path);
+  if (kept && now && id_of(*kept) == id_of(*now)) return;
+  clear(record.path);
+  if (!kept) {
+    ::fchmod(store::create_private_file(record.path).get(), record.mode & ALLPERMS);
+  } else if (::link(kept_path.c_str(), record.path.c_str()) != 0) {
+    copy_part(kept_path, record.path, 0, size_of(*kept));
+  }
+  aside_.note_replaced(record.path, !kept);
+  note_entry_changed(record.path);
+}
+
+// A rename that succeeded is followed by an Absent record for its old name, which has been undone by now. So
+// if the old name exists, the rename never happened or has been undone already.
+void Undo::restore_name(const Record& record) {
+  const std::string& old_name = record.path;
+  const std::string& new_name = record.data;
+  renamed_ = true;
+  if (status_of(old_name)) return;
+  if (::rename(new_name.c_str(), old_name.c_str()) != 0) {
+    if (errno != ENOENT) base::fail_errno("cannot rename {} back to {}", new_name, old_name);
+    doubts_[old_name] = fmt::format("the job renamed it to {}, which is missing", new_name);
+    return;
+  }
+  for (auto& [path, doubt] : std::exchange(doubts_, {})) {
+    doubts_[is_within(path, new_name) ? old_name + path.substr(new_name.size()) : path] = std::move(doubt);
+  }
+  aside_.note_replaced(old_name, false);
+  aside_.note_replaced(new_name, false);
+  note_entry_changed(old_name);
+  unsynced_.insert(parent_of(new_name));
+}
+
+}  // namespace process::files

@@ -1,0 +1,59 @@
+// Undoes single records, newest first.
+//
+// Journals leave out changes to files that did not exist at the cut. So between two records such a file may
+// be missing or stand in the way, and every step forces its result. What looks wrong is only remembered, and
+// is reported if no older record has settled that path by the end.
+//
+// A run of steps may be repeated after a crash, as long as needs_fence() was obeyed.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "process/files/paths.hpp"
+#include "process/files/set_aside.hpp"
+#include "process/files/undo_log.hpp"
+
+namespace process::files {
+
+class Undo {
+ public:
+  Undo(const std::string& dir, std::uint64_t checkpoint) : aside_(dir, checkpoint) {}
+
+  // Whether the steps so far must be durable, and recorded as done, before this one.
+  bool needs_fence(const Record& record) const;
+
+  // All paths are absolute here, and a Bytes record has its data. Throws base::Error.
+  void apply(const Record& record);
+
+  // Makes the steps so far durable. Throws base::Error.
+  void fence();
+
+  const std::set<std::string>& changed() const { return changed_; }
+  const std::map<std::string, std::string>& doubts() const { return doubts_; }  // by path
+  std::string set_aside_place() const { return aside_.place(); }
+
+ private:
+  void clear(const std::string& path);
+  void restore_length(const Record& record);
+  void restore_bytes(const Record& record);
+  void restore_removed(const Record& record);
+  void restore_regular(const Record& record);
+  void restore_name(const Record& record);
+  base::ScopedFd open_to_rewrite(const std::string& path);
+  void note_entry_changed(const std::string& path);
+  void forget_doubts(const std::string& path);
+
+  SetAside aside_;
+  std::set<std::string> changed_;
+  std::map<std::string, std::string> doubts_;
+  std::set<std::string> rewritten_;  // since the last fence
+  std::set<std::string> unsynced_;   // likewise
+  bool renamed_ = false;             // likewise
+};
+
+// Returns false if nothing is at `path`. Throws base::Error.
+bool sync_path(const std::string& path);
+
+}  // namespace process::files
