@@ -52,8 +52,9 @@ struct Capture {
 // naming what cannot be saved.
 Capture capture(std::uint64_t checkpoint, int rank);
 
-// In the live rank, once all ranks have forked and before any thread runs on: from now on changes to files are
-// recorded in this checkpoint's journal. Not called for an attempt that is given up earlier. Throws nothing.
+// In the live rank, once all ranks have forked and before any thread runs on: from now on changes to files
+// are recorded in this checkpoint's journal. Not called for an attempt that is given up earlier. Throws
+// nothing.
 void begin_epoch(const Capture& capture);
 
 // From any thread, when an attempt has ended. Throws nothing.

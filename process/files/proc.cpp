@@ -38,7 +38,8 @@ std::string read_proc(const std::string& path) {
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> words;
-  for (std::size_t start = 0; (start = text.find_first_not_of(separators, start)) != std::string_view::npos;) {
+  for (std::size_t start = 0;
+       (start = text.find_first_not_of(separators, start)) != std::string_view::npos;) {
     const std::size_t end = text.find_first_of(separators, start);
     words.push_back(text.substr(start, end - start));
     start = end;

@@ -97,7 +97,8 @@ class Rollback {
     }
     if (everything_excluded()) return;
     if (store::exists(fmt::format("{}/{}", first, kOvertakenName))) {
-      refuse("an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
+      refuse(
+          "an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
     }
     for (const std::uint64_t id : epochs_) {
       if (is_incomplete(store::journal_dir(settings_.dir, id))) {
@@ -121,7 +122,8 @@ class Rollback {
         }
       }
     }
-    std::erase_if(sections_, [&](const Section& section) { return owners[name_of(section.directory)] != rank; });
+    std::erase_if(sections_,
+                  [&](const Section& section) { return owners[name_of(section.directory)] != rank; });
   }
 
   void load(Section& section) const {
@@ -152,7 +154,9 @@ class Rollback {
     }
   }
 
-  bool is_kept_link(const std::string& path) const { return path.starts_with(store::job_file(settings_.dir, "")); }
+  bool is_kept_link(const std::string& path) const {
+    return path.starts_with(store::job_file(settings_.dir, ""));
+  }
 
   bool is_left_alone(const std::string& path) const {
     const std::optional<Status> status = status_of(path);

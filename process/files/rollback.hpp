@@ -10,8 +10,8 @@
 namespace process::files {
 
 // Every shepherd calls this after store::adopt(), and no rank may wake until all have returned. Rank 0 undoes
-// the changes on shared file systems; those on a host's own disks fall to the lowest rank that made any there.
-// Most ranks have nothing to do.
+// the changes on shared file systems; those on a host's own disks fall to the lowest rank that made any
+// there. Most ranks have nothing to do.
 //
 // After a crash it can be called again, for the same checkpoint or an older one. It logs what it did. Throws
 // base::Error, with the way out, if the files cannot be put back.

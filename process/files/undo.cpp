@@ -29,7 +29,8 @@ void set_modified(int fd, std::int64_t nanoseconds) {
 void sync_file_system(std::string path) {
   while (!is_directory(path) && path != parent_of(path)) path = parent_of(path);
   const base::ScopedFd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory && ::syncfs(directory.get()) != 0) base::fail_errno("cannot sync the file system of {}", path);
+  if (directory && ::syncfs(directory.get()) != 0)
+    base::fail_errno("cannot sync the file system of {}", path);
 }
 
 }  // namespace
@@ -121,8 +122,8 @@ void Undo::restore_length(const Record& record) {
   const std::optional<Status> status = file ? status_of(file.get()) : std::nullopt;
   if (!status) return;
   if (size_of(*status) < record.number) {
-    doubts_[record.path] = fmt::format("something else has cut it from {} to {} bytes", record.number,
-                                       size_of(*status));
+    doubts_[record.path] =
+        fmt::format("something else has cut it from {} to {} bytes", record.number, size_of(*status));
     return;
   }
   if (size_of(*status) > record.number) {
@@ -140,7 +141,8 @@ void Undo::restore_bytes(const Record& record) {
   const base::ScopedFd file = open_to_rewrite(record.path);
   if (!file) return;
   std::string now(record.data.size(), '\0');
-  if (store::read_at(file.get(), std::as_writable_bytes(std::span(now)), record.number) && now == record.data) {
+  if (store::read_at(file.get(), std::as_writable_bytes(std::span(now)), record.number) &&
+      now == record.data) {
     return;
   }
   aside_.keep_overwritten(record.path, record.number, record.data.size());

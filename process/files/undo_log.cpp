@@ -153,7 +153,8 @@ LogContents read_log(const std::string& path) {
       contents.records.push_back(std::move(*stored));
       continue;
     }
-    while (with_ticket < contents.records.size()) contents.records[with_ticket++].ticket = stored->record.number;
+    while (with_ticket < contents.records.size())
+      contents.records[with_ticket++].ticket = stored->record.number;
   }
   if (position + sizeof(Header) < size_of(*status)) {
     const std::optional<StoredRecord> last = read_record(log.get(), size_of(*status) - sizeof(Header), path);

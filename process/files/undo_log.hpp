@@ -93,7 +93,8 @@ struct LogContents {
 // Throws base::Error if the log cannot be opened or is from a newer release.
 LogContents read_log(const std::string& path);
 
-// When not even a Lost record can be written, the epoch's directory gets the sticky bit, which needs no space.
+// When not even a Lost record can be written, the epoch's directory gets the sticky bit, which needs no
+// space.
 void mark_incomplete(const std::string& epoch_dir) noexcept;
 bool is_incomplete(const std::string& epoch_dir);
 
