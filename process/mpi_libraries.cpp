@@ -14,6 +14,7 @@
 #include "process/ownership.hpp"
 #include "process/redirect.hpp"
 #include "process/reload.hpp"
+#include "process/safe_place.hpp"
 
 namespace process {
 namespace {
@@ -49,6 +50,7 @@ bool is_among(std::span<const Library> libraries, const void* id) {
 Member& admit(Registry& registry, const Library& library) {
   const auto [entry, is_new] = registry.members.try_emplace(library.id());
   if (is_new) entry->second = {library.path(), Original(library, PF_W)};
+  note_mpi_code(library);
   return entry->second;
 }
 
@@ -99,6 +101,7 @@ void forget_unloaded() {
                 [&all](const Opening& opening) { return !is_among(all, opening.opened); });
   std::erase_if(registry->members, [&all](auto& entry) {
     if (is_among(all, entry.first)) return false;
+    forget_mpi_code(entry.first);
     Original(entry.second.data).unmap();
     return true;
   });
@@ -123,7 +126,10 @@ void watch_mpi_libraries() {
   const Guarded<Registry> registry;
   registry->watching = true;
   registry->interposed = precedes_libc(all);
-  for (const Library& library : half) redirect(admit(*registry, library), library);
+  for (const Library& library : half) {
+    redirect(admit(*registry, library), library);
+    for (const Library& needed : with_dependencies(all, library)) note_mpi_code(needed);
+  }
   if (const Library* libc = first_definer(all, "gnu_get_libc_version")) {
     registry->libc = *libc;
     registry->libc_code = Original(*libc, PF_X);

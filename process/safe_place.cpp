@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "process/arch.hpp"
@@ -17,6 +18,9 @@ namespace process {
 namespace {
 
 constexpr int kMissesBeforeTrap = 4;
+constexpr std::size_t kMostMpiLibraries = 512;
+// These overwrite libc's mmap, munmap and their kin with jumps into themselves.
+constexpr std::array kPatchers{"libucm.", "libopen-pal.", "libfabric."};
 
 struct UnsafeCode {
   Range libc;
@@ -28,35 +32,19 @@ struct UnsafeCode {
 };
 constinit UnsafeCode code;
 
-// The frames of libc on top of the interrupted stack, and the first frame below them.
-struct LibcFrames {
-  std::uintptr_t interrupted_at = 0;
-  int count = 0;
-  std::uintptr_t innermost_function = 0;
-  std::uintptr_t caller = 0;  // 0 in one of libc's own threads
-  std::uintptr_t caller_stack = 0;
+// Written under the lock of the list of libraries, and read by signal handlers.
+struct MpiCode {
+  std::atomic<const void*> library{nullptr};  // null: vacant
+  Range range;
+  bool patches_libc = false;
 };
+constinit std::array<MpiCode, kMostMpiLibraries> mpi_code{};
 
-_Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* result) {
-  auto& frames = *static_cast<LibcFrames*>(result);
-  int was_interrupted = 0;
-  const std::uintptr_t address = _Unwind_GetIPInfo(frame, &was_interrupted);
-  if (frames.count == 0) {
-    if (was_interrupted == 0 || address != frames.interrupted_at) return _URC_NO_REASON;  // the handler's
-    frames.innermost_function = _Unwind_GetRegionStart(frame);
-  } else if (!code.libc.contains(address)) {
-    frames.caller = address;
-    frames.caller_stack = _Unwind_GetCFA(frame);
-    return _URC_END_OF_STACK;
-  }
-  ++frames.count;
-  return _URC_NO_REASON;
-}
-
-LibcFrames unwind_libc(std::uintptr_t interrupted_at) {
-  LibcFrames frames{interrupted_at};
-  _Unwind_Backtrace(visit_frame, &frames);
-  return frames;
+const MpiCode* mpi_code_at(std::uintptr_t address) {
+  const auto* found = std::ranges::find_if(mpi_code, [address](const MpiCode& entry) {
+    return entry.library != nullptr && entry.range.contains(address);
+  });
+  return found == mpi_code.end() ? nullptr : found;
 }
 
 bool is_program_code(std::uintptr_t address) {
@@ -64,28 +52,81 @@ bool is_program_code(std::uintptr_t address) {
          !code.vdso.contains(address) && !code.allocator.contains(address) && !code.own.contains(address);
 }
 
-bool is_safe_wait(const arch::SystemCallState& call, const LibcFrames& frames) {
+struct Frame {
+  std::uintptr_t address = 0;  // 0 if the stack ends before it
+  std::uintptr_t stack = 0;
+};
+
+// The interrupted stack, down to the first frame that is not libc's, MPI's or ours.
+struct Frames {
+  std::uintptr_t interrupted_at = 0;
+  std::uintptr_t innermost_function = 0;
+  int count = 0;
+  int libc_on_top = 0;
+  Frame caller_of_libc;
+  Frame first_foreign;
+  bool in_patch = false;  // MPI runs in place of a function of libc's, perhaps for malloc
+};
+
+_Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
+  auto& frames = *static_cast<Frames*>(result);
+  int was_interrupted = 0;
+  const Frame frame{_Unwind_GetIPInfo(context, &was_interrupted), _Unwind_GetCFA(context)};
+  if (frames.count == 0) {
+    if (was_interrupted == 0 || frame.address != frames.interrupted_at)
+      return _URC_NO_REASON;  // the handler's
+    frames.innermost_function = _Unwind_GetRegionStart(context);
+  }
+  if (self.in_mpi_half() && frame.stack > reinterpret_cast<std::uintptr_t>(self.exit_point)) {
+    return _URC_END_OF_STACK;  // what follows started the thread
+  }
+  const bool on_top = frames.libc_on_top == frames.count;
+  if (code.libc.contains(frame.address)) {
+    if (on_top) ++frames.libc_on_top;
+    frames.in_patch |= !on_top && self.in_mpi_half();
+  } else {
+    if (on_top) frames.caller_of_libc = frame;
+    const MpiCode* mpi = mpi_code_at(frame.address);
+    if (mpi == nullptr && !code.own.contains(frame.address)) {
+      frames.first_foreign = frame;
+      return _URC_END_OF_STACK;
+    }
+    frames.in_patch |= mpi != nullptr && mpi->patches_libc && !self.in_mpi_half();
+  }
+  ++frames.count;
+  return _URC_NO_REASON;
+}
+
+Frames unwind(std::uintptr_t interrupted_at) {
+  Frames frames;
+  frames.interrupted_at = interrupted_at;
+  _Unwind_Backtrace(visit_frame, &frames);
+  return frames;
+}
+
+bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
   if (frames.innermost_function == code.libc_lock_wait) return false;
   const bool for_mutex = call.number == SYS_futex && (call.second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT;
-  if (for_mutex && code.allocator.contains(frames.caller)) return false;
-  const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.count > 1;
+  if (for_mutex && code.allocator.contains(frames.caller_of_libc.address)) return false;
+  const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1;
   return !in_stdio;
 }
 
-bool is_safe_in_libc(const ucontext_t& interrupted, const LibcFrames& frames) {
-  if (frames.count == 0 || code.loader.contains(frames.caller)) return false;
+bool is_safe_in_libc(const ucontext_t& interrupted, const Frames& frames) {
+  const std::uintptr_t caller = frames.caller_of_libc.address;
+  if (frames.libc_on_top == 0 || code.loader.contains(caller)) return false;
   const arch::SystemCallState call = arch::system_call_state(interrupted);
   switch (call.kind) {
     case arch::SystemCallState::WillRestart:
     case arch::SystemCallState::Interrupted:
       return is_safe_wait(call, frames);
     case arch::SystemCallState::Completed:
-      return frames.count == 1 && (is_program_code(frames.caller) || code.own.contains(frames.caller));
+      return frames.libc_on_top == 1 && (is_program_code(caller) || code.own.contains(caller));
     case arch::SystemCallState::None:
       break;
   }
-  return frames.count == 1 && is_program_code(frames.caller) &&
-         arch::is_frameless(interrupted, frames.caller_stack);
+  return frames.libc_on_top == 1 && is_program_code(caller) &&
+         arch::is_frameless(interrupted, frames.caller_of_libc.stack);
 }
 
 // The signal, unlike a plain call, saves every register that the returning function may have a result in.
@@ -100,10 +141,20 @@ std::uintptr_t leave_libc() {
 // A loop around fwrite or a large malloc is nearly always in libc, and a signal nearly always finds it at the
 // end of a system call. A function that reads its own return address, as setjmp does, has done so by the time
 // that it calls another.
-void trap_way_out(const LibcFrames& frames) {
+void trap_way_out(const Frames& frames) {
   if (++self.misses < kMissesBeforeTrap || self.trapped_return != 0) return;
-  if (frames.count < 2 || !is_program_code(frames.caller)) return;
-  self.trapped_return = arch::trap_return(frames.caller_stack, leave_libc);
+  if (frames.count < 2 || !is_program_code(frames.first_foreign.address)) return;
+  self.trapped_return = arch::trap_return(frames.first_foreign.stack, leave_libc);
+}
+
+bool inspect(const ucontext_t& interrupted) {
+  const std::uintptr_t here = arch::instruction_pointer(interrupted);
+  const bool in_libc = code.libc.contains(here);
+  if (!in_libc && mpi_code_at(here) == nullptr) return is_program_code(here);
+  const Frames frames = unwind(here);
+  if (!frames.in_patch && (!in_libc || is_safe_in_libc(interrupted, frames))) return true;
+  trap_way_out(frames);
+  return false;
 }
 
 Range code_around(const void* address) {
@@ -125,27 +176,34 @@ void map_unsafe_code() {
   }
   const Library* allocator = first_definer(libraries, "malloc");
   if (allocator != nullptr && allocator->code().start != code.libc.start) code.allocator = allocator->code();
-  unwind_libc(0);  // the unwinder sets itself up on first use
+  unwind(0);  // the unwinder sets itself up on first use
 }
 
 bool is_allocator_code(const void* address) {
   return code.allocator.contains(reinterpret_cast<std::uintptr_t>(address));
 }
 
+void note_mpi_code(const Library& library) {
+  if (mpi_code_at(library.code().start) != nullptr) return;
+  auto* vacant =
+      std::ranges::find(mpi_code, nullptr, [](const MpiCode& entry) { return entry.library.load(); });
+  if (vacant == mpi_code.end()) return;  // the patchers are among the first
+  vacant->range = library.code();
+  vacant->patches_libc =
+      std::ranges::any_of(kPatchers, [&](const char* name) { return library.name().starts_with(name); });
+  vacant->library = library.id();
+}
+
+void forget_mpi_code(const void* library) {
+  for (MpiCode& entry : mpi_code) {
+    if (entry.library == library) entry.library = nullptr;
+  }
+}
+
 bool is_safe_place(const ucontext_t& interrupted) {
-  const std::uintptr_t here = arch::instruction_pointer(interrupted);
-  if (std::exchange(self.at_return_trap, false) || is_program_code(here)) {
-    self.misses = 0;
-    return true;
-  }
-  if (!code.libc.contains(here)) return false;
-  const LibcFrames frames = unwind_libc(here);
-  if (is_safe_in_libc(interrupted, frames)) {
-    self.misses = 0;
-    return true;
-  }
-  trap_way_out(frames);
-  return false;
+  const bool safe = std::exchange(self.at_return_trap, false) || inspect(interrupted);
+  if (safe) self.misses = 0;
+  return safe;
 }
 
 }  // namespace process

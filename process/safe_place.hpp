@@ -3,19 +3,26 @@
 // Invariant: a parked thread holds no lock of libc's, the loader's or the allocator's. The lead thread goes
 // on to call all three, and MPI's threads never come back to let go of theirs.
 //
-// Outside these three and our own library, every instruction is safe; their few ways of calling back into a
-// program under a lock are marked with NoParking. Inside libc, the thread's libc frames are unwound, and no
-// others, since hand-written kernels often have wrong unwind tables. It is safe there in a function with no
-// frame (memcpy and its kin), in a system call that the program asked for directly, and in any wait but that
-// for one of libc's own locks.
+// The program's own code is safe; the few ways in which libc calls it under a lock are marked with NoParking.
+// Elsewhere the stack is unwound through the frames of libc, MPI and ours, and no others, since hand-written
+// kernels often have wrong unwind tables. In libc it is safe in a function with no frame (memcpy and its
+// kin), in a system call that the program asked for directly, and in any wait but that for one of libc's own
+// locks. MPI's code is not safe where it runs in place of libc's mmap or munmap, which malloc calls under its
+// lock.
 #pragma once
 
 #include <ucontext.h>
+
+#include "process/library.hpp"
 
 namespace process {
 
 // Notes where the libraries lie. Call before the first signal is sent.
 void map_unsafe_code();
+
+// Calls are serialised by the caller.
+void note_mpi_code(const Library& library);
+void forget_mpi_code(const void* library);
 
 bool is_allocator_code(const void* address);
 
