@@ -88,6 +88,7 @@ class Shepherd {
     if (is_first()) announce();
     meeting_->leave();
     handover_.checkpoint = manifest_.id;
+    handover_.seconds_since_launch = base::seconds_since(launched_);
     criu_bridge::send_handover(rank->pid(), handover_);
     base::hold_point("restart.handed_over");
     ::malloc_trim(0);
@@ -233,6 +234,7 @@ class Shepherd {
   }
 
   const RestartRequest& request_;
+  const base::Clock::time_point launched_ = base::Clock::now();
   const base::LaunchPlace place_ = base::launch_place();
   base::Settings settings_;
   criu_bridge::Handover handover_;

@@ -69,6 +69,7 @@ Handover receive_handover() {
   handover.tool = message.text("tool");
   handover.mpi = message.text("mpi");
   handover.checkpoint = message.number("checkpoint");
+  handover.seconds_since_launch = static_cast<double>(message.number("milliseconds")) / 1e3;
   receive_descriptors(socket, handover.descriptors);
   send_bytes(socket.get(), frame(""));
   return handover;
@@ -91,6 +92,7 @@ void send_handover(pid_t pid, const Handover& handover) {
   Fields message;
   message.add("dir", handover.dir).add("tool", handover.tool).add("mpi", handover.mpi);
   message.add("checkpoint", handover.checkpoint);
+  message.add("milliseconds", static_cast<std::uint64_t>(handover.seconds_since_launch * 1e3));
   for (const int fd : handover.descriptors) message.add("fd", static_cast<std::uint64_t>(fd));
   for (const std::string& entry : handover.environment) message.add("env", entry);
   const auto send = [&](int fd) { return send_descriptor(socket.get(), fd); };

@@ -22,6 +22,7 @@ struct Handover {
   std::string tool;                      // the ckptpmpi command of the installation that restarts
   std::string mpi;                       // the family that this command was built for
   std::uint64_t checkpoint = 0;
+  double seconds_since_launch = 0;  // which the restore has used of the allocation
 };
 
 // In the restored process, after wait_for_restore() and before anything opens a descriptor. Allocates with

@@ -16,9 +16,9 @@
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/scoped_fd.hpp"
-#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/namespaces.hpp"
 #include "criu_bridge/driver/owned_child.hpp"
+#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 

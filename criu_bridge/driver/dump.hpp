@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "criu_bridge/driver/images.hpp"
-#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/pages.hpp"
+#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/messages.hpp"
+#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 namespace {

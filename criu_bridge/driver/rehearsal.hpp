@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "criu_bridge/driver/locate.hpp"
+#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "criu_bridge/driver/images.hpp"
-#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/namespaces.hpp"
 #include "criu_bridge/driver/owned_child.hpp"
 #include "criu_bridge/driver/pages.hpp"
+#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 

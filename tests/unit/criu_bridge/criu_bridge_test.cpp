@@ -115,7 +115,8 @@ TEST(Releases, TheWriterUnderstandsTheLibraryOfTheFirstRelease) {
   const base::ScopedFd socket = connect_to(fmt::format("@ckptpmpi-handover-{:x}", wake_key()));
   send_bytes(socket.get(), frame("version=1\0release=0.1.0\0"s));
   const std::string message = '\0' + read_frame(socket.get()).value_or("");
-  for (const char* field : {"dir=/d", "tool=/t", "mpi=mpich", "checkpoint=4", "fd=2", "env=A=b"}) {
+  for (const char* field :
+       {"dir=/d", "tool=/t", "mpi=mpich", "checkpoint=4", "milliseconds=1500", "fd=2", "env=A=b"}) {
     if (message.find('\0' + std::string(field) + '\0') == std::string::npos) ::_exit(1);
   }
   ::_exit(receive_descriptor(socket.get()) && send_bytes(socket.get(), frame("")) ? 0 : 1);
@@ -126,7 +127,7 @@ TEST(Releases, TheShepherdUnderstandsTheLibraryOfTheFirstRelease) {
   if (pid == 0) receive_as_first_release();
   OwnedChild child(pid);
   await_snapshot(pid);
-  send_handover(pid, {{2}, {"A=b"}, "/d", "/t", "mpich", 4});
+  send_handover(pid, {{2}, {"A=b"}, "/d", "/t", "mpich", 4, 1.5});
   EXPECT_EQ(child.wait(), 0);
 }
 

@@ -1,4 +1,4 @@
-#include "criu_bridge/driver/locate.hpp"
+#include "criu_bridge/locate.hpp"
 
 #include <linux/capability.h>
 #include <sys/prctl.h>
