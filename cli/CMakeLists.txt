@@ -14,7 +14,7 @@ foreach(source IN LISTS sources)
 endforeach()
 ckpt_unit_tests(cli)
 
-add_executable(ckptpmpi_command EXCLUDE_FROM_ALL main.cpp)
+add_executable(ckptpmpi_command main.cpp)
 target_link_libraries(ckptpmpi_command PRIVATE ckpt_cli)
 target_link_options(ckptpmpi_command PRIVATE -Wl,--gc-sections)
 target_include_directories(ckptpmpi_command SYSTEM PRIVATE ${CKPT_CLI11_INCLUDE})
