@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <mutex>
+#include <new>
 
 #include "process/thread.hpp"
 
@@ -19,10 +22,11 @@ class [[nodiscard]] Guarded {
 
  private:
   static T& instance() {
-    if (object_ == nullptr) object_ = new T;
+    if (object_ == nullptr) object_ = new (storage_.data()) T;
     return *object_;
   }
 
+  alignas(T) static constinit inline std::array<std::byte, sizeof(T)> storage_{};
   static constinit inline T* object_ = nullptr;
   static constinit inline std::mutex mutex_;
 

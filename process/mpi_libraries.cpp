@@ -150,7 +150,10 @@ void* open_library(const void* caller, const char* path, int flags) {
   if (opened == all.end()) return handle;
   const std::vector<Library> brought = with_dependencies(all, *opened);
   const Library opener = library_at(caller).value_or(all.front());
-  note_opening({opener.id(), opened->id(), inside_mpi}, is_own_library(opener), flags, brought, before);
+  // A tool that only looks at what MPI has loaded does not share it.
+  if (!inside_mpi || (flags & RTLD_NOLOAD) == 0) {
+    note_opening({opener.id(), opened->id(), inside_mpi}, is_own_library(opener), flags, brought, before);
+  }
   wake(brought);
   return handle;
 }
@@ -183,6 +186,7 @@ std::vector<Library> current_mpi_half() {
 }
 
 bool settle_redirections(std::span<const Library> half) {
+  bool intact = true;
   std::vector<Library> lost;
   {
     const Guarded<Registry> registry;
@@ -190,13 +194,14 @@ bool settle_redirections(std::span<const Library> half) {
       const auto member = registry->members.find(library.id());
       if (is_among(half, library.id())) {
         redirect(admit(*registry, library), library);
+        intact = intact && imports_are_redirected(library);
       } else if (member != registry->members.end() && std::exchange(member->second.redirected, false)) {
         lost.push_back(library);
       }
     }
   }
   for (const Library& library : lost) restore_imports(library);
-  return lost.empty();
+  return intact && lost.empty();
 }
 
 void reload_libraries(std::span<const Library> half) {

@@ -25,8 +25,8 @@ void require_resettable();
 // Takes the loader's lock, and reads every library's imports.
 std::vector<Library> current_mpi_half();
 
-// Makes `half` the libraries whose memory is noted. Returns false if one that was noted is no longer among
-// them: the application has begun to use it, and it may still point to what it allocated.
+// Makes `half` the libraries whose memory is noted. Returns false if the notes so far cannot be trusted. That
+// is so if the application has begun to use such a library, which may still point to what it allocated.
 bool settle_redirections(std::span<const Library> half);
 
 // Throws base::Error.

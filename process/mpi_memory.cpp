@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "process/guarded.hpp"
-#include "process/range_set.hpp"
+#include "process/process.hpp"
 
 namespace process {
 
@@ -20,7 +20,34 @@ using arch::system_call;
 
 constexpr std::size_t kBitmapSize = marks::kWordsPerRegion * sizeof(marks::Word);
 
-struct Mappings : RangeSet {};
+// MPI maps memory from within its patch of munmap, which may be within free(). So this allocates nothing.
+class Mappings {
+ public:
+  void add(Range range) {
+    if (range.start < range.end && count_ < ranges_.size()) ranges_[count_++] = range;
+  }
+
+  bool remove(Range gone) {
+    bool found = false;
+    for (std::size_t index = count_; index-- > 0;) {
+      const Range range = ranges_[index];
+      if (range.end <= gone.start || range.start >= gone.end) continue;
+      found = true;
+      ranges_[index] = ranges_[--count_];
+      add({range.start, gone.start});
+      add({gone.end, range.end});
+    }
+    return found;
+  }
+
+  std::span<const Range> all() const { return {ranges_.data(), count_}; }
+  void clear() { count_ = 0; }
+
+ private:
+  std::array<Range, 1024> ranges_;
+  std::size_t count_ = 0;
+};
+
 struct RegionsInUse : std::vector<std::size_t> {};
 
 constinit std::atomic<bool> marking{false};
@@ -86,17 +113,14 @@ void note_mpi_mapping(const void* start, std::size_t size) {
 }
 
 bool forget_mpi_mapping(const void* start, std::size_t size) {
-  const Guarded<Mappings> mappings;
-  bool noted = false;
-  mappings->for_each_within(pages_of(start, size), [&noted](Range) { noted = true; });
-  mappings->remove(pages_of(start, size));
-  return noted;
+  return Guarded<Mappings>()->remove(pages_of(start, size));
 }
 
 void free_mpi_memory() {
-  for (const std::size_t region : RegionsInUse(*Guarded<RegionsInUse>())) free_marked_blocks(region);
-  Guarded<Mappings>()->for_each_within(
-      kAllAddresses, [](Range range) { system_call(SYS_munmap, range.start, range.size()); });
+  const RegionsInUse regions = *Guarded<RegionsInUse>();
+  for (const std::size_t region : regions) free_marked_blocks(region);
+  const Mappings mappings = *Guarded<Mappings>();
+  for (const Range range : mappings.all()) system_call(SYS_munmap, range.start, range.size());
   forget_mpi_memory();
 }
 

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdarg>
@@ -64,19 +66,31 @@ int on_checked_asprintf(char** text, int level, const char* format, ...) {
   return length;
 }
 
+// UCX's way past its own patches.
+void* unpatched_mmap(void* hint, std::size_t size, int protection, int flags, int fd, off_t offset) {
+  return reinterpret_cast<void*>(
+      ::syscall(SYS_mmap, hint, size, long{protection}, long{flags}, long{fd}, offset));
+}
+
+int unpatched_munmap(void* start, std::size_t size) {
+  return static_cast<int>(::syscall(SYS_munmap, start, size));
+}
+
 // Shared mappings need no note: the snapshot drops them all.
+template <auto Map>
 void* on_mmap(void* hint, std::size_t size, int protection, int flags, int fd, off_t offset) {
   const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
   const bool fixed = (flags & MAP_FIXED) != 0;
   if (fixed && !is_private) forget_mpi_mapping(hint, size);
-  void* start = ::mmap(hint, size, protection, flags, fd, offset);
+  void* start = Map(hint, size, protection, flags, fd, offset);
   if (start != MAP_FAILED && is_private && !fixed && where == Where::InsideMpi) note_mpi_mapping(start, size);
   return start;
 }
 
+template <auto Unmap>
 int on_munmap(void* start, std::size_t size) {
   forget_mpi_mapping(start, size);
-  return ::munmap(start, size);
+  return Unmap(start, size);
 }
 
 void* on_mremap(void* start, std::size_t size, std::size_t new_size, int flags, void* target) {
@@ -93,7 +107,7 @@ std::uintptr_t word(Function* function) {
 
 // 0 if `name` is not redirected.
 std::uintptr_t replacement_for(const Library& library, std::string_view name) {
-  static const std::array<std::pair<std::string_view, std::uintptr_t>, 17> kForMemory{{
+  static const std::array<std::pair<std::string_view, std::uintptr_t>, 19> kForMemory{{
       {"malloc", word(on_malloc)},
       {"calloc", word(on_calloc)},
       {"realloc", word(on_realloc)},
@@ -107,9 +121,11 @@ std::uintptr_t replacement_for(const Library& library, std::string_view name) {
       {"vasprintf", word(on_vasprintf)},
       {"__asprintf_chk", word(on_checked_asprintf)},
       {"__vasprintf_chk", word(on_checked_vasprintf)},
-      {"mmap", word(on_mmap)},
-      {"mmap64", word(on_mmap)},
-      {"munmap", word(on_munmap)},
+      {"mmap", word(on_mmap<::mmap>)},
+      {"mmap64", word(on_mmap<::mmap>)},
+      {"munmap", word(on_munmap<::munmap>)},
+      {"ucm_orig_mmap", word(on_mmap<unpatched_mmap>)},
+      {"ucm_orig_munmap", word(on_munmap<unpatched_munmap>)},
       {"mremap", word(on_mremap)},
   }};
   const auto* found = std::ranges::find(kForMemory, name, [](const auto& entry) { return entry.first; });
@@ -117,31 +133,44 @@ std::uintptr_t replacement_for(const Library& library, std::string_view name) {
   return found == kForMemory.end() || library.name().starts_with("libucm.") ? 0 : found->second;
 }
 
-template <class Target>
-void bind_redirected_imports(const Library& library, Target target) {
+struct Slot {
+  const char* name;
+  std::uintptr_t* word;
+  std::uintptr_t replacement;
+};
+
+std::vector<Slot> slots_of(const Library& library) {
+  std::vector<Slot> slots;
   for (const auto table : library.relocations()) {
     for (const RelocationEntry& relocation : table) {
       if (arch::relocation_kind(ELF64_R_TYPE(relocation.r_info)) != arch::Relocation::Binding) continue;
       const Symbol& symbol = library.symbol_of(relocation);
-      if (symbol.st_name == 0 || symbol.st_shndx != SHN_UNDEF) continue;
+      if (symbol.st_shndx != SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
       const char* name = library.name_of(symbol);
       if (const std::uintptr_t replacement = replacement_for(library, name)) {
-        library.write_word(reinterpret_cast<void*>(library.base() + relocation.r_offset),
-                           target(name, replacement));
+        slots.push_back(
+            {name, reinterpret_cast<std::uintptr_t*>(library.base() + relocation.r_offset), replacement});
       }
     }
   }
+  return slots;
 }
 
 }  // namespace
 
 void redirect_imports(const Library& library) {
-  bind_redirected_imports(library, [](const char*, std::uintptr_t replacement) { return replacement; });
+  for (const Slot& slot : slots_of(library)) library.write_word(slot.word, slot.replacement);
+}
+
+bool imports_are_redirected(const Library& library) {
+  return std::ranges::all_of(slots_of(library),
+                             [](const Slot& slot) { return *slot.word == slot.replacement; });
 }
 
 void restore_imports(const Library& library) {
-  bind_redirected_imports(library,
-                          [](const char* name, std::uintptr_t) { return word(::dlsym(RTLD_DEFAULT, name)); });
+  for (const Slot& slot : slots_of(library)) {
+    if (void* function = ::dlsym(RTLD_DEFAULT, slot.name)) library.write_word(slot.word, word(function));
+  }
 }
 
 }  // namespace process

@@ -7,6 +7,8 @@
 namespace process {
 
 void redirect_imports(const Library& library);
+// False if someone else has since written to the table.
+bool imports_are_redirected(const Library& library);
 void restore_imports(const Library& library);
 
 }  // namespace process

@@ -88,7 +88,8 @@ void note_thread_key(pthread_key_t key, const void* creator, void (*destructor)(
 bool discarding_exit_handlers() { return discarding; }
 
 void reset_thread_locals() {
-  for (const Library& library : WithThreadLocals(*Guarded<WithThreadLocals>())) reload_thread_locals(library);
+  const WithThreadLocals libraries = *Guarded<WithThreadLocals>();
+  for (const Library& library : libraries) reload_thread_locals(library);
 }
 
 void reset_mpi_half() {
