@@ -29,13 +29,18 @@ std::optional<std::uint64_t> whole_number(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
-// Ours, less what would load this library into squeue or change what it prints.
+// Ours, less what would load this library into squeue or change what it prints, and with times as seconds
+// since 1970.
 std::vector<char*> squeue_environment() {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!text.starts_with("LD_PRELOAD=") && !text.starts_with("SQUEUE_")) kept.push_back(*entry);
+    if (!text.starts_with("LD_PRELOAD=") && !text.starts_with("SQUEUE_") &&
+        !text.starts_with("SLURM_TIME_FORMAT=")) {
+      kept.push_back(*entry);
+    }
   }
+  kept.push_back(const_cast<char*>("SLURM_TIME_FORMAT=%s"));
   kept.push_back(nullptr);
   return kept;
 }
@@ -50,7 +55,7 @@ std::string run_squeue(const char* job) {
   const base::ScopeExit destroy([&] { ::posix_spawn_file_actions_destroy(&actions); });
   ::posix_spawn_file_actions_adddup2(&actions, write_end.get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  const std::array<const char*, 6> words{"squeue", "--noheader", "--format=%A %L", "--jobs", job, nullptr};
+  const std::array<const char*, 6> words{"squeue", "--noheader", "--format=%A %e", "--jobs", job, nullptr};
   pid_t pid = 0;
   const int error = ::posix_spawnp(&pid, words[0], &actions, nullptr, const_cast<char* const*>(words.data()),
                                    squeue_environment().data());
@@ -76,36 +81,24 @@ std::string run_squeue(const char* job) {
   return text;
 }
 
-// [[days-]hours:]minutes:seconds
-base::Seconds parse_time_left(std::string_view text) {
-  double seconds = 0;
-  std::string_view rest = text;
-  for (const double unit : {1, 60, 3600, 86400}) {
-    const std::size_t start = rest.find_last_of(":-") + 1;
-    const std::optional<std::uint64_t> count = whole_number(rest.substr(start));
-    if (!count) break;
-    seconds += unit * static_cast<double>(*count);
-    if (start == 0) return base::Seconds(seconds);
-    rest = rest.substr(0, start - 1);
-  }
-  base::fail("squeue gave \"{:.40}\" as the time left", text);
-}
-
-std::optional<base::Seconds> slurm_time_left(const char* job) {
+std::string end_time_of(const char* job) {
   // Slurm sets this from version 23.02 on.
-  const char* end_text = std::getenv("SLURM_JOB_END_TIME");
-  if (const std::optional<std::uint64_t> end = whole_number(end_text == nullptr ? "" : end_text)) {
-    return base::Seconds(static_cast<double>(*end)) - std::chrono::system_clock::now().time_since_epoch();
-  }
+  if (const char* end = std::getenv("SLURM_JOB_END_TIME"); end != nullptr && whole_number(end)) return end;
   // One element of a job array shares its id with the array, and then the others are listed too.
   const std::string lines = '\n' + run_squeue(job);
   const std::string key = fmt::format("\n{} ", job);
   const std::size_t found = lines.find(key);
   if (found == std::string::npos) base::fail("squeue does not list it");
   const std::size_t start = found + key.size();
-  const std::string left = lines.substr(start, lines.find('\n', start) - start);
-  if (left == "UNLIMITED") return std::nullopt;
-  return parse_time_left(left);
+  return lines.substr(start, lines.find('\n', start) - start);
+}
+
+std::optional<base::Seconds> slurm_time_left(const char* job) {
+  const std::string text = end_time_of(job);
+  if (text == "NONE" || text == "Unknown") return std::nullopt;
+  const std::optional<std::uint64_t> end = whole_number(text);
+  if (!end) base::fail("squeue gave \"{:.40}\" as its end", text);
+  return base::Seconds(static_cast<double>(*end)) - std::chrono::system_clock::now().time_since_epoch();
 }
 
 }  // namespace

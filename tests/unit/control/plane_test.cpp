@@ -260,13 +260,14 @@ TEST(Allocation, TakesTheShorterOfTheWalltimeAndWhatSqueueSays) {
     ::unlink(squeue.c_str());
     ::rmdir(dir.c_str());
   });
-  std::ofstream(squeue) << "#!/bin/sh\nprintf '420 5:00\\n42 1-02:03:04\\n7 UNLIMITED\\n8 INVALID\\n'\n";
+  std::ofstream(squeue) << "#!/bin/sh\ntest $SLURM_TIME_FORMAT = %s && printf '420 5\\n42 "
+                        << std::time(nullptr) + 36'000 << "\\n7 NONE\\n8 INVALID\\n'\n";
   ::chmod(squeue.c_str(), S_IRWXU);
   ::setenv("PATH", dir.c_str(), 1);
   ::unsetenv("SLURM_JOB_END_TIME");
   ::setenv("SLURM_JOB_ID", "42", 1);
-  EXPECT_EQ(time_left({}, 0s), base::Seconds(26h + 3min + 4s));
-  EXPECT_EQ(time_left(100h, 0s), base::Seconds(26h + 3min + 4s));
+  EXPECT_NEAR(time_left({}, 0s).value_or(0s).count(), 36'000, 600);
+  EXPECT_NEAR(time_left(100h, 0s).value_or(0s).count(), 36'000, 600);
   EXPECT_LE(time_left(1h, 10min).value_or(1h), 50min);
   for (const char* job : {"7", "8", "9"}) {
     ::setenv("SLURM_JOB_ID", job, 1);

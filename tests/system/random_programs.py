@@ -1,0 +1,15 @@
+"""A short run of what tests/soak_programs.py does at length."""
+
+import harness
+from harness.random_programs import Tally, try_program
+
+
+class RandomPrograms(harness.TestCase):
+    def test_results_match_a_plain_run(self):
+        for seed, ranks in ((1, 3), (2, 5), (4, 2)):
+            with self.subTest(seed=seed):
+                try_program(self.build, seed, 3, Tally(), ranks)
+
+
+if __name__ == "__main__":
+    harness.main()
