@@ -1,3 +1,13 @@
 # What the tools need too: the journal's format and the rollback.
 set(journal_sources paths.cpp proc.cpp rollback.cpp set_aside.cpp undo.cpp undo_log.cpp)
 ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_store)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources ${journal_sources})
+ckpt_layer(files SOURCES ${sources} USES ckpt_journal ckpt_process)
+ckpt_unit_tests(files)
+
+# Functions with libc's names, for libckptpmpi.so alone.
+file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)
+ckpt_layer(files_interpose SOURCES ${interposers} USES ckpt_files)
+target_compile_options(ckpt_files_interpose PRIVATE -Wno-ignored-attributes -U_FORTIFY_SOURCE)

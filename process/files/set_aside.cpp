@@ -63,8 +63,8 @@ void copy_part(const std::string& from, const std::string& to, std::uint64_t off
   store::sync_file(copy.get(), to);
 }
 
-SetAside::SetAside(const std::string& dir, std::uint64_t checkpoint)
-    : root_(fmt::format("{}/{}-to-{}", store::set_aside_dir(dir), time_stamp(), checkpoint)) {}
+SetAside::SetAside(const std::string& dir, std::uint64_t checkpoint, const std::string& suffix)
+    : root_(fmt::format("{}/{}-to-{}{}", store::set_aside_dir(dir), time_stamp(), checkpoint, suffix)) {}
 
 // One path can be set aside several times in one rollback.
 std::string SetAside::free_name(const std::string& path) {

@@ -10,7 +10,8 @@ namespace process::files {
 // Everything throws base::Error.
 class SetAside {
  public:
-  SetAside(const std::string& dir, std::uint64_t checkpoint);
+  // Those that work on the same files at the same time need different suffixes.
+  SetAside(const std::string& dir, std::uint64_t checkpoint, const std::string& suffix = {});
 
   // Empty until something has been set aside.
   std::string place() const { return used_ ? root_ : std::string(); }

@@ -1,0 +1,44 @@
+// The application's descriptors, at the cut and after a restart. Both calls throw base::Error.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "process/files/nameless.hpp"
+#include "process/files/saved.hpp"
+#include "process/files/state.hpp"
+
+namespace process::files {
+
+void save_descriptors(const State& state, Saved& saved);
+
+// Holds the application's numbers from its construction on, so that nothing opened meanwhile takes one.
+class DescriptorRestore {
+ public:
+  // Moves those of `launcher` that are in the way, and rewrites `environment` to match.
+  DescriptorRestore(State& state, const Saved& saved, std::span<const int> launcher,
+                    std::vector<std::string>& environment);
+
+  void reopen(NamelessFiles& nameless);
+  // Last of all, since closing any descriptor of a file drops the process's fcntl locks on it.
+  void take_locks() const;
+
+ private:
+  base::ScopedFd make(const Description& description, NamelessFiles& nameless);
+  base::ScopedFd open_named(const NamedFile& file, int flags) const;
+  void check_length(const NamedFile& file, const std::string& path, int fd) const;
+  void label(const Descriptor& descriptor) const;
+  void fill_poll_sets() const;
+
+  State& state_;
+  const Saved& saved_;
+  std::array<base::ScopedFd, 3> streams_;
+  std::vector<std::array<base::ScopedFd, 2>> channels_;
+  std::vector<int> first_number_;  // by description
+};
+
+// Labels a descriptor that the launcher has passed on under the number `inherited_as`.
+void label_inherited(State& state, int fd, int inherited_as);
+
+}  // namespace process::files

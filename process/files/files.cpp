@@ -1,0 +1,288 @@
+#include "process/files/files.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/launcher.hpp"
+#include "base/log.hpp"
+#include "process/files/descriptors.hpp"
+#include "process/files/maps.hpp"
+#include "process/files/owners.hpp"
+#include "process/files/proc.hpp"
+#include "process/files/state.hpp"
+#include "process/files/stdio_writes.hpp"
+#include "store/checksum.hpp"
+#include "store/disk.hpp"
+#include "store/layout.hpp"
+
+namespace process::files {
+namespace {
+
+// An input of up to this size then lies in the pipe as a whole, where a checkpoint can save it.
+constexpr int kInputPipeSize = 1 << 20;
+
+constinit std::atomic<std::uint64_t> last_durable{0};
+
+// Other libraries' constructors may have run before ours. Files that they opened count as the application's.
+void label_present_descriptors(State& state) {
+  for (const int fd : open_descriptors()) {
+    const std::optional<Status> status = status_of(fd);
+    if (!status) continue;
+    if (label_of(fd, *status).owner != Owner::Constructor) {
+      label_inherited(state, fd, fd);
+    } else {
+      set_label(fd, {Owner::Unknown, id_of(*status)}, false);
+    }
+  }
+}
+
+void refuse_children(const State& state) {
+  for (const int child : child_processes()) {
+    if (state.foreign_children.contains(child)) continue;
+    base::fail("the application has a child process ({}, pid {}), which cannot be saved", process_name(child),
+               child);
+  }
+}
+
+std::string working_directory() {
+  const std::optional<Status> status = status_of(".");
+  if (status && status->st_nlink == 0) return "/";  // it has been removed, so nothing can be found in it
+  return link_target("/proc/self/cwd");
+}
+
+std::int64_t wall_time() {
+  Status now{};
+  ::clock_gettime(CLOCK_REALTIME, &now.st_mtim);
+  return modified_at(now);
+}
+
+Unsynced files_to_sync(const State& state, const Saved& saved) {
+  Unsynced files = state.written;
+  if (state.syncing != last_durable) files.merge(state.being_synced);
+  for (const std::string& path : saved.being_written) {
+    if (!state.excluded.contains(path)) files.add(path);
+  }
+  return files;
+}
+
+void start_recording(State& state, const Saved& saved, std::uint64_t epoch) {
+  for (const Descriptor& descriptor : saved.descriptors) {
+    const Description& description = saved.descriptions[descriptor.description];
+    const auto* named = std::get_if<NamedFile>(&description.kind);
+    const bool is_file = named != nullptr ? S_ISREG(named->status.st_mode)
+                                          : std::holds_alternative<NamelessFile>(description.kind);
+    set_watched(descriptor.number, is_file && (description.flags & O_ACCMODE) != O_RDONLY);
+  }
+  open_journal(state, epoch, saved.rank);
+}
+
+// The job itself may have changed a file after reading it. A copied directory has new times all over.
+bool has_changed(const Input& input, const Status& now, bool moved, std::int64_t cut) {
+  if (!input.is_open && modified_at(now) <= cut) return false;
+  return size_of(now) != input.size || (!moved && modified_at(now) != input.modified);
+}
+
+void warn_of_changed_inputs(State& state, const Saved& saved, const std::string& epoch_dir) {
+  for (const auto& [old_path, input] : saved.inputs) {
+    const std::string path = moved_path(state.settings.path_map, old_path);
+    const std::optional<Status> now = status_of(path);
+    if (!now || state.excluded.contains(path) || !has_changed(input, *now, path != old_path, saved.time))
+      continue;
+    // Many ranks read the same file, and the first to make this mark speaks for all.
+    const std::string mark =
+        fmt::format("{}/changed-{:016x}-{}", epoch_dir, store::checksum(path), modified_at(*now));
+    const base::ScopedFd made(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
+    if (made) state.meeting_files.push_back(mark);
+    if (made || errno != EEXIST) {
+      base::warn("the input {} has changed since the checkpoint; the job keeps what it had read of it", path);
+    }
+  }
+}
+
+// The journal goes on in the newest epoch, which the rollback has emptied, so every older cut sees it.
+std::uint64_t newest_epoch(const std::string& dir, std::uint64_t checkpoint) {
+  store::make_private_dir(store::journal_dir(dir, checkpoint));
+  return store::journal_ids(dir).back();
+}
+
+void move_remembered_paths(State& state) {
+  const auto& map = state.settings.path_map;
+  add_path_map(map);
+  for (auto& [path, input] : std::exchange(state.inputs, {})) state.inputs[moved_path(map, path)] = input;
+  for (auto& [name, path] : state.mpi_files) path = moved_path(map, path);
+}
+
+}  // namespace
+
+void start(const base::Settings& settings) {
+  const ScopedWhere inside(Where::InsideMpi);
+  Mode next = Mode::Off;
+  if (!settings.dir.empty()) {
+    create_state(settings);
+    next = Mode::On;
+    try {
+      const Locked state;
+      label_present_descriptors(*state);
+      for (const int child : child_processes()) state->foreign_children.insert(child);
+    } catch (const base::Error& error) {
+      base::debug("{}", error.what());  // a capture fails in the same way, and says so
+    }
+  }
+  mode = next;
+}
+
+MpiStartUp::MpiStartUp() {
+  if (!is_on()) return;
+  const Locked state;
+  // Here and not in the first pause: it reads the list of mappings.
+  watch_stdio_writes();
+  if (base::launch_place().rank == 0) ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, kInputPipeSize);
+  try {
+    descriptors_before_ = open_descriptors();
+    children_before_ = child_processes();
+  } catch (const base::Error& error) {
+    base::debug("{}", error.what());
+  }
+}
+
+MpiStartUp::~MpiStartUp() {
+  if (!is_on()) return;
+  const Locked state;
+  try {
+    for (const int fd : open_descriptors()) {
+      const std::optional<Status> status = status_of(fd);
+      if (status && !std::ranges::binary_search(descriptors_before_, fd) &&
+          label_of(fd, *status).owner == Owner::Unknown) {
+        set_label(fd, {Owner::Foreign, id_of(*status)}, false);
+      }
+    }
+    for (const int child : child_processes()) {
+      if (std::ranges::count(children_before_, child) == 0) state->foreign_children.insert(child);
+    }
+  } catch (const base::Error& error) {
+    base::debug("{}", error.what());
+  }
+}
+
+void note_fresh_start(const std::string& dir) {
+  if (!is_on()) return;
+  const Locked state;
+  try {
+    const std::vector<std::uint64_t> epochs = store::journal_ids(dir);
+    if (epochs.empty()) return;
+    Journal(state->settings, state->excluded, epochs.back(), 0)
+        .note(
+            "the job has been started afresh since this checkpoint, and not all that this did to its files "
+            "is "
+            "rolled back");
+  } catch (const base::Error& error) {
+    base::warn("{}", error.what());
+  }
+}
+
+Capture capture(std::uint64_t checkpoint, int rank) {
+  const Locked state;
+  refuse_children(*state);
+  const auto saved = std::make_shared<Saved>();
+  saved->checkpoint = checkpoint;
+  saved->rank = rank;
+  saved->time = wall_time();
+  saved->working_directory = working_directory();
+  saved->inputs = state->inputs;
+  save_descriptors(*state, *saved);
+  save_mappings(*state, *saved);
+
+  const Unsynced files = files_to_sync(*state, *saved);
+  Capture result{{}, {files.paths().begin(), files.paths().end()}, saved};
+  for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
+  // A restart warns if this is missing.
+  if (rank == 0)
+    result.files_to_sync.push_back(parent_of(store::journal_dir(state->settings.dir, checkpoint)));
+  return result;
+}
+
+void begin_epoch(const Capture& capture) {
+  const Locked state;
+  const Saved& saved = *capture.saved;
+  state->being_synced = files_to_sync(*state, saved);
+  state->syncing = saved.checkpoint;
+  state->written = {};
+  for (const std::string& path : saved.being_written) {
+    if (!state->excluded.contains(path)) state->written.add(path);
+  }
+  start_recording(*state, saved, saved.checkpoint);
+}
+
+void checkpoint_ended(std::uint64_t checkpoint, bool durable) {
+  if (durable) last_durable = checkpoint;
+}
+
+void reopen(const Capture& capture, const base::Settings& settings, std::span<const int> launcher,
+            std::vector<std::string>& environment) {
+  forget_other_threads();
+  const Locked state;
+  const Saved& saved = *capture.saved;
+  DescriptorRestore descriptors(*state, saved, launcher, environment);
+  state->journal.reset();
+  state->settings = settings;
+  state->excluded = Exclusions(settings);
+  state->foreign_children.clear();
+  state->written = state->being_synced = {};
+  move_remembered_paths(*state);
+
+  const std::string directory = moved_path(settings.path_map, saved.working_directory);
+  if (::chdir(directory.c_str()) != 0) fail_to_reopen("the working directory " + directory);
+  const std::uint64_t epoch = newest_epoch(settings.dir, saved.checkpoint);
+  warn_of_changed_inputs(*state, saved, store::journal_dir(settings.dir, epoch));
+  if (saved.input_cut_short) {
+    base::warn(
+        "rank {} had not received all of its standard input at the checkpoint. It now reads this "
+        "launch's from the start, so give it only what was left, or let it read a file",
+        saved.rank);
+  }
+  {
+    NamelessFiles nameless(*state, saved);
+    restore_mappings(*state, saved, nameless);
+    descriptors.reopen(nameless);
+  }
+  descriptors.take_locks();
+  for (const std::string& path : saved.being_written) state->written.add(moved_path(settings.path_map, path));
+  start_recording(*state, saved, epoch);
+}
+
+void end_restart() {
+  const Locked state;
+  for (const std::string& path : std::exchange(state->meeting_files, {})) ::unlink(path.c_str());
+}
+
+void declare_mpi_file(const char* name) {
+  if (!is_on() || name == nullptr) return;
+  const Locked state;
+  // ROMIO takes a prefix such as "ufs:" for the kind of file system.
+  const std::string_view whole = name;
+  for (const std::string_view spelling : {whole, whole.substr(whole.find(':') + 1)}) {
+    const auto path = resolve(AT_FDCWD, present_path(std::string(spelling)).c_str(), LastLink::Follow);
+    state->mpi_files.emplace(name, path.value_or(""));
+  }
+  has_mpi_files = true;
+}
+
+void forget_mpi_file(const char* name) {
+  if (!is_on() || name == nullptr) return;
+  const Locked state;
+  for (int spelling = 0; spelling < 2; ++spelling) {
+    const auto [first, end] = state->mpi_files.equal_range(name);
+    if (first != end) state->mpi_files.erase(first);
+  }
+  has_mpi_files = !state->mpi_files.empty();
+}
+
+void leave_mapping_to_caller(const void* start, std::size_t size) {
+  if (!is_on()) return;
+  const Locked state;
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  set_origin(*state, address, {.end = address + size});
+}
+
+}  // namespace process::files

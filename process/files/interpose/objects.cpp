@@ -1,0 +1,177 @@
+// Calls that make descriptors without a path, shared mappings and child processes.
+#include <fcntl.h>
+#include <semaphore.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+#include "process/files/hooks.hpp"
+#include "process/files/interpose/alias.hpp"
+#include "process/interpose/interpose.hpp"
+
+using process::files::duplicated;
+using process::files::made_descriptor;
+using process::files::made_pair;
+using process::files::note_program;
+
+namespace {
+
+void* map(void* start, size_t size, int protection, int flags, int fd, off_t offset) {
+  if ((flags & MAP_SHARED) == 0) return CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset);
+  process::files::Mapped mapped(flags, fd, {static_cast<std::uint64_t>(offset), size});
+  return mapped.done(CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset));
+}
+
+}  // namespace
+
+CKPT_EXPORT int dup(int fd) noexcept { return duplicated(CKPT_NEXT(dup)(fd), fd); }
+CKPT_EXPORT int dup2(int fd, int to) noexcept { return duplicated(CKPT_NEXT(dup2)(fd, to), fd); }
+CKPT_EXPORT int dup3(int fd, int to, int flags) noexcept {
+  return duplicated(CKPT_NEXT(dup3)(fd, to, flags), fd);
+}
+
+CKPT_EXPORT int fcntl(int fd, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  const int result = CKPT_NEXT(fcntl)(fd, command, argument);
+  if (command == F_SETFL) process::files::flags_changed(fd);
+  return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(result, fd) : result;
+}
+
+CKPT_EXPORT int pipe(int ends[2]) noexcept { return made_pair(CKPT_NEXT(pipe)(ends), ends); }
+CKPT_EXPORT int pipe2(int ends[2], int flags) noexcept {
+  return made_pair(CKPT_NEXT(pipe2)(ends, flags), ends);
+}
+
+CKPT_EXPORT int socketpair(int family, int type, int protocol, int ends[2]) noexcept {
+  return made_pair(CKPT_NEXT(socketpair)(family, type, protocol, ends), ends);
+}
+
+CKPT_EXPORT int socket(int family, int type, int protocol) noexcept {
+  return made_descriptor(CKPT_NEXT(socket)(family, type, protocol));
+}
+
+CKPT_EXPORT int accept(int fd, sockaddr* address, socklen_t* size) {
+  return made_descriptor(CKPT_NEXT(accept)(fd, address, size));
+}
+
+CKPT_EXPORT int accept4(int fd, sockaddr* address, socklen_t* size, int flags) {
+  return made_descriptor(CKPT_NEXT(accept4)(fd, address, size, flags));
+}
+
+CKPT_EXPORT int eventfd(unsigned count, int flags) noexcept {
+  return made_descriptor(CKPT_NEXT(eventfd)(count, flags), static_cast<unsigned>(flags));
+}
+
+CKPT_EXPORT int timerfd_create(clockid_t clock, int flags) noexcept {
+  return made_descriptor(CKPT_NEXT(timerfd_create)(clock, flags));
+}
+
+CKPT_EXPORT int signalfd(int fd, const sigset_t* signals, int flags) noexcept {
+  return made_descriptor(CKPT_NEXT(signalfd)(fd, signals, flags));
+}
+
+CKPT_EXPORT int epoll_create(int size) noexcept { return made_descriptor(CKPT_NEXT(epoll_create)(size)); }
+CKPT_EXPORT int epoll_create1(int flags) noexcept { return made_descriptor(CKPT_NEXT(epoll_create1)(flags)); }
+CKPT_EXPORT int inotify_init() noexcept { return made_descriptor(CKPT_NEXT(inotify_init)()); }
+CKPT_EXPORT int inotify_init1(int flags) noexcept { return made_descriptor(CKPT_NEXT(inotify_init1)(flags)); }
+
+CKPT_EXPORT int memfd_create(const char* name, unsigned flags) noexcept {
+  return made_descriptor(CKPT_NEXT(memfd_create)(name, flags));
+}
+
+CKPT_HIDE_FROM_DLSYM(ckpt_mmap, mmap);
+CKPT_EXPORT void* ckpt_mmap(void* start, size_t size, int protection, int flags, int fd,
+                            off_t offset) noexcept {
+  return map(start, size, protection, flags, fd, offset);
+}
+
+CKPT_EXPORT void* mmap64(void* start, size_t size, int protection, int flags, int fd,
+                         off64_t offset) noexcept {
+  return map(start, size, protection, flags, fd, offset);
+}
+
+CKPT_HIDE_FROM_DLSYM(ckpt_mremap, mremap);
+CKPT_EXPORT void* ckpt_mremap(void* start, size_t old_size, size_t size, int flags, ...) noexcept {
+  va_list rest;
+  va_start(rest, flags);
+  void* wanted = (flags & MREMAP_FIXED) != 0 ? va_arg(rest, void*) : nullptr;
+  va_end(rest);
+  void* moved = CKPT_NEXT(mremap)(start, old_size, size, flags, wanted);
+  process::files::note_remapped(start, old_size, moved, size);
+  return moved;
+}
+
+CKPT_HIDE_FROM_DLSYM(ckpt_shmat, shmat);
+CKPT_EXPORT void* ckpt_shmat(int id, const void* wanted, int flags) noexcept {
+  void* start = CKPT_NEXT(shmat)(id, wanted, flags);
+  process::files::note_system_v(start, id);
+  return start;
+}
+
+CKPT_EXPORT sem_t* sem_open(const char* name, int flags, ...) noexcept {
+  va_list rest;
+  va_start(rest, flags);
+  const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
+  const unsigned value = (flags & O_CREAT) != 0 ? va_arg(rest, unsigned) : 0;
+  va_end(rest);
+  sem_t* semaphore = CKPT_NEXT(sem_open)(name, flags, mode, value);
+  process::files::note_semaphore(semaphore);
+  return semaphore;
+}
+
+CKPT_EXPORT int system(const char* command) {
+  note_program(command);
+  return CKPT_NEXT(system)(command);
+}
+
+CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
+  note_program(command);
+  FILE* stream = CKPT_NEXT(popen)(command, mode);
+  if (stream != nullptr) made_descriptor(::fileno_unlocked(stream));
+  return stream;
+}
+
+CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+                            const posix_spawnattr_t* attributes, char* const arguments[],
+                            char* const environment[]) {
+  note_program(path);
+  return CKPT_NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment);
+}
+
+CKPT_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
+                             const posix_spawnattr_t* attributes, char* const arguments[],
+                             char* const environment[]) {
+  note_program(name);
+  return CKPT_NEXT(posix_spawnp)(pid, name, actions, attributes, arguments, environment);
+}
+
+CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
+  note_program(path);
+  return CKPT_NEXT(execve)(path, arguments, environment);
+}
+
+CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
+  note_program(path);
+  return CKPT_NEXT(execv)(path, arguments);
+}
+
+CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
+  note_program(name);
+  return CKPT_NEXT(execvp)(name, arguments);
+}
+
+CKPT_ALSO_AS(fcntl64, fcntl);

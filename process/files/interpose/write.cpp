@@ -1,0 +1,129 @@
+// libc's ways of changing a file's contents. stdio's are in stdio_writes.cpp.
+#include <aio.h>
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <climits>
+#include <span>
+
+#include "process/files/hooks.hpp"
+#include "process/files/interpose/alias.hpp"
+#include "process/interpose/interpose.hpp"
+
+namespace {
+
+using process::files::from_offset;
+using process::files::kAtPosition;
+using process::files::Reshaping;
+using process::files::Writing;
+
+std::uint64_t total_size(const iovec* parts, int count) {
+  std::uint64_t total = 0;
+  if (parts == nullptr || count < 0 || count > IOV_MAX) return 0;
+  for (const iovec& part : std::span(parts, static_cast<std::size_t>(count))) total += part.iov_len;
+  return total;
+}
+
+void before_request(const aiocb& request) {
+  const Writing writing(request.aio_fildes, request.aio_offset, request.aio_nbytes);
+}
+
+// Signal handlers write, and must not be the first to look the function up.
+[[gnu::constructor]] void find_write() { CKPT_NEXT(write).get(); }
+
+}  // namespace
+
+CKPT_EXPORT ssize_t write(int fd, const void* data, size_t size) {
+  const Writing writing(fd, kAtPosition, size);
+  return CKPT_NEXT(write)(fd, data, size);
+}
+
+CKPT_EXPORT ssize_t pwrite(int fd, const void* data, size_t size, off_t offset) {
+  const Writing writing(fd, offset, size);
+  return CKPT_NEXT(pwrite)(fd, data, size, offset);
+}
+
+CKPT_EXPORT ssize_t writev(int fd, const iovec* parts, int count) {
+  if (process::files::watch_of(fd) == nullptr) return CKPT_NEXT(writev)(fd, parts, count);
+  const Writing writing(fd, kAtPosition, total_size(parts, count));
+  return CKPT_NEXT(writev)(fd, parts, count);
+}
+
+CKPT_EXPORT ssize_t pwritev(int fd, const iovec* parts, int count, off_t offset) {
+  const Writing writing(fd, offset, total_size(parts, count));
+  return CKPT_NEXT(pwritev)(fd, parts, count, offset);
+}
+
+// An offset of -1 means the file's position here too.
+CKPT_EXPORT ssize_t pwritev2(int fd, const iovec* parts, int count, off_t offset, int flags) {
+  const Writing writing(fd, offset, total_size(parts, count));
+  return CKPT_NEXT(pwritev2)(fd, parts, count, offset, flags);
+}
+
+CKPT_EXPORT ssize_t sendfile(int to, int from, off_t* offset, size_t size) noexcept {
+  const Writing writing(to, kAtPosition, size);
+  return CKPT_NEXT(sendfile)(to, from, offset, size);
+}
+
+CKPT_EXPORT ssize_t copy_file_range(int from, off64_t* from_offset, int to, off64_t* offset, size_t size,
+                                    unsigned flags) {
+  const Writing writing(to, offset != nullptr ? *offset : kAtPosition, size);
+  return CKPT_NEXT(copy_file_range)(from, from_offset, to, offset, size, flags);
+}
+
+CKPT_EXPORT ssize_t splice(int from, off64_t* from_offset, int to, off64_t* offset, size_t size,
+                           unsigned flags) {
+  const Writing writing(to, offset != nullptr ? *offset : kAtPosition, size);
+  return CKPT_NEXT(splice)(from, from_offset, to, offset, size, flags);
+}
+
+CKPT_EXPORT int aio_write(aiocb* request) noexcept {
+  before_request(*request);
+  return CKPT_NEXT(aio_write)(request);
+}
+
+CKPT_EXPORT int lio_listio(int how, aiocb* const requests[], int count, sigevent* event) noexcept {
+  for (int index = 0; index < count; ++index) {
+    const aiocb* request = requests[index];
+    if (request != nullptr && request->aio_lio_opcode == LIO_WRITE) before_request(*request);
+  }
+  return CKPT_NEXT(lio_listio)(how, requests, count, event);
+}
+
+CKPT_EXPORT int ftruncate(int fd, off_t length) noexcept {
+  const Reshaping reshaping(fd, from_offset(static_cast<std::uint64_t>(length)));
+  return CKPT_NEXT(ftruncate)(fd, length);
+}
+
+CKPT_EXPORT int truncate(const char* given, off_t length) noexcept {
+  const process::files::PresentPath path(given);
+  const Reshaping reshaping(path.get(), from_offset(static_cast<std::uint64_t>(length)));
+  return CKPT_NEXT(truncate)(path.get(), length);
+}
+
+CKPT_EXPORT int fallocate(int fd, int how, off_t offset, off_t size) {
+  process::files::Extent extent{static_cast<std::uint64_t>(offset), 0};
+  if ((how & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0)
+    extent.size = static_cast<std::uint64_t>(size);
+  if ((how & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE)) != 0) extent = from_offset(extent.offset);
+  const Reshaping reshaping(fd, extent);
+  return CKPT_NEXT(fallocate)(fd, how, offset, size);
+}
+
+CKPT_EXPORT int posix_fallocate(int fd, off_t offset, off_t size) {
+  const Reshaping reshaping(fd, {});
+  return CKPT_NEXT(posix_fallocate)(fd, offset, size);
+}
+
+CKPT_ALSO_AS(pwrite64, pwrite);
+CKPT_ALSO_AS(pwritev64, pwritev);
+CKPT_ALSO_AS(pwritev64v2, pwritev2);
+CKPT_ALSO_AS(sendfile64, sendfile);
+CKPT_ALSO_AS(aio_write64, aio_write);
+CKPT_ALSO_AS(lio_listio64, lio_listio);
+CKPT_ALSO_AS(ftruncate64, ftruncate);
+CKPT_ALSO_AS(truncate64, truncate);
+CKPT_ALSO_AS(fallocate64, fallocate);
+CKPT_ALSO_AS(posix_fallocate64, posix_fallocate);

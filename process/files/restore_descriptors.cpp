@@ -1,0 +1,202 @@
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "process/files/channels.hpp"
+#include "process/files/descriptors.hpp"
+#include "process/files/owners.hpp"
+
+namespace process::files {
+namespace {
+
+// What open() should be given again, of the flags that fcntl reports.
+constexpr int kLastingFlags =
+    O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_DIRECT | O_NOATIME | O_PATH;
+
+template <class... Cases>
+struct Match : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Match(Cases...) -> Match<Cases...>;
+
+base::ScopedFd checked(int fd) {
+  if (fd < 0) base::fail_errno("cannot put the application's descriptors back");
+  return base::ScopedFd(fd);
+}
+
+base::ScopedFd open_null() { return checked(::open("/dev/null", O_RDWR | O_CLOEXEC)); }
+base::ScopedFd duplicate(int fd) { return checked(::fcntl(fd, F_DUPFD_CLOEXEC, 3)); }
+
+void place(int fd, int number, bool close_on_exec) {
+  if (::dup3(fd, number, close_on_exec ? O_CLOEXEC : 0) < 0) {
+    base::fail_errno("cannot put descriptor {} of the application back; 'ulimit -n' must allow it", number);
+  }
+}
+
+}  // namespace
+
+void label_inherited(State& state, int fd, int inherited_as) {
+  const std::optional<Status> status = status_of(fd);
+  if (!status) return;
+  set_label(fd, {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(inherited_as)}, false);
+  if (inherited_as < 3) state.streams.at(inherited_as) = id_of(*status);
+}
+
+DescriptorRestore::DescriptorRestore(State& state, const Saved& saved, std::span<const int> launcher,
+                                     std::vector<std::string>& environment)
+    : state_(state), saved_(saved), first_number_(saved.descriptions.size(), -1) {
+  const auto is_launchers = [&](int fd) { return std::ranges::find(launcher, fd) != launcher.end(); };
+  const auto is_wanted = [&](int fd) {
+    return std::ranges::binary_search(saved.descriptors, fd, {}, &Descriptor::number);
+  };
+  base::ScopedFd filler = open_null();
+  const int null = filler.get();
+  if (is_wanted(null)) filler.release();
+  for (const Descriptor& descriptor : saved.descriptors) {
+    if (descriptor.number != null && !is_launchers(descriptor.number)) place(null, descriptor.number, true);
+  }
+  state.streams = {};
+  for (const int fd : launcher) {
+    label_inherited(state, fd, fd);
+    if (fd < 3) {
+      streams_.at(fd) = duplicate(fd);
+    } else if (is_wanted(fd)) {
+      const int moved = checked(::fcntl(fd, F_DUPFD, 3)).release();
+      label_inherited(state, moved, moved);
+      std::ranges::replace(environment, fmt::format("PMI_FD={}", fd), fmt::format("PMI_FD={}", moved));
+    }
+  }
+}
+
+// The rollback has set the length already, so a difference is something that the journal has not seen.
+void DescriptorRestore::check_length(const NamedFile& file, const std::string& path, int fd) const {
+  const std::optional<Status> now = status_of(fd);
+  if (!now || state_.excluded.contains(path)) return;
+  if (size_of(*now) < size_of(file.status)) {
+    base::fail(
+        "{} had {} bytes at the checkpoint and has only {} now, though the job was writing to it. Put it "
+        "back, or to resume with it as it is add it to CKPT_FILES_EXCLUDE",
+        path, size_of(file.status), size_of(*now));
+  }
+  if (size_of(*now) > size_of(file.status)) {
+    base::warn("{} has grown from {} to {} bytes since the checkpoint, and that is not rolled back", path,
+               size_of(file.status), size_of(*now));
+  }
+}
+
+base::ScopedFd DescriptorRestore::open_named(const NamedFile& file, int flags) const {
+  const std::string path = moved_path(state_.settings.path_map, file.path);
+  const bool is_output = S_ISREG(file.status.st_mode) && (flags & O_ACCMODE) != O_RDONLY;
+  const int create = is_output && !is_kernel_path(path) && state_.excluded.contains(path) ? O_CREAT : 0;
+  const int how =
+      (flags & kLastingFlags) | create | O_NOCTTY | O_CLOEXEC | (flags & O_PATH ? flags & O_NOFOLLOW : 0);
+  base::ScopedFd opened(::open(path.c_str(), how, file.status.st_mode & ACCESSPERMS));
+  // A file can be made, or become, read-only while it is open for writing.
+  if (const int error = errno; !opened && error == EACCES && is_output) {
+    const std::optional<Status> status = status_of(path);
+    if (status && ::chmod(path.c_str(), status->st_mode | S_IRUSR | S_IWUSR) == 0) {
+      opened.reset(::open(path.c_str(), how, 0));
+      ::chmod(path.c_str(), status->st_mode & ALLPERMS);
+    }
+    errno = error;
+  }
+  if (!opened && !file.optional) fail_to_reopen(path);
+  if (!opened) {
+    base::debug("rank {}: cannot open {} again, so /dev/null takes its place", saved_.rank, path);
+    return open_null();
+  }
+  if (is_output) check_length(file, path, opened.get());
+  return opened;
+}
+
+base::ScopedFd DescriptorRestore::make(const Description& description, NamelessFiles& nameless) {
+  const int flags = description.flags;
+  base::ScopedFd made = std::visit(
+      Match{
+          [&](const LauncherStream& stream) {
+            return streams_.at(stream.number) ? duplicate(streams_.at(stream.number).get()) : open_null();
+          },
+          [&](const NamedFile& file) { return open_named(file, flags); },
+          [&](const NamelessFile& file) {
+            const std::string path = proc_path(nameless.descriptor(file.file));
+            return checked(::open(path.c_str(), (flags & kLastingFlags & ~O_DIRECT) | O_CLOEXEC));
+          },
+          [&](const ChannelEnd& end) { return duplicate(channels_.at(end.channel).at(end.end).get()); },
+          [](const EventCounter& counter) { return make_event_counter(counter); },
+          [](const Timer& timer) { return make_timer(timer); },
+          [](const SignalQueue& queue) { return checked(::signalfd(-1, &queue.signals, SFD_CLOEXEC)); },
+          [](const PollSet&) { return checked(::epoll_create1(EPOLL_CLOEXEC)); },
+      },
+      description.kind);
+  if (!std::holds_alternative<LauncherStream>(description.kind)) ::fcntl(made.get(), F_SETFL, flags);
+  if (description.offset) ::lseek(made.get(), static_cast<off_t>(*description.offset), SEEK_SET);
+  return made;
+}
+
+void DescriptorRestore::label(const Descriptor& descriptor) const {
+  const Description& description = saved_.descriptions[descriptor.description];
+  const std::optional<Status> status = status_of(descriptor.number);
+  if (!status) return;
+  Label label{Owner::Application, id_of(*status)};
+  if (const auto* stream = std::get_if<LauncherStream>(&description.kind)) {
+    label = {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(stream->number)};
+  } else if (const auto* end = std::get_if<ChannelEnd>(&description.kind)) {
+    const std::optional<Status> peer = status_of(channels_.at(end->channel).at(1 - end->end).get());
+    label.detail = peer ? peer->st_ino : 0;
+  } else if (const auto* counter = std::get_if<EventCounter>(&description.kind)) {
+    label.detail = counter->is_semaphore ? EFD_SEMAPHORE : 0;
+  } else if (const auto* file = std::get_if<NamedFile>(&description.kind);
+             file != nullptr && file->optional) {
+    label.owner = Owner::Unknown;
+  }
+  set_label(descriptor.number, label, false);
+}
+
+void DescriptorRestore::fill_poll_sets() const {
+  for (std::size_t index = 0; index < saved_.descriptions.size(); ++index) {
+    const auto* set = std::get_if<PollSet>(&saved_.descriptions[index].kind);
+    if (set == nullptr) continue;
+    for (auto [target, event] : set->targets) {
+      if (::epoll_ctl(first_number_[index], EPOLL_CTL_ADD, target, &event) != 0) {
+        base::warn("rank {}: the epoll set at descriptor {} no longer watches descriptor {}: {}", saved_.rank,
+                   first_number_[index], target, base::errno_text(errno));
+      }
+    }
+  }
+}
+
+void DescriptorRestore::reopen(NamelessFiles& nameless) {
+  for (const Channel& channel : saved_.channels) channels_.push_back(make_channel(channel));
+  // Downwards, so that a failure is still reported on the launcher's standard error.
+  for (const Descriptor& descriptor : saved_.descriptors | std::views::reverse) {
+    int& first = first_number_[descriptor.description];
+    const base::ScopedFd made =
+        first < 0 ? make(saved_.descriptions[descriptor.description], nameless) : base::ScopedFd();
+    place(made ? made.get() : first, descriptor.number, descriptor.close_on_exec);
+    if (made) first = descriptor.number;
+    label(descriptor);
+  }
+  fill_poll_sets();
+  channels_.clear();
+  streams_ = {};
+}
+
+void DescriptorRestore::take_locks() const {
+  for (std::size_t index = 0; index < saved_.descriptions.size(); ++index) {
+    const int fd = first_number_[index];
+    for (const FileLock& lock : saved_.descriptions[index].locks) {
+      if ((lock.is_flock ? ::flock(fd, lock.command) : ::fcntl(fd, lock.command, &lock.range)) != 0) {
+        base::warn("rank {} cannot lock {} again: {}", saved_.rank, link_target(proc_path(fd)),
+                   base::errno_text(errno));
+      }
+    }
+  }
+}
+
+}  // namespace process::files

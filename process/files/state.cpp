@@ -1,0 +1,123 @@
+#include "process/files/state.hpp"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "process/files/stdio_writes.hpp"
+
+namespace process::files {
+namespace {
+
+// Beyond this it is cheaper to sync the file system.
+constexpr std::size_t kMostUnsyncedPaths = 1024;
+
+using PathMaps = std::vector<std::vector<base::PathMapping>>;
+
+constinit State* state = nullptr;
+constinit pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+constinit thread_local bool holding __attribute__((tls_model("initial-exec"))) = false;
+constinit std::atomic<int> pid{0};
+constinit PathMaps* path_maps = nullptr;  // changes only while the process has one thread
+
+void lock() {
+  holding = true;
+  ::pthread_mutex_lock(&mutex);
+}
+
+void unlock() {
+  ::pthread_mutex_unlock(&mutex);
+  holding = false;
+}
+
+}  // namespace
+
+constinit std::atomic<Mode> mode{Mode::NotStarted};
+constinit std::atomic<std::uint32_t> epoch_count{0};
+constinit std::atomic<bool> has_mpi_files{false};
+
+void Unsynced::insert(const std::string& path) {
+  if (paths_.size() < kMostUnsyncedPaths) {
+    paths_.insert(path);
+  } else if (const auto directory = status_of(parent_of(path));
+             directory && whole_devices_.insert(directory->st_dev).second) {
+    paths_.insert(parent_of(path) + "//");
+  }
+}
+
+void Unsynced::add(const std::string& path) {
+  if (paths_.contains(path)) return;
+  insert(path);
+  insert(parent_of(path));
+}
+
+void Unsynced::remove(const std::string& path) {
+  paths_.erase(path);
+  insert(parent_of(path));
+}
+
+void Unsynced::merge(const Unsynced& other) {
+  for (const std::string& path : other.paths_) {
+    if (path.ends_with("//")) {
+      paths_.insert(path);
+    } else {
+      insert(path);
+    }
+  }
+}
+
+bool holds_state() { return holding; }
+
+Locked::Locked() : errno_before_(errno) { lock(); }
+
+Locked::~Locked() {
+  unlock();
+  errno = errno_before_;
+}
+
+State& Locked::operator*() const { return *state; }
+
+void create_state(const base::Settings& settings) {
+  state = new State{settings, Exclusions(settings)};
+  forget_other_threads();
+  ::pthread_atfork(lock, unlock, forget_other_threads);
+}
+
+int state_pid() { return pid.load(std::memory_order_relaxed); }
+
+void forget_other_threads() {
+  mutex = PTHREAD_MUTEX_INITIALIZER;
+  holding = false;
+  pid = static_cast<int>(::syscall(SYS_getpid));
+}
+
+void open_journal(State& held, std::uint64_t epoch, int rank) {
+  held.journal.emplace(held.settings, held.excluded, epoch, rank);
+  ++epoch_count;
+  if (!watch_stdio_writes()) {
+    held.journal->note(
+        "what the job wrote through stdio is not rolled back: this C library is unknown to us");
+  }
+}
+
+void add_path_map(const std::vector<base::PathMapping>& map) {
+  const auto same = [](const base::PathMapping& one, const base::PathMapping& other) {
+    return one.from == other.from && one.to == other.to;
+  };
+  if (map.empty() || (path_maps != nullptr && std::ranges::equal(path_maps->back(), map, same))) return;
+  if (path_maps == nullptr) path_maps = new PathMaps;
+  path_maps->push_back(map);
+}
+
+bool has_path_maps() { return path_maps != nullptr; }
+
+std::string present_path(std::string path) {
+  if (path_maps == nullptr) return path;
+  for (const auto& map : *path_maps) path = moved_path(map, path);
+  return path;
+}
+
+}  // namespace process::files

@@ -1,0 +1,105 @@
+// What the interposers, the capture and the restart share.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "process/files/journal.hpp"
+#include "process/files/saved.hpp"
+#include "process/thread.hpp"
+#include "process/thread_state.hpp"
+
+namespace process::files {
+
+// The files that must be synced before a checkpoint counts.
+class Unsynced {
+ public:
+  void add(const std::string& path);  // and its directory
+  void remove(const std::string& path);
+  void merge(const Unsynced& other);
+  const std::set<std::string>& paths() const { return paths_; }  // as sync_files() takes them
+
+ private:
+  void insert(const std::string& path);
+
+  std::set<std::string> paths_;
+  std::set<dev_t> whole_devices_;
+};
+
+// Where a shared mapping came from. Unmapping is not watched: a later mapping replaces the entry.
+struct MappingOrigin {
+  enum class Kind { Foreign, Anonymous, File, Semaphore, SystemV };
+
+  Kind kind = Kind::Foreign;
+  std::uintptr_t end = 0;
+  FileId file{};
+  std::int64_t born = 0;
+  bool may_write = false;
+};
+
+struct State {
+  base::Settings settings;
+  Exclusions excluded;
+  std::array<std::optional<FileId>, 3> streams{};  // the launcher's standard input, output and error
+  std::set<int> foreign_children{};
+  std::optional<Journal> journal{};  // none before the first cut
+  Unsynced written{};                // since the last cut
+  Unsynced being_synced{};           // by the image writer of checkpoint `syncing`
+  std::uint64_t syncing = 0;
+  std::map<std::string, Input> inputs{};
+  std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
+  std::map<std::uintptr_t, MappingOrigin> mappings{};
+  std::vector<std::string> meeting_files{};  // until end_restart()
+};
+
+enum class Mode { NotStarted, Off, On };
+
+extern constinit std::atomic<Mode> mode;
+extern constinit std::atomic<std::uint32_t> epoch_count;  // 0 before the first cut
+extern constinit std::atomic<bool> has_mpi_files;
+
+inline bool is_on() { return mode.load(std::memory_order_acquire) == Mode::On; }
+
+// Whether this thread holds the state. The interposers that it reaches then only label descriptors.
+bool holds_state();
+
+// Holds the state, which exists while is_on(). Meanwhile the thread is not parked and what it opens is
+// Foreign. Keeps errno.
+class [[nodiscard]] Locked {
+ public:
+  Locked();
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked();
+
+  State& operator*() const;
+  State* operator->() const { return &**this; }
+
+ private:
+  NoParking no_parking_;
+  ScopedWhere inside_{Where::InsideMpi};
+  int errno_before_;
+};
+
+void create_state(const base::Settings& settings);
+// The kernel's pid of the process that the state is for. A vfork child shares the state but has another.
+int state_pid();
+// In a process that has only one of the threads that it had.
+void forget_other_threads();
+
+// Changes are recorded in the journal of `epoch` from now on.
+void open_journal(State& state, std::uint64_t epoch, int rank);
+
+// The path maps of the restarts so far. The application may still hold names from before each.
+void add_path_map(const std::vector<base::PathMapping>& map);
+bool has_path_maps();
+std::string present_path(std::string path);
+
+}  // namespace process::files
