@@ -151,6 +151,7 @@ void revive_threads() {
   std::vector<NewThreadId> threads = restart_application_threads();
   threads.push_back({former_lead_tid, kernel_tid()});
   reinstate_application_handlers();
+  system_call(SYS_sigaltstack, &self.kernel.signal_stack, nullptr);  // MPI may have installed its own
   take_environment_baseline();
   restore_timers(threads);
   create_summons_timer();

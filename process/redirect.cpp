@@ -100,6 +100,20 @@ void* on_mremap(void* start, std::size_t size, std::size_t new_size, int flags, 
   return moved;
 }
 
+// UCX's other way past its patches. Elsewhere syscall() is not redirected: a patch calls it for everybody.
+long on_ucx_syscall(long number, void* a, std::size_t b, long c, long d, long e, long f) {
+  if (number == SYS_mmap) {
+    return reinterpret_cast<long>(
+        on_mmap<unpatched_mmap>(a, b, static_cast<int>(c), static_cast<int>(d), static_cast<int>(e), f));
+  }
+  const bool noted = (number == SYS_munmap || number == SYS_mremap) && forget_mpi_mapping(a, b);
+  const long result = ::syscall(number, a, b, c, d, e, f);
+  if (noted && number == SYS_mremap && result != -1) {
+    note_mpi_mapping(reinterpret_cast<void*>(result), static_cast<std::size_t>(c));
+  }
+  return result;
+}
+
 template <class Function>
 std::uintptr_t word(Function* function) {
   return reinterpret_cast<std::uintptr_t>(function);
@@ -128,6 +142,7 @@ std::uintptr_t replacement_for(const Library& library, std::string_view name) {
       {"ucm_orig_munmap", word(on_munmap<unpatched_munmap>)},
       {"mremap", word(on_mremap)},
   }};
+  if (name == "syscall" && library.name().starts_with("libucs.")) return word(on_ucx_syscall);
   const auto* found = std::ranges::find(kForMemory, name, [](const auto& entry) { return entry.first; });
   // UCX's patcher takes these functions' addresses, and unmaps memory behind their backs.
   return found == kForMemory.end() || library.name().starts_with("libucm.") ? 0 : found->second;

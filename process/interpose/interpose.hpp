@@ -17,10 +17,21 @@ struct FunctionName {
 template <class Function, FunctionName Name>
 constinit inline Next<Function> next_function{Name.text};
 
+// Each is looked up when the library is loaded. On first use would be too late: dlsym takes the loader's
+// lock, and the caller may be a signal handler, or a thread that another library's constructor waits for.
+template <class Function, FunctionName Name>
+inline const bool looked_up_early = next_function<Function, Name>.get() != nullptr;
+
+template <class Function, FunctionName Name>
+Next<Function>& next() {
+  static_cast<void>(&looked_up_early<Function, Name>);
+  return next_function<Function, Name>;
+}
+
 }  // namespace process
 
 // The libc function that the interposer `name` hides.
-#define CKPT_NEXT(name) (::process::next_function<decltype(::name), #name>)
+#define CKPT_NEXT(name) (::process::next<decltype(::name), #name>())
 
 // Exports `function`, which is declared with CKPT_EXPORT, as the interposer of `name`, in a way that calls
 // reach it and dlsym does not find it. UCX and Open MPI look up mmap, munmap, mremap, madvise, shmat, shmdt,

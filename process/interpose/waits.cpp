@@ -4,6 +4,7 @@
 // call is made again for the time that is left. Deadlines are translated for the clocks' offset (clocks.hpp).
 #undef _FORTIFY_SOURCE  // its inline versions of these functions are in the way
 
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -11,11 +12,13 @@
 #include <sys/msg.h>
 #include <sys/select.h>
 #include <sys/sem.h>
+#include <sys/syscall.h>
 #include <threads.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
+#include <cstdarg>
 #include <cstdlib>
 #include <utility>
 
@@ -220,6 +223,21 @@ CKPT_EXPORT ssize_t msgrcv(int queue, void* message, std::size_t size, long type
 
 CKPT_EXPORT int msgsnd(int queue, const void* message, std::size_t size, int flags) {
   return undisturbed([=] { return CKPT_NEXT(msgsnd)(queue, message, size, flags); });
+}
+
+// C++ futures and Rust wait for a futex until a monotonic deadline, and go round by themselves after EINTR.
+CKPT_EXPORT long syscall(long number, ...) noexcept {
+  std::va_list list;
+  va_start(list, number);
+  std::array<long, 6> arguments{};
+  for (long& argument : arguments) argument = va_arg(list, long);
+  va_end(list);
+  const auto [a, b, c, d, e, f] = arguments;
+  const int operation = static_cast<int>(b) & ~FUTEX_PRIVATE_FLAG;
+  if (number != SYS_futex || operation != FUTEX_WAIT_BITSET)
+    return CKPT_NEXT(syscall)(number, a, b, c, d, e, f);
+  const KernelDeadline end(CLOCK_MONOTONIC, reinterpret_cast<const timespec*>(d));
+  return CKPT_NEXT(syscall)(number, a, b, c, end.get(), e, f);
 }
 
 // glibc goes round by itself in those below.
