@@ -5,8 +5,15 @@ file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)
 ckpt_layer(process_interpose SOURCES ${interposers} USES ckpt_process)
 target_compile_options(ckpt_process_interpose PRIVATE -Wno-ignored-attributes)
 
-ckpt_unit_tests(process)
-
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/files/CMakeLists.txt)
-  add_subdirectory(files)
+ckpt_unit_tests(process USES $<LINK_LIBRARY:WHOLE_ARCHIVE,ckpt_process_interpose>)
+if(TARGET unit_process)
+  add_library(sample_plugin MODULE ${PROJECT_SOURCE_DIR}/tests/unit/process/sample_plugin.c)
+  target_link_options(sample_plugin PRIVATE LINKER:-z,pack-relative-relocs,-z,lazy)
+  set_target_properties(sample_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/unit)
+  add_dependencies(unit_process sample_plugin)
+  target_compile_definitions(unit_process PRIVATE SAMPLE_PLUGIN="$<TARGET_FILE:sample_plugin>")
+  target_link_options(unit_process PRIVATE
+    -rdynamic LINKER:-z,now LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endif()
+
+add_subdirectory(files)
