@@ -81,11 +81,11 @@ static void start_and_end_threads(void) {
   pthread_t joined;
   pthread_t detached;
   void* result = NULL;
-  CHECK_EQ(pthread_create(&joined, NULL, echo, &joined), 0);
+  CHECK_EQ(pthread_create(&joined, NULL, echo, &result), 0);
   CHECK_EQ(pthread_create(&detached, NULL, echo, NULL), 0);
   CHECK_EQ(pthread_detach(detached), 0);
   CHECK_EQ(pthread_join(joined, &result), 0);
-  CHECK(result == &joined);
+  CHECK(result == &result);
 }
 
 static void (*works[])(void) = {allocate_small, allocate_huge,        copy, print, compute,
