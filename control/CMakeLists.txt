@@ -1,5 +1,6 @@
 ckpt_layer(control USES ckpt_seqnum ckpt_base)
 if(BUILD_TESTING)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/simulator simulator)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/model model)
 endif()
 ckpt_unit_tests(control USES simulator)

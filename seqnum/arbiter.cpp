@@ -8,7 +8,7 @@
 namespace seqnum {
 
 void Arbiter::take(Standing standing, base::Deadline now) {
-  if (standing.moved || !standing_ || !standing_->needy) still_since_ = now;
+  if (standing.moved || alarm() == kNever) still_since_ = now;
   if (standing.moved && std::exchange(pushed_, false)) {
     full_stall_ *= 2;
     stall_ = full_stall_;
