@@ -4,6 +4,7 @@
 
 #include "base/scoped_fd.hpp"
 #include "control/allocation.hpp"
+#include "criu_bridge/locate.hpp"
 #include "pmpi/layer.hpp"
 #include "process/files/files.hpp"
 #include "runtime/rank.hpp"
@@ -25,6 +26,17 @@ struct Terms {
 void print_warnings(const Rank& rank) {
   if (!rank.is_root()) return;
   for (const std::string& warning : rank.settings.warnings) base::warn("{}", warning);
+}
+
+// Only a warning: CRIU may be installed while the job runs, and data sets need none.
+void warn_if_no_criu(const Rank& rank) {
+  if (!rank.is_root()) return;
+  try {
+    criu_bridge::find_criu(rank.settings.criu);
+  } catch (const base::Error& error) {
+    if (!process::application_imports("ckpt_data_open"))
+      base::warn("checkpoints will fail: {}", error.what());
+  }
 }
 
 void require_same_intent(const Rank& rank) {
@@ -141,6 +153,7 @@ void join_job() {
     process::files::note_fresh_start(rank.settings.dir);
   });
   require_shared_dir(rank);
+  warn_if_no_criu(rank);
   link_control_plane(rank);
 }
 

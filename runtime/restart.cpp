@@ -37,7 +37,7 @@ void adopt_launch(Rank& rank, const criu_bridge::Handover& handover) {
   rank.settings.path_map = moves;
   rank.settings.dir = handover.dir;
   rank.tool = handover.tool;
-  rank.launched = base::Clock::now();
+  rank.launched = base::deadline_in(base::Seconds(-handover.seconds_since_launch));
   rank.pid = process::kernel_pid();
   apply_settings();
 }

@@ -37,6 +37,13 @@ class Refusals(harness.TestCase):
         job.finish()
 
 
+class Warnings(harness.TestCase):
+    def test_a_missing_criu_is_known_from_the_start(self):
+        job = self.job(env={"CKPT_CRIU": "/no/such/criu"})
+        self.assertEqual(job.run().output.count("checkpoints will fail"), 1)
+        job.finish()
+
+
 class Signals(harness.TestCase):
     def test_without_a_directory_the_signal_only_says_why(self):
         job = self.job(env={"CKPT_DIR": None, "CKPT_INTERVALL": "1"})
