@@ -5,9 +5,13 @@ ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_store)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${journal_sources})
 ckpt_layer(files SOURCES ${sources} USES ckpt_journal ckpt_process)
-ckpt_unit_tests(files)
 
-# Functions with libc's names, for libckptpmpi.so alone.
+# Functions with libc's names, for libckptpmpi.so and the unit tests alone.
 file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)
 ckpt_layer(files_interpose SOURCES ${interposers} USES ckpt_files)
 target_compile_options(ckpt_files_interpose PRIVATE -Wno-ignored-attributes -U_FORTIFY_SOURCE)
+
+ckpt_unit_tests(files USES $<TARGET_OBJECTS:ckpt_files_interpose>)
+if(TARGET unit_files)
+  target_link_options(unit_files PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()

@@ -1,0 +1,127 @@
+"""The job's files after restarts that are out of the ordinary. tests/mpi/files_* have the kinds of change."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import harness
+
+
+class FileCase(harness.TestCase):
+    def advance(self, job, *points):
+        for point in points:
+            job.release(point)
+            job.wait_at(point + 1)
+
+    def run_past_a_checkpoint(self, **options):
+        """Leaves a dead job whose checkpoint is from before it wrote "2"."""
+        job = self.job("file_worker", **options)
+        (job.work / "input").write_text("first")
+        job.run()
+        self.advance(job, 1)
+        job.checkpoint()
+        self.advance(job, 2, 3)
+        job.kill()
+        return job
+
+    def expect_whole(self, job, work=None):
+        job.finish(4)
+        for name in ("held.0", "held.1", "closed.0", "closed.1"):
+            self.assertEqual(((work or job.work) / name).read_text(), "123", name)
+
+
+class Rollback(FileCase):
+    def test_several_restarts_from_one_checkpoint(self):
+        job = self.run_past_a_checkpoint(ordinary_user=True)
+        job.resume()
+        job.wait_until(lambda: (job.work / "closed.1").read_text() == "123", "the job to write again")
+        job.kill()
+        job.start()
+        self.expect_whole(job)
+        self.assertIn("rolled 4 files back", job.launches[1].output)
+        self.assertNotIn("warning", job.output)
+        aside = [path.read_text() for path in (job.dir / "ckptpmpi-set-aside").rglob("held.0*")]
+        self.assertIn("23", aside)
+
+    def test_older_checkpoint_past_a_failed_one(self):
+        job = self.job("file_worker")
+        holds = job.hold("writer.syncing")
+        job.run()
+        for point in (1, 2, 3):
+            command = job.command("checkpoint")
+            writers = [holds.wait("writer.syncing", rank=rank) for rank in (0, 1)]
+            if point == 2:
+                writers[0].process.signal(9)
+            for writer in writers:
+                writer.release()
+            self.assertEqual(command.wait() == 0, point != 2)
+            self.advance(job, point)
+        job.kill()
+        job.restart("--id", 1)
+        self.expect_whole(job)
+
+    def test_crash_during_the_rollback(self):
+        job = self.run_past_a_checkpoint()
+        holds = job.hold("rollback.step")
+        job.start()
+        holds.wait("rollback.step", rank=0)
+        job.kill()
+        job.start(env={"CKPT_TEST_HOLD_AT": None})
+        self.expect_whole(job)
+
+    def test_file_on_a_hosts_own_disk(self):
+        local = Path(tempfile.mkdtemp(dir="/dev/shm"))
+        self.addCleanup(shutil.rmtree, local)
+        job = self.run_past_a_checkpoint(env={"ALSO": str(local / "shared")})
+        job.start()
+        self.expect_whole(job)
+        self.assertEqual(sorted((local / "shared").read_text()), sorted("112233"))
+
+    def test_excluded_file_and_the_batch_scripts_output_are_left(self):
+        job = self.run_past_a_checkpoint(env={"ALSO": "batch.out", "CKPT_FILES_EXCLUDE": "closed.*"})
+        job.launch_with("sh", "-c", 'exec "$@" 2>> batch.out', "sh", *job.launch_line())
+        job.finish(4)
+        self.assertEqual((job.work / "held.0").read_text(), "123")
+        self.assertEqual((job.work / "closed.0").read_text(), "12323")
+        self.assertEqual(sorted((job.work / "batch.out").read_text()[:6]), sorted("112233"))
+
+
+class Surroundings(FileCase):
+    def test_moved_directories(self):
+        job = self.run_past_a_checkpoint()
+        old = job.work
+        job.work = Path(shutil.copytree(old, job.root / "néw place", copy_function=shutil.copy))
+        job.dir = job.dir.rename(job.root / "moved checkpoints")
+        shutil.rmtree(old)
+        job.start(env={"CKPT_PATH_MAP": f"{old}={job.work}"})
+        self.expect_whole(job)
+        self.assertNotIn("warning", job.output)
+
+    def test_missing_output_is_refused_and_changed_input_is_reported(self):
+        job = self.run_past_a_checkpoint()
+        os.rename(job.work / "held.1", job.root / "away")
+        job.start().expect_failure("held.1", "CKPT_PATH_MAP")
+        (job.work / "held.1").write_text("1")
+        (job.work / "input").write_text("other")
+        job.start()
+        self.expect_whole(job)
+        self.assertEqual(job.launch.output.count("input has changed since the checkpoint"), 1)
+
+    def test_standard_input_goes_on_where_it_was(self):
+        job = self.job("file_worker", env={"ECHO": "1"})
+        (job.work / "script").write_text("abc")
+        line = ("sh", "-c", 'exec "$@" < script', "sh", *job.launch_line())
+        job.launch_with(*line)
+        job.wait_at(1)
+        self.advance(job, 1)
+        job.stop()
+        job.launch_with(*line)
+        for point in (2, 3):
+            job.release(point)
+        self.expect_whole(job)
+        self.assertEqual((job.work / "echo").read_text(), "abc")
+
+
+if __name__ == "__main__":
+    harness.main()
