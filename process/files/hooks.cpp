@@ -65,6 +65,10 @@ void note_entry(State& state, const std::string& path) {
   if (!state.excluded.contains(path)) state.written.add(path);
 }
 
+void note_created(Journal& journal, const std::string& path) {
+  if (const std::optional<Status> status = status_of(path)) journal.created(*status);
+}
+
 std::uintptr_t page_end(std::uintptr_t address) {
   const auto page = static_cast<std::uintptr_t>(::getpagesize());
   return (address + page - 1) / page * page;
@@ -222,12 +226,14 @@ Naming::Naming(Change change, Place place, Place other) : change_(change) {
   if (change == Change::Rename) must_confirm_ = journal.before_rename(path_, other_);
   if (change == Change::Exchange) journal.before_exchange(path_, other_);
   if (change == Change::Make && !status_of(path_)) journal.before_create(path_);
+  if (change == Change::MakeDirectory && !status_of(path_)) journal.before_create_directory(path_);
 }
 
 int Naming::done(int result) {
   if (result != 0 || path_.empty()) return result;
   const Locked state;
-  if (must_confirm_) state->journal->renamed(path_, other_);
+  if (must_confirm_) state->journal->renamed(path_);
+  if (change_ == Change::MakeDirectory && state->journal) note_created(*state->journal, path_);
   if (change_ == Change::Remove || change_ == Change::Rename) {
     state->inputs.erase(path_);
     if (!state->excluded.contains(path_)) state->written.remove(path_);
@@ -244,7 +250,9 @@ void note_made(const char* path) {
   const std::optional<std::string> resolved = resolve(AT_FDCWD, path, LastLink::Keep);
   if (!resolved) return;
   note_entry(*state, *resolved);
-  if (state->journal) state->journal->before_create(*resolved);
+  if (!state->journal) return;
+  state->journal->before_create_directory(*resolved);
+  note_created(*state->journal, *resolved);
 }
 
 int made_descriptor(int fd, std::uint64_t detail) {

@@ -109,7 +109,7 @@ class Opening {
 // Around a call that makes, removes or renames a directory entry.
 class Naming {
  public:
-  enum class Change { Make, Remove, Rename, Exchange };
+  enum class Change { Make, MakeDirectory, Remove, Rename, Exchange };
 
   Naming(Change change, Place place, Place other = {});
 

@@ -88,6 +88,7 @@ template <class Steps>
 bool Journal::record(const std::string& path, Steps steps) noexcept {
   if (contents_.size() > kMostRemembered) contents_.clear();
   if (settled_.size() > kMostRemembered) settled_.clear();
+  if (new_directories_.size() > kMostRemembered) new_directories_.clear();
   LogWriter* log = nullptr;
   try {
     log = &log_for(path);
@@ -224,20 +225,36 @@ bool Journal::is_new(const Status& status) const {
   return known != contents_.end() && known->second.is_new && !S_ISDIR(status.st_mode);
 }
 
-bool Journal::is_settled(std::string path) const {
-  while (!settled_.contains(path) && path != parent_of(path)) path = parent_of(path);
-  return settled_.contains(path);
+void Journal::settle(const std::string& path) {
+  if (const auto directory = status_of(parent_of(path))) settled_.emplace(id_of(*directory), name_of(path));
+}
+
+bool Journal::is_settled(const std::string& path) const {
+  const std::optional<Status> directory = status_of(parent_of(path));
+  return directory && (new_directories_.contains(id_of(*directory)) ||
+                       settled_.contains({id_of(*directory), name_of(path)}));
+}
+
+void Journal::record_absent(const std::string& path) noexcept {
+  if (excluded_.contains(path)) return;
+  record(path, [&](LogWriter& log) { log.add({.fact = Fact::Absent, .path = path}); });
+  settle(path);
 }
 
 void Journal::before_create(const std::string& path) noexcept {
-  if (is_settled(path) || excluded_.contains(path)) return;
-  record(path, [&](LogWriter& log) { log.add({.fact = Fact::Absent, .path = path}); });
-  settled_.insert(path);
+  if (!is_settled(path)) record_absent(path);
 }
+
+// Always recorded: it could otherwise pass for an old directory that was removed from the same place.
+void Journal::before_create_directory(const std::string& path) noexcept { record_absent(path); }
 
 void Journal::created(const Status& status) noexcept {
   if (contents_.size() > kMostRemembered) contents_.clear();
-  contents_[id_of(status)] = {.is_new = true};
+  if (S_ISDIR(status.st_mode)) {
+    new_directories_.insert(id_of(status));
+  } else {
+    contents_[id_of(status)] = {.is_new = true};
+  }
 }
 
 // A regular file is kept by a hard link, which costs nothing, or failing that by a copy.
@@ -264,8 +281,10 @@ void Journal::before_remove(const std::string& path) noexcept {
   if (!status || is_new(*status) || S_ISSOCK(status->st_mode) || excluded_.contains(path)) return;
   if (!record(path, [&](LogWriter& log) { add_removal(log, path, *status); })) {
     contents_[id_of(*status)].is_ignored = true;
-  } else if (!S_ISDIR(status->st_mode)) {
-    settled_.insert(path);
+  } else if (S_ISDIR(status->st_mode)) {
+    new_directories_.erase(id_of(*status));
+  } else {
+    settle(path);
   }
 }
 
@@ -280,13 +299,7 @@ bool Journal::before_rename(const std::string& from, const std::string& to) noex
          record(from, [&](LogWriter& log) { log.add({.fact = Fact::Renamed, .path = from, .data = to}); });
 }
 
-void Journal::renamed(const std::string& from, const std::string& to) noexcept {
-  // A directory takes old files along, to paths that seemed settled.
-  if (const std::optional<Status> status = status_of(to); !status || S_ISDIR(status->st_mode))
-    settled_.clear();
-  record(from, [&](LogWriter& log) { log.add({.fact = Fact::Absent, .path = from}); });
-  settled_.insert(from);
-}
+void Journal::renamed(const std::string& from) noexcept { record_absent(from); }
 
 void Journal::before_exchange(const std::string& one, const std::string& other) noexcept {
   for (const std::string& path : {one, other}) {

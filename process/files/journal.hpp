@@ -4,7 +4,7 @@
 // removed or renamed. Nothing is recorded twice, and nothing at all about a file that this process has made
 // since the cut, so a loop that rewrites its files pays only the first time round.
 //
-// What is known about contents is kept by inode, and stays true whatever other ranks rename. An inode number
+// What is known is kept by inode and not by path, and stays true whatever other ranks rename. An inode number
 // that comes back belongs to a file made since the cut, which needs no record.
 //
 // Paths are resolved ones. Nothing here throws or stops a change: what cannot be recorded is marked as lost,
@@ -42,13 +42,14 @@ class Journal {
 
   // Before something is made at `path`, where nothing is.
   void before_create(const std::string& path) noexcept;
+  void before_create_directory(const std::string& path) noexcept;
   void created(const Status& status) noexcept;
 
   void before_remove(const std::string& path) noexcept;
 
   // Returns whether renamed() must be called if the rename succeeds.
   bool before_rename(const std::string& from, const std::string& to) noexcept;
-  void renamed(const std::string& from, const std::string& to) noexcept;
+  void renamed(const std::string& from) noexcept;
   void before_exchange(const std::string& one, const std::string& other) noexcept;
 
   // A warning for the restart, recorded once.
@@ -81,7 +82,9 @@ class Journal {
   void add_bytes(LogWriter& log, const File& file, Contents& contents, Extent extent);
   void add_removal(LogWriter& log, const std::string& path, const Status& status);
   std::string find_kept_link(const Status& status) const;
-  bool is_settled(std::string path) const;
+  void record_absent(const std::string& path) noexcept;
+  void settle(const std::string& path);
+  bool is_settled(const std::string& path) const;
   bool is_new(const Status& status) const;
 
   const base::Settings& settings_;
@@ -93,7 +96,9 @@ class Journal {
   std::map<dev_t, LogWriter*> log_by_device_;
   std::map<std::string, LogWriter> logs_;  // by domain
   std::map<FileId, Contents> contents_;
-  std::set<std::string> settled_;  // a rollback clears these paths, whatever is made there or below
+  // A rollback clears these entries, by directory and name, and these directories, whatever is made there.
+  std::set<std::pair<FileId, std::string>> settled_;
+  std::set<FileId> new_directories_;
   std::set<std::string> notes_;
 };
 

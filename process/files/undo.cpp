@@ -197,13 +197,14 @@ void Undo::restore_name(const Record& record) {
   const std::string& new_name = record.data;
   renamed_ = true;
   if (status_of(old_name)) return;
-  if (::rename(new_name.c_str(), old_name.c_str()) != 0) {
-    if (errno != ENOENT) base::fail_errno("cannot rename {} back to {}", new_name, old_name);
-    doubts_[old_name] = fmt::format("the job renamed it to {}, which is missing", new_name);
-    return;
-  }
   for (auto& [path, doubt] : std::exchange(doubts_, {})) {
     doubts_[is_within(path, new_name) ? old_name + path.substr(new_name.size()) : path] = std::move(doubt);
+  }
+  if (::rename(new_name.c_str(), old_name.c_str()) != 0) {
+    if (errno != ENOENT && errno != ENOTDIR)
+      base::fail_errno("cannot rename {} back to {}", new_name, old_name);
+    doubts_[old_name] = fmt::format("the job renamed it to {}, which is missing", new_name);
+    return;
   }
   aside_.note_replaced(old_name, false);
   aside_.note_replaced(new_name, false);

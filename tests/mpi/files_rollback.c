@@ -40,7 +40,7 @@ int main(void) {
   const int shared_log = open("shared log", O_WRONLY | O_CREAT | O_APPEND, 0644);
   enter_own_directory();
   CHECK_EQ(mkdir("gone", 0755), 0);
-  const char* names[] = {"appended", "rewritten", "truncated",    "renamed",     "replaced",
+  const char* names[] = {"appended", "rewritten", "truncated",    "renamed",      "replaced",
                          "in place", "stream",    "gone/deleted", "mapped later", "removed while open"};
   for (int i = 0; i < LENGTH(names); ++i) put_file(names[i], "w", "old");
   const int held = open("held", O_WRONLY | O_CREAT | O_APPEND, 0644);

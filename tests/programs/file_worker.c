@@ -2,8 +2,8 @@
  *   held.RANK     held open in the working directory
  *   closed.RANK   opened each time, by the absolute path that it had at the start
  *   $ALSO         if that is set; all ranks share it
- * Each has read the file "input" if there is one. With $ECHO set rank 0 copies a byte of standard input to "echo"
- * after each point. */
+ * Each has read the file "input" if there is one. With $ECHO set rank 0 copies a byte of standard input to
+ * "echo" after each point. */
 #include <limits.h>
 #include <stdlib.h>
 

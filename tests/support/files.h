@@ -16,7 +16,9 @@ static inline void put_file(const char* path, const char* mode, const char* text
   if (file == NULL || fputs(text, file) < 0 || fclose(file) != 0) FAIL("cannot write %s", path);
 }
 
-static inline void put_text(int fd, const char* text) { CHECK_EQ(write(fd, text, strlen(text)), strlen(text)); }
+static inline void put_text(int fd, const char* text) {
+  CHECK_EQ(write(fd, text, strlen(text)), strlen(text));
+}
 
 /* Whether one read gives exactly this. It asks for more if `at_end`. */
 static inline bool reads_text(int fd, const char* text, bool at_end) {

@@ -65,7 +65,7 @@ CKPT_EXPORT int rename(const char* from, const char* to) noexcept {
 }
 
 CKPT_EXPORT int mkdirat(int directory, const char* given, mode_t mode) noexcept {
-  return change_entry(Change::Make, directory, given,
+  return change_entry(Change::MakeDirectory, directory, given,
                       [&](const char* path) { return CKPT_NEXT(mkdirat)(directory, path, mode); });
 }
 

@@ -30,7 +30,9 @@ namespace {
 using Tree = std::map<std::string, std::string>;
 using Action = std::function<void(unsigned)>;
 
-std::string contents_of(const std::string& path) { return store::read_whole(path, SIZE_MAX).value_or("missing"); }
+std::string contents_of(const std::string& path) {
+  return store::read_whole(path, SIZE_MAX).value_or("missing");
+}
 
 void put(const std::string& path, const std::string& text, const char* mode = "w") {
   if (FILE* file = std::fopen(path.c_str(), mode)) {
@@ -44,7 +46,8 @@ void list_tree(const std::string& directory, Tree& tree) {
     const std::string path = fmt::format("{}/{}", directory, name);
     const Status status = status_of(path).value();
     std::string& entry = tree[path] = fmt::format("mode {:o} {}", status.st_mode, link_target(path));
-    if (S_ISREG(status.st_mode)) entry += fmt::format("{} {:x}", status.st_size, store::checksum(contents_of(path)));
+    if (S_ISREG(status.st_mode))
+      entry += fmt::format("{} {:x}", status.st_size, store::checksum(contents_of(path)));
     if (S_ISDIR(status.st_mode)) list_tree(path, tree);
   }
 }
@@ -177,13 +180,12 @@ class Rollback : public testing::Test {
     store::remove_tree(settings_.dir);
   }
 
-  void keep_checkpoints_on_another_file_system() {
-    settings_.dir = testing::TempDir() + name_of(root_);
-  }
+  void keep_checkpoints_on_another_file_system() { settings_.dir = testing::TempDir() + name_of(root_); }
 
   void launch(int count, const Action& action) {
     ranks_.clear();
-    for (int rank = 0; rank < count; ++rank) ranks_.push_back(std::make_unique<Rank>(settings_, work_, rank, action));
+    for (int rank = 0; rank < count; ++rank)
+      ranks_.push_back(std::make_unique<Rank>(settings_, work_, rank, action));
   }
 
   Tree tree() const {
