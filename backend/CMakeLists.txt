@@ -1,0 +1,18 @@
+# mpi.i is this MPI's header after preprocessing. The table of functions and the entry points are made from it.
+set(CKPT_MPI_HEADER ${CMAKE_CURRENT_BINARY_DIR}/mpi.i)
+set(CKPT_MPI_HEADER ${CKPT_MPI_HEADER} PARENT_SCOPE)
+execute_process(COMMAND ${MPI_C_COMPILER} -E -P -x c ${CMAKE_CURRENT_SOURCE_DIR}/mpi_headers.h
+  OUTPUT_VARIABLE preprocessed COMMAND_ERROR_IS_FATAL ANY)
+file(WRITE ${CKPT_MPI_HEADER}.new "${preprocessed}")
+file(COPY_FILE ${CKPT_MPI_HEADER}.new ${CKPT_MPI_HEADER} ONLY_IF_DIFFERENT)
+
+set(functions ${CMAKE_CURRENT_BINARY_DIR}/generated/backend/functions.inc)
+add_custom_command(OUTPUT ${functions} DEPENDS prototypes.py ${CKPT_MPI_HEADER}
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/prototypes.py ${CKPT_MPI_HEADER} ${functions})
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+ckpt_layer(backend SOURCES ${sources} ${functions} USES ckpt_base MPI::MPI_C)
+target_include_directories(ckpt_backend PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# GCC 12 takes MPICH's MPI_STATUSES_IGNORE for an array of no elements.
+target_compile_options(ckpt_backend PUBLIC -Wno-deprecated-declarations
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>)

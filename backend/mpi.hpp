@@ -1,0 +1,21 @@
+// The real MPI. This table is the library's only way to it, since MPI_* and PMPI_* are our own entry points.
+#pragma once
+
+#include "backend/mpi_headers.h"
+
+namespace backend {
+
+// One member for each function in mpi.h, named without the prefix: Send, and X_Comm_agree for MPIX_.
+struct Functions {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration
+#define CKPT_MPI_FUNCTION(name, symbol, result, parameters) result(*name) parameters;
+#include "backend/functions.inc"
+#undef CKPT_MPI_FUNCTION
+};
+
+extern constinit Functions mpi __attribute__((visibility("hidden")));
+
+// Fills the table, once. A function that is declared but not in the library returns an error.
+void load();
+
+}  // namespace backend

@@ -1,0 +1,91 @@
+#include "handles/call.hpp"
+
+#include <sched.h>
+
+#include <mutex>
+
+#include "backend/mpi.hpp"
+
+namespace handles {
+namespace {
+
+// Bits of call_mode.
+constexpr unsigned kUnloaded = 1;
+constexpr unsigned kThreaded = 2;
+
+// What leaving a call has to undo.
+constexpr unsigned kNested = 1;
+constexpr unsigned kLocked = 2;
+
+constinit std::mutex layer_mutex;
+constinit std::atomic<int> waiters = 0;
+constinit thread_local bool holds_lock __attribute__((tls_model("initial-exec"))) = false;
+constinit thread_local int nesting __attribute__((tls_model("initial-exec"))) = 0;
+
+void lock() {
+  if (!layer_mutex.try_lock()) {
+    waiters.fetch_add(1, std::memory_order_relaxed);
+    layer_mutex.lock();
+    waiters.fetch_sub(1, std::memory_order_relaxed);
+  }
+  holds_lock = true;
+}
+
+void unlock() {
+  holds_lock = false;
+  layer_mutex.unlock();
+}
+
+bool should_park() { return process::parking_wanted.load(std::memory_order_relaxed) && nesting == 0; }
+
+}  // namespace
+
+constinit std::atomic<unsigned> call_mode = kUnloaded;
+
+void use_lock(bool on) { call_mode.store(on ? kThreaded : 0); }
+
+bool in_callback() { return nesting != 0; }
+
+void pause() {
+  const bool contended = waiters.load(std::memory_order_relaxed) != 0;
+  if (!contended && !should_park()) return;
+  const Unlocked unlocked;
+  if (should_park()) process::safe_point();
+  if (contended) ::sched_yield();
+}
+
+unsigned Call::enter_slowly(Access access) {
+  unsigned undo = 0;
+  if (process::where == process::Where::Callback) {
+    ++nesting;
+    undo |= kNested;
+  }
+  process::set_where(process::Where::InsideMpi);
+  if ((call_mode.load() & kUnloaded) != 0) {
+    backend::load();
+    call_mode.fetch_and(~kUnloaded);
+  }
+  if (should_park()) process::safe_point();
+  if (access == Access::Writes && (call_mode.load(std::memory_order_relaxed) & kThreaded) != 0 && !holds_lock) {
+    lock();
+    undo |= kLocked;
+  }
+  return undo;
+}
+
+void Call::leave_slowly(unsigned undo) {
+  if ((undo & kLocked) != 0) unlock();
+  if ((undo & kNested) != 0) --nesting;
+  process::set_where((undo & kNested) != 0 ? process::Where::Callback : process::Where::Application);
+}
+
+// Inside a reduction function the lock stays: MPI may hold its own, which the next thread in would wait for.
+bool Unlocked::let_go() {
+  if (!holds_lock || nesting != 0) return false;
+  unlock();
+  return true;
+}
+
+void Unlocked::take_again() { lock(); }
+
+}  // namespace handles

@@ -1,0 +1,138 @@
+#include "handles/comm.hpp"
+
+#include <array>
+
+#include "base/scope_exit.hpp"
+
+namespace handles {
+namespace {
+
+// Roots for ids that no collective has made.
+enum class Root { Self = 1, Notes, Foreign };
+
+seqnum::CommId root_id(Root root, int rank, seqnum::Seq serial = 0) {
+  return seqnum::derive_id({0, 0}, serial, std::array{static_cast<int>(root), rank});
+}
+
+MPI_Comm duplicate_world() {
+  MPI_Comm copy = MPI_COMM_NULL;
+  check(mpi.Comm_dup(MPI_COMM_WORLD, &copy));
+  return copy;
+}
+
+}  // namespace
+
+void Comm::open_predefined() {
+  const auto make = [](MPI_Comm real_comm, seqnum::CommId id, const char* name) {
+    Comm& comm = create();
+    comm.real = real_comm;
+    comm.name_ = name;
+    comm.read_sizes();
+    comm.counter = world.gate->open(id, comm.size, name);
+    return &comm;
+  };
+  world_ = make(MPI_COMM_WORLD, seqnum::kWorldId, "MPI_COMM_WORLD");
+  self_ = make(MPI_COMM_SELF, root_id(Root::Self, world.rank), "MPI_COMM_SELF");
+  notes_ = make(duplicate_world(), root_id(Root::Notes, 0), "the library's own communicator");
+}
+
+void Comm::close_predefined() {
+  mpi.Comm_free(&notes_->real);
+  world_ = nullptr;
+  self_ = nullptr;
+}
+
+void Comm::read_sizes() {
+  int inter = 0;
+  check(mpi.Comm_rank(real, &rank));
+  check(mpi.Comm_size(real, &size));
+  check(mpi.Comm_test_inter(real, &inter));
+  if (inter != 0) check(mpi.Comm_remote_size(real, &remote_size));
+}
+
+int Comm::member(bool remote, int peer) const {
+  MPI_Group group = MPI_GROUP_NULL;
+  check(remote ? mpi.Comm_remote_group(real, &group) : mpi.Comm_group(real, &group));
+  const base::ScopeExit free_group([&] { mpi.Group_free(&group); });
+  int found = MPI_UNDEFINED;
+  check(mpi.Group_translate_ranks(group, 1, &peer, world.group, &found));
+  return found;
+}
+
+int Comm::world_rank_of(int peer) { return member(remote_size != 0, peer); }
+
+void Comm::open(MPI_Comm made, seqnum::CommId call, const char* function) {
+  real = made;
+  check(mpi.Comm_set_errhandler(real, MPI_ERRORS_RETURN));
+  read_sizes();
+  if (foreign) {
+    static constinit seqnum::Seq serial = 0;
+    counter = world.gate->open(root_id(Root::Foreign, world.rank, ++serial), 1, "a communicator to another job");
+  } else {
+    // The communicators that one call makes share no member, so one member tells them apart.
+    const int leader = std::min(member(false), member(remote_size != 0));
+    counter = world.gate->open(seqnum::derive_id(call, 0, std::array{leader}), size + remote_size,
+                               fmt::format("a communicator of {} ranks from {}", size + remote_size, function));
+  }
+  counter->set_owner(this);
+}
+
+Ref<Comm> Comm::make_child() {
+  auto child = Ref<Comm>::adopt(create());
+  child->foreign = foreign;
+  child->errhandler = errhandler;
+  return child;
+}
+
+MPI_Comm Comm::public_handle() const {
+  if (this == world_) return MPI_COMM_WORLD;
+  return this == self_ ? MPI_COMM_SELF : handle();
+}
+
+void Comm::set_name(std::string name) {
+  name_ = std::move(name);
+  if (!name_.empty()) world.gate->relabel(*counter, name_);
+}
+
+void Comm::unreferenced() {
+  if (counter == nullptr) {
+    destroy();
+    return;
+  }
+  if (foreign) {
+    balance = 0;
+  } else if (world.checkpointing) {
+    describe();
+  }
+  if (real != MPI_COMM_NULL) mpi.Comm_free(&real);
+  inbox.reset();
+  foreign.reset();
+  errhandler = ErrhandlerSlot();
+  world.gate->release(counter);
+}
+
+void Comm::collect_retired() {
+  for (const auto& retired : world.gate->take_retired()) static_cast<Comm*>(retired->owner())->destroy();
+}
+
+void Comm::describe() {
+  if (shape_ || real == MPI_COMM_NULL || is_predefined() || this == notes_) return;
+  shape_ = std::make_unique<CommShape>(real);
+}
+
+// Every rank goes through its communicators in the order of their ids, so no two wait for each other.
+void Comm::rebuild_all() {
+  notes_->real = duplicate_world();
+  std::vector<Comm*> comms;
+  for_each([&](Comm& comm) {
+    if (comm.shape_) comms.push_back(&comm);
+  });
+  std::ranges::sort(comms, {}, [](const Comm* comm) { return comm->counter->id(); });
+  for (Comm* comm : comms) {
+    const bool freed_here = comm->real == MPI_COMM_NULL;
+    comm->real = comm->shape_->build();
+    if (freed_here) check(mpi.Comm_free(&comm->real));
+  }
+}
+
+}  // namespace handles

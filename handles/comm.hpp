@@ -1,0 +1,98 @@
+// A communicator.
+//
+// Invariant: at a cut, either every member of a communicator has a Comm for it or none has. A rank whose last
+// reference has gone frees the real communicator, but keeps the shape and the message balance until the gate
+// says that all members have done so. So a restart can make it again for those who still use it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "handles/attributes.hpp"
+#include "handles/blocker.hpp"
+#include "handles/comm_shape.hpp"
+#include "handles/errhandler.hpp"
+#include "handles/info.hpp"
+
+namespace handles {
+
+class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
+ public:
+  // State that the layer above keeps with a communicator.
+  struct Attachment {
+    virtual ~Attachment() = default;
+  };
+
+  static MPI_Comm null() { return MPI_COMM_NULL; }
+
+  // Also finds the predefined communicators, once MPI runs.
+  static Comm* lookup(MPI_Comm handle) {
+    if (handle == MPI_COMM_WORLD) return world_;
+    if (Comm* comm = find(handle)) [[likely]] return comm->real != MPI_COMM_NULL ? comm : nullptr;
+    return handle == MPI_COMM_SELF ? self_ : nullptr;
+  }
+  static Comm& at(MPI_Comm handle) {
+    Comm* const comm = lookup(handle);
+    if (comm == nullptr) [[unlikely]] fail(MPI_ERR_COMM);
+    return *comm;
+  }
+
+  // The layer's own copy of the world, for messages that are drained and restored like the application's.
+  static Comm& notes() { return *notes_; }
+
+  static void open_predefined();
+  static void close_predefined();
+
+  // Gives an object that has no real communicator yet one that `function` has made. `call` identifies the
+  // call, the same on all members.
+  void open(MPI_Comm made, seqnum::CommId call, const char* function);
+  // Identifies the collective that was last issued on this communicator, for open().
+  seqnum::CommId last_call() const { return seqnum::derive_id(counter->id(), counter->issued(), {}); }
+  // An object for a communicator that is being made from this one.
+  Ref<Comm> make_child();
+
+  // The handle that the application knows, which for a predefined communicator is not handle().
+  MPI_Comm public_handle() const;
+  bool is_predefined() const { return this == world_ || this == self_; }
+  int world_rank_of(int peer);
+  const std::string& name() const { return name_; }
+  void set_name(std::string name);
+
+  void unreferenced();
+  // Drops what all members have freed. Not between the start of a drain and the snapshot.
+  static void collect_retired();
+
+  void describe();
+  // Collective over the world.
+  static void rebuild_all();
+
+  // The hot path's fields.
+  MPI_Comm real = MPI_COMM_NULL;  // null before open() and after the last reference has gone
+  seqnum::Counter* counter = nullptr;
+  std::int64_t balance = 0;  // messages sent, less receives posted and messages taken out of MPI
+  std::unique_ptr<Attachment> inbox;  // null when no drained message waits
+  int open_synchronous_sends = 0;
+
+  int rank = 0;
+  int size = 0;
+  int remote_size = 0;  // 0 unless it is an intercommunicator
+  // Set if it reaches another job. Its counter is then this rank's alone.
+  std::shared_ptr<Blocker> foreign;
+  Attributes attributes;
+  ErrhandlerSlot errhandler;
+  // MPI is not told: an assertion such as mpi_assert_no_any_source would not hold for the drain's probes.
+  Hints hints;
+
+ private:
+  void read_sizes();
+  int member(bool remote, int peer = 0) const;
+
+  static inline constinit Comm* world_ = nullptr;
+  static inline constinit Comm* self_ = nullptr;
+  static inline constinit Comm* notes_ = nullptr;
+
+  std::string name_;
+  std::unique_ptr<CommShape> shape_;
+};
+
+}  // namespace handles

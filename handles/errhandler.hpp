@@ -1,0 +1,42 @@
+// Error handlers live wholly on our side. The entry point calls one after it has left the layer, so a handler
+// may throw, jump, communicate or be checkpointed.
+#pragma once
+
+#include <functional>
+
+#include "handles/object.hpp"
+
+namespace handles {
+
+class Errhandler : public Object<Errhandler, MPI_Errhandler, Kind::Errhandler> {
+ public:
+  // Gets the address of the object's C handle, and of the error code.
+  using Function = std::function<void(void* handle, int* code)>;
+
+  Errhandler(Kind objects, Function callback) : kind(objects), function(std::move(callback)) {}
+
+  const Kind kind;  // of the objects that it may be set on
+  const Function function;
+};
+
+// The error handler that is set on one object.
+class ErrhandlerSlot {
+ public:
+  explicit ErrhandlerSlot(MPI_Errhandler predefined = MPI_ERRORS_ARE_FATAL) : handle_(predefined) {}
+
+  void set(MPI_Errhandler handle, Kind kind);
+  // With a new reference, which the application frees.
+  MPI_Errhandler get() const;
+
+  bool is_fatal() const { return !user_ && handle_ != MPI_ERRORS_RETURN; }
+  // Empty for the predefined handlers.
+  Errhandler::Function function() const { return user_ ? user_->function : nullptr; }
+
+ private:
+  MPI_Errhandler handle_;
+  Ref<Errhandler> user_;
+};
+
+bool is_predefined_errhandler(MPI_Errhandler handle);
+
+}  // namespace handles

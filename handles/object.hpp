@@ -1,0 +1,199 @@
+// Virtual handles: an index into one flat table for each kind of object.
+//
+// Invariant: the application holds only predefined handles, which keep their values over a restart, and
+// virtual ones. A virtual handle is a value that no predefined one has: an odd pointer, or an int with both
+// top bits set. It also carries its kind, so a handle of the wrong kind is not found.
+//
+// Objects never move, and a table that has been outgrown is kept, so find() needs no lock. Everything else
+// needs the layer's lock (call.hpp). A freed slot is reused first, so memory follows the live objects.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "handles/failure.hpp"
+
+namespace handles {
+
+enum class Kind : std::uint32_t { Comm = 1, Group, Datatype, File, Errhandler, Op, Info, Win, Keyval, Message, Request, Session };
+
+// T derives from this. When its last reference goes, T::unreferenced() runs; by default that destroys it.
+template <class T, class H, Kind K>
+class Object {
+ public:
+  using Handle = H;
+
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+
+  static bool is_virtual(H handle) {
+    if constexpr (std::is_pointer_v<H>) {
+      return (reinterpret_cast<std::uintptr_t>(handle) & 1) != 0;
+    } else {
+      return static_cast<std::uint32_t>(handle) >= kIntMark;
+    }
+  }
+
+  // Null for a predefined, freed or wrong handle.
+  static T* find(H handle) { return find_index(index_of(handle)); }
+
+  static T* find_index(std::uintptr_t index) {
+    if (index >= size_.load(std::memory_order_acquire)) return nullptr;
+    return slots_.load(std::memory_order_relaxed)[index];
+  }
+
+  // The caller owns the first reference.
+  template <class... Args>
+  static T& create(Args&&... args) {
+    if (vacant_ == nullptr) [[unlikely]] grow();
+    Vacancy* const place = vacant_;
+    const std::uint32_t index = place->index;
+    vacant_ = place->next;
+    T* const object = new (place) T(std::forward<Args>(args)...);
+    object->index_ = index;
+    slots_.load(std::memory_order_relaxed)[index] = object;
+    return *object;
+  }
+
+  // `visit` may create and destroy objects.
+  template <class Visit>
+  static void for_each(Visit visit) {
+    for (std::uint32_t index = 0; index < size_.load(std::memory_order_relaxed); ++index) {
+      if (T* object = find_index(index)) visit(*object);
+    }
+  }
+
+  H handle() const {
+    if constexpr (std::is_pointer_v<H>) {
+      return reinterpret_cast<H>(std::uintptr_t{index_} << kPointerShift | kPointerTag);
+    } else {
+      return static_cast<H>(kIntTag | index_);
+    }
+  }
+  std::uint32_t index() const { return index_; }
+
+  void retain() { ++references_; }
+  void release() {
+    if (--references_ == 0) static_cast<T*>(this)->unreferenced();
+  }
+
+  // Drops the reference that the application's handle stands for. A second free is the error `code`.
+  void free_handle(int code) {
+    if (handle_freed_) fail(code);
+    handle_freed_ = true;
+    release();
+  }
+  bool handle_freed() const { return handle_freed_; }
+
+  void unreferenced() { destroy(); }
+
+  void destroy() {
+    const std::uint32_t index = index_;
+    T* const object = static_cast<T*>(this);
+    slots_.load(std::memory_order_relaxed)[index] = nullptr;
+    object->~T();
+    vacant_ = new (object) Vacancy{vacant_, index};
+  }
+
+ protected:
+  Object() = default;
+  ~Object() = default;
+
+ private:
+  struct Vacancy {
+    Vacancy* next;
+    std::uint32_t index;
+  };
+
+  static constexpr std::uint32_t kIndexBits = 26;
+  static constexpr std::uint32_t kIntMark = 0xC0000000;
+  static constexpr std::uint32_t kIntTag = kIntMark | static_cast<std::uint32_t>(K) << kIndexBits;
+  static constexpr int kPointerShift = 5;
+  static constexpr std::uintptr_t kPointerTag = static_cast<std::uintptr_t>(K) << 1 | 1;
+  static constexpr std::uint32_t kBatch = 64;
+
+  // Beyond the table unless the tag is right.
+  static std::uintptr_t index_of(H handle) {
+    if constexpr (std::is_pointer_v<H>) {
+      return std::rotr(reinterpret_cast<std::uintptr_t>(handle) ^ kPointerTag, kPointerShift);
+    } else {
+      return static_cast<std::uint32_t>(handle) ^ kIntTag;
+    }
+  }
+
+  [[gnu::noinline]] static void grow() {
+    const std::uint32_t size = size_.load(std::memory_order_relaxed);
+    if (size == 1U << kIndexBits) fail(MPI_ERR_NO_MEM);
+    if (size == capacity_) {
+      const std::uint32_t capacity = std::max(kBatch, 2 * size);
+      T** const wider = new T*[capacity]();
+      std::copy_n(slots_.load(std::memory_order_relaxed), size, wider);
+      slots_.store(wider, std::memory_order_release);
+      capacity_ = capacity;
+    }
+    T* const batch = static_cast<T*>(::operator new(kBatch * sizeof(T)));
+    for (std::uint32_t i = kBatch; i-- > 0;) vacant_ = new (batch + i) Vacancy{vacant_, size + i};
+    size_.store(size + kBatch, std::memory_order_release);
+  }
+
+  static inline constinit std::atomic<T**> slots_ = nullptr;
+  static inline constinit std::atomic<std::uint32_t> size_ = 0;
+  static inline constinit std::uint32_t capacity_ = 0;
+  static inline constinit Vacancy* vacant_ = nullptr;
+
+  std::uint32_t index_ = 0;
+  std::uint32_t references_ = 1;
+  bool handle_freed_ = false;
+};
+
+// A counted reference, or null.
+template <class T>
+class Ref {
+ public:
+  Ref() = default;
+  explicit Ref(T* object) : object_(object) {
+    if (object_ != nullptr) object_->retain();
+  }
+  Ref(const Ref& other) : Ref(other.object_) {}
+  Ref(Ref&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Ref& operator=(Ref other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Ref() {
+    if (object_ != nullptr) object_->release();
+  }
+
+  // Takes over a reference that the caller owns, such as the one from create().
+  static Ref adopt(T& object) {
+    Ref ref;
+    ref.object_ = &object;
+    return ref;
+  }
+  // The opposite: the reference now belongs to the caller, or to the handle that it gives the application.
+  T& disown() { return *std::exchange(object_, nullptr); }
+
+  T* get() const { return object_; }
+  T* operator->() const { return object_; }
+  T& operator*() const { return *object_; }
+  explicit operator bool() const { return object_ != nullptr; }
+
+ private:
+  T* object_ = nullptr;
+};
+
+// The real handle for one of the application's. An argument that MPI ignores may hold anything, so a wrong
+// handle becomes the null one, and MPI complains if it matters.
+template <class T>
+typename T::Handle real_of(typename T::Handle handle) {
+  if (!T::is_virtual(handle)) [[likely]] return handle;
+  const T* object = T::find(handle);
+  return object != nullptr ? object->real : T::null();
+}
+
+}  // namespace handles

@@ -1,0 +1,56 @@
+#include "handles/op.hpp"
+
+#include <array>
+
+#include "process/thread_state.hpp"
+
+namespace handles {
+namespace {
+
+// MPI passes a reduction function no context, so each distinct function that is in use has a trampoline.
+constexpr std::size_t kTrampolines = 1024;
+
+struct Target {
+  Op::Function function;
+  std::size_t users = 0;
+};
+
+constinit std::array<Target, kTrampolines> targets{};
+
+[[gnu::noinline]] void reduce(void* in, void* inout, const int* length, const MPI_Datatype* real_type,
+                              std::size_t trampoline) {
+  const Op::Function function = targets[trampoline].function;
+  const MPI_Datatype type = Datatype::as_the_application_knows(*real_type);
+  const process::ScopedWhere callback(process::Where::Callback);
+  function.invoke(function.code, in, inout, *length, type);
+}
+
+template <std::size_t... Index>
+constexpr std::array<MPI_User_function*, kTrampolines> make_trampolines(std::index_sequence<Index...>) {
+  return {[](void* in, void* inout, int* length, MPI_Datatype* type) { reduce(in, inout, length, type, Index); }...};
+}
+
+constexpr auto kEntries = make_trampolines(std::make_index_sequence<kTrampolines>());
+
+}  // namespace
+
+MPI_Op Op::make(Function function, bool commutes) {
+  if (function.code == nullptr) fail(MPI_ERR_ARG);
+  auto* target = std::ranges::find(targets, function, &Target::function);
+  if (target == targets.end()) target = std::ranges::find(targets, std::size_t{0}, &Target::users);
+  if (target == targets.end()) fail(MPI_ERR_NO_MEM);
+  target->function = function;
+  ++target->users;
+  auto op = Ref<Op>::adopt(create(target - targets.begin(), commutes));
+  op->rebuild();
+  return op.disown().handle();
+}
+
+Op::~Op() {
+  if (real != MPI_OP_NULL) mpi.Op_free(&real);
+  --targets[trampoline_].users;
+}
+
+void Op::rebuild() { check(mpi.Op_create(kEntries[trampoline_], commutes_ ? 1 : 0, &real)); }
+
+}  // namespace handles

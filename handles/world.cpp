@@ -1,0 +1,68 @@
+#include "handles/world.hpp"
+
+#include <numeric>
+
+#include "base/scope_exit.hpp"
+#include "handles/failure.hpp"
+
+namespace handles {
+
+constinit World world;
+
+void open_world() {
+  check(mpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+  check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
+  check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
+  check(mpi.Comm_size(MPI_COMM_WORLD, &world.size));
+  check(mpi.Comm_group(MPI_COMM_WORLD, &world.group));
+  check(mpi.Comm_dup(MPI_COMM_WORLD, &world.private_comm));
+  check(mpi.Comm_dup(MPI_COMM_SELF, &world.loopback));
+}
+
+void close_world() {
+  mpi.Comm_free(&world.loopback);
+  mpi.Comm_free(&world.private_comm);
+  mpi.Group_free(&world.group);
+}
+
+Members members_of(MPI_Group real_group) {
+  int size = 0;
+  check(mpi.Group_size(real_group, &size));
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  Members members(size);
+  if (size > 0) check(mpi.Group_translate_ranks(real_group, size, ranks.data(), world.group, members.data()));
+  return members;
+}
+
+MPI_Group group_of(const Members& members) {
+  MPI_Group group = MPI_GROUP_NULL;
+  check(mpi.Group_incl(world.group, static_cast<int>(members.size()), members.data(), &group));
+  return group;
+}
+
+MPI_Comm comm_of(const Members& members, int tag) {
+  MPI_Group group = group_of(members);
+  const base::ScopeExit free_group([&] { mpi.Group_free(&group); });
+  MPI_Comm comm = MPI_COMM_NULL;
+  check(mpi.Comm_create_group(world.private_comm, group, tag, &comm));
+  check(mpi.Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+  return comm;
+}
+
+MPI_Comm intercomm_of(const Members& local, const Members& remote, int tag) {
+  MPI_Comm side = comm_of(local, tag);
+  const base::ScopeExit free_side([&] { mpi.Comm_free(&side); });
+  MPI_Comm comm = MPI_COMM_NULL;
+  // Open MPI builds a group's communicator with messages of that group's tag, so the leaders use another.
+  check(mpi.Intercomm_create(side, 0, world.private_comm, remote.front(), tag + 1, &comm));
+  check(mpi.Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+  return comm;
+}
+
+void progress() {
+  int found = 0;
+  mpi.Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world.private_comm, &found, MPI_STATUS_IGNORE);
+}
+
+}  // namespace handles

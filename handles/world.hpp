@@ -1,0 +1,45 @@
+// What the layer knows of the job, and the real objects that it keeps for itself.
+#pragma once
+
+#include <vector>
+
+#include "backend/mpi.hpp"
+#include "seqnum/gate.hpp"
+
+namespace handles {
+
+// Ranks in MPI_COMM_WORLD.
+using Members = std::vector<int>;
+
+struct World {
+  seqnum::Gate* gate = nullptr;
+  int rank = 0;
+  int size = 0;
+  bool checkpointing = false;
+  bool has_threads = false;  // some rank runs under MPI_THREAD_MULTIPLE
+  // Real handles, made again at a restart.
+  MPI_Group group{};
+  MPI_Comm private_comm{};  // for the runtime and for making communicators
+  MPI_Comm loopback{};      // this rank alone, for copying between datatypes
+};
+
+extern constinit World world __attribute__((visibility("hidden")));
+
+// After each real MPI_Init. Real objects return their errors, and the layer calls the error handlers.
+void open_world();
+// Before the real MPI_Finalize.
+void close_world();
+
+// Has MPI_UNDEFINED for a process of another job.
+Members members_of(MPI_Group real_group);
+// A new real group.
+MPI_Group group_of(const Members& members);
+// A new real communicator. Collective over its members; `tag` tells concurrent calls apart.
+MPI_Comm comm_of(const Members& members, int tag);
+// The same for an intercommunicator.
+MPI_Comm intercomm_of(const Members& local, const Members& remote, int tag);
+
+// Lets MPI move its messages on.
+void progress();
+
+}  // namespace handles
