@@ -6,9 +6,10 @@ execute_process(COMMAND ${MPI_C_COMPILER} -E -P -x c ${CMAKE_CURRENT_SOURCE_DIR}
 file(WRITE ${CKPT_MPI_HEADER}.new "${preprocessed}")
 file(COPY_FILE ${CKPT_MPI_HEADER}.new ${CKPT_MPI_HEADER} ONLY_IF_DIFFERENT)
 
-set(functions ${CMAKE_CURRENT_BINARY_DIR}/generated/backend/functions.inc)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated/backend)
+set(functions ${generated}/functions.inc ${generated}/features.inc)
 add_custom_command(OUTPUT ${functions} DEPENDS prototypes.py ${CKPT_MPI_HEADER}
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/prototypes.py ${CKPT_MPI_HEADER} ${functions})
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/prototypes.py ${CKPT_MPI_HEADER} ${generated})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 ckpt_layer(backend SOURCES ${sources} ${functions} USES ckpt_base MPI::MPI_C)

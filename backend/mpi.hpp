@@ -1,6 +1,7 @@
 // The real MPI. This table is the library's only way to it, since MPI_* and PMPI_* are our own entry points.
 #pragma once
 
+#include "backend/features.inc"  // CKPT_HAS_Session_init and so on, for each function that this MPI declares
 #include "backend/mpi_headers.h"
 
 namespace backend {

@@ -1,4 +1,4 @@
-"""Reads the prototypes in a preprocessed mpi.h. As a program, writes the list behind backend/mpi.hpp."""
+"""Reads the prototypes in a preprocessed mpi.h. As a program, writes the lists behind backend/mpi.hpp."""
 
 import re
 import sys
@@ -60,10 +60,12 @@ def read_functions(header: Path) -> list[Function]:
 
 
 def main() -> None:
-    header, output = map(Path, sys.argv[1:])
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text("".join(f'CKPT_MPI_FUNCTION({f.name}, "{f.symbol}", {f.result}, ({f.declarations}))\n'
-                              for f in read_functions(header)))
+    header, folder = map(Path, sys.argv[1:])
+    functions = read_functions(header)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "functions.inc").write_text("".join(
+        f'CKPT_MPI_FUNCTION({f.name}, "{f.symbol}", {f.result}, ({f.declarations}))\n' for f in functions))
+    (folder / "features.inc").write_text("".join(f"#define CKPT_HAS_{f.name} 1\n" for f in functions))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@
 
 namespace handles {
 
-Failure::Failure(int code) : base::Error(error_text(code)), code_(code) {}
+Failure::Failure(int code, MPI_Comm culprit) : base::Error(error_text(code)), code_(code), culprit_(culprit) {}
 
-void fail(int code) { throw Failure(code); }
+void fail(int code, MPI_Comm culprit) { throw Failure(code, culprit); }
 
 }  // namespace handles

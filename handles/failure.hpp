@@ -12,14 +12,17 @@ using backend::mpi;
 
 class Failure : public base::Error {
  public:
-  explicit Failure(int code);
+  Failure(int code, MPI_Comm culprit);
   int code() const { return code_; }
+  // The communicator whose handler is due, if the call's arguments do not say.
+  MPI_Comm culprit() const { return culprit_; }
 
  private:
   int code_;
+  MPI_Comm culprit_;
 };
 
-[[noreturn, gnu::cold]] void fail(int code);
+[[noreturn, gnu::cold]] void fail(int code, MPI_Comm culprit = MPI_COMM_NULL);
 
 inline void check(int code) {
   if (code != MPI_SUCCESS) [[unlikely]] fail(code);

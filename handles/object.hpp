@@ -68,13 +68,14 @@ class Object {
     }
   }
 
-  H handle() const {
+  static H handle_at(std::uint32_t index) {
     if constexpr (std::is_pointer_v<H>) {
-      return reinterpret_cast<H>(std::uintptr_t{index_} << kPointerShift | kPointerTag);
+      return reinterpret_cast<H>(std::uintptr_t{index} << kPointerShift | kPointerTag);
     } else {
-      return static_cast<H>(kIntTag | index_);
+      return static_cast<H>(kIntTag | index);
     }
   }
+  H handle() const { return handle_at(index_); }
   std::uint32_t index() const { return index_; }
 
   void retain() { ++references_; }

@@ -2,11 +2,6 @@
 
 #include "handles/failure.hpp"
 
-// MPI 4 has constructors with large counts, and only its large queries decode what they made.
-#if MPI_VERSION >= 4
-#define CKPT_LARGE_TYPES 1
-#endif
-
 namespace handles {
 namespace {
 
@@ -18,9 +13,10 @@ struct Envelope {
   int combiner = MPI_COMBINER_NAMED;
 };
 
+// Only the large queries decode what a constructor with large counts has made.
 Envelope envelope_of(MPI_Datatype real_type) {
   Envelope found;
-#ifdef CKPT_LARGE_TYPES
+#ifdef CKPT_HAS_Type_get_contents_c
   check(mpi.Type_get_envelope_c(real_type, &found.integers, &found.addresses, &found.large_counts, &found.parts,
                                 &found.combiner));
 #else
@@ -55,7 +51,7 @@ TypeRecipe::TypeRecipe(MPI_Datatype real_type) : combiner_(combiner_of(real_type
   addresses_.resize(sizes.addresses);
   large_counts_.resize(sizes.large_counts);
   std::vector<MPI_Datatype> parts(sizes.parts);
-#ifdef CKPT_LARGE_TYPES
+#ifdef CKPT_HAS_Type_get_contents_c
   check(mpi.Type_get_contents_c(real_type, sizes.integers, sizes.addresses, sizes.large_counts, sizes.parts,
                                 integers_.data(), addresses_.data(), large_counts_.data(), parts.data()));
 #else
@@ -142,7 +138,7 @@ int TypeRecipe::construct(const MPI_Datatype* parts, MPI_Datatype* made) const {
 
 int TypeRecipe::construct_large([[maybe_unused]] const MPI_Datatype* parts,
                                 [[maybe_unused]] MPI_Datatype* made) const {
-#ifdef CKPT_LARGE_TYPES
+#ifdef CKPT_HAS_Type_get_contents_c
   const int* const i = integers_.data();
   const MPI_Count* const c = large_counts_.data();
   const std::ptrdiff_t dimensions = integers_.empty() ? 0 : i[combiner_ == MPI_COMBINER_DARRAY ? 2 : 0];

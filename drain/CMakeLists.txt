@@ -1,0 +1,5 @@
+ckpt_layer(drain USES ckpt_handles)
+if(BUILD_TESTING)
+  find_package(rapidcheck REQUIRED)
+  ckpt_unit_tests(drain USES rapidcheck)
+endif()

@@ -1,0 +1,65 @@
+#include "drain/drain.hpp"
+
+#include "drain/collective.hpp"
+#include "drain/point_to_point.hpp"
+#include "drain/probe.hpp"
+#include "drain/synchronous.hpp"
+
+namespace drain {
+namespace {
+
+void for_each_open_operation(void (Operation::*act)(Request&)) {
+  Request::for_each([&](Request& request) {
+    if (request.is_open() && request.operation) (*request.operation.*act)(request);
+  });
+}
+
+void settle(Request& request, Remainder& left) {
+  if (!request.is_open()) return;
+  if (request.role == Request::Role::Other) {
+    if (request.operation && !request.operation->settle(request)) ++left.unsettled;
+    return;
+  }
+  if (request.test_real()) return;
+  if (request.role == Request::Role::Receive) ++left.in_flight;
+  if (request.role != Request::Role::Receive || request.cancelling) ++left.unsettled;
+}
+
+}  // namespace
+
+void begin() {
+  Comm::collect_retired();
+  begin_notices();
+  for_each_open_operation(&Operation::before_drain);
+}
+
+Remainder step() {
+  Remainder left;
+  start_admitted_collectives();
+  left.unsettled += drain_unmatched();
+  Request::for_each([&](Request& request) { settle(request, left); });
+  Message::for_each([&](Message& message) { left.unsettled += message.settle() ? 0 : 1; });
+  Comm::for_each([&](const Comm& comm) { left.in_flight += comm.balance; });
+  return left;
+}
+
+void finish() { file_notices(); }
+
+void abandon() noexcept {
+  stop_draining();
+  chores |= kLateNotices;
+}
+
+void resume() {
+  send_due_receipts();
+  keep_up();
+}
+
+void forget_mpi() { for_each_open_operation(&Operation::forget_mpi); }
+
+void rebuild() {
+  post_receives_again();
+  resume();
+}
+
+}  // namespace drain

@@ -1,0 +1,18 @@
+file(GLOB table CONFIGURE_DEPENDS api/*.txt)
+file(GLOB generator CONFIGURE_DEPENDS generator/*.py)
+file(GLOB body_headers CONFIGURE_DEPENDS bodies/*.hpp)
+set(generate ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/backend ${Python3_EXECUTABLE} -B)
+
+set(entry_points own collective local)
+list(TRANSFORM entry_points REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/entry_points_\\0.cpp")
+add_custom_command(OUTPUT ${entry_points}
+  DEPENDS ${table} ${generator} ${CKPT_MPI_HEADER} ${PROJECT_SOURCE_DIR}/backend/prototypes.py
+  COMMAND ${generate} ${CMAKE_CURRENT_SOURCE_DIR}/generator/entry_points.py ${CKPT_MPI_HEADER}
+          ${CMAKE_CURRENT_BINARY_DIR} ${body_headers})
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp bodies/*.cpp)
+ckpt_layer(pmpi SOURCES ${sources} ${entry_points} USES ckpt_drain)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fortran/CMakeLists.txt)
+  add_subdirectory(fortran)
+endif()

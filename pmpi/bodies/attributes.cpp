@@ -1,0 +1,61 @@
+#include "pmpi/bodies/attributes.hpp"
+
+#include <map>
+
+#include "handles/error_codes.hpp"
+
+namespace pmpi::body {
+
+using handles::AttributeValue;
+using handles::Datatype;
+
+void free_keyval(Kind kind, int* keyval) {
+  Keyval::at(required(keyval), kind).free_handle(MPI_ERR_KEYVAL);
+  *keyval = MPI_KEYVAL_INVALID;
+}
+
+void give_attribute(AttributeValue* found, void* value, int* flag) {
+  required(flag) = found != nullptr ? 1 : 0;
+  if (found != nullptr) required(static_cast<void**>(value)) = found->for_c();
+}
+
+int* predefined_comm_attribute(int keyval) {
+  if (keyval == MPI_LASTUSEDCODE) return &handles::last_used_code();
+  const int* value = nullptr;
+  int found = 0;
+  check(mpi.Comm_get_attr(MPI_COMM_WORLD, keyval, &value, &found));
+  if (found == 0) return nullptr;
+  return &(base::immortal<std::map<int, int>, struct Predefined>()[keyval] = *value);
+}
+
+void Comm_get_attr(MPI_Comm comm, int keyval, void* value, int* flag) {
+  Comm& on = Comm::at(comm);
+  if (Keyval::is_virtual(keyval)) {
+    give_attribute(on.attributes.find(Keyval::at(keyval, Kind::Comm)), value, flag);
+    return;
+  }
+  AttributeValue predefined(predefined_comm_attribute(keyval));
+  give_attribute(predefined.for_c() != nullptr ? &predefined : nullptr, value, flag);
+}
+
+void Comm_set_attr(MPI_Comm comm, int keyval, void* value) {
+  Comm::at(comm).attributes.set(&comm, Keyval::at(keyval, Kind::Comm), AttributeValue(value));
+}
+
+void Comm_delete_attr(MPI_Comm comm, int keyval) {
+  Comm::at(comm).attributes.erase(&comm, Keyval::at(keyval, Kind::Comm));
+}
+
+void Type_get_attr(MPI_Datatype type, int keyval, void* value, int* flag) {
+  give_attribute(Datatype::labels(type).attributes.find(Keyval::at(keyval, Kind::Datatype)), value, flag);
+}
+
+void Type_set_attr(MPI_Datatype type, int keyval, void* value) {
+  Datatype::labels(type).attributes.set(&type, Keyval::at(keyval, Kind::Datatype), AttributeValue(value));
+}
+
+void Type_delete_attr(MPI_Datatype type, int keyval) {
+  Datatype::labels(type).attributes.erase(&type, Keyval::at(keyval, Kind::Datatype));
+}
+
+}  // namespace pmpi::body

@@ -1,0 +1,130 @@
+#include "pmpi/bodies/communicators.hpp"
+
+#include "base/scope_exit.hpp"
+#include "drain/buffered.hpp"
+#include "pmpi/names.hpp"
+
+namespace pmpi::body {
+namespace {
+
+using handles::Hints;
+
+Hints hints_of(MPI_Info info) { return handles::hints_of(handles::real_of<handles::Info>(info)); }
+
+Hints default_hints(const Comm& comm) {
+  MPI_Info info = MPI_INFO_NULL;
+  check(mpi.Comm_get_info(comm.real, &info));
+  const base::ScopeExit free_info([&] { mpi.Info_free(&info); });
+  return handles::hints_of(info);
+}
+
+// Open MPI passes a communicator's hints on to its duplicates, as MPI 3 has it.
+Hints inherited_hints(const Comm& parent) { return MPI_VERSION < 4 ? parent.hints : Hints(); }
+
+void furnish(Comm& copy, Comm& parent, Hints hints) {
+  const MPI_Comm handle = parent.public_handle();
+  copy.hints = std::move(hints);
+  parent.attributes.copy_to(&handle, copy.attributes);
+}
+
+void duplicate(Comm& parent, Hints hints, MPI_Comm& handle) {
+  handle = MPI_COMM_NULL;
+  Ref<Comm> copy = make_comm(parent, "MPI_Comm_dup", [&](MPI_Comm* real) { return mpi.Comm_dup(parent.real, real); });
+  furnish(*copy, parent, std::move(hints));
+  handle = hand_out(std::move(copy));
+}
+
+class Duplication final : public drain::CollectiveCall {
+ public:
+  explicit Duplication(Ref<Comm> copy) : copy_(std::move(copy)) { firm = true; }
+
+  int start(MPI_Comm real_comm, MPI_Request* real) override { return mpi.Comm_idup(real_comm, &made_, real); }
+  void completed() override { copy_->open(made_, call, "MPI_Comm_idup"); }
+
+  seqnum::CommId call;
+
+ private:
+  Ref<Comm> copy_;
+  MPI_Comm made_ = MPI_COMM_NULL;
+};
+
+void start_duplicating(Comm& parent, Hints hints, MPI_Comm& handle, MPI_Request& request) {
+  Ref<Comm> copy = parent.make_child();
+  furnish(*copy, parent, std::move(hints));
+  const auto duplication = std::make_shared<Duplication>(copy);
+  request = hand_out(drain::start_collective(parent, duplication));
+  duplication->call = parent.last_call();
+  handle = hand_out(std::move(copy));
+}
+
+Comm& strip(MPI_Comm handle) {
+  Comm& comm = Comm::at(handle);
+  if (comm.is_predefined() || comm.handle_freed()) fail(MPI_ERR_COMM);
+  comm.attributes.erase_all(&handle);
+  drain::drop_buffer(&comm);
+  return comm;
+}
+
+}  // namespace
+
+void Comm_dup(MPI_Comm comm, MPI_Comm* copy) {
+  duplicate(Comm::at(comm), inherited_hints(Comm::at(comm)), required(copy));
+}
+
+void Comm_dup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm* copy) {
+  duplicate(Comm::at(comm), hints_of(info), required(copy));
+}
+
+void Comm_idup(MPI_Comm comm, MPI_Comm* copy, MPI_Request* request) {
+  start_duplicating(Comm::at(comm), inherited_hints(Comm::at(comm)), required(copy), required(request));
+}
+
+void Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm* copy, MPI_Request* request) {
+  start_duplicating(Comm::at(comm), hints_of(info), required(copy), required(request));
+}
+
+void Comm_free(MPI_Comm* comm) {
+  strip(required(comm)).free_handle(MPI_ERR_COMM);
+  *comm = MPI_COMM_NULL;
+  Comm::collect_retired();
+}
+
+void Comm_disconnect(MPI_Comm* comm) {
+  Comm& on = strip(required(comm));
+  drain::enter_collective(on);
+  natively([&] { return on.foreign ? mpi.Comm_disconnect(&on.real) : mpi.Barrier(on.real); });
+  on.free_handle(MPI_ERR_COMM);
+  *comm = MPI_COMM_NULL;
+}
+
+void Comm_get_name(MPI_Comm comm, char* name, int* length) {
+  give_text(Comm::at(comm).name(), MPI_MAX_OBJECT_NAME, name, length);
+}
+
+void Comm_set_name(MPI_Comm comm, const char* name) { Comm::at(comm).set_name(take_name(name)); }
+
+// As MPI itself would: Open MPI reports every key that it was given, and MPICH those that it knows.
+void Comm_get_info(MPI_Comm comm, MPI_Info* info) {
+  Hints hints = default_hints(Comm::at(comm));
+  Hints given = Comm::at(comm).hints;
+#ifndef OPEN_MPI
+  std::erase_if(given, [&](const auto& hint) {
+    return !hint.first.starts_with("mpi_") && std::ranges::count(hints, hint.first, &Hints::value_type::first) == 0;
+  });
+#endif
+  handles::merge_hints(hints, given);
+  required(info) = handles::Info::adopt(handles::info_of(hints));
+}
+
+void Comm_set_info(MPI_Comm comm, MPI_Info info) { handles::merge_hints(Comm::at(comm).hints, hints_of(info)); }
+
+void Group_free(MPI_Group* group) {
+  if (handles::Group* const found = handles::Group::find(required(group))) {
+    found->free_handle(MPI_ERR_GROUP);
+  } else if (*group != MPI_GROUP_EMPTY) {
+    fail(MPI_ERR_GROUP);
+  }
+  *group = MPI_GROUP_NULL;
+}
+
+}  // namespace pmpi::body

@@ -1,0 +1,163 @@
+#include "pmpi/bodies/dynamic.hpp"
+
+#include <list>
+
+namespace pmpi {
+
+MPI_Comm adopt_foreign(MPI_Comm real, const char* function) {
+  if (real == MPI_COMM_NULL) return real;
+  auto comm = Ref<Comm>::adopt(Comm::create());
+  comm->foreign = std::make_shared<handles::Blocker>(function, "its communicators are disconnected or freed");
+  comm->open(real, {}, function);
+  return hand_out(std::move(comm));
+}
+
+namespace body {
+namespace {
+
+// Uses that begin and end with calls of their own, and nest.
+class Uses {
+ public:
+  void begin(const char* function, const char* until) { blockers_.emplace_back(function, until); }
+  void end() {
+    if (!blockers_.empty()) blockers_.pop_back();
+  }
+
+ private:
+  std::list<handles::Blocker> blockers_;
+};
+
+Uses& ports() { return base::immortal<Uses, struct Ports>(); }
+Uses& services() { return base::immortal<Uses, struct Services>(); }
+Uses& tools() { return base::immortal<Uses, struct Tools>(); }
+
+MPI_Info real_info(MPI_Info info) { return handles::real_of<handles::Info>(info); }
+
+template <class Native>
+void reach_other_job(MPI_Comm comm, MPI_Comm* made, const char* function, Native native) {
+  Comm& on = Comm::at(comm);
+  MPI_Comm& handle = required(made);
+  MPI_Comm real = MPI_COMM_NULL;
+  drain::enter_collective(on);
+  natively([&] { return native(on.real, &real); });
+  handle = adopt_foreign(real, function);
+  if (Comm* const child = Comm::find(handle)) child->errhandler = on.errhandler;
+}
+
+// A tool's variable is bound to an object by the address of its handle.
+class BoundObject {
+ public:
+  BoundObject(void* object, int binding) : address_(object) {
+    if (object == nullptr) return;
+    if (binding == MPI_T_BIND_MPI_COMM) translate<Comm>(comm_);
+    if (binding == MPI_T_BIND_MPI_DATATYPE) translate<handles::Datatype>(type_);
+  }
+  void* address() const { return address_; }
+
+ private:
+  template <class T>
+  void translate(typename T::Handle& real) {
+    real = handles::real_of<T>(*static_cast<typename T::Handle*>(address_));
+    address_ = &real;
+  }
+
+  void* address_;
+  MPI_Comm comm_ = MPI_COMM_NULL;
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+};
+
+}  // namespace
+
+void Comm_spawn(const char* command, char** arguments, int processes, MPI_Info info, int root, MPI_Comm comm,
+                MPI_Comm* made, int* errors) {
+  reach_other_job(comm, made, "MPI_Comm_spawn", [&](MPI_Comm on, MPI_Comm* real) {
+    return mpi.Comm_spawn(command, arguments, processes, real_info(info), root, on, real, errors);
+  });
+}
+
+void Comm_spawn_multiple(int count, char** commands, char*** arguments, const int* processes, const MPI_Info* infos,
+                         int root, MPI_Comm comm, MPI_Comm* made, int* errors) {
+  const bool is_root = Comm::at(comm).rank == root && infos != nullptr;
+  reach_other_job(comm, made, "MPI_Comm_spawn_multiple", [&](MPI_Comm on, MPI_Comm* real) {
+    std::vector<MPI_Info> reals;
+    for (int i = 0; is_root && i < count; ++i) reals.push_back(real_info(infos[i]));
+    return mpi.Comm_spawn_multiple(count, commands, arguments, processes, reals.data(), root, on, real, errors);
+  });
+}
+
+void Comm_accept(const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made) {
+  reach_other_job(comm, made, "MPI_Comm_accept",
+                  [&](MPI_Comm on, MPI_Comm* real) { return mpi.Comm_accept(port, real_info(info), root, on, real); });
+}
+
+void Comm_connect(const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made) {
+  reach_other_job(comm, made, "MPI_Comm_connect",
+                  [&](MPI_Comm on, MPI_Comm* real) { return mpi.Comm_connect(port, real_info(info), root, on, real); });
+}
+
+void Comm_join(int descriptor, MPI_Comm* made) {
+  reach_other_job(MPI_COMM_SELF, made, "MPI_Comm_join",
+                  [&](MPI_Comm, MPI_Comm* real) { return mpi.Comm_join(descriptor, real); });
+}
+
+void Comm_get_parent(MPI_Comm* parent) {
+  static constinit bool adopted = false;
+  static constinit Comm* kept = nullptr;  // with a reference of its own while the application's handle lives
+  if (!std::exchange(adopted, true)) {
+    MPI_Comm real = MPI_COMM_NULL;
+    check(mpi.Comm_get_parent(&real));
+    kept = Comm::find(adopt_foreign(real, "MPI_Comm_get_parent"));
+    if (kept != nullptr) {
+      kept->retain();
+      kept->set_name("MPI_COMM_PARENT");
+    }
+  }
+  if (kept != nullptr && kept->handle_freed()) std::exchange(kept, nullptr)->release();
+  required(parent) = kept != nullptr ? kept->handle() : MPI_COMM_NULL;
+}
+
+void Open_port(MPI_Info info, char* port) {
+  check(mpi.Open_port(real_info(info), port));
+  ports().begin("MPI_Open_port", "the port is closed");
+}
+
+void Close_port(const char* port) {
+  check(mpi.Close_port(port));
+  ports().end();
+}
+
+void Publish_name(const char* service, MPI_Info info, const char* port) {
+  check(mpi.Publish_name(service, real_info(info), port));
+  services().begin("MPI_Publish_name", "the name is unpublished");
+}
+
+void Unpublish_name(const char* service, MPI_Info info, const char* port) {
+  check(mpi.Unpublish_name(service, real_info(info), port));
+  services().end();
+}
+
+void T_init_thread(int wanted, int* provided) {
+  check(mpi.T_init_thread(wanted, provided));
+  tools().begin("MPI_T_init_thread", "MPI_T_finalize is called");
+}
+
+void T_finalize() {
+  check(mpi.T_finalize());
+  tools().end();
+}
+
+void T_cvar_handle_alloc(int index, void* object, MPI_T_cvar_handle* handle, int* count) {
+  int binding = MPI_T_BIND_NO_OBJECT;
+  mpi.T_cvar_get_info(index, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &binding, nullptr);
+  check(mpi.T_cvar_handle_alloc(index, BoundObject(object, binding).address(), handle, count));
+}
+
+void T_pvar_handle_alloc(MPI_T_pvar_session session, int index, void* object, MPI_T_pvar_handle* handle, int* count) {
+  int binding = MPI_T_BIND_NO_OBJECT;
+  mpi.T_pvar_get_info(index, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &binding,
+                      nullptr, nullptr, nullptr);
+  check(mpi.T_pvar_handle_alloc(session, index, BoundObject(object, binding).address(), handle, count));
+}
+
+}  // namespace body
+}  // namespace pmpi

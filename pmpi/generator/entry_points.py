@@ -1,0 +1,180 @@
+"""Writes the C entry points: entry_points.py PREPROCESSED_MPI_H OUTPUT_FOLDER BODY_HEADER..."""
+
+import sys
+from pathlib import Path
+
+from prototypes import Parameter, read_functions
+from table import Entry, Table
+
+
+class Wrapper:
+    """The C++ text of one entry point."""
+
+    def __init__(self, entry: Entry, table: Table) -> None:
+        self.function = entry.function
+        self.row = entry.row
+        self.form = entry.form
+        self.handles = table.handles
+        self.parameters = entry.function.parameters
+
+    def first(self, base: str, depth: int = 0) -> str | None:
+        return next((p.name for p in self.parameters if p.base == base and p.depth == depth), None)
+
+    def real(self, parameter: Parameter) -> str:
+        """The argument that MPI gets for an input."""
+        if parameter.depth != 0 or parameter.base not in self.handles:
+            return parameter.name
+        if parameter.base == "MPI_Op" and self.first("MPI_Datatype"):
+            return f"handles::real_op({parameter.name}, {self.first('MPI_Datatype')})"
+        return f"handles::real_of<{self.handles[parameter.base].cpp}>({parameter.name})"
+
+    def outputs(self) -> list[Parameter]:
+        return [p for p in self.parameters if p.base in self.handles and p.depth == 1 and not p.is_array]
+
+    def arrays(self) -> dict[str, str]:
+        """The arrays that the table gives a length, each with the expression for it."""
+        arrays = [p for p in self.parameters if p.is_array]
+        if self.row.lengths and len(arrays) != len(self.row.lengths):
+            raise SystemExit(f"{self.function.symbol} has {len(arrays)} arrays; the table gives other lengths")
+        names = {p.name for p in self.parameters}
+        return {p.name: length if length in names else f"extent.{length}()"
+                for p, length in zip(arrays, self.row.lengths) if length != "-"}
+
+    def call(self, replaced: dict[str, str], name: str = "", without: tuple[str, ...] = ()) -> str:
+        arguments = [replaced.get(p.name, self.real(p)) for p in self.parameters if p.base not in without]
+        return f"mpi.{name or self.function.name}({', '.join(arguments)})"
+
+    def type_arrays(self) -> tuple[list[str], dict[str, str]]:
+        """Statements that translate the arrays of datatypes, and the arguments that then stand for them."""
+        types = {p.name for p in self.parameters if p.base == "MPI_Datatype"}
+        arrays = {name: length for name, length in self.arrays().items() if name in types}
+        return ([f"TypeArray real_{name}({name}, {length});" for name, length in arrays.items()],
+                {name: f"real_{name}.get()" for name in arrays})
+
+    def extent(self) -> str:
+        names = {p.name for p in self.parameters}
+        root = "root" if "root" in names else "0"
+        sendbuf = "sendbuf" if "sendbuf" in names else "nullptr"
+        return f"const Extent extent{{on, {root}, {sendbuf}}};"
+
+    def local(self) -> list[str]:
+        lines, replaced = self.type_arrays()
+        adoptions = []
+        for p in self.outputs():
+            lines.append(f"Output<{self.handles[p.base].cpp}> real_{p.name}({p.name});")
+            replaced[p.name] = f"real_{p.name}.get()"
+            adoptions.append(f'real_{p.name}.adopt("{self.function.symbol}");')
+        if self.row.kind == "unsaved":
+            return [f'enter_unsaved("{self.function.symbol}");', *lines,
+                    f"natively([&] {{ return {self.call(replaced)}; }});", *adoptions]
+        return [*lines, f"check({self.call(replaced)});", *adoptions]
+
+    def blocking_collective(self) -> list[str]:
+        comm = self.first("MPI_Comm")
+        lines, replaced = self.type_arrays()
+        return [f"Comm& on = Comm::at({comm});", *([self.extent()] if lines else []), *lines,
+                "drain::enter_collective(on);",
+                f"natively([&] {{ return {self.call({**replaced, str(comm): 'on.real'})}; }});"]
+
+    def started_collective(self) -> list[str]:
+        comm, request = str(self.first("MPI_Comm")), str(self.first("MPI_Request", 1))
+        arrays = self.arrays()
+        types = {p.name for p in self.parameters if p.base == "MPI_Datatype"}
+        copies = [f"{name} = {'TypeArray' if name in types else 'Array'}({name}, {length})"
+                  for name, length in arrays.items()]
+        replaced = {comm: "real_comm", request: "real", **{name: f"{name}.get()" for name in arrays}}
+        nonblocking = "I" + self.row.name.lower() + ("_c" if self.function.name.endswith("_c") else "")
+        uses = {("void", 1): "buffer", ("MPI_Datatype", 0): "type", ("MPI_Op", 0): "op"}
+        begin = "make_persistent_collective" if self.form == "persistent" else "start_collective"
+        return [f"Comm& on = Comm::at({comm});", f"MPI_Request& handle = required({request});",
+                *([self.extent()] if arrays else []),
+                f"auto bound = drain::collective_call([{', '.join(['=', *copies])}]"
+                "(MPI_Comm real_comm, MPI_Request* real) mutable {",
+                f"  return {self.call(replaced, nonblocking, ('MPI_Info',))};", "});",
+                *(f"bound->uses_{uses[p.base, p.depth]}({p.name});"
+                  for p in self.parameters if (p.base, p.depth) in uses),
+                f"handle = drain::{begin}(on, std::move(bound)).disown().handle();"]
+
+    def new_comm(self) -> list[str]:
+        comm, made = str(self.first("MPI_Comm")), str(self.first("MPI_Comm", 1))
+        return [f"Comm& on = Comm::at({comm});", f"MPI_Comm& handle = required({made});",
+                f'handle = hand_out(make_comm(on, "{self.function.symbol}", [&](MPI_Comm* real) {{',
+                f"  return {self.call({comm: 'on.real', made: 'real'})};", "}));"]
+
+    def body(self) -> list[str]:
+        if self.row.kind == "own":
+            name = self.row.options.get("as", self.row.name)
+            return [f"body::{name}({self.function.arguments});"]
+        if self.row.kind == "collective":
+            return self.blocking_collective() if self.form == "blocking" else self.started_collective()
+        if self.row.kind == "new-comm":
+            return self.new_comm()
+        if self.row.kind == "unsupported":
+            return ["handles::fail(MPI_ERR_UNSUPPORTED_OPERATION);"]
+        return self.local()
+
+    def culprit(self) -> tuple[str, str]:
+        """The class and the handle of the object whose error handler is due."""
+        default = ("Comm", "MPI_COMM_NULL")
+        if "raises" in self.row.options:
+            kind = self.handles[self.row.options["raises"]].cpp
+            return kind, f"{kind}::null()"
+        with_handlers = [p for p in self.parameters
+                         if p.base in self.handles and self.handles[p.base].has_errhandler]
+        for p in with_handlers:
+            if p.depth == 0:
+                return self.handles[p.base].cpp, p.name
+        if len(self.parameters) == 1 and with_handlers and "frees" in self.row.options:
+            p, kind = with_handlers[0], self.handles[with_handlers[0].base].cpp
+            return kind, f"{p.name} != nullptr ? *{p.name} : {kind}::null()"
+        return default
+
+    def conversion(self) -> str:
+        parameter, real = self.parameters[0], f"mpi.{self.function.name}"
+        if parameter.base in self.handles:
+            return f"to_integer<{self.handles[parameter.base].cpp}>({parameter.name}, {real})"
+        if self.function.result in self.handles:
+            return f"from_integer<{self.handles[self.function.result].cpp}>({parameter.name}, {real})"
+        return f"{real}({parameter.name})"
+
+    def statements(self) -> list[str]:
+        reads = "reads" in self.row.options or (self.row.kind == "local" and not self.outputs()
+                                                and not self.row.lengths)
+        scope = f"const Call call(Access::{'Reads' if reads or self.row.kind == 'convert' else 'Writes'});"
+        if self.row.kind == "convert":
+            return [scope, f"return {self.conversion()};"]
+        if self.function.result != "int" or "value" in self.row.options:
+            value = self.body()[0].rstrip(";") if self.row.kind == "own" else self.call({})
+            return [scope, f"return {value};"]
+        kind, handle = self.culprit()
+        raised = f'raise<{kind}>(fault, "{self.function.symbol}", {handle})'
+        return ["Fault fault;", "try {", f"  {scope}", *(f"  {line}" for line in self.body()),
+                "  return MPI_SUCCESS;", "} catch (const std::exception& error) {",
+                "  fault = fault_of(error);", "}",
+                f"return {'fault.code' if self.function.name.startswith('T_') else raised};"]
+
+    def text(self) -> str:
+        f = self.function
+        return "\n".join([
+            f"#undef {f.symbol}", f"#undef P{f.symbol}",
+            f"CKPT_EXPORT {f.result} P{f.symbol}({f.declarations}) {{",
+            f"  if (handles::inside_mpi()) [[unlikely]] return mpi.{f.name}({f.arguments});",
+            *(f"  {line}" for line in self.statements()), "}",
+            f'CKPT_EXPORT {f.result} {f.symbol}({f.declarations}) __attribute__((weak, alias("P{f.symbol}")));',
+            "", ""])
+
+
+def main() -> None:
+    header, folder, *bodies = map(Path, sys.argv[1:])
+    table = Table()
+    includes = "".join(f'#include "pmpi/bodies/{body.name}"\n' for body in bodies)
+    start = f'#include "pmpi/entry.hpp"\n{includes}\nusing namespace pmpi;\n\n'
+    texts = dict.fromkeys(("own", "collective", "local"), start)
+    for entry in table.classify(read_functions(header)):
+        texts[entry.row.kind if entry.row.kind in texts else "local"] += Wrapper(entry, table).text()
+    for name, text in texts.items():
+        (folder / f"entry_points_{name}.cpp").write_text(text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+#include "pmpi/layer.hpp"
+
+#include "drain/drain.hpp"
+#include "handles/objects.hpp"
+#include "pmpi/bodies/lifecycle.hpp"
+
+namespace pmpi {
+
+seqnum::Gate& gate() { return *handles::world.gate; }
+
+MPI_Comm private_world() { return handles::world.private_comm; }
+
+void use_two_phase(bool on) { drain::use_two_phase(on); }
+
+bool wait_until(const std::function<bool()>& done) {
+  if (process::where != process::Where::Application) return false;
+  const Call call;
+  if (Comm::lookup(MPI_COMM_WORLD) == nullptr) return false;
+  while (!done()) drain::idle_politely();
+  return true;
+}
+
+std::string refusal() { return handles::Blocker::refusal(); }
+
+void make_progress() {
+  if (!drain::interpreted_reduction_open()) handles::progress();
+}
+
+void begin_drain() { drain::begin(); }
+
+DrainSums drain_step() {
+  const drain::Remainder left = drain::step();
+  return {left.in_flight, left.unsettled};
+}
+
+bool drained(const DrainSums& job_wide) { return job_wide == DrainSums{}; }
+
+void finish_drain() {
+  drain::finish();
+  handles::describe_objects();
+  body::note_time();
+}
+
+void abandon_drain() noexcept { drain::abandon(); }
+
+void resume() noexcept {
+  try {
+    drain::resume();
+  } catch (const std::exception& error) {
+    abort_job(fault_of(error).code, "a request that the checkpoint had held back");
+  }
+}
+
+void forget_mpi() noexcept { drain::forget_mpi(); }
+
+void rebuild() {
+  body::continue_time();
+  handles::open_world();
+  handles::rebuild_objects();
+  drain::rebuild();
+}
+
+}  // namespace pmpi
