@@ -12,7 +12,8 @@ namespace {
 int copy_between(const Data& from, const Data& to, MPI_Status* status) {
   std::array<MPI_Request, 2> requests{};
   check(native::receive(to, {0, 0}, handles::world.loopback, &requests[0]));
-  if (const int code = native::send(from, {0, 0}, handles::world.loopback, &requests[1]); code != MPI_SUCCESS) {
+  if (const int code = native::send(from, {0, 0}, handles::world.loopback, &requests[1]);
+      code != MPI_SUCCESS) {
     mpi.Cancel(&requests[0]);
     mpi.Wait(&requests[0], MPI_STATUS_IGNORE);
     return code;

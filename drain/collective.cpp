@@ -22,8 +22,9 @@ constinit int interpreted_reductions = 0;
 // written in its language holds the cut off until the application's own calls have completed it.
 bool has_interpreter() {
   static const bool found = [] {
-    const bool any = std::ranges::any_of(std::array{"PyGILState_Ensure", "jl_init", "JNI_CreateJavaVM", "Rf_eval"},
-                                         [](const char* symbol) { return ::dlsym(RTLD_DEFAULT, symbol) != nullptr; });
+    const bool any =
+        std::ranges::any_of(std::array{"PyGILState_Ensure", "jl_init", "JNI_CreateJavaVM", "Rf_eval"},
+                            [](const char* symbol) { return ::dlsym(RTLD_DEFAULT, symbol) != nullptr; });
     ::dlerror();
     return any;
   }();
@@ -167,8 +168,8 @@ Ref<Request> start_collective(Comm& comm, std::shared_ptr<CollectiveCall> call) 
   return request;
 }
 
-// Ranks may start persistent collectives in different orders, so each runs on a communicator of its own. If MPI
-// has none left, which all members find alike, it shares the application's.
+// Ranks may start persistent collectives in different orders, so each runs on a communicator of its own. If
+// MPI has none left, which all members find alike, it shares the application's.
 Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCall> call) {
   Ref<Comm> channel = comm.make_child();
   enter_collective(comm);
@@ -184,7 +185,8 @@ Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCa
   } else {
     channel = Ref(&comm);
   }
-  return make_persistent(comm, [channel, call = std::move(call)] { return start_collective(*channel, call); });
+  return make_persistent(comm,
+                         [channel, call = std::move(call)] { return start_collective(*channel, call); });
 }
 
 bool interpreted_reduction_open() { return interpreted_reductions != 0; }

@@ -1,8 +1,8 @@
 // How collectives pass the gate (seqnum/gate.hpp).
 //
 // A blocking collective waits at the gate, at a safe point, and then runs natively. A nonblocking one never
-// waits: if the gate does not admit it, it is put off and started later, in its communicator's order. Each keeps
-// its arguments, so one that a cut leaves unfinished can be started again after a restart.
+// waits: if the gate does not admit it, it is put off and started later, in its communicator's order. Each
+// keeps its arguments, so one that a cut leaves unfinished can be started again after a restart.
 #pragma once
 
 #include <array>

@@ -70,7 +70,8 @@ class Outcomes {
  public:
   void add(Result result, MPI_Status* status) {
     if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = result.error;
-    if (result.error != MPI_SUCCESS && first_.error == MPI_SUCCESS) first_ = {MPI_ERR_IN_STATUS, result.culprit};
+    if (result.error != MPI_SUCCESS && first_.error == MPI_SUCCESS)
+      first_ = {MPI_ERR_IN_STATUS, result.culprit};
   }
   void throw_if_any_failed() const { throw_if_failed(first_); }
 

@@ -1,7 +1,7 @@
 // The drain: with every rank frozen, leaves nothing inside MPI that a restart would lose.
 //
-// Nothing is sent after begin(), so each rank's figures can only fall. Once the job-wide sums are both zero they
-// stay so, whenever each rank took its own.
+// Nothing is sent after begin(), so each rank's figures can only fall. Once the job-wide sums are both zero
+// they stay so, whenever each rank took its own.
 #pragma once
 
 #include <cstdint>

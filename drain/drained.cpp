@@ -38,7 +38,8 @@ bool drain_one(Comm& comm) {
 
 }  // namespace
 
-Drained::Drained(const MPI_Status& probed) : from_{probed.MPI_SOURCE, probed.MPI_TAG}, bytes_(size_of(probed)) {}
+Drained::Drained(const MPI_Status& probed)
+    : from_{probed.MPI_SOURCE, probed.MPI_TAG}, bytes_(size_of(probed)) {}
 
 void Drained::fetch(MPI_Comm real_comm) {
   const Packed packed(bytes_);

@@ -23,7 +23,8 @@ class Drained {
   // `probed` is the status of a probe for it.
   explicit Drained(const MPI_Status& probed);
 
-  // Starts taking the data out of MPI: the next message of its source and tag, or one that a probe has matched.
+  // Starts taking the data out of MPI: the next message of its source and tag, or one that a probe has
+  // matched.
   void fetch(MPI_Comm real_comm);
   void fetch(MPI_Message* matched);
   bool arrived();
@@ -49,8 +50,8 @@ struct DrainedQueue : Comm::Attachment, Inbox<Drained> {
 Drained* peek_drained(const Comm& comm, Peer from);
 std::unique_ptr<Drained> take_drained(Comm& comm, Peer from);
 
-// While frozen: moves every unmatched message that has reached this rank into the queues. Returns how many are
-// still arriving.
+// While frozen: moves every unmatched message that has reached this rank into the queues. Returns how many
+// are still arriving.
 std::size_t drain_unmatched();
 // For a drain that is given up: a message that is still arriving is waited for when it is delivered.
 void stop_draining() noexcept;

@@ -18,8 +18,8 @@ struct GeneralizedCallbacks {
 Ref<Request> start_generalized(GeneralizedCallbacks callbacks);
 void complete_generalized(MPI_Request handle);
 
-// Unlike others, a generalized request is told of a cancellation or a free whatever its state. Both return false
-// for another kind of request.
+// Unlike others, a generalized request is told of a cancellation or a free whatever its state. Both return
+// false for another kind of request.
 bool cancel_generalized(Request& request);
 bool free_generalized(Request& request);
 

@@ -1,7 +1,8 @@
 // The drained messages of one communicator, matched by MPI's rules. Knows nothing of MPI.
 //
-// Every message is on four lists, one for each way to ask for it: by source and tag, by source, by tag, and by
-// neither. Each list is in the order of arrival, so the first on the right list is the match, in constant time.
+// Every message is on four lists, one for each way to ask for it: by source and tag, by source, by tag, and
+// by neither. Each list is in the order of arrival, so the first on the right list is the match, in constant
+// time.
 #pragma once
 
 #include <array>

@@ -22,7 +22,8 @@ int start(const Data& data, Rest... rest) {
 #else
 template <auto Small, class... Rest>
 int start(const Data& data, Rest... rest) {
-  if (data.count != small_count(data)) [[unlikely]] return MPI_ERR_COUNT;
+  if (data.count != small_count(data)) [[unlikely]]
+    return MPI_ERR_COUNT;
   return (mpi.*Small)(data.buffer, small_count(data), type_of(data), rest...);
 }
 #define CKPT_BOTH_FORMS(name) &backend::Functions::name

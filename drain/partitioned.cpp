@@ -50,7 +50,8 @@ class Partitioned : public Operation {
 class PartitionedSend final : public Partitioned {
  public:
   PartitionedSend(const Data& data, int partitions, Peer to, Comm& comm)
-      : Partitioned(data, partitions), receiver_(to.rank == MPI_PROC_NULL ? to.rank : comm.world_rank_of(to.rank)) {
+      : Partitioned(data, partitions),
+        receiver_(to.rank == MPI_PROC_NULL ? to.rank : comm.world_rank_of(to.rank)) {
     send_note(Offer{{comm.counter->id(), comm.rank, to.tag}, tag_.value()}, {receiver_, kPartitionOfferTag});
   }
 
@@ -79,8 +80,8 @@ class PartitionedSend final : public Partitioned {
 
 class PartitionedReceive;
 
-// A multimap keeps equal keys in the order of insertion. A receive that was freed unpaired leaves a null, which
-// still uses up its offer.
+// A multimap keeps equal keys in the order of insertion. A receive that was freed unpaired leaves a null,
+// which still uses up its offer.
 auto& unpaired_receives() { return base::immortal<std::multimap<Channel, PartitionedReceive*>>(); }
 auto& unpaired_offers() { return base::immortal<std::multimap<Channel, Peer>>(); }
 

@@ -1,7 +1,7 @@
 // Partitioned sends and receives. The whole buffer travels as one note when its last partition is ready.
 //
-// They match in the order of their initialisation and never with other messages. So each send takes a tag of its
-// own and offers it to the receiver, which pairs offers and receives in order.
+// They match in the order of their initialisation and never with other messages. So each send takes a tag of
+// its own and offers it to the receiver, which pairs offers and receives in order.
 #pragma once
 
 #include "drain/request.hpp"

@@ -12,7 +12,8 @@ class Exchange final : public Operation {
 
   void advance(Request& request) override {
     if (!receiving_->test() || !sending_->test()) return;
-    request.finish(receiving_->status, receiving_->error != MPI_SUCCESS ? receiving_->error : sending_->error);
+    request.finish(receiving_->status,
+                   receiving_->error != MPI_SUCCESS ? receiving_->error : sending_->error);
   }
   void cancel(Request&) override { receiving_->cancel(); }
 

@@ -1,8 +1,8 @@
 // Standard sends and receives: the hot path.
 //
 // A message is counted when it is sent and when its receive is posted, so completing one counts nothing; the
-// drain adds back the receives that are still open. A blocking call is the nonblocking one and a test loop, and
-// takes a slot in the table only if it has to stop at a safe point.
+// drain adds back the receives that are still open. A blocking call is the nonblocking one and a test loop,
+// and takes a slot in the table only if it has to stop at a safe point.
 #pragma once
 
 #include "drain/chores.hpp"
@@ -20,9 +20,11 @@ void note_later_send(const Comm& comm, Peer to);
 Ref<Request> receive_without_mpi(const Data& data, Peer from, Comm& comm);
 
 inline void count_send(Comm& comm, Peer to) {
-  if (to.rank == MPI_PROC_NULL) [[unlikely]] return;
+  if (to.rank == MPI_PROC_NULL) [[unlikely]]
+    return;
   ++comm.balance;
-  if (comm.open_synchronous_sends != 0) [[unlikely]] note_later_send(comm, to);
+  if (comm.open_synchronous_sends != 0) [[unlikely]]
+    note_later_send(comm, to);
 }
 
 inline bool needs_mpi_only(Peer from, const Comm& comm) { return from.rank != MPI_PROC_NULL && !comm.inbox; }

@@ -82,7 +82,8 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   static MPI_Request null() { return MPI_REQUEST_NULL; }
   static Request& at(MPI_Request handle) {
     Request* const request = find(handle);
-    if (request == nullptr) [[unlikely]] fail(MPI_ERR_REQUEST);
+    if (request == nullptr) [[unlikely]]
+      fail(MPI_ERR_REQUEST);
     return *request;
   }
 

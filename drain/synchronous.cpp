@@ -60,8 +60,9 @@ class SynchronousSend final : public Operation {
     Comm& comm = *message_->comm;
     const int receiver = comm.world_rank_of(to_.rank);
     const int tag = receipt_tag_.emplace(NoteTag::Use::Receipt).value();
-    send_note(Notice{comm.counter->id(), comm.rank, to_.tag, stream_->second.sent - position_, drains_begun, tag},
-              {receiver, kNoticeTag});
+    send_note(
+        Notice{comm.counter->id(), comm.rank, to_.tag, stream_->second.sent - position_, drains_begun, tag},
+        {receiver, kNoticeTag});
     receipt_ = start_receive({nullptr, 0, MPI_BYTE}, {receiver, tag}, Comm::notes());
   }
 

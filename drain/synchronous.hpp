@@ -25,8 +25,8 @@ void file_notices();
 // Sends the receipts that file_notices() found to be due.
 void send_due_receipts();
 
-// After a drain that was given up, the queue need not be whole and notices may still come. Each is then tied to
-// the last drained message that it could mean, which can delay a receipt but never hastens one.
+// After a drain that was given up, the queue need not be whole and notices may still come. Each is then tied
+// to the last drained message that it could mean, which can delay a receipt but never hastens one.
 void answer_late_notices();
 
 }  // namespace drain

@@ -34,7 +34,8 @@ class AttributeValue {
 class Keyval : public Object<Keyval, int, Kind::Keyval> {
  public:
   // Both get the address of the object's C handle and return an MPI error code. Either may be empty.
-  using Copy = std::function<int(const void* handle, int keyval, AttributeValue& in, AttributeValue& out, bool& keep)>;
+  using Copy =
+      std::function<int(const void* handle, int keyval, AttributeValue& in, AttributeValue& out, bool& keep)>;
   using Delete = std::function<int(const void* handle, int keyval, AttributeValue& value)>;
 
   // Throws MPI_ERR_KEYVAL unless `keyval` is the application's, for objects of `kind`.

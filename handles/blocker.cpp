@@ -23,13 +23,13 @@ Blocker::~Blocker() { std::erase(blockers(), this); }
 
 std::string Blocker::refusal() {
   if (lasting != nullptr) {
-    return fmt::format("the program has called {}, whose effects cannot be saved; avoid it to take checkpoints",
-                       lasting);
+    return fmt::format(
+        "the program has called {}, whose effects cannot be saved; avoid it to take checkpoints", lasting);
   }
   if (blockers().empty()) return {};
   const Blocker& oldest = *blockers().front();
-  return fmt::format("{} is in use and cannot be saved; no checkpoint can be taken until {}", oldest.function_,
-                     oldest.until_);
+  return fmt::format("{} is in use and cannot be saved; no checkpoint can be taken until {}",
+                     oldest.function_, oldest.until_);
 }
 
 void block_for_good(const char* function) {

@@ -66,7 +66,8 @@ unsigned Call::enter_slowly(Access access) {
     call_mode.fetch_and(~kUnloaded);
   }
   if (should_park()) process::safe_point();
-  if (access == Access::Writes && (call_mode.load(std::memory_order_relaxed) & kThreaded) != 0 && !holds_lock) {
+  if (access == Access::Writes && (call_mode.load(std::memory_order_relaxed) & kThreaded) != 0 &&
+      !holds_lock) {
     lock();
     undo |= kLocked;
   }

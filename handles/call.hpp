@@ -1,9 +1,9 @@
 // The scope of one call from the application into the layer.
 //
-// Invariant: while a Call lives its thread is InsideMpi, so it is parked only at the safe points that the layer
-// offers, and no real handle may be kept on the stack across one. Under MPI_THREAD_MULTIPLE one lock guards all
-// of the layer's state. It is let go around native blocking calls, at safe points and around the application's
-// callbacks. With fewer threads there is no lock.
+// Invariant: while a Call lives its thread is InsideMpi, so it is parked only at the safe points that the
+// layer offers, and no real handle may be kept on the stack across one. Under MPI_THREAD_MULTIPLE one lock
+// guards all of the layer's state. It is let go around native blocking calls, at safe points and around the
+// application's callbacks. With fewer threads there is no lock.
 #pragma once
 
 #include <atomic>
@@ -67,7 +67,8 @@ class [[nodiscard]] Unlocked {
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked() {
-    if (was_locked_) [[unlikely]] take_again();
+    if (was_locked_) [[unlikely]]
+      take_again();
   }
 
  private:

@@ -67,12 +67,14 @@ void Comm::open(MPI_Comm made, seqnum::CommId call, const char* function) {
   read_sizes();
   if (foreign) {
     static constinit seqnum::Seq serial = 0;
-    counter = world.gate->open(root_id(Root::Foreign, world.rank, ++serial), 1, "a communicator to another job");
+    counter =
+        world.gate->open(root_id(Root::Foreign, world.rank, ++serial), 1, "a communicator to another job");
   } else {
     // The communicators that one call makes share no member, so one member tells them apart.
     const int leader = std::min(member(false), member(remote_size != 0));
-    counter = world.gate->open(seqnum::derive_id(call, 0, std::array{leader}), size + remote_size,
-                               fmt::format("a communicator of {} ranks from {}", size + remote_size, function));
+    counter =
+        world.gate->open(seqnum::derive_id(call, 0, std::array{leader}), size + remote_size,
+                         fmt::format("a communicator of {} ranks from {}", size + remote_size, function));
   }
   counter->set_owner(this);
 }

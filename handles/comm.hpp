@@ -28,12 +28,14 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   // Also finds the predefined communicators, once MPI runs.
   static Comm* lookup(MPI_Comm handle) {
     if (handle == MPI_COMM_WORLD) return world_;
-    if (Comm* comm = find(handle)) [[likely]] return comm->real != MPI_COMM_NULL ? comm : nullptr;
+    if (Comm* comm = find(handle)) [[likely]]
+      return comm->real != MPI_COMM_NULL ? comm : nullptr;
     return handle == MPI_COMM_SELF ? self_ : nullptr;
   }
   static Comm& at(MPI_Comm handle) {
     Comm* const comm = lookup(handle);
-    if (comm == nullptr) [[unlikely]] fail(MPI_ERR_COMM);
+    if (comm == nullptr) [[unlikely]]
+      fail(MPI_ERR_COMM);
     return *comm;
   }
 
@@ -69,7 +71,7 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   // The hot path's fields.
   MPI_Comm real = MPI_COMM_NULL;  // null before open() and after the last reference has gone
   seqnum::Counter* counter = nullptr;
-  std::int64_t balance = 0;  // messages sent, less receives posted and messages taken out of MPI
+  std::int64_t balance = 0;           // messages sent, less receives posted and messages taken out of MPI
   std::unique_ptr<Attachment> inbox;  // null when no drained message waits
   int open_synchronous_sends = 0;
 

@@ -54,8 +54,8 @@ void CommShape::read_topology(MPI_Comm real_comm) {
     check(mpi.Dist_graph_neighbors_count(real_comm, &first, &second, &weighted_));
     sources_ = {std::vector<int>(first), std::vector<int>(first)};
     destinations_ = {std::vector<int>(second), std::vector<int>(second)};
-    check(mpi.Dist_graph_neighbors(real_comm, first, array_of(sources_.ranks), array_of(sources_.weights), second,
-                                   array_of(destinations_.ranks), array_of(destinations_.weights)));
+    check(mpi.Dist_graph_neighbors(real_comm, first, array_of(sources_.ranks), array_of(sources_.weights),
+                                   second, array_of(destinations_.ranks), array_of(destinations_.weights)));
   }
 }
 
@@ -82,9 +82,10 @@ int CommShape::add_topology(MPI_Comm plain, MPI_Comm* made) const {
     if (weighted_ == 0) return static_cast<int*>(MPI_UNWEIGHTED);
     return edges.ranks.empty() ? static_cast<int*>(MPI_WEIGHTS_EMPTY) : array_of(edges.weights);
   };
-  return mpi.Dist_graph_create_adjacent(plain, size_of(sources_.ranks), array_of(sources_.ranks), weights(sources_),
-                                        size_of(destinations_.ranks), array_of(destinations_.ranks),
-                                        weights(destinations_), MPI_INFO_NULL, 0, made);
+  return mpi.Dist_graph_create_adjacent(plain, size_of(sources_.ranks), array_of(sources_.ranks),
+                                        weights(sources_), size_of(destinations_.ranks),
+                                        array_of(destinations_.ranks), weights(destinations_), MPI_INFO_NULL,
+                                        0, made);
 }
 
 }  // namespace handles

@@ -25,13 +25,15 @@ class Failure : public base::Error {
 [[noreturn, gnu::cold]] void fail(int code, MPI_Comm culprit = MPI_COMM_NULL);
 
 inline void check(int code) {
-  if (code != MPI_SUCCESS) [[unlikely]] fail(code);
+  if (code != MPI_SUCCESS) [[unlikely]]
+    fail(code);
 }
 
 // For a pointer that the application gave.
 template <class T>
 T& required(T* argument) {
-  if (argument == nullptr) [[unlikely]] fail(MPI_ERR_ARG);
+  if (argument == nullptr) [[unlikely]]
+    fail(MPI_ERR_ARG);
   return *argument;
 }
 

@@ -20,7 +20,20 @@
 
 namespace handles {
 
-enum class Kind : std::uint32_t { Comm = 1, Group, Datatype, File, Errhandler, Op, Info, Win, Keyval, Message, Request, Session };
+enum class Kind : std::uint32_t {
+  Comm = 1,
+  Group,
+  Datatype,
+  File,
+  Errhandler,
+  Op,
+  Info,
+  Win,
+  Keyval,
+  Message,
+  Request,
+  Session
+};
 
 // T derives from this. When its last reference goes, T::unreferenced() runs; by default that destroys it.
 template <class T, class H, Kind K>
@@ -50,7 +63,8 @@ class Object {
   // The caller owns the first reference.
   template <class... Args>
   static T& create(Args&&... args) {
-    if (vacant_ == nullptr) [[unlikely]] grow();
+    if (vacant_ == nullptr) [[unlikely]]
+      grow();
     Vacancy* const place = vacant_;
     const std::uint32_t index = place->index;
     vacant_ = place->next;
@@ -192,7 +206,8 @@ class Ref {
 // handle becomes the null one, and MPI complains if it matters.
 template <class T>
 typename T::Handle real_of(typename T::Handle handle) {
-  if (!T::is_virtual(handle)) [[likely]] return handle;
+  if (!T::is_virtual(handle)) [[likely]]
+    return handle;
   const T* object = T::find(handle);
   return object != nullptr ? object->real : T::null();
 }

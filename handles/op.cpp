@@ -27,7 +27,9 @@ constinit std::array<Target, kTrampolines> targets{};
 
 template <std::size_t... Index>
 constexpr std::array<MPI_User_function*, kTrampolines> make_trampolines(std::index_sequence<Index...>) {
-  return {[](void* in, void* inout, int* length, MPI_Datatype* type) { reduce(in, inout, length, type, Index); }...};
+  return {[](void* in, void* inout, int* length, MPI_Datatype* type) {
+    reduce(in, inout, length, type, Index);
+  }...};
 }
 
 constexpr auto kEntries = make_trampolines(std::make_index_sequence<kTrampolines>());

@@ -32,7 +32,8 @@ class Op : public Object<Op, MPI_Op, Kind::Op> {
 
 // The real operation, for reducing elements of `type`.
 inline MPI_Op real_op(MPI_Op op, MPI_Datatype type) {
-  if (!Op::is_virtual(op)) [[likely]] return op;
+  if (!Op::is_virtual(op)) [[likely]]
+    return op;
   if (Datatype* derived = Datatype::find(type)) derived->introduce_to_reductions();
   return real_of<Op>(op);
 }

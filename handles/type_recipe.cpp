@@ -17,8 +17,8 @@ struct Envelope {
 Envelope envelope_of(MPI_Datatype real_type) {
   Envelope found;
 #ifdef CKPT_HAS_Type_get_contents_c
-  check(mpi.Type_get_envelope_c(real_type, &found.integers, &found.addresses, &found.large_counts, &found.parts,
-                                &found.combiner));
+  check(mpi.Type_get_envelope_c(real_type, &found.integers, &found.addresses, &found.large_counts,
+                                &found.parts, &found.combiner));
 #else
   int integers = 0;
   int addresses = 0;
@@ -56,7 +56,8 @@ TypeRecipe::TypeRecipe(MPI_Datatype real_type) : combiner_(combiner_of(real_type
                                 integers_.data(), addresses_.data(), large_counts_.data(), parts.data()));
 #else
   check(mpi.Type_get_contents(real_type, static_cast<int>(sizes.integers), static_cast<int>(sizes.addresses),
-                              static_cast<int>(sizes.parts), integers_.data(), addresses_.data(), parts.data()));
+                              static_cast<int>(sizes.parts), integers_.data(), addresses_.data(),
+                              parts.data()));
 #endif
   parts_.reserve(parts.size());
   for (MPI_Datatype part : parts) parts_.emplace_back(part).discard(part);
@@ -84,7 +85,8 @@ MPI_Datatype TypeRecipe::build() const {
 
   const Layout layout = layout_of(made);
   if (layout.size != layout_.size) {
-    base::fail("a datatype had {} bytes at the checkpoint, and this MPI gives it {}", layout_.size, layout.size);
+    base::fail("a datatype had {} bytes at the checkpoint, and this MPI gives it {}", layout_.size,
+               layout.size);
   }
   // MPIs differ in how they pad a structure and where they put the bounds of an empty type.
   if (layout.lower_bound != layout_.lower_bound || layout.extent != layout_.extent) {

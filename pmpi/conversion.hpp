@@ -1,5 +1,5 @@
-// Handles as integers, for Fortran. A virtual handle that is a pointer becomes its index, above the numbers that
-// MPI gives its predefined objects.
+// Handles as integers, for Fortran. A virtual handle that is a pointer becomes its index, above the numbers
+// that MPI gives its predefined objects.
 #pragma once
 
 #include "handles/object.hpp"

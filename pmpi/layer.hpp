@@ -55,8 +55,8 @@ std::string refusal();
 void make_progress();
 
 // After Frozen was agreed: begin_drain(); then drain_step() and an agreement on its sums until drained(sums)
-// (drain_step() is also the thing to do while waiting for one); then finish_drain(). If the checkpoint is given
-// up before finish_drain(), call abandon_drain().
+// (drain_step() is also the thing to do while waiting for one); then finish_drain(). If the checkpoint is
+// given up before finish_drain(), call abandon_drain().
 using DrainSums = std::array<std::uint64_t, 4>;
 void begin_drain();
 DrainSums drain_step();

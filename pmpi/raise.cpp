@@ -22,8 +22,10 @@ Fault fault_of(const std::exception& error) {
 
 void abort_job(int code, const char* function) {
   if (Comm::lookup(MPI_COMM_WORLD) == nullptr) {
-    base::error("the program's call of {} failed while MPI is not running; call it between MPI_Init and "
-                "MPI_Finalize", function);
+    base::error(
+        "the program's call of {} failed while MPI is not running; call it between MPI_Init and "
+        "MPI_Finalize",
+        function);
     ::_exit(1);
   }
   base::error("rank {}: the program's call of {} failed, and its error handler ends the job: {}",
@@ -34,7 +36,8 @@ void abort_job(int code, const char* function) {
   ::_exit(1);
 }
 
-// An error without an object is MPI_COMM_WORLD's up to MPI 3 and MPI_COMM_SELF's since. Both MPIs heed either.
+// An error without an object is MPI_COMM_WORLD's up to MPI 3 and MPI_COMM_SELF's since. Both MPIs heed
+// either.
 int raise_on_comm(MPI_Comm comm, int code, const char* function) {
   const Comm* culprit = Comm::lookup(comm);
   if (culprit == nullptr || culprit == &Comm::notes()) {

@@ -41,7 +41,8 @@ template <class T>
   if constexpr (std::is_same_v<T, handles::Comm>) {
     return raise_on_comm(handle, fault.code, function);
   } else {
-    if (const T* object = T::lookup(handle)) return invoke_handler(object->errhandler, handle, fault.code, function);
+    if (const T* object = T::lookup(handle))
+      return invoke_handler(object->errhandler, handle, fault.code, function);
     return raise_on_comm(MPI_COMM_NULL, fault.code, function);
   }
 }

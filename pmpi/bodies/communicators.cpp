@@ -29,7 +29,8 @@ void furnish(Comm& copy, Comm& parent, Hints hints) {
 
 void duplicate(Comm& parent, Hints hints, MPI_Comm& handle) {
   handle = MPI_COMM_NULL;
-  Ref<Comm> copy = make_comm(parent, "MPI_Comm_dup", [&](MPI_Comm* real) { return mpi.Comm_dup(parent.real, real); });
+  Ref<Comm> copy =
+      make_comm(parent, "MPI_Comm_dup", [&](MPI_Comm* real) { return mpi.Comm_dup(parent.real, real); });
   furnish(*copy, parent, std::move(hints));
   handle = hand_out(std::move(copy));
 }
@@ -109,14 +110,17 @@ void Comm_get_info(MPI_Comm comm, MPI_Info* info) {
   Hints given = Comm::at(comm).hints;
 #ifndef OPEN_MPI
   std::erase_if(given, [&](const auto& hint) {
-    return !hint.first.starts_with("mpi_") && std::ranges::count(hints, hint.first, &Hints::value_type::first) == 0;
+    return !hint.first.starts_with("mpi_") &&
+           std::ranges::count(hints, hint.first, &Hints::value_type::first) == 0;
   });
 #endif
   handles::merge_hints(hints, given);
   required(info) = handles::Info::adopt(handles::info_of(hints));
 }
 
-void Comm_set_info(MPI_Comm comm, MPI_Info info) { handles::merge_hints(Comm::at(comm).hints, hints_of(info)); }
+void Comm_set_info(MPI_Comm comm, MPI_Info info) {
+  handles::merge_hints(Comm::at(comm).hints, hints_of(info));
+}
 
 void Group_free(MPI_Group* group) {
   if (handles::Group* const found = handles::Group::find(required(group))) {

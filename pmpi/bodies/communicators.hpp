@@ -24,7 +24,8 @@ void Group_free(MPI_Group* group);
 
 // Defined in rendezvous.cpp: their callers share no counter yet.
 void Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made);
-void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int remote_leader, int tag, MPI_Comm* made);
+void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int remote_leader, int tag,
+                      MPI_Comm* made);
 void Comm_create_from_group(MPI_Group group, const char* tag, MPI_Info info, MPI_Errhandler errhandler,
                             MPI_Comm* made);
 void Intercomm_create_from_groups(MPI_Group local, int local_leader, MPI_Group remote, int remote_leader,

@@ -51,8 +51,8 @@ void Type_get_name(MPI_Datatype type, char* name, int* length) {
 
 void Type_set_name(MPI_Datatype type, const char* name) { Datatype::labels(type).name = take_name(name); }
 
-void Type_get_contents(MPI_Datatype type, int most_integers, int most_addresses, int most_types, int* integers,
-                       MPI_Aint* addresses, MPI_Datatype* types) {
+void Type_get_contents(MPI_Datatype type, int most_integers, int most_addresses, int most_types,
+                       int* integers, MPI_Aint* addresses, MPI_Datatype* types) {
   std::array<int, 4> envelope{};
   auto& [integer_count, address_count, type_count, combiner] = envelope;
   const MPI_Datatype real = real_of<Datatype>(type);
@@ -63,16 +63,16 @@ void Type_get_contents(MPI_Datatype type, int most_integers, int most_addresses,
 }
 
 #ifdef CKPT_HAS_Type_get_contents_c
-void Type_get_contents(MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses, MPI_Count most_counts,
-                       MPI_Count most_types, int* integers, MPI_Aint* addresses, MPI_Count* counts,
-                       MPI_Datatype* types) {
+void Type_get_contents(MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses,
+                       MPI_Count most_counts, MPI_Count most_types, int* integers, MPI_Aint* addresses,
+                       MPI_Count* counts, MPI_Datatype* types) {
   MPI_Count ignored = 0;
   MPI_Count type_count = 0;
   int combiner = 0;
   const MPI_Datatype real = real_of<Datatype>(type);
   check(mpi.Type_get_envelope_c(real, &ignored, &ignored, &ignored, &type_count, &combiner));
-  check(mpi.Type_get_contents_c(real, most_integers, most_addresses, most_counts, most_types, integers, addresses,
-                                counts, types));
+  check(mpi.Type_get_contents_c(real, most_integers, most_addresses, most_counts, most_types, integers,
+                                addresses, counts, types));
   std::transform(types, types + type_count, types, Datatype::adopt);
 }
 #endif

@@ -10,12 +10,12 @@ void Type_dup(MPI_Datatype type, MPI_Datatype* copy);
 void Type_free(MPI_Datatype* type);
 void Type_get_name(MPI_Datatype type, char* name, int* length);
 void Type_set_name(MPI_Datatype type, const char* name);
-void Type_get_contents(MPI_Datatype type, int most_integers, int most_addresses, int most_types, int* integers,
-                       MPI_Aint* addresses, MPI_Datatype* types);
+void Type_get_contents(MPI_Datatype type, int most_integers, int most_addresses, int most_types,
+                       int* integers, MPI_Aint* addresses, MPI_Datatype* types);
 #ifdef CKPT_HAS_Type_get_contents_c
-void Type_get_contents(MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses, MPI_Count most_counts,
-                       MPI_Count most_types, int* integers, MPI_Aint* addresses, MPI_Count* counts,
-                       MPI_Datatype* types);
+void Type_get_contents(MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses,
+                       MPI_Count most_counts, MPI_Count most_types, int* integers, MPI_Aint* addresses,
+                       MPI_Count* counts, MPI_Datatype* types);
 #endif
 
 // `Length` is int, or MPI_Count for the large-count form.

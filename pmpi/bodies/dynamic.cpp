@@ -75,24 +75,27 @@ void Comm_spawn(const char* command, char** arguments, int processes, MPI_Info i
   });
 }
 
-void Comm_spawn_multiple(int count, char** commands, char*** arguments, const int* processes, const MPI_Info* infos,
-                         int root, MPI_Comm comm, MPI_Comm* made, int* errors) {
+void Comm_spawn_multiple(int count, char** commands, char*** arguments, const int* processes,
+                         const MPI_Info* infos, int root, MPI_Comm comm, MPI_Comm* made, int* errors) {
   const bool is_root = Comm::at(comm).rank == root && infos != nullptr;
   reach_other_job(comm, made, "MPI_Comm_spawn_multiple", [&](MPI_Comm on, MPI_Comm* real) {
     std::vector<MPI_Info> reals;
     for (int i = 0; is_root && i < count; ++i) reals.push_back(real_info(infos[i]));
-    return mpi.Comm_spawn_multiple(count, commands, arguments, processes, reals.data(), root, on, real, errors);
+    return mpi.Comm_spawn_multiple(count, commands, arguments, processes, reals.data(), root, on, real,
+                                   errors);
   });
 }
 
 void Comm_accept(const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made) {
-  reach_other_job(comm, made, "MPI_Comm_accept",
-                  [&](MPI_Comm on, MPI_Comm* real) { return mpi.Comm_accept(port, real_info(info), root, on, real); });
+  reach_other_job(comm, made, "MPI_Comm_accept", [&](MPI_Comm on, MPI_Comm* real) {
+    return mpi.Comm_accept(port, real_info(info), root, on, real);
+  });
 }
 
 void Comm_connect(const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made) {
-  reach_other_job(comm, made, "MPI_Comm_connect",
-                  [&](MPI_Comm on, MPI_Comm* real) { return mpi.Comm_connect(port, real_info(info), root, on, real); });
+  reach_other_job(comm, made, "MPI_Comm_connect", [&](MPI_Comm on, MPI_Comm* real) {
+    return mpi.Comm_connect(port, real_info(info), root, on, real);
+  });
 }
 
 void Comm_join(int descriptor, MPI_Comm* made) {
@@ -148,11 +151,13 @@ void T_finalize() {
 
 void T_cvar_handle_alloc(int index, void* object, MPI_T_cvar_handle* handle, int* count) {
   int binding = MPI_T_BIND_NO_OBJECT;
-  mpi.T_cvar_get_info(index, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &binding, nullptr);
+  mpi.T_cvar_get_info(index, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &binding,
+                      nullptr);
   check(mpi.T_cvar_handle_alloc(index, BoundObject(object, binding).address(), handle, count));
 }
 
-void T_pvar_handle_alloc(MPI_T_pvar_session session, int index, void* object, MPI_T_pvar_handle* handle, int* count) {
+void T_pvar_handle_alloc(MPI_T_pvar_session session, int index, void* object, MPI_T_pvar_handle* handle,
+                         int* count) {
   int binding = MPI_T_BIND_NO_OBJECT;
   mpi.T_pvar_get_info(index, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &binding,
                       nullptr, nullptr, nullptr);

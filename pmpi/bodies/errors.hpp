@@ -9,11 +9,15 @@ template <class Handle>
 void create_errhandler(handles::Kind kind, void (*function)(Handle*, int*, ...), MPI_Errhandler* errhandler) {
   if (function == nullptr) fail(MPI_ERR_ARG);
   // Open MPI's own handlers read two more arguments.
-  const auto call = [=](void* handle, int* code) { function(static_cast<Handle*>(handle), code, "", nullptr); };
+  const auto call = [=](void* handle, int* code) {
+    function(static_cast<Handle*>(handle), code, "", nullptr);
+  };
   required(errhandler) = handles::Errhandler::create(kind, call).handle();
 }
 
-void Comm_create_errhandler(auto... arguments) { create_errhandler<MPI_Comm>(handles::Kind::Comm, arguments...); }
+void Comm_create_errhandler(auto... arguments) {
+  create_errhandler<MPI_Comm>(handles::Kind::Comm, arguments...);
+}
 inline void Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler* errhandler) {
   required(errhandler) = Comm::at(comm).errhandler.get();
 }

@@ -79,7 +79,8 @@ void Init(int* argc, char*** argv) { Init_thread(argc, argv, MPI_THREAD_SINGLE, 
 
 void Finalize() {
   if (!initialized || finalized) fail(MPI_ERR_OTHER);
-  for (const MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD}) Comm::at(handle).attributes.erase_all(&handle);
+  for (const MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
+    Comm::at(handle).attributes.erase_all(&handle);
   if (sessions == 0) stop();
   finalized = true;
 }

@@ -89,26 +89,29 @@ void Recv_init(const void* buffer, MPI_Count count, MPI_Datatype type, int peer,
 }
 
 void Sendrecv(const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag, void* in,
-              MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm, MPI_Status* status) {
+              MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm,
+              MPI_Status* status) {
   drain::await(start_exchange(data_of(out, out_count, out_type), {to, out_tag}, {in, in_count, in_type},
                               {from, in_tag}, Comm::at(comm)),
                status);
 }
 
 void Isendrecv(const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag, void* in,
-               MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm, MPI_Request* request) {
+               MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm,
+               MPI_Request* request) {
   MPI_Request& handle = required(request);
   handle = hand_out(start_exchange(data_of(out, out_count, out_type), {to, out_tag}, {in, in_count, in_type},
                                    {from, in_tag}, Comm::at(comm)));
 }
 
-void Sendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from, int in_tag,
-                      MPI_Comm comm, MPI_Status* status) {
-  drain::await(start_replacement({buffer, count, type}, {to, out_tag}, {from, in_tag}, Comm::at(comm)), status);
+void Sendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from,
+                      int in_tag, MPI_Comm comm, MPI_Status* status) {
+  drain::await(start_replacement({buffer, count, type}, {to, out_tag}, {from, in_tag}, Comm::at(comm)),
+               status);
 }
 
-void Isendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from, int in_tag,
-                       MPI_Comm comm, MPI_Request* request) {
+void Isendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from,
+                       int in_tag, MPI_Comm comm, MPI_Request* request) {
   MPI_Request& handle = required(request);
   handle = hand_out(start_replacement({buffer, count, type}, {to, out_tag}, {from, in_tag}, Comm::at(comm)));
 }
@@ -148,8 +151,8 @@ void Imrecv(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* messa
 
 void Psend_init(const void* buffer, int partitions, MPI_Count count, MPI_Datatype type, int peer, int tag,
                 MPI_Comm comm, MPI_Info, MPI_Request* request) {
-  required(request) = hand_out(drain::make_partitioned_send(data_of(buffer, count * partitions, type), partitions,
-                                                            {peer, tag}, Comm::at(comm)));
+  required(request) = hand_out(drain::make_partitioned_send(data_of(buffer, count * partitions, type),
+                                                            partitions, {peer, tag}, Comm::at(comm)));
 }
 
 void Precv_init(const void* buffer, int partitions, MPI_Count count, MPI_Datatype type, int peer, int tag,

@@ -33,21 +33,24 @@ inline void Irecv(void* buffer, MPI_Count count, MPI_Datatype type, int from, in
   handle = drain::start_receive({buffer, count, type}, {from, tag}, Comm::at(comm)).disown().handle();
 }
 
-using BlockingSend = void(const void* buffer, MPI_Count count, MPI_Datatype type, int to, int tag, MPI_Comm comm);
+using BlockingSend = void(const void* buffer, MPI_Count count, MPI_Datatype type, int to, int tag,
+                          MPI_Comm comm);
 BlockingSend Ssend, Bsend;
 
-using WithRequest = void(const void* buffer, MPI_Count count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
-                         MPI_Request* request);
+using WithRequest = void(const void* buffer, MPI_Count count, MPI_Datatype type, int peer, int tag,
+                         MPI_Comm comm, MPI_Request* request);
 WithRequest Issend, Ibsend, Send_init, Ssend_init, Bsend_init, Recv_init;
 
 void Sendrecv(const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag, void* in,
-              MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm, MPI_Status* status);
+              MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm,
+              MPI_Status* status);
 void Isendrecv(const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag, void* in,
-               MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm, MPI_Request* request);
-void Sendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from, int in_tag,
-                      MPI_Comm comm, MPI_Status* status);
-void Isendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from, int in_tag,
-                       MPI_Comm comm, MPI_Request* request);
+               MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm,
+               MPI_Request* request);
+void Sendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from,
+                      int in_tag, MPI_Comm comm, MPI_Status* status);
+void Isendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int to, int out_tag, int from,
+                       int in_tag, MPI_Comm comm, MPI_Request* request);
 
 void Probe(int from, int tag, MPI_Comm comm, MPI_Status* status);
 void Iprobe(int from, int tag, MPI_Comm comm, int* flag, MPI_Status* status);
@@ -75,13 +78,16 @@ inline void Parrived(MPI_Request request, int partition, int* flag) {
 template <class Size>
 void give_back(drain::AttachedBuffer buffer, void* address, Size* size) {
   required(static_cast<void**>(address)) = buffer.memory;
-  required(size) = buffer.size == static_cast<Size>(buffer.size) ? static_cast<Size>(buffer.size) : MPI_UNDEFINED;
+  required(size) =
+      buffer.size == static_cast<Size>(buffer.size) ? static_cast<Size>(buffer.size) : MPI_UNDEFINED;
 }
 
 inline void Buffer_attach(void* buffer, MPI_Count size) { drain::attach_buffer(nullptr, {buffer, size}); }
 void Buffer_detach(void* address, auto* size) { give_back(drain::detach_buffer(nullptr), address, size); }
 inline void Buffer_flush() { drain::await(drain::flush_buffered_sends()); }
-inline void Buffer_iflush(MPI_Request* request) { required(request) = hand_out(drain::flush_buffered_sends()); }
+inline void Buffer_iflush(MPI_Request* request) {
+  required(request) = hand_out(drain::flush_buffered_sends());
+}
 
 inline void Comm_attach_buffer(MPI_Comm comm, void* buffer, MPI_Count size) {
   drain::attach_buffer(&Comm::at(comm), {buffer, size});

@@ -1,6 +1,6 @@
 // Communicators made by ranks that share no counter. Such a call is counted under a key that its members all
-// compute alike, from who they are. Each of these calls blocks, so members make those of one key in one order,
-// unless threads make them; then the tag, by which MPI tells them apart, is part of the key too.
+// compute alike, from who they are. Each of these calls blocks, so members make those of one key in one
+// order, unless threads make them; then the tag, by which MPI tells them apart, is part of the key too.
 #include <map>
 #include <string_view>
 
@@ -48,7 +48,8 @@ void broadcast(int* values, std::size_t count, int root, Comm& comm) {
 // The leaders tell each other their groups. Empty if either reaches another job.
 Members exchange_members(const Comm& local, Comm& bridge, int remote_leader, int tag) {
   if (bridge.foreign) return {};
-  const drain::Peer leader{bridge.world_rank_of(remote_leader), drain::kFirstLeaderTag + tag % drain::kLeaderTags};
+  const drain::Peer leader{bridge.world_rank_of(remote_leader),
+                           drain::kFirstLeaderTag + tag % drain::kLeaderTags};
   const Members own = local.foreign ? Members() : handles::local_members(local.real);
   Members remote(world.size);
   MPI_Status status = drain::empty_status();
@@ -93,7 +94,8 @@ void Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made) 
   handle = hand_out(make_comm(parent.make_child(), *counter, "MPI_Comm_create_group", create));
 }
 
-void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int remote_leader, int tag, MPI_Comm* made) {
+void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int remote_leader, int tag,
+                      MPI_Comm* made) {
   Comm& side = Comm::at(local);
   MPI_Comm& handle = required(made);
   if (side.remote_size != 0) fail(MPI_ERR_COMM);
@@ -115,7 +117,8 @@ void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int rem
   remote.pop_back();
 
   const auto create = [&](MPI_Comm* real) {
-    return mpi.Intercomm_create(side.real, local_leader, handles::real_of<Comm>(bridge), remote_leader, tag, real);
+    return mpi.Intercomm_create(side.real, local_leader, handles::real_of<Comm>(bridge), remote_leader, tag,
+                                real);
   };
   Ref<Comm> child = side.make_child();
   seqnum::Counter* counter = side.counter;
@@ -130,7 +133,8 @@ void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int rem
 
 void Comm_create_from_group(MPI_Group group, const char* tag, MPI_Info info, MPI_Errhandler errhandler,
                             MPI_Comm* made) {
-  make_from_groups(members_of(group), {}, tag, info, errhandler, required(made), "MPI_Comm_create_from_group");
+  make_from_groups(members_of(group), {}, tag, info, errhandler, required(made),
+                   "MPI_Comm_create_from_group");
 }
 
 void Intercomm_create_from_groups(MPI_Group local, int, MPI_Group remote, int, const char* tag, MPI_Info info,

@@ -32,7 +32,8 @@ inline void Waitany(int count, MPI_Request* requests, int* index, MPI_Status* st
   drain::complete_any(requests_of(count, requests), required(index), status, Blocking::Yes, Collect::Yes);
 }
 inline void Waitsome(int count, MPI_Request* requests, int* found, int* indices, MPI_Status* statuses) {
-  drain::complete_some(requests_of(count, requests), required(found), indices, statuses, Blocking::Yes, Collect::Yes);
+  drain::complete_some(requests_of(count, requests), required(found), indices, statuses, Blocking::Yes,
+                       Collect::Yes);
 }
 
 // The flag is set first, since a request that has failed is complete too.
@@ -48,11 +49,13 @@ inline void Testall(int count, const MPI_Request* requests, int* flag, MPI_Statu
 inline void Testany(int count, const MPI_Request* requests, int* index, int* flag, MPI_Status* status,
                     Collect collect = Collect::Yes) {
   required(flag) = 1;
-  if (!drain::complete_any(requests_of(count, requests), required(index), status, Blocking::No, collect)) *flag = 0;
+  if (!drain::complete_any(requests_of(count, requests), required(index), status, Blocking::No, collect))
+    *flag = 0;
 }
 inline void Testsome(int count, const MPI_Request* requests, int* found, int* indices, MPI_Status* statuses,
                      Collect collect = Collect::Yes) {
-  drain::complete_some(requests_of(count, requests), required(found), indices, statuses, Blocking::No, collect);
+  drain::complete_some(requests_of(count, requests), required(found), indices, statuses, Blocking::No,
+                       collect);
 }
 
 inline void Request_get_status(MPI_Request request, int* flag, MPI_Status* status) {
