@@ -49,12 +49,8 @@ Library::Library(const dl_phdr_info& info)
   symbols_ = address<const Symbol>(DT_SYMTAB);
   gnu_hash_ = address<const std::uint32_t>(DT_GNU_HASH);
   if (gnu_hash_ == nullptr) classic_hash_ = address<const std::uint32_t>(DT_HASH);
-}
-
-std::string_view Library::name() const {
-  if (const auto* soname = entry(DT_SONAME)) return strings_ + soname->d_un.d_val;
   const std::string_view path = path_;
-  return path.substr(path.rfind('/') + 1);
+  name_ = entry(DT_SONAME) != nullptr ? strings_ + value(DT_SONAME) : path.substr(path.rfind('/') + 1);
 }
 
 const Segment* Library::segment(std::uint32_t type) const {

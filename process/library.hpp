@@ -32,7 +32,7 @@ class Library {
   const void* id() const { return dynamic_; }
   std::uintptr_t base() const { return base_; }
   const char* path() const { return path_; }
-  std::string_view name() const;  // as others ask for it
+  std::string_view name() const { return name_; }  // as others ask for it
   bool is_executable() const { return *path_ == '\0'; }
 
   std::span<const Segment> segments() const { return segments_; }
@@ -71,6 +71,7 @@ class Library {
 
   std::uintptr_t base_;
   const char* path_;
+  std::string_view name_;
   std::span<const Segment> segments_;
   std::size_t thread_local_module_;
   ElfW(Dyn) * dynamic_ = nullptr;

@@ -70,6 +70,11 @@ bool take_dormant(const Library& library) {
   return true;
 }
 
+bool any_dormant() {
+  const Guarded<Registry> registry;
+  return std::ranges::any_of(registry->members, [](const auto& entry) { return entry.second.dormant; });
+}
+
 void wake(std::span<const Library> in_order) {
   for (const Library& library : in_order) {
     if (take_dormant(library)) run_constructors(library);
@@ -148,7 +153,8 @@ void* open_library(const void* caller, const char* path, int flags) {
   const std::vector<Library> all = loaded_libraries();
   const auto opened = std::ranges::find(all, static_cast<link_map*>(handle)->l_ld, &Library::id);
   if (opened == all.end()) return handle;
-  const std::vector<Library> brought = with_dependencies(all, *opened);
+  const bool matters = inside_mpi || any_dormant();
+  const std::vector<Library> brought = matters ? with_dependencies(all, *opened) : std::vector<Library>();
   const Library opener = library_at(caller).value_or(all.front());
   // A tool that only looks at what MPI has loaded does not share it.
   if (!inside_mpi || (flags & RTLD_NOLOAD) == 0) {

@@ -118,7 +118,8 @@ Answer obstacle(const ucontext_t* interrupted) {
   } else if (!self.locks.complete()) {
     return Answer::TooManyLocks;
   }
-  const bool safe = self.no_parking == 0 && (interrupted == nullptr || is_safe_place(*interrupted));
+  const bool safe = self.no_parking == 0 && !holds_standard_stream() &&
+                    (interrupted == nullptr || is_safe_place(*interrupted));
   return safe ? Answer::Awaited : Answer::InsideLibc;
 }
 

@@ -17,6 +17,7 @@
 #include "process/parking.hpp"
 #include "process/signals.hpp"
 #include "process/snapshot_memory.hpp"
+#include "process/stand_ins.hpp"
 #include "process/summons.hpp"
 #include "process/timers.hpp"
 
@@ -52,6 +53,7 @@ void be_snapshot(const Plan& plan, pid_t rank) {
 
 void become_restored_process() {
   restarting = true;
+  give_mpi_own_random_numbers(true);
   note_new_pid();
   restore_kernel_state();
   former_lead_tid = self.kernel.tid;
@@ -110,6 +112,7 @@ MpiStartUp::MpiStartUp() {
 
 MpiStartUp::~MpiStartUp() {
   try {
+    if (restarting) reinstate_application_handlers();
     note_timers_after_mpi();
     take_environment_baseline();
   } catch (const std::exception& error) {
@@ -150,11 +153,10 @@ void end_snapshot(pid_t pid) {
 void revive_threads() {
   std::vector<NewThreadId> threads = restart_application_threads();
   threads.push_back({former_lead_tid, kernel_tid()});
-  reinstate_application_handlers();
   system_call(SYS_sigaltstack, &self.kernel.signal_stack, nullptr);  // MPI may have installed its own
-  take_environment_baseline();
   restore_timers(threads);
   create_summons_timer();
+  give_mpi_own_random_numbers(false);
   restarting = false;
 }
 

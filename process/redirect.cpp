@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "process/mpi_memory.hpp"
+#include "process/stand_ins.hpp"
 #include "process/thread_state.hpp"
 
 namespace process {
@@ -114,11 +115,6 @@ long on_ucx_syscall(long number, void* a, std::size_t b, long c, long d, long e,
   return result;
 }
 
-template <class Function>
-std::uintptr_t word(Function* function) {
-  return reinterpret_cast<std::uintptr_t>(function);
-}
-
 // 0 if `name` is not redirected.
 std::uintptr_t replacement_for(const Library& library, std::string_view name) {
   static const std::array<std::pair<std::string_view, std::uintptr_t>, 19> kForMemory{{
@@ -143,6 +139,7 @@ std::uintptr_t replacement_for(const Library& library, std::string_view name) {
       {"mremap", word(on_mremap)},
   }};
   if (name == "syscall" && library.name().starts_with("libucs.")) return word(on_ucx_syscall);
+  if (const std::uintptr_t stand_in = stand_in_for(name)) return stand_in;
   const auto* found = std::ranges::find(kForMemory, name, [](const auto& entry) { return entry.first; });
   // UCX's patcher takes these functions' addresses, and unmaps memory behind their backs.
   return found == kForMemory.end() || library.name().starts_with("libucm.") ? 0 : found->second;

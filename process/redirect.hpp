@@ -1,5 +1,6 @@
-// Points one library's imports of malloc, mmap and their kin at functions of ours, through its global offset
-// table. These note the memory that it takes (mpi_memory.hpp). The application's calls cost nothing more.
+// Points some of one library's imports at functions of ours, through its global offset table. These note the
+// memory that it takes (mpi_memory.hpp) and keep it out of libc's hidden state (stand_ins.hpp). The
+// application's calls of the same functions cost nothing more.
 #pragma once
 
 #include "process/library.hpp"

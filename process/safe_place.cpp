@@ -8,6 +8,7 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <utility>
 
 #include "process/arch.hpp"
@@ -198,6 +199,18 @@ void forget_mpi_code(const void* library) {
   for (MpiCode& entry : mpi_code) {
     if (entry.library == library) entry.library = nullptr;
   }
+}
+
+bool holds_standard_stream() {
+  struct StreamLock {  // glibc's _IO_lock_t
+    int word;
+    int depth;
+    std::atomic<void*> owner;
+  };
+  return std::ranges::any_of(std::array{stdout, stderr}, [](const FILE* stream) {
+    const auto* lock = stream != nullptr ? static_cast<const StreamLock*>(stream->_lock) : nullptr;
+    return lock != nullptr && lock->owner == __builtin_thread_pointer();
+  });
 }
 
 bool is_safe_place(const ucontext_t& interrupted) {

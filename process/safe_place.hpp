@@ -26,6 +26,10 @@ void forget_mpi_code(const void* library);
 
 bool is_allocator_code(const void* address);
 
+// Starting MPI sets the buffering of standard output and error, and would wait for ever for a parked thread
+// that has them locked.
+bool holds_standard_stream();
+
 // From the handler of kParkSignal. A thread that is found inside libc again and again is made to signal
 // itself on its way out.
 bool is_safe_place(const ucontext_t& interrupted);

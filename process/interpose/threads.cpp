@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <new>
 
+#include "base/scope_exit.hpp"
 #include "process/clocks.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/safe_place.hpp"
@@ -37,9 +38,9 @@ void* run_mpi_thread(void* start_on_heap) {
   process::kernel_part(exit_point.uc_sigmask) = process::kAllSignals;
   self.exit_point = &exit_point;
   self.no_parking = 0;
-  void* result = start.function(start.argument);
-  self.no_parking = 1;  // this frame, and the exit point in it, are about to go
-  return result;
+  // However the thread ends, the exit point goes with this frame.
+  const base::ScopeExit ending([] { self.no_parking = 1; });
+  return start.function(start.argument);
 }
 
 // glibc may have read the thread's id before it began to wait, and a restart may have come in between.

@@ -75,6 +75,15 @@ static void walk_libraries(void) {
   }
 }
 
+static void hold_standard_output(void) {
+  flockfile(stdout);
+  for (volatile int work = 0; work < 3000; work = work + 1) {
+  }
+  funlockfile(stdout);
+  for (volatile int work = 0; work < 1000; work = work + 1) {
+  }
+}
+
 static void* echo(void* value) { return value; }
 
 static void start_and_end_threads(void) {
@@ -88,8 +97,9 @@ static void start_and_end_threads(void) {
   CHECK(result == &result);
 }
 
-static void (*works[])(void) = {allocate_small, allocate_huge,        copy, print, compute,
-                                walk_libraries, start_and_end_threads};
+static void (*works[])(void) = {
+    allocate_small,       allocate_huge,        copy, print, compute, walk_libraries,
+    hold_standard_output, start_and_end_threads};
 
 static void* repeat(void* work) {
   while (!over) (*(void (**)(void))work)();

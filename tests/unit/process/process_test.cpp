@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 #include <fstream>
 #include <functional>
 #include <latch>
@@ -40,14 +41,18 @@ void run_as_task(const std::function<void()>& work) {
 }
 
 // Returns only in the restored process. The original exits as that does.
-void restart(const std::vector<std::string>& environment = {}) {
+void restart(
+    const std::vector<std::string>& environment = {}, const std::function<void()>& start_mpi = [] {}) {
   run_as_task([&] {
     REQUIRE(park_application_threads(base::deadline_in(base::Seconds(30))));
     const Snapshot snapshot = fork_snapshot({});
     if (snapshot.restored) {
       adopt_environment(environment);
       reset_mpi_half();
-      { const MpiStartUp again; }
+      {
+        const MpiStartUp again;
+        start_mpi();
+      }
       return revive_threads();
     }
     REQUIRE(::waitpid(-1, nullptr, WNOHANG) == -1);
@@ -114,6 +119,20 @@ TEST(Reset, TakesHandlersKeysThreadsAndMemoryAway) {
     std::raise(SIGURG);
     if (::fork() == 0) ::_exit(0);
     REQUIRE(own_signals == 1 && counts.signals == 0 && counts.forks == 0 && counts.exits == 0);
+  });
+}
+
+TEST(Reset, LeavesTheApplicationsRandomNumbersAndTokensAlone) {
+  expect_success([] {
+    sample_counts counts{};
+    start_with_plugin(counts);
+    std::srand(1);
+    const int expected = std::rand();
+    std::srand(1);
+    std::string words = "first second";
+    std::strtok(words.data(), " ");
+    restart({}, open_plugin);
+    REQUIRE(std::rand() == expected && std::strtok(nullptr, " ") == words.data() + std::strlen("first "));
   });
 }
 

@@ -21,7 +21,11 @@ static __thread int local_zero;
 static void* volatile blocks[kSampleBlocks];
 static struct sample_counts* outside;
 
-__attribute__((constructor)) static void construct(void) { ++constructions; }
+__attribute__((constructor)) static void construct(void) {
+  ++constructions;
+  char words[] = "x y";
+  srand((unsigned)rand() + (strtok(words, " ") != NULL));
+}
 
 static bool thread_locals_are_pristine(void) { return local_number == 7 && local_zero == 0; }
 
