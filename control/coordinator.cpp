@@ -125,7 +125,7 @@ void Coordinator::follow_schedule(base::Deadline now) {
 }
 
 void Coordinator::begin_attempt(base::Deadline now) {
-  round_.emplace();
+  round_ = Round{};
   round_->request = std::exchange(queued_, std::nullopt).value_or(Request{});
   round_->began = now;
   round_->limit = after(now, timeout_);

@@ -188,7 +188,7 @@ void Node::on(Member& from, const Finalizing& /*finalizing*/, base::Deadline /*n
 
 void Node::open(const Wave& wave, base::Deadline now) {
   latest_ = wave.attempt;
-  round_.emplace();
+  round_ = Round{};
   round_->attempt = {wave.attempt, wave.id, wave.stop, after(now, base::Seconds(wave.seconds_left))};
   round_->by_signal = wave.by_signal;
   round_->began = now;

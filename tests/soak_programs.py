@@ -14,7 +14,7 @@ RESTARTS_PER_PROGRAM = 8
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("builds", type=Path, nargs="+", help="such as build/mpich build/openmpi; used in turn")
+    parser.add_argument("builds", type=Path, nargs="+", help="such as build/mpich build/openmpi")
     parser.add_argument("--checkpoints", type=int, default=5000)
     parser.add_argument("--restarts", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1, help="the first")

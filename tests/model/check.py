@@ -51,7 +51,8 @@ def main() -> None:
         fault = re.search(r"^pan:1: (.*)", report, re.MULTILINE)
         states = re.search(r"(\S+) states, stored", report)
         if without is None:
-            if fault or not states or "errors: 0" not in report or re.search("too small|not completed", report):
+            cut_short = re.search("too small|not completed", report)
+            if fault or cut_short or not states or "errors: 0" not in report:
                 sys.exit(f"the model does not hold:\n{report}")
             print(f"the model holds in all {states[1]} states", flush=True)
         elif fault and fault[1].startswith(RULES[without]):

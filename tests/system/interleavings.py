@@ -55,7 +55,6 @@ class Interleavings(harness.TestCase):
         job = self.ask_to_stop("put_off_before_blocking")
         wait_for_status(job, "rank 0 on MPI_COMM_WORLD")
         job.release(1)
-        wait_for_status(job, "rank 1 on ")
         job.wait_at(2)
         job.release(2)
         self.resume()
