@@ -2,16 +2,17 @@ find_path(CKPT_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-ckpt_layer(cli SOURCES ${sources} USES ckpt_store ckpt_control ckpt_criu_bridge
-  $<TARGET_NAME_IF_EXISTS:ckpt_criu> $<TARGET_NAME_IF_EXISTS:ckpt_journal>)
+ckpt_layer(cli SOURCES ${sources} USES ckpt_store ckpt_control ckpt_criu ckpt_journal)
 target_include_directories(ckpt_cli SYSTEM PRIVATE ${CKPT_JSON_INCLUDE})
-# Only these sources differ between the builds for two MPIs.
-foreach(source IN LISTS sources)
-  file(STRINGS ${source} mentions REGEX CKPT_MPI_FAMILY)
-  if(mentions)
-    set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS CKPT_MPI_FAMILY="${CKPT_MPI_FAMILY}")
-  endif()
-endforeach()
+# Only this source differs between the builds for two MPIs.
+set_source_files_properties(build_info.cpp PROPERTIES COMPILE_DEFINITIONS CKPT_MPI_FAMILY="${CKPT_MPI_FAMILY}")
+
+file(GLOB api_table CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pmpi/api/*.txt)
+set(lister ${PROJECT_SOURCE_DIR}/pmpi/generator/obstacles.py)
+add_custom_command(OUTPUT obstacles.inc DEPENDS ${api_table} ${lister}
+  COMMAND Python3::Interpreter -B ${lister} obstacles.inc VERBATIM)
+target_sources(ckpt_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/obstacles.inc)
+set_source_files_properties(diagnosis.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 ckpt_unit_tests(cli)
 
 add_executable(ckptpmpi_command main.cpp)

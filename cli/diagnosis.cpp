@@ -23,10 +23,10 @@ namespace {
 using criu_bridge::Privilege;
 using Verdict = Finding::Verdict;
 
-// What ties a job to processes outside it, and the tool interface, whose handles belong to one MPI session.
-constexpr std::array<std::string_view, 7> kNotCheckpointable{
-    "MPI_Comm_accept",         "MPI_Comm_connect", "MPI_Comm_join",    "MPI_Comm_spawn",
-    "MPI_Comm_spawn_multiple", "MPI_Open_port",    "MPI_T_init_thread"};
+// From the API table.
+constexpr std::array kNotCheckpointable{
+#include "obstacles.inc"
+};
 
 template <class Check>
 Finding attempt(const std::string& name, const Check& check) {
@@ -102,9 +102,10 @@ void check_directory(Finding& finding, const std::string& dir) {
 // PMPI_Comm_spawn, mpi_comm_spawn_ and mpi_comm_spawn_f08_ all give "mpi_comm_spawn". Others give nothing.
 std::string mpi_function(std::string_view symbol) {
   std::string name = base::lower_case(symbol);
-  if (name.starts_with("pmpi_")) name.erase(0, 1);
-  if (!name.starts_with("mpi_")) return "";
+  if (name.starts_with("pmpi")) name.erase(0, 1);
+  if (!name.starts_with("mpi_") && !name.starts_with("mpix_")) return "";
   name.resize(name.find_last_not_of('_') + 1);
+  if (name.ends_with("_c")) name.resize(name.size() - 2);
   return name.substr(0, name.find("_f08"));
 }
 

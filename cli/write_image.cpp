@@ -82,7 +82,12 @@ void write(const WriteRequest& request, WriteState& state) {
       1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
 
   store::RankWriter writer(request.dir, request.checkpoint, request.rank, request.compression);
-  save_surroundings(writer, request.snapshot, request.dir);
+  try {
+    save_surroundings(writer, request.snapshot, request.dir);
+  } catch (const base::Error&) {
+    criu_bridge::executable_name(request.snapshot);  // throws the real cause if the snapshot has died
+    throw;
+  }
   save_images(writer, stream_pages(request, writer, state));
   base::hold_point("writer.syncing");
   process::files::sync_files(request.files_to_sync);

@@ -15,6 +15,8 @@ namespace criu_bridge {
 namespace {
 
 constexpr std::size_t kPieceSize = 256 << 10;
+constexpr std::string_view kSnapshotDied =
+    "the snapshot was killed before it could be dumped, perhaps for lack of memory";
 
 // Waits until the snapshot's name is one that `is_awaited` accepts, and returns it.
 template <class Test>
@@ -25,7 +27,7 @@ std::string await_name(pid_t snapshot, const Test& is_awaited) {
     std::string name = read_proc(fmt::format("/proc/{}/comm", snapshot));
     name.resize(std::min(name.size(), name.rfind('\n')));
     pollfd ended{end.get(), POLLIN, 0};
-    if (::poll(&ended, 1, 0) > 0) base::fail("the snapshot died before it could be dumped");
+    if (::poll(&ended, 1, 0) > 0) base::fail(kSnapshotDied);
     if (is_awaited(name)) return name;
     std::this_thread::sleep_for(std::chrono::microseconds(200) + (base::Clock::now() - start) / 16);
   }
@@ -114,6 +116,7 @@ void await_snapshot(pid_t snapshot) {
 
 std::string executable_name(pid_t snapshot) {
   const base::ScopedFd file(::open(fmt::format("/proc/{}/exe", snapshot).c_str(), O_PATH | O_CLOEXEC));
+  if (!file && errno == ENOENT) base::fail(kSnapshotDied);
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) base::fail_errno("cannot open the program's executable");
   const std::string info = read_proc(fmt::format("/proc/self/fdinfo/{}", file.get()));

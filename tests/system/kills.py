@@ -19,11 +19,14 @@ def steps(*prefixes):
     return sorted(name for name in names if name.startswith(prefixes))
 
 
+CHECKPOINT_STEPS = ["protocol.gate_closed", "protocol.cut", *steps("checkpoint.", "writer.", "commit.")]
+
+
 class Kills(harness.TestCase):
     def setUp(self):
         self.running = self.job("worker", 4)
         confine_shared_memory(self.running)
-        self.holds = self.running.hold(*steps("checkpoint.", "writer.", "commit.", "restart."))
+        self.holds = self.running.hold(*CHECKPOINT_STEPS, *steps("restart."))
         self.holds.release_all()
         self.running.run()
         self.running.checkpoint()
@@ -79,7 +82,7 @@ class Kills(harness.TestCase):
 
     def test_a_kill_during_a_checkpoint(self):
         job = self.running
-        for step, victim in self.share(steps("checkpoint.", "writer.", "commit."), ("rank", "launcher")):
+        for step, victim in self.share(CHECKPOINT_STEPS, ("rank", "launcher")):
             print(step, victim, flush=True)
             newest = job.checkpoints()[-1]["id"]
             options = ["--stop"] * (step == "checkpoint.stopping")
