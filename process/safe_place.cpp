@@ -108,26 +108,23 @@ Frames unwind(std::uintptr_t interrupted_at) {
 bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
   if (frames.innermost_function == code.libc_lock_wait) return false;
   const bool for_mutex = call.number == SYS_futex && (call.second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT;
-  if (for_mutex && code.allocator.contains(frames.caller_of_libc.address)) return false;
+  if (for_mutex && code.allocator.contains(frames.first_foreign.address)) return false;
   const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1;
   return !in_stdio;
 }
 
-bool is_safe_in_libc(const ucontext_t& interrupted, const Frames& frames) {
-  const std::uintptr_t caller = frames.caller_of_libc.address;
-  if (frames.libc_on_top == 0 || code.loader.contains(caller)) return false;
+bool is_safe_on(const Frames& frames, const ucontext_t& interrupted) {
+  if (frames.in_patch || code.loader.contains(frames.first_foreign.address)) return false;
+  const bool for_allocator = code.allocator.contains(frames.first_foreign.address);
+  if (frames.libc_on_top == 0) return frames.count > 0 && !for_allocator;
   const arch::SystemCallState call = arch::system_call_state(interrupted);
-  switch (call.kind) {
-    case arch::SystemCallState::WillRestart:
-    case arch::SystemCallState::Interrupted:
-      return is_safe_wait(call, frames);
-    case arch::SystemCallState::Completed:
-      return frames.libc_on_top == 1 && (is_program_code(caller) || code.own.contains(caller));
-    case arch::SystemCallState::None:
-      break;
+  if (call.kind == arch::SystemCallState::WillRestart || call.kind == arch::SystemCallState::Interrupted) {
+    return is_safe_wait(call, frames);
   }
-  return frames.libc_on_top == 1 && is_program_code(caller) &&
-         arch::is_frameless(interrupted, frames.caller_of_libc.stack);
+  if (frames.libc_on_top > 1 || for_allocator) return false;
+  const Frame& caller = frames.caller_of_libc;
+  if (call.kind == arch::SystemCallState::Completed) return caller.address != 0;
+  return is_program_code(caller.address) && arch::is_frameless(interrupted, caller.stack);
 }
 
 // The signal, unlike a plain call, saves every register that the returning function may have a result in.
@@ -150,10 +147,9 @@ void trap_way_out(const Frames& frames) {
 
 bool inspect(const ucontext_t& interrupted) {
   const std::uintptr_t here = arch::instruction_pointer(interrupted);
-  const bool in_libc = code.libc.contains(here);
-  if (!in_libc && mpi_code_at(here) == nullptr) return is_program_code(here);
+  if (!code.libc.contains(here) && mpi_code_at(here) == nullptr) return is_program_code(here);
   const Frames frames = unwind(here);
-  if (!frames.in_patch && (!in_libc || is_safe_in_libc(interrupted, frames))) return true;
+  if (is_safe_on(frames, interrupted)) return true;
   trap_way_out(frames);
   return false;
 }

@@ -43,6 +43,7 @@ int main(void) {
   convert("ISO-8859-1");
   test_checkpoint();
 
+  CHECK(dlopen("$ORIGIN/yield.so", RTLD_LAZY) != NULL); /* the loader must see who is asking */
   void* zlib = dlopen("libz.so.1", RTLD_NOW);
   CHECK(zlib != NULL);
   void* (*gzopen)(const char*, const char*) = dlsym(zlib, "gzopen");
