@@ -1,6 +1,3 @@
-if(NOT TARGET ckpt_pmpi)
-  return()
-endif()
 # libckptpmpi.so: the layers that have entry points, whole, and whatever they use of the others.
 add_library(ckptpmpi SHARED)
 foreach(layer runtime pmpi process_interpose files_interpose malleable)

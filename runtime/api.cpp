@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/export.hpp"
+#include "handles/call.hpp"
 #include "pmpi/layer.hpp"
 #include "process/process.hpp"
 #include "runtime/hooks.hpp"
@@ -58,7 +59,10 @@ int checkpoint(Where caller) {
     } else if (base::Clock::now() - last_in_step > kLongestBehind) {
       result = CKPT_ERR_BEHIND;
     }
-    if (!result && !process::parking_wanted) std::this_thread::sleep_for(kPollInterval);
+    if (!result && !process::parking_wanted) {
+      const handles::Unlocked for_other_threads;
+      std::this_thread::sleep_for(kPollInterval);
+    }
     return result.has_value();
   });
   return result.value_or(CKPT_ERR_STATE);
