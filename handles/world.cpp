@@ -14,8 +14,9 @@ void open_world() {
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
   check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
   check(mpi.Comm_size(MPI_COMM_WORLD, &world.size));
-  check(mpi.Comm_group(MPI_COMM_WORLD, &world.group));
   check(mpi.Comm_dup(MPI_COMM_WORLD, &world.private_comm));
+  // MPICH 4.0 crashes in Comm_create_group on a communicator whose own group was never asked for.
+  check(mpi.Comm_group(world.private_comm, &world.group));
   check(mpi.Comm_dup(MPI_COMM_SELF, &world.loopback));
 }
 
