@@ -161,6 +161,19 @@ bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset) {
   return true;
 }
 
+base::ScopedFd open_lock_file(const std::string& path) {
+  return base::ScopedFd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+}
+
+Locking try_lock(int fd, off_t byte) {
+  struct flock range {};
+  range.l_type = F_WRLCK;
+  range.l_start = byte;
+  range.l_len = 1;
+  if (::fcntl(fd, F_SETLK, &range) == 0) return Locking::Taken;
+  return errno == EAGAIN || errno == EACCES || errno == EINTR ? Locking::Busy : Locking::Unsupported;
+}
+
 void remove_tree(const std::string& path) noexcept {
   constexpr int kOpenDirs = 8;
   const auto remove_one = [](const char* name, const struct stat*, int, FTW*) {

@@ -38,6 +38,13 @@ std::optional<std::string> read_whole(const std::string& path, std::size_t limit
 // Returns false on an error or at the end of the file.
 bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset);
 
+// Opens, or creates, a file that exists only to be locked. Invalid on failure.
+base::ScopedFd open_lock_file(const std::string& path);
+
+// Locks one byte until this process closes any descriptor of the file. Does not wait.
+enum class Locking { Taken, Busy, Unsupported };
+Locking try_lock(int fd, off_t byte);
+
 // Removes what it can and never throws. Does not follow symbolic links.
 void remove_tree(const std::string& path) noexcept;
 

@@ -1,83 +1,17 @@
 #include "store/index.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 #include "store/checksum.hpp"
+#include "store/codec.hpp"
 #include "store/disk.hpp"
 
 namespace store {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "numbers are stored as they lie in memory");
 static_assert(sizeof(Piece) == 24 && sizeof(Extent) == 12 && sizeof(Digest) == 16);
 
 constexpr std::string_view kMagic = "CKPTIDX\n";
-
-void require(bool holds, const char* otherwise) {
-  if (!holds) throw Damaged(otherwise);
-}
-
-class Encoder {
- public:
-  template <class... Plain>
-  void fields(const Plain&... values) {
-    (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
-  }
-
-  template <class Items>
-  void array(const Items& items) {
-    fields(static_cast<std::uint32_t>(items.size()));
-    bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(items[0]));
-  }
-
-  template <class Item, class Each>
-  void list(const std::vector<Item>& items, Each each) {
-    fields(static_cast<std::uint32_t>(items.size()));
-    for (const Item& item : items) each(item);
-  }
-
-  std::string bytes{kMagic};
-};
-
-// Allocates only for bytes that are there, whatever the counts claim.
-class Decoder {
- public:
-  explicit Decoder(std::string_view bytes) : rest(bytes) {}
-
-  template <class... Plain>
-  void fields(Plain&... values) {
-    (std::memcpy(&values, take(sizeof values).data(), sizeof values), ...);
-  }
-
-  template <class Items>
-  void array(Items& items) {
-    const std::string_view bytes = take(count() * sizeof(items[0]));
-    items.resize(bytes.size() / sizeof(items[0]));
-    bytes.copy(reinterpret_cast<char*>(items.data()), bytes.size());
-  }
-
-  template <class Item, class Each>
-  void list(std::vector<Item>& items, Each each) {
-    for (std::size_t left = count(); left > 0; --left) each(items.emplace_back());
-  }
-
-  std::string_view rest;
-
- private:
-  std::string_view take(std::size_t size) {
-    require(size <= rest.size(), "it is cut short");
-    rest.remove_prefix(size);
-    return {rest.data() - size, size};
-  }
-
-  std::size_t count() {
-    std::uint32_t value = 0;
-    fields(value);
-    return value;
-  }
-};
 
 // The one description of the encoding, for both directions.
 template <class Codec, class AnIndex>
@@ -142,7 +76,7 @@ std::size_t Pack::plain_size(std::size_t block) const {
 }
 
 std::string encode(const Index& index) {
-  Encoder encoder;
+  Encoder encoder{std::string(kMagic)};
   encoder.fields(kFormatVersion);
   transcribe(encoder, index);
   encoder.fields(checksum(encoder.bytes));

@@ -120,8 +120,9 @@ Job Job::resume(const base::Settings& settings, std::string_view mpi) {
   return {settings.dir, settings.keep, std::move(*record), nullptr};
 }
 
-Job Job::open_data_set(const std::string& dir, int keep, JobRecord record) {
+Job Job::open_data_set(const std::string& dir, int keep, JobRecord record, bool afresh) {
   auto lock = std::make_unique<Lock>(dir);
+  if (afresh) supersede_all(dir);
   return {dir, keep, std::move(record), std::move(lock)};
 }
 
@@ -151,7 +152,7 @@ void Job::require_ownership() {
 CheckpointId Job::begin() {
   require_ownership();
   sweep();
-  const CheckpointId id = ++last_id_;
+  const CheckpointId id = reserve();
   make_private_dir(journal_dir(dir_, id));
   make_private_dir(partial_dir(dir_, id));
   return id;
@@ -226,12 +227,16 @@ void Job::forget_after_restart() {
   if (lock_) lock_->forget_after_restart();
 }
 
-void adopt(const std::string& dir, const Manifest& manifest) {
+void supersede_others(const std::string& dir, const Manifest& manifest) {
   set_flag(checkpoint_dir(dir, manifest.id), kSupersededName, false);
   for (const Checkpoint& other : list_checkpoints(dir)) {
     const bool other_run = other.manifest && other.manifest->job.run != manifest.job.run;
     if (other.id > manifest.id || other_run) set_flag(checkpoint_dir(dir, other.id), kSupersededName, true);
   }
+}
+
+void adopt(const std::string& dir, const Manifest& manifest) {
+  supersede_others(dir, manifest);
   replace_file(job_file(dir, kRecordName), encode(manifest.job));
   set_flag(job_file(dir, ""), kFinishedName, false);
 }

@@ -29,7 +29,7 @@ class Job {
   static Job resume(const base::Settings& settings, std::string_view mpi);
 
   // For a data set, which goes on from its checkpoints whatever the program and the number of ranks.
-  static Job open_data_set(const std::string& dir, int keep, JobRecord record);
+  static Job open_data_set(const std::string& dir, int keep, JobRecord record, bool afresh);
 
   // Differs for each start and resume. All ranks need it for record_success().
   std::uint64_t launch() const { return launch_; }
@@ -38,6 +38,8 @@ class Job {
   void publish_contact(std::string_view contact);
 
   CheckpointId begin();
+  // Like begin(), but touches no disk: the writers make the directories of the attempt.
+  CheckpointId reserve() { return ++last_id_; }
   // Call once every rank's RankWriter has finished. On return the checkpoint is durable.
   void commit(CheckpointId id, const Totals& totals);
   void abandon(CheckpointId id) const noexcept;
@@ -66,6 +68,8 @@ class Job {
 // For the holder of the lock, once the checkpoint is chosen and before any file is rolled back: makes it the
 // job's present. Newer checkpoints become superseded, and the job is no longer finished.
 void adopt(const std::string& dir, const Manifest& manifest);
+// The part of that which a data set needs.
+void supersede_others(const std::string& dir, const Manifest& manifest);
 
 // Each rank calls it as it exits with 0; the last to do so marks the job finished. Calling twice is harmless.
 void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;

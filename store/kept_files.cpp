@@ -35,13 +35,9 @@ std::optional<KeptFile> find_copy(const std::string& place, KeptFile file, const
 
 // Spares the other ranks from writing the same copy. Without it they all do, which is merely slower.
 base::ScopedFd take_turn(const std::string& place, std::uint64_t key) {
-  base::ScopedFd file(::open((place + "/lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  struct flock range {};
-  range.l_type = F_WRLCK;
-  range.l_start = static_cast<off_t>(key % INT32_MAX);
-  range.l_len = 1;
+  base::ScopedFd file = open_lock_file(place + "/lock");
   const base::Deadline deadline = base::deadline_in(kLongestWaitForPeer);
-  while (::fcntl(file.get(), F_SETLK, &range) != 0 && (errno == EAGAIN || errno == EACCES) &&
+  while (try_lock(file.get(), static_cast<off_t>(key % INT32_MAX)) == Locking::Busy &&
          base::Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

@@ -20,7 +20,8 @@ bool is_part_of(const JobRecord& job, const JobIdentity& identity, const base::S
 }
 
 Launch start_afresh(const base::Settings& settings, std::string_view why) {
-  if (settings.restart != base::RestartPolicy::Require) return {};
+  // A job with data sets always starts at main, and ckpt_data_restore applies the policy.
+  if (settings.restart != base::RestartPolicy::Require || !data_set_names(settings.dir).empty()) return {};
   return {Action::Refuse,
           fmt::format("CKPT_RESTART is 'require', but {} {}. Check CKPT_DIR, or unset CKPT_RESTART to start "
                       "afresh",

@@ -9,14 +9,13 @@
 #include <array>
 #include <climits>
 #include <condition_variable>
-#include <csignal>
 #include <ctime>
 #include <mutex>
 #include <thread>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/scope_exit.hpp"
+#include "base/quiet_thread.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
@@ -83,12 +82,6 @@ std::optional<base::Seconds> lease_for(const std::string& dir) {
   return kNetworkLease;
 }
 
-struct flock whole_file() {
-  struct flock range {};
-  range.l_type = F_WRLCK;
-  return range;
-}
-
 double age_of(const Owner& owner) { return std::difftime(std::time(nullptr), owner.touched.tv_sec); }
 
 // Whether the record may be that of a live job whose lock this kernel would not show.
@@ -121,12 +114,11 @@ const std::string& prepared(const std::string& dir) {
 // Returns false if the file system has no locks.
 bool take(int fd, const std::string& dir) {
   const base::Deadline deadline = base::deadline_in(kGrace);
-  for (struct flock range = whole_file(); ::fcntl(fd, F_SETLK, &range) != 0;) {
-    if (errno != EAGAIN && errno != EACCES && errno != EINTR) return false;
+  for (;;) {
+    if (const Locking result = try_lock(fd, 0); result != Locking::Busy) return result == Locking::Taken;
     if (base::Clock::now() > deadline) refuse(dir);
     std::this_thread::sleep_for(kPollPeriod);
   }
-  return true;
 }
 
 void outwait(const std::string& dir, const Owner& owner, base::Seconds lease) {
@@ -158,15 +150,6 @@ struct Lock::State {
       if (lock_token(dir) == token) ::utimensat(AT_FDCWD, owner_path(dir).c_str(), nullptr, 0);
     }
   }
-
-  void start_heart(base::Seconds period) {
-    sigset_t all;
-    sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    const base::ScopeExit unblock([&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); });
-    heart = std::thread([this, period] { beat_until_released(period); });
-  }
 };
 
 Lock::Lock(const std::string& dir) : Lock(dir, lease_for(prepared(dir))) {}
@@ -174,7 +157,7 @@ Lock::Lock(const std::string& dir) : Lock(dir, lease_for(prepared(dir))) {}
 Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(std::make_unique<State>()) {
   state_->dir = prepared(dir);
   const std::string path = job_file(dir, "lock");
-  state_->file.reset(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  state_->file = open_lock_file(path);
   if (!state_->file) base::fail_errno("CKPT_DIR: cannot create {}", path);
   const bool locks_work = take(state_->file.get(), dir);
   if (!locks_work && !lease) lease = kNetworkLease;
@@ -185,7 +168,9 @@ Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(
   for (const CheckpointId id : partial_ids(dir)) remove_tree(partial_dir(dir, id));
   ::unlink(job_file(dir, kContactName).c_str());
   replace_file(owner_path(dir), own_record(state_->token));
-  if (lease) state_->start_heart(*lease / kBeatsPerLease);
+  if (!lease) return;
+  state_->heart = base::quiet_thread(
+      [state = state_.get(), period = *lease / kBeatsPerLease] { state->beat_until_released(period); });
 }
 
 Lock::~Lock() {
@@ -207,7 +192,8 @@ void Lock::forget_after_restart() { [[maybe_unused]] const State* leaked = state
 std::optional<std::string> live_owner(const std::string& dir) {
   const base::ScopedFd file(::open(job_file(dir, "lock").c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
-  struct flock range = whole_file();
+  struct flock range {};
+  range.l_type = F_WRLCK;
   const bool locks_work = ::fcntl(file.get(), F_GETLK, &range) == 0;
   const Owner owner = read_owner(dir);
   if (locks_work && range.l_type != F_UNLCK) return owner.description;

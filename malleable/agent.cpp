@@ -1,0 +1,154 @@
+#include "malleable/agent.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/hold_point.hpp"
+#include "base/quiet_thread.hpp"
+#include "malleable/description.hpp"
+#include "store/codec.hpp"
+#include "store/disk.hpp"
+#include "store/rank_writer.hpp"
+
+namespace malleable {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kShortestPoll = 1ms;
+constexpr auto kLongestPoll = 50ms;
+
+std::string report_path(const std::string& dir, store::CheckpointId id, int rank) {
+  return fmt::format("{}/{}.done", store::journal_dir(dir, id), rank);
+}
+
+template <class Codec, class Totals>
+void transcribe(Codec& codec, Totals& totals) {
+  codec.fields(totals.stored_bytes, totals.image_bytes, totals.pause_seconds, totals.write_seconds);
+}
+
+// A turn is a lock on one of the host's bytes of a file, so it ends with its holder's write or life. Where
+// there are no locks, all write at once.
+base::ScopedFd take_turn(const Agent::Place& place, int agents) {
+  base::ScopedFd file = store::open_lock_file(store::job_file(place.dir, "agents"));
+  for (int turn = 0;; turn = (turn + 1) % agents) {
+    if (store::try_lock(file.get(), off_t{place.first_on_host} * place.ranks + turn) != store::Locking::Busy)
+      return file;
+    if (turn + 1 == agents) std::this_thread::sleep_for(kShortestPoll);
+  }
+}
+
+}  // namespace
+
+Agent::Agent(Place place) : place_(std::move(place)), thread_(base::quiet_thread([this] { serve(); })) {
+  // Waking then does not take the core from the thread that commits.
+  const sched_param no_priority{};
+  ::pthread_setschedparam(thread_.native_handle(), SCHED_BATCH, &no_priority);
+}
+
+Agent::~Agent() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = collecting_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void Agent::start(Task task) {
+  {
+    const std::lock_guard lock(mutex_);
+    task_ = std::move(task);
+    collecting_ = false;
+  }
+  changed_.notify_all();
+}
+
+Agent::Report Agent::collect() {
+  std::unique_lock lock(mutex_);
+  collecting_ = true;
+  changed_.notify_all();
+  changed_.wait(lock, [this] { return report_.has_value(); });
+  return std::exchange(report_, std::nullopt).value();
+}
+
+void Agent::serve() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    changed_.wait(lock, [this] { return task_ || closing_; });
+    if (!task_) return;
+    const Task task = std::exchange(task_, std::nullopt).value();
+    lock.unlock();
+    Report report = carry_out(task);
+    lock.lock();
+    report_ = std::move(report);
+    changed_.notify_all();
+  }
+}
+
+Agent::Report Agent::carry_out(const Task& task) {
+  Report report;
+  report.failure = attempt(CKPT_DATA_ERR_STORAGE, [&] {
+    report.totals = write(task);
+    if (place_.job == nullptr) return;
+    if (const std::optional<store::Totals> totals = await_all_ranks(task)) {
+      place_.job->commit(task.id, *totals);
+      place_.job->sweep();
+      report.committed = true;
+    }
+  });
+  return report;
+}
+
+store::Totals Agent::write(const Task& task) const {
+  const base::Clock::time_point start = base::Clock::now();
+  store::make_private_dir(store::journal_dir(place_.dir, task.id));
+  store::make_private_dir(store::partial_dir(place_.dir, task.id));
+  base::hold_point("agent.started");
+  const base::ScopedFd turn = take_turn(place_, task.agents);
+  store::RankWriter writer(place_.dir, task.id, place_.rank, place_.compression);
+  for (const auto& [name, bytes] : task.streams) writer.append(writer.open(name), bytes);
+  if (place_.rank == 0) writer.put(kDescriptionStream, task.description);
+  const store::Written written = writer.finish();
+
+  store::Totals totals = task.totals;
+  totals.stored_bytes = written.stored_bytes;
+  totals.image_bytes = written.image_bytes;
+  totals.write_seconds = base::seconds_since(start);
+  store::Encoder encoder;
+  transcribe(encoder, totals);
+  store::replace_file(report_path(place_.dir, task.id, place_.rank), encoder.bytes);
+  return totals;
+}
+
+// A rank that fails reports nothing, so this ends at the latest with the program's next call.
+std::optional<store::Totals> Agent::await_all_ranks(const Task& task) {
+  store::Totals sum = task.totals;
+  auto patience = kShortestPoll;
+  for (int rank = 0; rank < place_.ranks;) {
+    const auto text = store::read_whole(report_path(place_.dir, task.id, rank), sizeof(store::Totals));
+    if (!text) {
+      std::unique_lock lock(mutex_);
+      if (changed_.wait_for(lock, patience, [this] { return collecting_; })) return std::nullopt;
+      patience = std::min(2 * patience, kLongestPoll);
+      continue;
+    }
+    store::Totals one;
+    store::Decoder decoder(*text);
+    transcribe(decoder, one);
+    sum.stored_bytes += one.stored_bytes;
+    sum.image_bytes += one.image_bytes;
+    sum.pause_seconds = std::max(sum.pause_seconds, one.pause_seconds);
+    sum.write_seconds = std::max(sum.write_seconds, one.write_seconds);
+    ++rank;
+  }
+  return sum;
+}
+
+int advise_agents(int agents, int most, base::Seconds write, base::Seconds interval) {
+  if (write > interval) return std::min(2 * agents, most);
+  // Half as many would take twice as long, and should still have half of the interval to spare.
+  return 4 * write < interval ? (agents + 1) / 2 : agents;
+}
+
+}  // namespace malleable

@@ -1,0 +1,129 @@
+#include "malleable/distribution.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+namespace malleable {
+namespace {
+
+std::int64_t product_up_to(std::int64_t a, std::int64_t b, std::int64_t most) {
+  std::int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? most : std::min(product, most);
+}
+
+// These three take a position that is not before the comb's first.
+std::int64_t phase(const Comb& comb, std::int64_t at) { return (at - comb.first) % comb.period; }
+
+std::int64_t next_held(const Comb& comb, std::int64_t at) {
+  return phase(comb, at) < comb.run ? at : at - phase(comb, at) + comb.period;
+}
+
+std::int64_t run_end(const Comb& comb, std::int64_t at) {
+  return comb.has_gaps() ? at - phase(comb, at) + comb.run : comb.end;
+}
+
+// A length known at compile time makes each stretch a single move.
+template <std::int64_t kLength>
+void copy_each(Strides strides, const std::byte* source, std::byte* target) {
+  const auto length = static_cast<std::size_t>(kLength != 0 ? kLength : strides.length);
+#pragma GCC unroll 4
+  for (std::int64_t at = 0; at < strides.repeats; ++at) {
+    std::memcpy(target + strides.to + at * strides.to_step, source + strides.from + at * strides.from_step,
+                length);
+  }
+}
+
+}  // namespace
+
+std::int64_t Comb::local(std::int64_t global) const {
+  const std::int64_t span = std::max<std::int64_t>(std::min(global, end) - first, 0);
+  return span / period * run + std::min(span % period, run);
+}
+
+bool Distribution::is_valid() const {
+  if (ranks < 1 || count < 0 || element_size < 0 ||
+      count > kLargestArray / std::max<std::int64_t>(element_size, 1)) {
+    return false;
+  }
+  if (layout != kGivenBlocks) return layout > 0 || layout == kBlock || layout == kReplicated;
+  return starts.size() == static_cast<std::size_t>(ranks) + 1 && starts.front() == 0 &&
+         starts.back() == count && std::ranges::is_sorted(starts);
+}
+
+Comb Distribution::held_by(int rank) const {
+  const std::int64_t bytes = count * element_size;
+  if (layout == kReplicated || ranks == 1 || bytes == 0) return {0, bytes};
+  if (layout > 0) {
+    const std::int64_t run = product_up_to(layout, element_size, bytes);
+    return {product_up_to(run, rank, bytes), bytes, run, product_up_to(run, ranks, bytes)};
+  }
+  const auto start = [this](std::int64_t of) {
+    return layout == kBlock ? count / ranks * of + std::min(of, count % ranks)
+                            : starts[static_cast<std::size_t>(of)];
+  };
+  return {start(rank) * element_size, start(rank + 1) * element_size};
+}
+
+Comb Distribution::saved_by(int rank) const {
+  return layout == kReplicated && rank != 0 ? Comb{} : held_by(rank);
+}
+
+void overlap(const Comb& source, std::int64_t offset, std::int64_t size, const Comb& target,
+             std::vector<Strides>& shared) {
+  shared.clear();
+  if (size == 0) return;
+  if (source == target) {
+    shared.push_back({0, offset, size});
+    return;
+  }
+  const std::int64_t low = std::max(source.global(offset), target.first);
+  const std::int64_t high = std::min(source.global(offset + size - 1) + 1, target.end);
+  if (low >= high) return;
+
+  const auto add_runs = [&](std::int64_t at, std::int64_t stop, Strides strides) {
+    while ((at = next_held(source, at)) < stop) {
+      if (const std::int64_t next = next_held(target, at); next != at) {
+        at = next;
+        continue;
+      }
+      strides.from = source.local(at) - offset;
+      strides.to = target.local(at);
+      strides.length = std::min({stop, run_end(source, at), run_end(target, at)}) - at;
+      shared.push_back(strides);
+      at += strides.length;
+    }
+  };
+
+  // Whole cycles begin at the start of a run, so that none is split in two.
+  const Comb& gapped = source.has_gaps() ? source : target;
+  const std::int64_t start = std::min(high, low + (gapped.period - phase(gapped, low)) % gapped.period);
+  const std::int64_t cycle =
+      product_up_to(source.period / std::gcd(source.period, target.period), target.period, INT64_MAX);
+  const std::int64_t cycles = gapped.has_gaps() ? (high - start) / cycle : 0;
+  add_runs(low, start, {});
+  if (cycles > 0) {
+    add_runs(start, start + cycle,
+             {0, 0, 0, cycles, cycle / source.period * source.run, cycle / target.period * target.run});
+  }
+  add_runs(start + cycles * cycle, high, {});
+}
+
+void copy(const Strides& strides, const std::byte* source, std::byte* target) {
+  switch (strides.length) {
+    case 1:
+      return copy_each<1>(strides, source, target);
+    case 2:
+      return copy_each<2>(strides, source, target);
+    case 4:
+      return copy_each<4>(strides, source, target);
+    case 8:
+      return copy_each<8>(strides, source, target);
+    case 16:
+      return copy_each<16>(strides, source, target);
+    default:
+      return copy_each<0>(strides, source, target);
+  }
+}
+
+}  // namespace malleable

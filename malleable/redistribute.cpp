@@ -1,0 +1,153 @@
+#include "malleable/redistribute.hpp"
+
+#include <algorithm>
+
+#include "malleable/schedule.hpp"
+#include "store/index.hpp"
+
+namespace malleable {
+namespace {
+
+constexpr auto kStoredBlock = static_cast<std::int64_t>(store::kBlockSize);
+
+// Small enough for the cache while messages stay worth sending, and so that counts fit an int.
+std::int64_t piece_size_for(int ranks) {
+  constexpr std::int64_t kRanksPerBlock = 16;
+  constexpr std::int64_t kLargestRound = std::int64_t{1} << 30;
+  return std::min((ranks + kRanksPerBlock - 1) / kRanksPerBlock * kStoredBlock, kLargestRound / ranks);
+}
+
+// One side of an all-to-all exchange: for each peer, the stretches that make up its message.
+struct Messages {
+  explicit Messages(int ranks)
+      : stretches(static_cast<std::size_t>(ranks)), counts(stretches.size()), offsets(stretches.size()) {}
+
+  // A rank's own part is copied directly and needs no message.
+  void lay_out(std::size_t own) {
+    int total = 0;
+    for (std::size_t peer = 0; peer < stretches.size(); ++peer) {
+      offsets[peer] = total;
+      for (const Strides& strides : stretches[peer])
+        total += peer == own ? 0 : static_cast<int>(strides.bytes());
+      counts[peer] = total - offsets[peer];
+    }
+    buffer.resize(std::max(buffer.size(), static_cast<std::size_t>(total) + 1));
+  }
+
+  // Calls `move` with each stretch and its place in the buffer.
+  template <class Move>
+  void for_each(Move move) const {
+    for (std::size_t peer = 0; peer < stretches.size(); ++peer) {
+      if (counts[peer] == 0) continue;
+      std::int64_t at = offsets[peer];
+      for (const Strides& strides : stretches[peer]) {
+        move(strides, at);
+        at += strides.bytes();
+      }
+    }
+  }
+
+  std::vector<std::vector<Strides>> stretches;
+  std::vector<int> counts;
+  std::vector<int> offsets;
+  std::vector<std::byte> buffer;
+};
+
+}  // namespace
+
+store::RankReader& Redistributor::reader(int saved_rank) {
+  const auto found = std::ranges::find(open_, saved_rank, &OpenRank::rank);
+  if (found != open_.end()) return found->reader;
+  if (open_.size() == kMostOpenRanks) open_.pop_front();
+  return open_.emplace_back(dir_, manifest_, saved_rank).reader;
+}
+
+void Redistributor::fetch(const Description& saved, const Distribution& wanted, std::span<std::byte> into) {
+  if (wanted.is_cyclic() && wanted != saved.distribution) {
+    group_.agree(read_and_deal(saved, wanted, into.data()));
+  } else {
+    group_.agree(attempt(CKPT_DATA_ERR_DAMAGED, [&] { read_own_share(saved, wanted, into.data()); }));
+  }
+}
+
+// The share is one stretch of the array, and so one stretch of what each rank saved; or it is just what this
+// rank saved. Saved ranks take turns, a block each, so that they fill the same cache lines together.
+void Redistributor::read_own_share(const Description& saved, const Distribution& wanted, std::byte* into) {
+  struct Source {
+    int rank;
+    Comb comb;
+    std::int64_t at;
+    std::int64_t end;
+  };
+  const Comb own = wanted.held_by(group_.rank());
+  std::vector<Source> sources;
+  for (int rank = 0; rank < saved.distribution.ranks; ++rank) {
+    const Comb comb = saved.distribution.saved_by(rank);
+    const Source source{rank, comb, comb.local(own.first), comb.local(own.end)};
+    if (source.at < source.end && (!wanted.is_cyclic() || rank == group_.rank())) sources.push_back(source);
+  }
+  const std::string stream = saved.stream();
+  std::vector<Strides> shared;
+  while (!sources.empty()) {
+    for (Source& source : std::span(sources).first(std::min<std::size_t>(sources.size(), kMostOpenRanks))) {
+      const std::int64_t size = std::min(source.end - source.at, kStoredBlock - source.at % kStoredBlock);
+      reader(source.rank).read(stream, source.at, size, [&](std::span<const std::byte> bytes) {
+        overlap(source.comb, source.at, std::ssize(bytes), own, shared);
+        for (const Strides& strides : shared) copy(strides, bytes.data(), into);
+        source.at += std::ssize(bytes);
+      });
+    }
+    std::erase_if(sources, [](const Source& source) { return source.at == source.end; });
+  }
+}
+
+// A rank that meets damage stops reading, but takes part in every round.
+Failure Redistributor::read_and_deal(const Description& saved, const Distribution& wanted, std::byte* into) {
+  const std::int64_t piece_size = piece_size_for(group_.size());
+  const Schedule schedule(saved.distribution, group_.size(), piece_size);
+  const auto me = static_cast<std::size_t>(group_.rank());
+  const Comb own = wanted.held_by(group_.rank());
+  const std::string stream = saved.stream();
+  std::vector<std::byte> bytes(static_cast<std::size_t>(piece_size));
+  Messages out(group_.size());
+  Messages in(group_.size());
+  Failure failure;
+  for (std::int64_t round = 0; round < schedule.rounds(); ++round) {
+    const Schedule::Piece mine = schedule.piece(group_.rank(), round);
+    if (mine.size > 0 && failure.code == 0) {
+      failure = attempt(CKPT_DATA_ERR_DAMAGED, [&] {
+        reader(mine.saved_rank).read(stream, mine.offset, std::span(bytes).first(mine.size));
+      });
+    }
+    bool idle = true;
+    for (int peer = 0; peer < group_.size(); ++peer) {
+      const Schedule::Piece theirs = schedule.piece(peer, round);
+      idle = idle && theirs.size == 0;
+      overlap(saved.distribution.saved_by(mine.saved_rank), mine.offset, mine.size, wanted.held_by(peer),
+              out.stretches[peer]);
+      overlap(saved.distribution.saved_by(theirs.saved_rank), theirs.offset, theirs.size, own,
+              in.stretches[peer]);
+    }
+    if (idle) continue;
+    out.lay_out(me);
+    in.lay_out(me);
+    out.for_each([&](Strides strides, std::int64_t at) {
+      strides.to = at;
+      strides.to_step = strides.length;
+      copy(strides, bytes.data(), out.buffer.data());
+    });
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ialltoallv(out.buffer.data(), out.counts.data(), out.offsets.data(), MPI_BYTE, in.buffer.data(),
+                   in.counts.data(), in.offsets.data(), MPI_BYTE, group_.comm(), &request);
+    for (const Strides& strides : in.stretches[me]) copy(strides, bytes.data(), into);
+    finish(request);
+    in.for_each([&](Strides strides, std::int64_t at) {
+      strides.from = at;
+      strides.from_step = strides.length;
+      copy(strides, in.buffer.data(), into);
+    });
+  }
+  return failure;
+}
+
+}  // namespace malleable

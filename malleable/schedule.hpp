@@ -1,0 +1,42 @@
+// Who reads which saved bytes, and when, for an array that is restored into a cyclic layout. Knows no MPI.
+//
+// Each rank then needs a little of every saved piece, so each piece is read once, by one rank, and dealt out.
+// The pieces of a saved rank go round a few lanes, and each reader serves a few lanes in turn. So all
+// read about as much, each opens few files, and all saved ranks advance together, which keeps the stretch of
+// the array that is being filled in the cache.
+#pragma once
+
+#include <cstdint>
+
+#include "malleable/distribution.hpp"
+
+namespace malleable {
+
+inline constexpr int kMostOpenRanks = 16;
+
+class Schedule {
+ public:
+  struct Piece {
+    int saved_rank = 0;
+    std::int64_t offset = 0;
+    std::int64_t size = 0;  // 0: nothing to read in this round
+  };
+
+  // `saved` must outlive the schedule.
+  Schedule(const Distribution& saved, int readers, std::int64_t piece_size);
+
+  std::int64_t rounds() const;
+  Piece piece(int reader, std::int64_t round) const;
+
+ private:
+  const Distribution& saved_;
+  std::int64_t readers_;
+  std::int64_t piece_size_;
+  std::int64_t lanes_per_rank_;
+  std::int64_t lanes_;
+  std::int64_t lanes_per_reader_;
+  std::int64_t batch_;  // the lanes that a reader serves in turn before it goes on to its next
+  std::int64_t pieces_per_lane_;
+};
+
+}  // namespace malleable

@@ -1,0 +1,128 @@
+"""<ckptpmpi/data.h>: restoring on other ranks, bad input, crashes, damage and resizing."""
+
+import re
+
+import harness
+
+NO_CRIU = {"CKPT_CRIU": "/bin/false"}
+HEAT = (61, 2000, 10)
+
+
+class DataSets(harness.TestCase):
+    def test_every_layout_restores_into_every_other_on_other_ranks_and_the_other_mpi(self):
+        job = self.job("data_layouts", "save", 0, ranks=3, env=NO_CRIU)
+        job.start().expect_exit(0)
+        self.assertEqual([(c["ranks"], c["data_set"]) for c in job.checkpoints()], [(3, "layouts")])
+        job.command("verify").expect_exit(0)
+        for shift, ranks in enumerate((3, 1, 2, 5, 3, 4)):
+            if shift == 5 and self.build.other().library.exists():
+                job.build = self.build.other()
+            job.start(job.build.program("data_layouts"), "restore", shift, ranks=ranks).expect_exit(0)
+
+    def test_more_than_two_to_the_31_elements(self):
+        if self.build.mpi != "mpich":
+            self.skipTest("the arithmetic is the same under both MPIs, and needs 4 GiB")
+        job = self.job("data_huge", "save", ranks=1)
+        job.start().expect_exit(0, seconds=120)
+        job.start(job.line[0], "restore", ranks=2).expect_exit(0, seconds=120)
+
+    def test_bad_input_gives_one_named_error_and_changes_nothing(self):
+        job = self.job("data_errors", ranks=3)
+        output = job.start().expect_exit(0)
+        self.assertEqual(output.count("the array u was saved with 8 elements, not 7 (CKPT_DATA_ERR_COUNT)"), 1)
+        self.assertIn("on rank 1, the array u is protected already", output)
+        self.assertEqual(len(job.checkpoints()), 1)
+
+    def test_fortran(self):
+        job = self.job("data_fortran")
+        for launch, ranks in enumerate((2, 3), start=1):
+            self.assertEqual(job.start(ranks=ranks).expect_exit(0).count(f"launch {launch}"), ranks)
+
+
+class Heat(harness.TestCase):
+    answer = None
+
+    def heat(self, **options):
+        job = self.job(self.build.directory / "examples" / "heat", *HEAT, **options)
+        if Heat.answer is None:
+            plain = job.start(env={"CKPT_DIR": None}).expect_exit(0)
+            self.assertIn("CKPT_DIR is not set", plain)
+            Heat.answer = re.search(r"answer .*", plain)[0]
+        return job
+
+    def hold_commits(self, job, rank=0):
+        """The solver gets at most two commits beyond the one that is held."""
+        holds = job.hold("agent.started")
+        holds.only = lambda held: held.rank == rank
+        return holds
+
+    def let_it_run_until_done(self, job, holds, command):
+        def step():
+            if holds.seen and command.status is None:
+                for held in holds.seen:
+                    held.release()
+            return command.status is not None
+        harness.wait_until(step, "the command to end")
+        return command.expect_exit(0)
+
+    def test_resized_from_2_to_5_to_3_to_1_it_gives_the_same_bits(self):
+        job = self.heat(env=NO_CRIU)
+        holds = self.hold_commits(job)
+        job.launch_with(self.build.command, "run", "-n", 2, "--", *job.launch_line(ranks="{n}"))
+        holds.wait("agent.started")
+        for ranks in (5, 3, 1):
+            self.let_it_run_until_done(job, holds, job.command("resize", ranks))
+        holds.release_all()
+        output = job.launch.expect_exit(0)
+        starts = [(int(step), int(ranks)) for step, ranks in re.findall(r"at step (\d+) on (\d+)", output)]
+        self.assertEqual([ranks for _, ranks in starts], [2, 5, 3, 1])
+        self.assertEqual(starts, sorted(set(starts)))
+        self.assertIn(Heat.answer, output)
+
+    def test_a_crash_before_a_commit_is_durable_resumes_from_the_one_before(self):
+        job = self.heat()
+        holds = self.hold_commits(job, rank=1)
+        job.start()
+        for _ in range(3):
+            holds.wait("agent.started").release()
+        holds.wait("agent.started")
+        job.kill()
+        holds.release_all()
+        self.assertEqual([c["id"] for c in job.checkpoints()], [2, 3])
+        output = job.start(ranks=3).expect_exit(0)
+        self.assertIn("at step 30 on 3 ranks", output)
+        self.assertIn(Heat.answer, output)
+        self.assertEqual(list(job.dir.rglob("*.partial")), [])
+
+    def test_damage_falls_back_and_is_never_a_fresh_start(self):
+        job = self.heat()
+        job.start().expect_exit(0)
+        newest = job.dir / job.checkpoints()[-1]["path"]
+        harness.flip_bit(next(newest.glob("rank-1.*.pack")))
+        job.command("verify").expect_failure("of data set heat: DAMAGED")
+        output = job.start(ranks=3).expect_exit(0)
+        for text in ("passing over commit 200", "at step 1990 on 3 ranks", Heat.answer):
+            self.assertIn(text, output)
+        for index in job.dir.rglob("rank-1.index"):
+            index.unlink()
+        job.start().expect_failure("CKPT_DATA_ERR_DAMAGED")
+        self.assertIn("at step 0", job.start(env={"CKPT_RESTART": "never"}).expect_exit(0))
+
+    def test_a_request_to_stop_reaches_the_program_and_leaves_no_image(self):
+        job = self.heat(env=NO_CRIU)
+        holds = self.hold_commits(job)
+        job.start()
+        holds.wait("agent.started")
+        job.command("resize", 3).expect_failure("ckptpmpi run")
+        job.command("checkpoint").expect_failure("its own data sets")
+        self.let_it_run_until_done(job, holds, job.command("checkpoint", "--stop"))
+        holds.release_all()
+        job.launch.expect_exit(75)
+        self.assertEqual({c["data_set"] for c in job.checkpoints()}, {"heat"})
+        output = job.start(ranks=1, env={"CKPT_RESTART": "require"}).expect_exit(0)
+        self.assertNotIn("at step 0 ", output)
+        self.assertIn(Heat.answer, output)
+
+
+if __name__ == "__main__":
+    harness.main()
