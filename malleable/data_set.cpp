@@ -122,7 +122,7 @@ void DataSet::protect(const char* name, void* buffer, std::int64_t count, MPI_Da
   group_.agree(attempt(CKPT_DATA_ERR_ARGUMENT, [&] {
     require_argument(distribution.is_valid(), "the layout is unknown, or the array is too large");
     const auto bytes = static_cast<std::size_t>(distribution.held_by(group_.rank()).size());
-    require_argument(buffer != nullptr || bytes == 0 || !array.type.starts_at_buffer(), "the buffer is null");
+    require_argument(buffer != nullptr || bytes == 0 || array.type.may_be_absolute(), "the buffer is null");
     array.copy.emplace(agent_ ? bytes : 0);
   }));
   array.description = std::move(description);

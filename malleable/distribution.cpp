@@ -23,6 +23,55 @@ std::int64_t run_end(const Comb& comb, std::int64_t at) {
   return comb.has_gaps() ? at - phase(comb, at) + comb.run : comb.end;
 }
 
+std::int64_t cycle_of(const Comb& a, const Comb& b) {
+  return product_up_to(a.period / std::gcd(a.period, b.period), b.period, INT64_MAX);
+}
+
+// Adds what both hold in the global range [low, high), moved by the offsets of `origin`.
+void add_cycles(const Comb& source, const Comb& target, std::int64_t low, std::int64_t high,
+                const Strides& origin, std::vector<Strides>& shared) {
+  const auto add_runs = [&](std::int64_t at, std::int64_t stop, Strides strides) {
+    while ((at = next_held(source, at)) < stop) {
+      if (const std::int64_t next = next_held(target, at); next != at) {
+        at = next;
+        continue;
+      }
+      strides.from = origin.from + source.local(at);
+      strides.to = origin.to + target.local(at);
+      strides.length = std::min({stop, run_end(source, at), run_end(target, at)}) - at;
+      shared.push_back(strides);
+      at += strides.length;
+    }
+  };
+
+  // Whole cycles begin at the start of a run, so that none is split in two.
+  const Comb& gapped = source.has_gaps() ? source : target;
+  const std::int64_t start = std::min(high, low + (gapped.period - phase(gapped, low)) % gapped.period);
+  const std::int64_t cycle = cycle_of(source, target);
+  const std::int64_t cycles = gapped.has_gaps() ? (high - start) / cycle : 0;
+  add_runs(low, start, {});
+  if (cycles > 0) {
+    add_runs(start, start + cycle,
+             {0, 0, 0, cycles, cycle / source.period * source.run, cycle / target.period * target.run});
+  }
+  add_runs(start + cycles * cycle, high, {});
+}
+
+// Whether it takes fewer strides to treat each run of `coarse` by itself, at about three a run, than to list
+// the runs of `fine` in a whole cycle.
+bool is_far_coarser(const Comb& coarse, const Comb& fine, std::int64_t span) {
+  const std::int64_t cycle = std::min(cycle_of(coarse, fine), span);
+  return coarse.has_gaps() && fine.has_gaps() && coarse.run / fine.period / 3 >= span / cycle;
+}
+
+// Each is given as a comb without gaps.
+template <class Use>
+void for_each_run(const Comb& comb, std::int64_t low, std::int64_t high, Use use) {
+  for (std::int64_t at = next_held(comb, low); at < high; at = next_held(comb, run_end(comb, at))) {
+    use(Comb{at, std::min(high, run_end(comb, at))});
+  }
+}
+
 // A length known at compile time makes each stretch a single move.
 template <std::int64_t kLength>
 void copy_each(Strides strides, const std::byte* source, std::byte* target) {
@@ -56,6 +105,7 @@ Comb Distribution::held_by(int rank) const {
   if (layout == kReplicated || ranks == 1 || bytes == 0) return {0, bytes};
   if (layout > 0) {
     const std::int64_t run = product_up_to(layout, element_size, bytes);
+    if (run == bytes) return {0, rank == 0 ? bytes : 0};
     return {product_up_to(run, rank, bytes), bytes, run, product_up_to(run, ranks, bytes)};
   }
   const auto start = [this](std::int64_t of) {
@@ -81,32 +131,18 @@ void overlap(const Comb& source, std::int64_t offset, std::int64_t size, const C
   const std::int64_t high = std::min(source.global(offset + size - 1) + 1, target.end);
   if (low >= high) return;
 
-  const auto add_runs = [&](std::int64_t at, std::int64_t stop, Strides strides) {
-    while ((at = next_held(source, at)) < stop) {
-      if (const std::int64_t next = next_held(target, at); next != at) {
-        at = next;
-        continue;
-      }
-      strides.from = source.local(at) - offset;
-      strides.to = target.local(at);
-      strides.length = std::min({stop, run_end(source, at), run_end(target, at)}) - at;
-      shared.push_back(strides);
-      at += strides.length;
-    }
-  };
-
-  // Whole cycles begin at the start of a run, so that none is split in two.
-  const Comb& gapped = source.has_gaps() ? source : target;
-  const std::int64_t start = std::min(high, low + (gapped.period - phase(gapped, low)) % gapped.period);
-  const std::int64_t cycle =
-      product_up_to(source.period / std::gcd(source.period, target.period), target.period, INT64_MAX);
-  const std::int64_t cycles = gapped.has_gaps() ? (high - start) / cycle : 0;
-  add_runs(low, start, {});
-  if (cycles > 0) {
-    add_runs(start, start + cycle,
-             {0, 0, 0, cycles, cycle / source.period * source.run, cycle / target.period * target.run});
+  const Strides origin{-offset, 0};
+  if (is_far_coarser(target, source, high - low)) {
+    for_each_run(target, low, high, [&](const Comb& run) {
+      add_cycles(source, run, run.first, run.end, {origin.from, target.local(run.first)}, shared);
+    });
+  } else if (is_far_coarser(source, target, high - low)) {
+    for_each_run(source, low, high, [&](const Comb& run) {
+      add_cycles(run, target, run.first, run.end, {origin.from + source.local(run.first), 0}, shared);
+    });
+  } else {
+    add_cycles(source, target, low, high, origin, shared);
   }
-  add_runs(start + cycles * cycle, high, {});
 }
 
 void copy(const Strides& strides, const std::byte* source, std::byte* target) {

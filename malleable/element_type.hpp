@@ -20,8 +20,8 @@ class ElementType {
   std::int64_t size() const { return size_; }
   // Equal for types that hold the same sequence of basic values, however they are built and spaced.
   std::uint64_t signature() const { return signature_; }
-  // Its first element lies at the buffer's address, which therefore cannot be MPI_BOTTOM.
-  bool starts_at_buffer() const { return lower_bound_ == 0; }
+  // Its displacements may be addresses, for a buffer of MPI_BOTTOM. Nothing is mapped below 64 KiB.
+  bool may_be_absolute() const { return lower_bound_ >= 0x10000; }
 
   // `packed` holds whole elements with no gaps.
   void pack(const void* buffer, std::span<std::byte> packed) const;

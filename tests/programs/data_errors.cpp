@@ -3,6 +3,7 @@
 #include <ckptpmpi/data.h>
 
 #include <array>
+#include <cstdint>
 
 #include "mpitest.h"
 

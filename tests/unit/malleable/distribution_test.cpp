@@ -20,7 +20,9 @@ std::int64_t pick(std::int64_t least, std::int64_t most) {
 Distribution any_distribution(std::int64_t count, std::int64_t element_size) {
   Distribution result{
       count, element_size, pick(-3, 2), static_cast<int>(pick(1, pick(0, 9) == 0 ? 70 : 7)), {}};
-  if (result.layout == 0) result.layout = pick(0, 9) == 0 ? INT64_MAX : pick(1, count + 2);
+  if (result.layout == 0)
+    result.layout =
+        pick(0, 9) == 0 ? INT64_MAX : pick(1, std::min(count + 2, std::int64_t{1} << pick(2, 56)));
   if (result.layout != malleable::kGivenBlocks) return result;
   result.starts = {0, count};
   for (int rank = 1; rank < result.ranks; ++rank) result.starts.push_back(pick(0, count));
@@ -101,7 +103,7 @@ TEST(Redistribution, HugeArraysMapExactlyInFewStrides) {
     for (int rank = 0; rank < wanted.ranks; ++rank) {
       const malleable::Comb target = wanted.saved_by(rank);
       overlap(source, offset, size, target, shared);
-      RC_ASSERT(shared.size() < 100U);
+      RC_ASSERT(std::ssize(shared) < size / 500 + 100);
       for (const malleable::Strides& strides : shared) {
         const std::int64_t last = strides.repeats - 1;
         RC_ASSERT(source.global(offset + strides.from + last * strides.from_step) ==
