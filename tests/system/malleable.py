@@ -1,8 +1,12 @@
 """<ckptpmpi/data.h>: restoring on other ranks, bad input, crashes, damage and resizing."""
 
 import re
+import shutil
 
 import harness
+from harness.damage import flip_bit
+from harness.hosts import Cluster
+from harness.slurm import Slurm
 
 NO_CRIU = {"CKPT_CRIU": "/bin/false"}
 HEAT = (61, 2000, 10)
@@ -44,6 +48,7 @@ class Heat(harness.TestCase):
 
     def heat(self, **options):
         job = self.job(self.build.directory / "examples" / "heat", *HEAT, **options)
+        job.line[0] = shutil.copy(job.line[0], job.root)  # where an ordinary user can reach it
         if Heat.answer is None:
             plain = job.start(env={"CKPT_DIR": None}).expect_exit(0)
             self.assertIn("CKPT_DIR is not set", plain)
@@ -56,14 +61,18 @@ class Heat(harness.TestCase):
         holds.only = lambda held: held.rank == rank
         return holds
 
-    def let_it_run_until_done(self, job, holds, command):
+    def creep_until(self, holds, done):
+        """Lets through one commit for each look, so that the solver cannot finish first."""
         def step():
-            if holds.seen and command.status is None:
-                for held in holds.seen:
-                    held.release()
-            return command.status is not None
-        harness.wait_until(step, "the command to end")
-        return command.expect_exit(0)
+            for held in list(holds.seen):
+                held.release()
+            return done()
+
+        harness.wait_until(step, "the solver to be stopped")
+
+    def creep_during(self, holds, command):
+        self.creep_until(holds, lambda: command.status is not None)
+        command.expect_exit(0)
 
     def test_resized_from_2_to_5_to_3_to_1_it_gives_the_same_bits(self):
         job = self.heat(env=NO_CRIU)
@@ -71,7 +80,7 @@ class Heat(harness.TestCase):
         job.launch_with(self.build.command, "run", "-n", 2, "--", *job.launch_line(ranks="{n}"))
         holds.wait("agent.started")
         for ranks in (5, 3, 1):
-            self.let_it_run_until_done(job, holds, job.command("resize", ranks))
+            self.creep_during(holds, job.command("resize", ranks))
         holds.release_all()
         output = job.launch.expect_exit(0)
         starts = [(int(step), int(ranks)) for step, ranks in re.findall(r"at step (\d+) on (\d+)", output)]
@@ -98,7 +107,7 @@ class Heat(harness.TestCase):
         job = self.heat()
         job.start().expect_exit(0)
         newest = job.dir / job.checkpoints()[-1]["path"]
-        harness.flip_bit(next(newest.glob("rank-1.*.pack")))
+        flip_bit(next(newest.glob("rank-1.*.pack")))
         job.command("verify").expect_failure("of data set heat: DAMAGED")
         output = job.start(ranks=3).expect_exit(0)
         for text in ("passing over commit 200", "at step 1990 on 3 ranks", Heat.answer):
@@ -115,12 +124,39 @@ class Heat(harness.TestCase):
         holds.wait("agent.started")
         job.command("resize", 3).expect_failure("ckptpmpi run")
         job.command("checkpoint").expect_failure("its own data sets")
-        self.let_it_run_until_done(job, holds, job.command("checkpoint", "--stop"))
+        self.creep_during(holds, job.command("checkpoint", "--stop"))
         holds.release_all()
         job.launch.expect_exit(75)
         self.assertEqual({c["data_set"] for c in job.checkpoints()}, {"heat"})
         output = job.start(ranks=1, env={"CKPT_RESTART": "require"}).expect_exit(0)
         self.assertNotIn("at step 0 ", output)
+        self.assertIn(Heat.answer, output)
+
+    def test_a_requeued_job_takes_the_size_that_slurm_gives(self):
+        if self.build.mpi != "mpich":
+            self.skipTest("nothing here depends on the MPI")
+        cluster = Cluster(self.build)
+        self.addCleanup(cluster.close)
+        slurm = Slurm(cluster)
+        job = self.heat(ordinary_user=True, env=NO_CRIU)
+        holds = self.hold_commits(job)
+        slurm.admit(job)
+        job.ranks = "{n}"
+        line = [job.build.command, "run", "--", *slurm.srun_line(job)]
+        script = job.work / "heat.sbatch"
+        script.write_text('#!/bin/sh\nexec "$@"\n')
+        options = ["--parsable", "--ntasks=2", "--requeue", "--open-mode=append", "--output=heat.out"]
+        number = job.spawn("sbatch", *options, script, *line, env={"CKPT_ON_SIGNAL": "stop"}).expect_exit(0).strip()
+        holds.wait("agent.started")
+        slurm.run("scontrol", "update", "PartitionName=all", "State=DOWN")  # it must wait to be resized
+        job.spawn("scancel", "--batch", "--signal=USR2", number).expect_exit(0)
+        self.creep_until(holds, lambda: slurm.describe(number)["JobState"] == "PENDING")
+        holds.release_all()
+        slurm.run("scontrol", "update", f"JobId={number}", "NumTasks=3", "NumCPUs=3")
+        slurm.run("scontrol", "update", "PartitionName=all", "State=UP")
+        harness.wait_until(lambda: slurm.describe(number)["JobState"] in ("COMPLETED", "FAILED"), "the job to end")
+        output = (job.work / "heat.out").read_text()
+        self.assertRegex(output, r"(?s)at step 0 on 2 ranks.*requeueing.*at step [1-9]\d* on 3 ranks")
         self.assertIn(Heat.answer, output)
 
 

@@ -1,0 +1,71 @@
+"""`ckptpmpi run`. tests/system/slurm.py has it requeue under a real Slurm."""
+
+import os
+import signal
+
+import harness
+
+
+class Run(harness.TestCase):
+    def supervise(self, job, *options, line=None, env=None):
+        return job.launch_with(self.build.command, "run", *options, "--", *(line or job.launch_line()), env=env)
+
+    def in_a_slurm_job(self, job):
+        """Returns the environment, with an scontrol that only notes its arguments, and the file of notes."""
+        script = job.root / "scontrol"
+        script.write_text('#!/bin/sh\necho "$@" >>"$0.calls"\n')
+        script.chmod(0o755)
+        return {"SLURM_JOB_ID": "42", "PATH": f"{job.root}:{os.environ['PATH']}"}, job.root / "scontrol.calls"
+
+    def test_it_takes_signals_and_relaunches_after_a_crash(self):
+        job = self.job(env={"CKPT_RESTART": "never"})
+        holds = job.hold("init.entered")
+        run = self.supervise(job)
+        holds.wait("init.entered")
+        run.process.signal(signal.SIGUSR2)  # before the job can take it
+        holds.release_all()
+        job.wait_for_checkpoint()
+        job.wait_at(1)
+        run.rank(1).signal(signal.SIGKILL)
+        run.wait_for("(?s)relaunch 1 of at most 3.*from checkpoint 1")
+        job.wait_until_running()
+        run.process.signal(signal.SIGUSR2)
+        job.wait_for_checkpoint(1)
+        job.finish()
+
+    def test_it_requeues_only_after_a_durable_checkpoint(self):
+        job = self.job(env={"CKPT_ON_SIGNAL": "stop", "CKPT_SIGNAL": "usr2,term"})
+        slurm, calls = self.in_a_slurm_job(job)
+        for number in (signal.SIGUSR2, signal.SIGTERM):  # the second is how Slurm cancels a job
+            self.supervise(job, env=slurm)
+            job.wait_at(1)
+            job.wait_until_running()
+            job.launch.process.signal(number)
+            job.launch.expect_exit(harness.EXIT_STOPPED)
+            self.assertEqual(calls.read_text(), "requeue 42\n")
+        self.supervise(job, "--dir", job.dir, line=["sh", "-c", "exit 75"], env=slurm).expect_exit(75)
+        self.assertEqual(calls.read_text(), "requeue 42\n")
+        self.supervise(job, env=slurm)
+        job.finish()
+
+    def test_termination_ends_the_job_for_good(self):
+        job = self.job()
+        self.supervise(job)
+        job.wait_at(1)
+        job.launch.process.signal(signal.SIGTERM)
+        self.assertNotIn("relaunch", job.launch.expect_failure())
+
+    def test_relaunches_are_capped_and_words_stay_words(self):
+        job = self.job()
+        words = ["[a,b]", "--help", "$HOME; *", "", "--"]
+        line = ["sh", "-c", 'printf "<%s>" "$@"; exit 3', "sh", *words]
+        output = self.supervise(job, "--dir", job.dir, "--max-restarts", 2, line=line).expect_exit(3)
+        self.assertEqual(output.count("".join(f"<{word}>" for word in words)), 3)
+        self.supervise(job, line=["true"]).expect_failure("CKPT_DIR")
+        self.supervise(job, line=["env", "CKPT_DIR=a", "CKPT_KEEP=many", "true"]).expect_failure("CKPT_KEEP")
+        self.assertNotIn("relaunch", self.supervise(job, "--dir", "a", line=["/no/launcher"]).expect_exit(127))
+        job.spawn(self.build.command, "run", "--max-restarts", "-1", "--", "true").expect_exit(2)
+
+
+if __name__ == "__main__":
+    harness.main()

@@ -1,0 +1,142 @@
+"""Damaged checkpoints, and directories that are full, read-only, in use or open to others."""
+# test-mpi: mpich
+
+import json
+import re
+import shutil
+import stat
+from pathlib import Path
+
+import harness
+from harness.damage import flip_bit, truncate
+from harness.hosts import Cluster
+
+
+def raise_version(manifest):
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+
+
+class Damage(harness.TestCase):
+    def stopped_at_second_checkpoint(self, *arguments):
+        job = self.job("worker", *arguments)
+        job.run()
+        job.checkpoint()
+        job.stop()
+        return job, [Path(checkpoint["path"]) for checkpoint in job.checkpoints()]
+
+    def test_every_kind_of_damage_is_found_and_all_ranks_fall_back(self):
+        job, (_, newest) = self.stopped_at_second_checkpoint()
+        job.command("verify").expect_exit(0)
+        whole = shutil.copytree(newest, job.root / "whole")
+        for name, damage, words in [
+            ("rank-1.000002.pack", flip_bit, "checksum"),
+            ("rank-0.000002.pack", truncate, "bytes, not"),
+            ("rank-1.000002.pack", Path.unlink, "No such file"),
+            ("rank-1.index", flip_bit, "checksum"),
+            ("manifest.json", flip_bit, "damaged"),
+            ("manifest.json", Path.unlink, "missing"),
+            ("manifest.json", raise_version, "format version 2, which is newer"),
+        ]:
+            damage(newest / name)
+            job.command("verify").expect_failure("checkpoint 1: ok", "checkpoint 2: DAMAGED", name, words)
+            output = job.resume().output
+            self.assertEqual(len(re.findall(f"checkpoint 2 cannot be used: .*{words}", output)), 1, output)
+            self.assertIn("from the older checkpoint 1", output)
+            job.kill()
+            shutil.rmtree(newest)
+            shutil.copytree(whole, newest)
+        self.assertIn("from checkpoint 2", job.resume().output)
+        job.finish()
+
+    def test_damage_to_every_checkpoint_is_refused_until_it_is_repaired(self):
+        job, places = self.stopped_at_second_checkpoint()
+        for place in places:
+            flip_bit(place / f"rank-1.{place.name[-6:]}.pack")
+        job.start().expect_failure("damaged", "CKPT_RESTART=never")
+        report = json.loads(job.command("verify", "--repair", "--json").expect_exit(0))
+        self.assertEqual([(each["id"], each["ok"], len(each["repaired"])) for each in report],
+                         [(1, True, 1), (2, True, 1)])
+        job.resume()
+        job.finish()
+
+    def test_a_damaged_shared_block_and_a_deleted_checkpoint_lose_nothing(self):
+        job, (older, newer) = self.stopped_at_second_checkpoint(32)
+        shared = newer / "rank-1.000001.pack"
+        self.assertEqual(shared.stat().st_nlink, 2)
+        flip_bit(shared)
+        job.command("verify").expect_failure("checkpoint 1: DAMAGED", "checkpoint 2: DAMAGED")
+        shutil.rmtree(older)
+        self.assertIn("rebuilt from parity", job.resume().output)
+        job.checkpoint()
+        shutil.rmtree(newer)
+        job.command("verify").expect_exit(0)
+        job.finish()
+
+
+class Directories(harness.TestCase):
+    def test_a_full_disk_costs_one_checkpoint(self):
+        cluster = Cluster(self.build)  # for a mount that ends with the test
+        self.addCleanup(cluster.close)
+        job = self.job("worker", 8)
+        job.dir.mkdir()
+        host = cluster.first
+        host.run("mount", "-t", "tmpfs", "-o", "size=512m,mode=700", "tmpfs", job.dir)
+        cluster.place(job, job.ranks)
+        job.run()
+        job.checkpoint()
+        used = int(host.run("df", "--output=used", "--block-size=1", job.dir).split()[1])
+        host.run("mount", "-o", f"remount,size={used + 32768}", job.dir)
+        job.command("checkpoint", "--stop").expect_failure("No space left on device", "rank")
+        job.wait_until(lambda: "partial" not in host.run("ls", job.dir), "the partial checkpoint to go")
+        job.command("verify").expect_exit(0)
+        host.run("mount", "-o", "remount,size=512m", job.dir)
+        job.stop()
+        self.assertEqual([checkpoint["id"] for checkpoint in job.checkpoints()], [1, 3])
+        job.resume()
+        job.finish()
+
+    def test_a_read_only_directory(self):
+        job = self.job(ordinary_user=True)
+        job.run()
+        job.checkpoint()
+        job.dir.chmod(0o500)
+        job.command("checkpoint").expect_failure("Permission denied")
+        job.kill()
+        job.start().expect_failure("Permission denied")
+        job.start(env={"CKPT_RESTART": "never"}).expect_failure("CKPT_DIR", "Permission denied")
+        job.dir.chmod(0o700)
+        job.resume()
+        job.finish()
+
+    def test_one_job_at_a_time_and_a_dead_one_is_no_obstacle(self):
+        job = self.job()
+        job.dir.mkdir()
+        job.command("status").expect_failure("knows no job")
+        job.run()
+        job.spawn(*job.launch_line()).expect_failure("still running", f"process {job.launch.rank(0).pid} ")
+        job.checkpoint()
+        job.kill()
+        self.assertEqual(json.loads(job.command("status", "--json").expect_exit(0))["state"], "stopped")
+        job.command("checkpoint").expect_failure("no job is running")
+        job.dir = job.dir.rename(job.root / "moved {0} \udce9")
+        job.resume()
+        job.finish()
+        self.assertRegex(job.command("status").expect_exit(0), "^finished")
+
+    def test_images_are_private_and_a_directory_that_others_can_write_is_refused(self):
+        job = self.job()
+        job.prefix = ["sh", "-c", 'umask 0; exec "$@"', "sh"]
+        job.run()
+        job.stop()
+        for path in [job.dir, *job.dir.rglob("*")]:
+            self.assertEqual(stat.S_IMODE(path.stat().st_mode) & 0o077, 0, path)
+        job.dir.chmod(0o777)
+        job.start().expect_failure("writable by other users")
+        job.restart().expect_failure("writable by other users")
+        job.dir.chmod(0o755)
+        job.resume()
+        job.finish()
+
+
+if __name__ == "__main__":
+    harness.main()
