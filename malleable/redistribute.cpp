@@ -10,6 +10,9 @@ namespace {
 
 constexpr auto kStoredBlock = static_cast<std::int64_t>(store::kBlockSize);
 
+// So that a rank goes on reading while a peer is late.
+constexpr std::size_t kRoundsInFlight = 3;
+
 // Small enough for the cache while messages stay worth sending, and so that counts fit an int.
 std::int64_t piece_size_for(int ranks) {
   constexpr std::int64_t kRanksPerBlock = 16;
@@ -51,6 +54,40 @@ struct Messages {
   std::vector<int> counts;
   std::vector<int> offsets;
   std::vector<std::byte> buffer;
+};
+
+// One round of dealing pieces out.
+struct Exchange {
+  explicit Exchange(int ranks) : out(ranks), in(ranks) {}
+
+  // The stretches of both sides have been filled in.
+  void start(const Group& group, const std::byte* piece, std::byte* into) {
+    const auto own = static_cast<std::size_t>(group.rank());
+    out.lay_out(own);
+    in.lay_out(own);
+    out.for_each([&](Strides strides, std::int64_t at) {
+      strides.to = at;
+      strides.to_step = strides.length;
+      copy(strides, piece, out.buffer.data());
+    });
+    MPI_Ialltoallv(out.buffer.data(), out.counts.data(), out.offsets.data(), MPI_BYTE, in.buffer.data(),
+                   in.counts.data(), in.offsets.data(), MPI_BYTE, group.comm(), &request);
+    for (const Strides& strides : in.stretches[own]) copy(strides, piece, into);
+  }
+
+  void complete(std::byte* into) {
+    if (request == MPI_REQUEST_NULL) return;
+    finish(request);
+    in.for_each([&](Strides strides, std::int64_t at) {
+      strides.from = at;
+      strides.from_step = strides.length;
+      copy(strides, in.buffer.data(), into);
+    });
+  }
+
+  Messages out;
+  Messages in;
+  MPI_Request request = MPI_REQUEST_NULL;
 };
 
 }  // namespace
@@ -105,12 +142,10 @@ void Redistributor::read_own_share(const Description& saved, const Distribution&
 Failure Redistributor::read_and_deal(const Description& saved, const Distribution& wanted, std::byte* into) {
   const std::int64_t piece_size = piece_size_for(group_.size());
   const Schedule schedule(saved.distribution, group_.size(), piece_size);
-  const auto me = static_cast<std::size_t>(group_.rank());
   const Comb own = wanted.held_by(group_.rank());
   const std::string stream = saved.stream();
   std::vector<std::byte> bytes(static_cast<std::size_t>(piece_size));
-  Messages out(group_.size());
-  Messages in(group_.size());
+  std::vector<Exchange> exchanges(kRoundsInFlight, Exchange(group_.size()));
   Failure failure;
   for (std::int64_t round = 0; round < schedule.rounds(); ++round) {
     const Schedule::Piece mine = schedule.piece(group_.rank(), round);
@@ -119,34 +154,20 @@ Failure Redistributor::read_and_deal(const Description& saved, const Distributio
         reader(mine.saved_rank).read(stream, mine.offset, std::span(bytes).first(mine.size));
       });
     }
+    Exchange& exchange = exchanges[static_cast<std::size_t>(round) % kRoundsInFlight];
+    exchange.complete(into);
     bool idle = true;
     for (int peer = 0; peer < group_.size(); ++peer) {
       const Schedule::Piece theirs = schedule.piece(peer, round);
       idle = idle && theirs.size == 0;
       overlap(saved.distribution.saved_by(mine.saved_rank), mine.offset, mine.size, wanted.held_by(peer),
-              out.stretches[peer]);
+              exchange.out.stretches[peer]);
       overlap(saved.distribution.saved_by(theirs.saved_rank), theirs.offset, theirs.size, own,
-              in.stretches[peer]);
+              exchange.in.stretches[peer]);
     }
-    if (idle) continue;
-    out.lay_out(me);
-    in.lay_out(me);
-    out.for_each([&](Strides strides, std::int64_t at) {
-      strides.to = at;
-      strides.to_step = strides.length;
-      copy(strides, bytes.data(), out.buffer.data());
-    });
-    MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Ialltoallv(out.buffer.data(), out.counts.data(), out.offsets.data(), MPI_BYTE, in.buffer.data(),
-                   in.counts.data(), in.offsets.data(), MPI_BYTE, group_.comm(), &request);
-    for (const Strides& strides : in.stretches[me]) copy(strides, bytes.data(), into);
-    finish(request);
-    in.for_each([&](Strides strides, std::int64_t at) {
-      strides.from = at;
-      strides.from_step = strides.length;
-      copy(strides, in.buffer.data(), into);
-    });
+    if (!idle) exchange.start(group_, bytes.data(), into);
   }
+  for (Exchange& exchange : exchanges) exchange.complete(into);
   return failure;
 }
 

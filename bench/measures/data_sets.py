@@ -25,6 +25,7 @@ def data_sets(build: Build, _repeats: int) -> Iterator[Row]:
             same = _save_and_restore(build, layout, mib, RANKS)
             other = _save_and_restore(build, layout, mib, OTHER_RANKS)
             if layout == "block":
-                yield Row(f"ckpt_data_commit, {RANKS} x {mib} MiB", "memcpy", same["commit"], same["memcpy"], 1.5)
+                yield Row(f"ckpt_data_commit, {RANKS} x {mib} MiB", "memcpy",
+                          same["commit"], same["memcpy"], 1.5)
             yield Row(f"{layout} restore of {OTHER_RANKS} ranks' data on {RANKS} x {mib} MiB",
                       f"of {RANKS} ranks' data", other["restore"], same["restore"], 1.5)

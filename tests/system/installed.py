@@ -46,19 +46,21 @@ class Installed(harness.TestCase):
         for directory in ("var/lib/dpkg/updates", "var/lib/dpkg/alternatives", "etc/alternatives", "var/log"):
             (root / directory).mkdir(parents=True)
         (root / "var/lib/dpkg/status").touch()
-        dpkg = ["dpkg", f"--root={root}", f"--log={root}/log", "--force-depends,script-chrootless,not-root,bad-path"]
+        dpkg = ["dpkg", f"--root={root}", f"--log={root}/log",
+                "--force-depends,script-chrootless,not-root,bad-path"]
         self.do(*dpkg, "--install", *work.glob("*.deb"))
         for build in builds:
             self.assertIn(f"for {build.mpi}", self.do(root / f"usr/bin/ckptpmpi.{build.mpi}", "--version"))
-        self.assertEqual(os.readlink(root / "etc/alternatives/ckptpmpi"), "/usr/lib/ckptpmpi/openmpi/bin/ckptpmpi")
+        self.assertEqual(os.readlink(root / "etc/alternatives/ckptpmpi"),
+                         "/usr/lib/ckptpmpi/openmpi/bin/ckptpmpi")
         self.run_demo(root / "usr/lib/ckptpmpi/openmpi")
         self.do(*dpkg, "--remove", *(f"ckptpmpi-{build.mpi}" for build in builds))
         self.assertEqual([path for path in root.glob("usr/**/*") if not path.is_dir()], [])
 
     def test_a_clone_builds_installs_and_can_be_moved(self):
         work = self.scratch.work
-        git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", f"--git-dir={work}/origin.git",
-               f"--work-tree={SOURCE}"]
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost",
+               f"--git-dir={work}/origin.git", f"--work-tree={SOURCE}"]
         self.do("git", "init", "--quiet", "--bare", "origin.git")
         self.do(*git, "add", "--all")
         self.do(*git, "commit", "--quiet", "--message=The working tree")
@@ -76,7 +78,8 @@ class Installed(harness.TestCase):
         self.do(self.build.mpicc, heat, "-o", "heat", *flags.split())
         self.run_heat(work / "heat")
         (work / "CMakeLists.txt").write_text(CONSUMER)
-        self.do("cmake", "-B", "consumer", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DMPI_C_COMPILER={self.build.mpicc}")
+        self.do("cmake", "-B", "consumer", f"-DCMAKE_PREFIX_PATH={prefix}",
+                f"-DMPI_C_COMPILER={self.build.mpicc}")
         self.do("cmake", "--build", "consumer")
         self.run_heat(work / "consumer" / "heat")
 

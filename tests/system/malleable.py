@@ -33,7 +33,7 @@ class DataSets(harness.TestCase):
     def test_bad_input_gives_one_named_error_and_changes_nothing(self):
         job = self.job("data_errors", ranks=3)
         output = job.start().expect_exit(0)
-        self.assertEqual(output.count("the array u was saved with 8 elements, not 7 (CKPT_DATA_ERR_COUNT)"), 1)
+        self.assertEqual(output.count("u was saved with 8 elements, not 7 (CKPT_DATA_ERR_COUNT)"), 1)
         self.assertIn("on rank 1, the array u is protected already", output)
         self.assertEqual(len(job.checkpoints()), 1)
 
@@ -146,7 +146,8 @@ class Heat(harness.TestCase):
         script = job.work / "heat.sbatch"
         script.write_text('#!/bin/sh\nexec "$@"\n')
         options = ["--parsable", "--ntasks=2", "--requeue", "--open-mode=append", "--output=heat.out"]
-        number = job.spawn("sbatch", *options, script, *line, env={"CKPT_ON_SIGNAL": "stop"}).expect_exit(0).strip()
+        submission = job.spawn("sbatch", *options, script, *line, env={"CKPT_ON_SIGNAL": "stop"})
+        number = submission.expect_exit(0).strip()
         holds.wait("agent.started")
         slurm.run("scontrol", "update", "PartitionName=all", "State=DOWN")  # it must wait to be resized
         job.spawn("scancel", "--batch", "--signal=USR2", number).expect_exit(0)
@@ -154,7 +155,7 @@ class Heat(harness.TestCase):
         holds.release_all()
         slurm.run("scontrol", "update", f"JobId={number}", "NumTasks=3", "NumCPUs=3")
         slurm.run("scontrol", "update", "PartitionName=all", "State=UP")
-        harness.wait_until(lambda: slurm.describe(number)["JobState"] in ("COMPLETED", "FAILED"), "the job to end")
+        harness.wait_until(lambda: slurm.describe(number)["JobState"] in ("COMPLETED", "FAILED"), "its end")
         output = (job.work / "heat.out").read_text()
         self.assertRegex(output, r"(?s)at step 0 on 2 ranks.*requeueing.*at step [1-9]\d* on 3 ranks")
         self.assertIn(Heat.answer, output)

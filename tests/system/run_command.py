@@ -8,7 +8,8 @@ import harness
 
 class Run(harness.TestCase):
     def supervise(self, job, *options, line=None, env=None):
-        return job.launch_with(self.build.command, "run", *options, "--", *(line or job.launch_line()), env=env)
+        line = line or job.launch_line()
+        return job.launch_with(self.build.command, "run", *options, "--", *line, env=env)
 
     def in_a_slurm_job(self, job):
         """Returns the environment, with an scontrol that only notes its arguments, and the file of notes."""
@@ -63,7 +64,7 @@ class Run(harness.TestCase):
         self.assertEqual(output.count("".join(f"<{word}>" for word in words)), 3)
         self.supervise(job, line=["true"]).expect_failure("CKPT_DIR")
         self.supervise(job, line=["env", "CKPT_DIR=a", "CKPT_KEEP=many", "true"]).expect_failure("CKPT_KEEP")
-        self.assertNotIn("relaunch", self.supervise(job, "--dir", "a", line=["/no/launcher"]).expect_exit(127))
+        self.assertNotIn("relaunch", self.supervise(job, "--dir", "a", line=["/absent"]).expect_exit(127))
         job.spawn(self.build.command, "run", "--max-restarts", "-1", "--", "true").expect_exit(2)
 
 
