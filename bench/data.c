@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
     CHECK_EQ(ckpt_data_wait(set), 0);
     report("commit", blocked);
   }
-  for (int round = 0; !committing && round < ROUNDS; ++round) {
+  if (!committing) {
     const double start = start_together();
     CHECK_EQ(ckpt_data_restore(set), 1);
     report("restore", now() - start);
