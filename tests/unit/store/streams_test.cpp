@@ -259,6 +259,17 @@ TEST_F(StreamsTest, AKeptFileIsStoredOnceARunAndAgainIfDamaged) {
   EXPECT_FALSE(store::exists(copy));
 }
 
+// Every later release must read these files, so they are never made anew.
+TEST_F(StreamsTest, ReadsACheckpointOfTheFirstRelease) {
+  const std::string source = FORMAT_1_DIR "/";
+  store::make_private_dir(file(1, ""));
+  for (const std::string& name : store::entries_of(source)) {
+    store::replace_file(file(1, name), store::read_whole(source + name, SIZE_MAX).value());
+  }
+  EXPECT_EQ(manifest(1).job.identities.at(0).arguments.at(0), "caf\xc3\xa9");
+  EXPECT_TRUE(holds(1, std::string(kPage, '\0') + std::string(2 * kPage, 'a') + "end"));
+}
+
 TEST(Index, RefusesANewerFormatAndReferencesOutOfRange) {
   store::Index index;
   std::string bytes = store::encode(index);
