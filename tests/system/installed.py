@@ -39,7 +39,7 @@ class Installed(harness.TestCase):
 
     def test_the_debian_packages_install_side_by_side(self):
         work = self.scratch.work
-        builds = [build for build in (self.build, self.build.other()) if build.library.exists()]
+        builds = [self.build, self.build.other()]
         for build in builds:
             self.do("cpack", "--config", build.directory / "CPackConfig.cmake", "-B", work)
         root = work / "root"

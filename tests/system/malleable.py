@@ -19,7 +19,7 @@ class DataSets(harness.TestCase):
         self.assertEqual([(c["ranks"], c["data_set"]) for c in job.checkpoints()], [(3, "layouts")])
         job.command("verify").expect_exit(0)
         for shift, ranks in enumerate((3, 1, 2, 5, 3, 4)):
-            if shift == 5 and self.build.other().library.exists():
+            if shift == 5:
                 job.build = self.build.other()
             job.start(job.build.program("data_layouts"), "restore", shift, ranks=ranks).expect_exit(0)
 
