@@ -28,7 +28,8 @@ struct UnsafeCode {
   Range loader;
   Range vdso;
   Range allocator;  // empty if it is libc's
-  Range own;        // empty if we are part of the executable, as in a unit test
+  bool allocator_is_library = false;
+  Range own;  // empty if we are part of the executable, as in a unit test
   std::uintptr_t libc_lock_wait = 0;
 };
 constinit UnsafeCode code;
@@ -53,12 +54,17 @@ bool is_program_code(std::uintptr_t address) {
          !code.vdso.contains(address) && !code.allocator.contains(address) && !code.own.contains(address);
 }
 
+bool can_unwind(std::uintptr_t address) {
+  return code.libc.contains(address) || code.own.contains(address) ||
+         (code.allocator_is_library && code.allocator.contains(address)) || mpi_code_at(address) != nullptr;
+}
+
 struct Frame {
   std::uintptr_t address = 0;  // 0 if the stack ends before it
   std::uintptr_t stack = 0;
 };
 
-// The interrupted stack, down to the first frame that is not libc's, MPI's or ours.
+// The interrupted stack, down to the first frame that is not libc's, the allocator's, MPI's or ours.
 struct Frames {
   std::uintptr_t interrupted_at = 0;
   std::uintptr_t innermost_function = 0;
@@ -66,6 +72,7 @@ struct Frames {
   int libc_on_top = 0;
   Frame caller_of_libc;
   Frame first_foreign;
+  bool in_allocator = false;
   bool in_patch = false;  // MPI runs in place of a function of libc's, perhaps for malloc
 };
 
@@ -88,7 +95,8 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
   } else {
     if (on_top) frames.caller_of_libc = frame;
     const MpiCode* mpi = mpi_code_at(frame.address);
-    if (mpi == nullptr && !code.own.contains(frame.address)) {
+    frames.in_allocator |= code.allocator.contains(frame.address);
+    if (!can_unwind(frame.address)) {
       frames.first_foreign = frame;
       return _URC_END_OF_STACK;
     }
@@ -108,20 +116,19 @@ Frames unwind(std::uintptr_t interrupted_at) {
 bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
   if (frames.innermost_function == code.libc_lock_wait) return false;
   const bool for_mutex = call.number == SYS_futex && (call.second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT;
-  if (for_mutex && code.allocator.contains(frames.first_foreign.address)) return false;
+  if (for_mutex && frames.in_allocator) return false;
   const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1;
   return !in_stdio;
 }
 
 bool is_safe_on(const Frames& frames, const ucontext_t& interrupted) {
   if (frames.in_patch || code.loader.contains(frames.first_foreign.address)) return false;
-  const bool for_allocator = code.allocator.contains(frames.first_foreign.address);
-  if (frames.libc_on_top == 0) return frames.count > 0 && !for_allocator;
+  if (frames.libc_on_top == 0) return frames.count > 0 && !frames.in_allocator;
   const arch::SystemCallState call = arch::system_call_state(interrupted);
   if (call.kind == arch::SystemCallState::WillRestart || call.kind == arch::SystemCallState::Interrupted) {
     return is_safe_wait(call, frames);
   }
-  if (frames.libc_on_top > 1 || for_allocator) return false;
+  if (frames.libc_on_top > 1 || frames.in_allocator) return false;
   const Frame& caller = frames.caller_of_libc;
   if (call.kind == arch::SystemCallState::Completed) return caller.address != 0;
   return is_program_code(caller.address) && arch::is_frameless(interrupted, caller.stack);
@@ -147,7 +154,7 @@ void trap_way_out(const Frames& frames) {
 
 bool inspect(const ucontext_t& interrupted) {
   const std::uintptr_t here = arch::instruction_pointer(interrupted);
-  if (!code.libc.contains(here) && mpi_code_at(here) == nullptr) return is_program_code(here);
+  if (code.own.contains(here) || !can_unwind(here)) return is_program_code(here);
   const Frames frames = unwind(here);
   if (is_safe_on(frames, interrupted)) return true;
   trap_way_out(frames);
@@ -173,6 +180,7 @@ void map_unsafe_code() {
   }
   const Library* allocator = first_definer(libraries, "malloc");
   if (allocator != nullptr && allocator->code().start != code.libc.start) code.allocator = allocator->code();
+  code.allocator_is_library = allocator != nullptr && !allocator->is_executable();
   unwind(0);  // the unwinder sets itself up on first use
 }
 

@@ -27,11 +27,11 @@ void run_exit_handler(void* registered) {
   if (!process::discarding_exit_handlers()) handler.function(handler.argument);
 }
 
-using Free = void(void*);
-void find_free_and_call(void* block);
+using Free = void(void*) noexcept;
+void find_free_and_call(void* block) noexcept;
 constinit std::atomic<Free*> next_free{find_free_and_call};
 
-void find_free_and_call(void* block) {
+void find_free_and_call(void* block) noexcept {
   static constinit thread_local bool looking __attribute__((tls_model("initial-exec"))) = false;
   if (looking) return;  // dlsym is freeing the text of an earlier error, which leaks
   looking = true;

@@ -10,12 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "mpitest.h"
 
 enum { kLarge = 2 << 20, kBlocks = 64 };
 
 static atomic_bool over;
+static atomic_int rounds;
 
 static void allocate_small(void) {
   char* blocks[kBlocks];
@@ -30,7 +32,7 @@ static void allocate_small(void) {
 }
 
 static void allocate_huge(void) {
-  void* volatile block = malloc((size_t)256 << 20);
+  void* volatile block = malloc((size_t)40 << 20);
   free(block);
 }
 
@@ -102,7 +104,12 @@ static void (*works[])(void) = {
     hold_standard_output, start_and_end_threads};
 
 static void* repeat(void* work) {
-  while (!over) (*(void (**)(void))work)();
+  for (int seen = -1; !over;) {
+    /* Leaves the image writer some processor time. A restart resets the priority. */
+    if (seen != rounds) setpriority(PRIO_PROCESS, 0, 10);
+    seen = rounds;
+    (*(void (**)(void))work)();
+  }
   return NULL;
 }
 
@@ -111,7 +118,7 @@ int main(void) {
   pthread_t threads[LENGTH(works)];
   for (int i = 0; i < LENGTH(works); ++i) CHECK_EQ(pthread_create(&threads[i], NULL, repeat, &works[i]), 0);
   test_storm_begin();
-  while (!test_storm_over()) {
+  for (; !test_storm_over(); ++rounds) {
     for (int i = 0; i < 1000; ++i) allocate_huge();
   }
   over = true;
