@@ -16,13 +16,9 @@ class Next {
  public:
   explicit constexpr Next(const char* name) : name_(name) {}
 
-  Function* get() {
+  Function* get() noexcept {
     Function* found = function_.load(std::memory_order_relaxed);
-    if (found == nullptr) {
-      found = reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name_));
-      function_.store(found, std::memory_order_relaxed);
-    }
-    return found;
+    return found != nullptr ? found : look_up();
   }
 
   template <class... Args>
@@ -31,6 +27,12 @@ class Next {
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] Function* look_up() noexcept {
+    auto* found = reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name_));
+    function_.store(found, std::memory_order_relaxed);
+    return found;
+  }
+
   const char* name_;
   std::atomic<Function*> function_{nullptr};
 };

@@ -77,14 +77,15 @@ int unpatched_munmap(void* start, std::size_t size) {
   return static_cast<int>(::syscall(SYS_munmap, start, size));
 }
 
-// Shared mappings need no note: the snapshot drops them all.
+// MPI also maps memory outside its calls, from its patch of munmap. Shared mappings need no note: the
+// snapshot drops them all.
 template <auto Map>
 void* on_mmap(void* hint, std::size_t size, int protection, int flags, int fd, off_t offset) {
   const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
   const bool fixed = (flags & MAP_FIXED) != 0;
   if (fixed && !is_private) forget_mpi_mapping(hint, size);
   void* start = Map(hint, size, protection, flags, fd, offset);
-  if (start != MAP_FAILED && is_private && !fixed && where == Where::InsideMpi) note_mpi_mapping(start, size);
+  if (start != MAP_FAILED && is_private && !fixed) note_mpi_mapping(start, size);
   return start;
 }
 

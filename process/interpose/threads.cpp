@@ -45,7 +45,7 @@ void* run_mpi_thread(void* start_on_heap) {
 
 // glibc may have read the thread's id before it began to wait, and a restart may have come in between.
 template <class Lock, class Take>
-int take_listed(Lock* lock, Take take) {
+[[gnu::noinline]] int take_listed(Lock* lock, Take take) {
   const unsigned restarts = self.restarts;
   const pid_t tid = restarts == 0 ? 0 : self.kernel.tid;
   self.locks.add(lock);
@@ -59,8 +59,9 @@ int take_listed(Lock* lock, Take take) {
   return result;
 }
 
+// An ordinary mutex costs a test and a jump.
 template <class Take>
-int take_mutex(pthread_mutex_t* mutex, Take take) {
+[[gnu::always_inline]] inline int take_mutex(pthread_mutex_t* mutex, Take take) {
   return process::records_owner(mutex) ? take_listed(mutex, take) : take();
 }
 
@@ -89,15 +90,15 @@ CKPT_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attribut
 }
 
 CKPT_EXPORT int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  return take_mutex(mutex, [=] { return CKPT_NEXT(pthread_mutex_lock)(mutex); });
+  return take_mutex(mutex, [=]() noexcept { return CKPT_NEXT(pthread_mutex_lock)(mutex); });
 }
 
 CKPT_EXPORT int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
-  return take_mutex(mutex, [=] { return CKPT_NEXT(pthread_mutex_trylock)(mutex); });
+  return take_mutex(mutex, [=]() noexcept { return CKPT_NEXT(pthread_mutex_trylock)(mutex); });
 }
 
 CKPT_EXPORT int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* deadline) noexcept {
-  return take_mutex(mutex, [=] { return CKPT_NEXT(pthread_mutex_timedlock)(mutex, deadline); });
+  return take_mutex(mutex, [=]() noexcept { return CKPT_NEXT(pthread_mutex_timedlock)(mutex, deadline); });
 }
 
 CKPT_EXPORT int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
@@ -115,15 +116,15 @@ CKPT_EXPORT int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
 }
 
 CKPT_EXPORT int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
-  return take_listed(lock, [=] { return CKPT_NEXT(pthread_rwlock_wrlock)(lock); });
+  return take_listed(lock, [=]() noexcept { return CKPT_NEXT(pthread_rwlock_wrlock)(lock); });
 }
 
 CKPT_EXPORT int pthread_rwlock_trywrlock(pthread_rwlock_t* lock) noexcept {
-  return take_listed(lock, [=] { return CKPT_NEXT(pthread_rwlock_trywrlock)(lock); });
+  return take_listed(lock, [=]() noexcept { return CKPT_NEXT(pthread_rwlock_trywrlock)(lock); });
 }
 
 CKPT_EXPORT int pthread_rwlock_timedwrlock(pthread_rwlock_t* lock, const timespec* deadline) noexcept {
-  return take_listed(lock, [=] { return CKPT_NEXT(pthread_rwlock_timedwrlock)(lock, deadline); });
+  return take_listed(lock, [=]() noexcept { return CKPT_NEXT(pthread_rwlock_timedwrlock)(lock, deadline); });
 }
 
 CKPT_EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock,
