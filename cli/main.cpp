@@ -117,7 +117,7 @@ class CommandLine {
         ->check(CLI::NonNegativeNumber)
         ->capture_default_str();
     run->add_option("-n,--ranks", options.ranks,
-                    "The first value of {n} in the launch line; default: SLURM_NTASKS")
+                    "The first value of {n} in the launch line; default: Slurm's tasks")
         ->check(CLI::Range(1, store::kMostRanks));
     run->add_flag("--requeue,!--no-requeue", options.requeue,
                   "Under Slurm, requeue a job that has stopped at a checkpoint (the default)");

@@ -12,6 +12,7 @@
 #include <cstdlib>
 
 #include "base/log.hpp"
+#include "base/values.hpp"
 #include "cli/commands.hpp"
 #include "cli/launch_line.hpp"
 #include "cli/survey.hpp"
@@ -30,12 +31,27 @@ constexpr timespec kPollPeriod{0, 50'000'000};
 
 bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
 
-int number_from_environment(const char* name) {
+std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
-  const std::string_view text = value != nullptr ? value : "";
+  return value != nullptr ? value : "";
+}
+
+int leading_number(std::string_view text) {
   int number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
+}
+
+// SLURM_NTASKS keeps its first value when a job is requeued at another size. This list, as in "4(x2),3", does
+// not.
+int tasks_from_slurm() {
+  std::int64_t tasks = 0;
+  for (const std::string_view item : base::split_list(variable("SLURM_TASKS_PER_NODE"), ",")) {
+    const std::size_t times = item.find('x');
+    const int nodes = times == std::string_view::npos ? 1 : leading_number(item.substr(times + 1));
+    tasks = std::min<std::int64_t>(tasks + std::int64_t{leading_number(item)} * nodes, store::kMostRanks);
+  }
+  return tasks > 0 ? static_cast<int>(tasks) : leading_number(variable("SLURM_NTASKS"));
 }
 
 int exit_code_of(int status) {
@@ -68,7 +84,7 @@ class Supervisor {
       store::withdraw_resize(dir_);
       ranks_ = first_size();
     }
-    if (number_from_environment("SLURM_RESTART_COUNT") > 0) resume_from_now_on();
+    if (leading_number(variable("SLURM_RESTART_COUNT")) > 0) resume_from_now_on();
     for (int restarts = 0;;) {
       const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
       const std::string before = mark_of(latest(dir_));
@@ -98,7 +114,7 @@ class Supervisor {
  private:
   int first_size() const {
     if (options_.ranks) return *options_.ranks;
-    if (const int tasks = number_from_environment("SLURM_NTASKS"); tasks > 0) return tasks;
+    if (const int tasks = tasks_from_slurm(); tasks > 0) return tasks;
     const std::optional<store::JobRecord> job = store::read_job_record(dir_);
     const int ranks = job ? job->ranks : 1;
     base::info("starting with {{n}} = {}; --ranks chooses another number", ranks);

@@ -56,6 +56,11 @@ class Run(harness.TestCase):
         job.launch.process.signal(signal.SIGTERM)
         self.assertNotIn("relaunch", job.launch.expect_failure())
 
+    def test_the_size_comes_from_the_allocation(self):
+        job = self.job()
+        slurm = {"CKPT_DIR": str(job.dir), "SLURM_NTASKS": "2", "SLURM_TASKS_PER_NODE": "4(x2),3"}
+        self.assertEqual(self.supervise(job, line=["echo", "-n{n}"], env=slurm).expect_exit(0), "-n11\n")
+
     def test_relaunches_are_capped_and_words_stay_words(self):
         job = self.job()
         words = ["[a,b]", "--help", "$HOME; *", "", "--"]

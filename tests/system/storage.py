@@ -17,8 +17,8 @@ def raise_version(manifest):
 
 
 class Damage(harness.TestCase):
-    def stopped_at_second_checkpoint(self, *arguments):
-        job = self.job("worker", *arguments)
+    def stopped_at_second_checkpoint(self, *arguments, **options):
+        job = self.job("worker", *arguments, **options)
         job.run()
         job.checkpoint()
         job.stop()
@@ -60,7 +60,7 @@ class Damage(harness.TestCase):
         job.finish()
 
     def test_a_damaged_shared_block_and_a_deleted_checkpoint_lose_nothing(self):
-        job, (older, newer) = self.stopped_at_second_checkpoint(32)
+        job, (older, newer) = self.stopped_at_second_checkpoint(16, env={"CKPT_COMPRESS": "none"})
         shared = newer / "rank-1.000001.pack"
         self.assertEqual(shared.stat().st_nlink, 2)
         flip_bit(shared)
