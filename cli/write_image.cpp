@@ -69,7 +69,9 @@ criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter&
     next_report = base::deadline_in(kReportEvery);
     criu_bridge::report_write_state(STDOUT_FILENO, state);
   };
-  return criu_bridge::dump(criu_bridge::find_criu(request.criu), request.snapshot, take).images;
+  return criu_bridge::dump(criu_bridge::find_criu(request.criu), request.snapshot,
+                           store::partial_dir(request.dir, request.checkpoint), take)
+      .images;
 }
 
 void write(const WriteRequest& request, WriteState& state) {

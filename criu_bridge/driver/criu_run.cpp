@@ -15,7 +15,6 @@
 #include "base/values.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/messages.hpp"
-#include "criu_bridge/driver/scratch_dir.hpp"
 #include "criu_bridge/fields.hpp"
 #include "criu_bridge/local_socket.hpp"
 
@@ -84,18 +83,13 @@ std::string explain_log(std::string_view log) {
   return text;
 }
 
-CriuRun::CriuRun(const Criu& criu, const Namespaces& where, Action action,
+CriuRun::CriuRun(const Criu& criu, const Namespaces& where, const std::string& place, Action action,
                  const std::vector<std::string>& options)
     : path_(criu.path), action_(action), log_(::memfd_create("criu-log", MFD_CLOEXEC)) {
   if (!log_) base::fail_errno("cannot make a file for CRIU's log");
-  const ScratchDir scratch;
-  const base::ScopedFd dir(::open(scratch.path().c_str(), O_PATH | O_CLOEXEC));
-  const base::ScopedFd listener = listen_at(fmt::format("/proc/self/fd/{}/streamer-{}.sock", dir.get(),
-                                                        action == Action::Dump ? "capture" : "serve"));
-  if (!listener) base::fail_errno("cannot make a socket for CRIU in {}", scratch.path());
-
-  start(where, scratch.path(), options);
-  std::array<pollfd, 2> events{{{listener.get(), POLLIN, 0}, {end(), POLLIN, 0}}};
+  socket_dir_.emplace(place, action == Action::Dump ? "streamer-capture.sock" : "streamer-serve.sock");
+  start(where, socket_dir_->path(), options);
+  std::array<pollfd, 2> events{{{socket_dir_->listener(), POLLIN, 0}, {end(), POLLIN, 0}}};
   if (TEMP_FAILURE_RETRY(::poll(events.data(), events.size(), kStallMilliseconds)) <= 0) {
     base::fail("CRIU ({}) hangs at its start", path_);
   }
@@ -103,7 +97,7 @@ CriuRun::CriuRun(const Criu& criu, const Namespaces& where, Action action,
     finish();
     throw CriuCannotStart(fmt::format("{} ended without doing what CRIU does", path_));
   }
-  socket_.reset(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  socket_.reset(::accept4(socket_dir_->listener(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!socket_) base::fail_errno("cannot accept CRIU's connection");
   limit_waits(socket_.get(), kLongestStall);
 }
@@ -123,7 +117,7 @@ std::optional<std::string> CriuRun::next_request() {
     socket_.reset();
     return std::nullopt;
   }
-  has_asked_ = true;
+  socket_dir_.reset();
   Arena arena;
   return arena.unpack<Criu__StreamRequest>(criu__stream_request__descriptor, *body).name;
 }
@@ -154,7 +148,7 @@ void CriuRun::finish() {
   const std::string text =
       fmt::format("CRIU ({} {}) {}{}{}", path_, action_ == Action::Dump ? "dump" : "restore",
                   describe_end(status), why.empty() ? "" : ": ", why);
-  if (!has_asked_) throw CriuCannotStart(text);
+  if (socket_dir_) throw CriuCannotStart(text);
   throw base::Error(text);
 }
 

@@ -2,8 +2,7 @@
 //
 // CRIU always runs in its --unprivileged mode, root's too. An image then never depends on who made it, and
 // holds no namespace or cgroup of the old allocation. It gets a clean environment, ignores the signals that
-// batch systems send to whole jobs, and dies with this process. Its socket is in a directory under TMPDIR
-// that is removed as soon as it has connected, so the length of the user's paths does not matter.
+// batch systems send to whole jobs, and dies with this process.
 #pragma once
 
 #include <sys/types.h>
@@ -18,6 +17,7 @@
 #include "base/scoped_fd.hpp"
 #include "criu_bridge/driver/namespaces.hpp"
 #include "criu_bridge/driver/owned_child.hpp"
+#include "criu_bridge/driver/socket_dir.hpp"
 #include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
@@ -36,7 +36,9 @@ class CriuRun {
  public:
   enum class Action { Dump, Restore };
 
-  CriuRun(const Criu& criu, const Namespaces& where, Action action, const std::vector<std::string>& options);
+  // `place` is as for SocketDir.
+  CriuRun(const Criu& criu, const Namespaces& where, const std::string& place, Action action,
+          const std::vector<std::string>& options);
 
   pid_t pid() const { return process_->pid(); }
   int requests() const {
@@ -60,7 +62,7 @@ class CriuRun {
 
   std::string path_;
   Action action_;
-  bool has_asked_ = false;
+  std::optional<SocketDir> socket_dir_;  // until CRIU has started
   base::ScopedFd log_;
   base::ScopedFd end_;
   base::ScopedFd socket_;

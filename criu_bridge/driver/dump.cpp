@@ -125,13 +125,14 @@ std::string executable_name(pid_t snapshot) {
                      status.st_ino);
 }
 
-Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const PageSink& sink) {
+Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const std::string& place,
+          const PageSink& sink) {
   const std::vector<std::string> options{fmt::format("--tree={}", snapshot),
                                          "--external=" + executable_name(snapshot)};
   Namespaces where;
   return with_first_that_starts(candidates, [&](const Criu& criu) {
     if (criu.privilege == Privilege::UserNamespace && !where.user) where = move_to_user_namespace(snapshot);
-    CriuRun run(criu, where, CriuRun::Action::Dump, options);
+    CriuRun run(criu, where, place, CriuRun::Action::Dump, options);
     Dump result{criu, Collector(run, sink).collect()};
     run.finish();
     return result;

@@ -23,7 +23,8 @@ struct Dump {
   Images images;
 };
 
-// Hands `sink` the pages, and leaves the snapshot dead.
-Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const PageSink& sink);
+// Hands `sink` the pages, and leaves the snapshot dead. `place` is as for SocketDir.
+Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const std::string& place,
+          const PageSink& sink);
 
 }  // namespace criu_bridge

@@ -53,7 +53,7 @@ Criu rehearse(const std::vector<Criu>& candidates) {
   await_snapshot(child);
   const std::string executable = executable_name(child);
   std::string pages;
-  Dump saved = dump(candidates, child, [&](std::span<const std::byte> piece) {
+  Dump saved = dump(candidates, child, "", [&](std::span<const std::byte> piece) {
     pages.append(reinterpret_cast<const char*>(piece.data()), piece.size());
   });
 

@@ -48,9 +48,9 @@ class Server {
   Server(const Images& images, const PageSource& pages, const std::vector<PageRange>& ranges)
       : images_(images), pages_(pages), ranges_(ranges) {}
 
-  std::unique_ptr<OwnedChild> run(const Criu& criu, const Namespaces& where) {
+  std::unique_ptr<OwnedChild> run(const Criu& criu, const Namespaces& where, const std::string& place) {
     known_children_ = children();
-    CriuRun run(criu, where, CriuRun::Action::Restore, {"--restore-detached", "--restore-sibling"});
+    CriuRun run(criu, where, place, CriuRun::Action::Restore, {"--restore-detached", "--restore-sibling"});
     known_children_.push_back(run.pid());
     try {
       serve(run);
@@ -150,7 +150,7 @@ std::unique_ptr<OwnedChild> Restorer::restore(Images images, const PageSource& p
     const Namespaces own;
     const Namespaces& where = is_isolated ? namespaces_ : own;
     change_pid(images, free_pid(where));
-    return Server(images, pages, plan.through_criu).run(criu, where);
+    return Server(images, pages, plan.through_criu).run(criu, where, launch_);
   });
   write_directly(process->pid(), plan.direct, pages);
   return process;

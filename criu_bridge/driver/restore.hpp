@@ -16,7 +16,8 @@ namespace criu_bridge {
 // Use it from the main thread, with SIGPIPE ignored or blocked, and keep it for as long as the process lives.
 class Restorer {
  public:
-  // All that give the same `launch` on one host restore into the same namespaces, if any are needed.
+  // All that give the same `launch` on one host restore into the same namespaces, if any are needed. If it is
+  // a path, it is also the place for CRIU's socket.
   Restorer(std::vector<Criu> candidates, std::string launch)
       : candidates_(std::move(candidates)), launch_(std::move(launch)) {}
 

@@ -1,6 +1,7 @@
 """A job outlives changes to its program, its libraries, its directories and ckptpmpi itself."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -23,14 +24,23 @@ class ChangedCode(harness.TestCase):
             job.line = [str(job.build.program("worker"))]
         return job
 
+    def give_own_mpi_library(self, job):
+        """The system's stands in once this copy is deleted, as an upgrade would."""
+        listing = job.spawn("ldd", job.line[0]).expect_exit()
+        name, path = re.search(r"(libmpi(?:ch)?\.so\.\d+) => (\S+)", listing).groups()
+        job.env["LD_LIBRARY_PATH"] = str(job.root)
+        return Path(shutil.copy(path, job.root / name))
+
     def test_a_program_recompiled_and_then_deleted_in_a_directory_that_moves(self):
         job = self.job_with_own_code()
         program = job.build.program("worker")
+        mpi = self.give_own_mpi_library(job)
         job.run()
         job.stop()
         rebuild(program, Path("/bin/false").read_bytes())
+        mpi.unlink()
         job.resume()
-        self.assertIn(f"goes on with the stored copy: {program}", job.launch.output)
+        self.assertIn(f"goes on with the stored copy: {program}, {mpi}", job.launch.output)
         job.stop()
         program.unlink()
         job.dir = job.dir.rename(job.root / "moved here")
@@ -40,7 +50,9 @@ class ChangedCode(harness.TestCase):
 
     def test_code_replaced_under_the_running_job(self):
         job = self.job_with_own_code()
+        mpi = self.give_own_mpi_library(job)
         job.run()
+        mpi.unlink()
         for path in (job.build.program("worker"), job.build.program("yield.so"), job.build.library):
             rebuild(path, path.read_bytes() + b"another build")
         for _ in range(2):

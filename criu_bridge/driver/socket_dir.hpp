@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/scoped_fd.hpp"
+
+namespace criu_bridge {
+
+// A private directory with one listening socket, removed with the files in it. Its path may have any length.
+class SocketDir {
+ public:
+  // `place` is a directory that is cleared away even if this process is killed. If it is empty or cannot hold
+  // a socket, a temporary directory of this host is used. Throws base::Error.
+  SocketDir(const std::string& place, std::string_view socket_name);
+  SocketDir(const SocketDir&) = delete;
+  SocketDir& operator=(const SocketDir&) = delete;
+  ~SocketDir() { remove(); }
+
+  const std::string& path() const { return path_; }
+  int listener() const { return listener_.get(); }
+
+ private:
+  void remove();
+
+  std::string path_;
+  base::ScopedFd listener_;
+};
+
+}  // namespace criu_bridge
