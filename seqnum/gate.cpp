@@ -185,7 +185,18 @@ void Gate::push() {
     // freeze.
     (counter->waiting_ ? counter->target_ : counter->pushed_)
         .store(counter->vote_, std::memory_order_relaxed);
+    closure_.pushed.push_back(counter->id_);
     note_change(*counter);
+  }
+}
+
+void Gate::end_pushes() {
+  const std::lock_guard lock(mutex_);
+  for (const CommId id : std::exchange(closure_.pushed, {})) {
+    const auto found = counters_.find(id);
+    if (found == counters_.end()) continue;
+    found->second->pushed_.store(0, std::memory_order_relaxed);
+    classify(*found->second);
   }
 }
 

@@ -172,6 +172,8 @@ class Gate {
   void permit_hold();
   // Admits all that this rank has voted for.
   void push();
+  // Takes back what push() has admitted beyond the targets, so that the drain starts none of it.
+  void end_pushes();
   void retire(std::span<const CommId> ids);
   bool has_news() const { return has_news_.load(); }
   News take_news();
@@ -214,6 +216,7 @@ class Gate {
   // Begins afresh each time that the gate closes.
   struct Closure {
     std::vector<CommId> changed;
+    std::vector<CommId> pushed;
     std::unordered_set<const Counter*> lagging;  // vote < target
     std::unordered_set<Counter*> ahead;          // a vote is not admitted
     std::uint64_t episode = 0;

@@ -47,6 +47,7 @@ std::vector<Poll> Negotiator::pass_down(const Poll& poll, bool live) {
     gate_.raise_targets(below[kSelf].targets);
     if (poll.permit_holds) gate_.permit_hold();
     if (poll.order == Order::Push) gate_.push();
+    if (poll.order == Order::Cut) gate_.end_pushes();
   }
   below.erase(below.begin());
   return below;

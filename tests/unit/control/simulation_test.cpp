@@ -140,6 +140,18 @@ TEST(Simulation, APushDoesNotMakeAStopSignalHoldUpTheCut) {
   EXPECT_GT(world.counts().pushes, 0);
 }
 
+TEST(Negotiator, TheCutTakesBackAPushThatWasNotUsed) {
+  seqnum::Gate gate(true);
+  seqnum::Counter& counter = *gate.open(seqnum::kWorldId, 2, "world");
+  seqnum::Negotiator negotiator(1, 0, gate);
+  negotiator.close_gate();
+  ASSERT_FALSE(gate.pass_nonblocking(counter, true));
+  negotiator.pass_down({seqnum::Order::Push, false, {}, {}}, true);
+  EXPECT_TRUE(gate.admitted(counter, 1));
+  negotiator.pass_down({seqnum::Order::Cut, false, {}, {}}, true);
+  EXPECT_FALSE(gate.admitted(counter, 1));
+}
+
 TEST(Simulation, GroupsThatAreAlwaysInSectionsDoNotKeepEachOtherGoing) {
   Program program{{{{0, 1}}, {{2, 3}}, {{4, 5}}}, {}};
   for (int rank = 0; rank < 6; ++rank) {
