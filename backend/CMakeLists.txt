@@ -17,3 +17,5 @@ target_include_directories(ckpt_backend PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/gener
 # GCC 12 takes MPICH's MPI_STATUSES_IGNORE for an array of no elements.
 target_compile_options(ckpt_backend PUBLIC -Wno-deprecated-declarations
   $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
+
+add_subdirectory(translation)

@@ -1,38 +1,12 @@
 #include "pmpi/arrays.hpp"
 
+#include "backend/degrees.hpp"
+
 namespace pmpi {
-namespace {
 
-using backend::mpi;
-using handles::check;
+int Extent::sources() const { return backend::degrees_of(comm.real).in; }
 
-struct Degrees {
-  int in = 0;
-  int out = 0;
-};
-
-Degrees degrees_of(const handles::Comm& comm) {
-  int topology = MPI_UNDEFINED;
-  int count = 0;
-  Degrees degrees;
-  check(mpi.Topo_test(comm.real, &topology));
-  if (topology == MPI_CART) {
-    check(mpi.Cartdim_get(comm.real, &count));
-    degrees = {2 * count, 2 * count};
-  } else if (topology == MPI_GRAPH) {
-    check(mpi.Graph_neighbors_count(comm.real, comm.rank, &count));
-    degrees = {count, count};
-  } else if (topology == MPI_DIST_GRAPH) {
-    check(mpi.Dist_graph_neighbors_count(comm.real, &degrees.in, &degrees.out, &count));
-  }
-  return degrees;
-}
-
-}  // namespace
-
-int Extent::sources() const { return degrees_of(comm).in; }
-
-int Extent::destinations() const { return degrees_of(comm).out; }
+int Extent::destinations() const { return backend::degrees_of(comm.real).out; }
 
 TypeArray::TypeArray(const MPI_Datatype* types, MPI_Count length) : given_(types) {
   if (types == nullptr || length <= 0) return;

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "process/guarded.hpp"
+#include "process/guest.hpp"
 #include "process/mpi_memory.hpp"
 #include "process/next.hpp"
 #include "process/ownership.hpp"
@@ -160,6 +161,7 @@ void* open_library(const void* caller, const char* path, int flags) {
   if (!inside_mpi || (flags & RTLD_NOLOAD) == 0) {
     note_opening({opener.id(), opened->id(), inside_mpi}, is_own_library(opener), flags, brought, before);
   }
+  if (inside_mpi) bind_to_guest(brought);
   wake(brought);
   return handle;
 }

@@ -33,7 +33,7 @@ bool freeze(const control::Attempt& attempt) {
     plane().agree(attempt, Step::Frozen, tally);
     return false;
   }
-  tally.failure = pmpi::refusal();
+  tally.failure = Host::refusal();
   base::hold_point("checkpoint.parked");
   return plane().agree(attempt, Step::Frozen, tally, pmpi::make_progress).kind == Kind::Go;
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/hold_point.hpp"
+#include "pmpi/layer.hpp"
 #include "process/files/files.hpp"
 #include "process/process.hpp"
 #include "runtime/checkpoint.hpp"
@@ -15,6 +16,10 @@ namespace {
 
 constinit std::atomic<bool> saves_itself = false;
 constinit std::atomic<bool> asked_to_stop = false;
+
+constexpr const char* kSavesItself =
+    "this job saves its own data sets (ckpt_data_commit), so no process image is taken; a request to stop "
+    "reaches it through ckpt_data_probe_resize";
 
 store::Job& job() { return this_rank().job.value(); }
 
@@ -66,12 +71,7 @@ control::Written Dump::read() {
 }
 
 control::CheckpointId Host::begin() {
-  if (saves_itself) {
-    base::fail(
-        "this job saves its own data sets (ckpt_data_commit), so no process image is taken; a request to "
-        "stop "
-        "reaches it through ckpt_data_probe_resize");
-  }
+  if (saves_itself) throw base::Error(kSavesItself);
   return job().begin();
 }
 
@@ -121,6 +121,8 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
     job().abandon(attempt.id);
   }
 }
+
+std::string Host::refusal() { return saves_itself ? kSavesItself : pmpi::refusal(); }
 
 std::optional<Cut> Host::take_cut() {
   const std::lock_guard lock(mutex_);

@@ -52,6 +52,8 @@ class Host final : public control::Host {
   void commit(control::CheckpointId id, const control::Totals& totals) override;
   void finished(const control::Attempt& attempt, const control::Outcome& outcome) override;
 
+  // Why this rank cannot be saved now; empty if it can.
+  static std::string refusal();
   // For the lead thread. Nothing if the attempt has been given up meanwhile.
   std::optional<Cut> take_cut();
   // Has the control thread follow a dump that has started, and end it with the attempt.

@@ -1,12 +1,16 @@
 // One rank's part in a restart, from the moment CRIU has restored it until the application runs on.
 #include "runtime/restart.hpp"
 
+#include <unistd.h>
+
 #include <vector>
 
 #include "backend/mpi.hpp"
+#include "backend/translation/guest.hpp"
 #include "base/hold_point.hpp"
 #include "criu_bridge/handover.hpp"
 #include "pmpi/layer.hpp"
+#include "process/guest.hpp"
 #include "process/identity.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/hooks.hpp"
@@ -37,9 +41,35 @@ void adopt_launch(Rank& rank, const criu_bridge::Handover& handover) {
   rank.settings.path_map = moves;
   rank.settings.dir = handover.dir;
   rank.tool = handover.tool;
+  rank.mpi = handover.mpi;
   rank.launched = base::deadline_in(base::Seconds(-handover.seconds_since_launch));
   rank.pid = process::kernel_pid();
   apply_settings();
+}
+
+// It lies in the installation whose command restarts the job.
+std::string guest_library(const Rank& rank) {
+  const std::string prefix = rank.tool.substr(0, rank.tool.rfind("/bin/"));
+  std::string path = prefix + "/lib/libckptpmpi-guest.so";
+  if (::access(path.c_str(), R_OK) != 0) {
+    base::fail("a job built for {} needs {} to run under {}. Install the whole of ckptpmpi's build for {}",
+               CKPT_MPI_FAMILY, path, rank.mpi, rank.mpi);
+  }
+  return path;
+}
+
+// Leaves the MPI of the new launch as it would be before main.
+void replace_mpi(const Rank& rank) {
+  const bool at_home = rank.mpi == CKPT_MPI_FAMILY;
+  if (!at_home) translation::prepare_to_leave_home();
+  pmpi::forget_mpi();
+  process::reset_mpi_half();
+  if (at_home) {
+    process::dismiss_guest();
+    translation::use_home();
+  } else {
+    translation::use_guest(process::open_guest(guest_library(rank).c_str()));
+  }
 }
 
 void start_new_mpi(const Rank& rank) {
@@ -70,8 +100,7 @@ void come_back(Rank& rank, const process::files::Capture& files) {
   base::configure_hold_points(rank.number);
   base::hold_point("restart.reopened");
 
-  pmpi::forget_mpi();
-  process::reset_mpi_half();
+  replace_mpi(rank);
   base::hold_point("restart.reset");
   start_new_mpi(rank);
   base::hold_point("restart.mpi_started");

@@ -25,7 +25,8 @@ int* predefined_comm_attribute(int keyval) {
   int found = 0;
   check(mpi.Comm_get_attr(MPI_COMM_WORLD, keyval, &value, &found));
   if (found == 0) return nullptr;
-  return &(base::immortal<std::map<int, int>, struct Predefined>()[keyval] = *value);
+  // The first value stays, whatever a later launch says: the program may have kept it.
+  return &base::immortal<std::map<int, int>, struct Predefined>().try_emplace(keyval, *value).first->second;
 }
 
 void Comm_get_attr(MPI_Comm comm, int keyval, void* value, int* flag) {

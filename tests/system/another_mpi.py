@@ -1,0 +1,46 @@
+"""A job goes on under the other MPI, and comes back. Needs the builds for both."""
+
+import harness
+from harness.build import SOURCE
+from harness.workloads import LAMMPS, LONGEST_RUN, SCALAPACK
+from run_program import run_all
+
+PROGRAMS = ("attributes", "coll_neighbours", "coll_nonblocking", "datatypes", "error_handlers",
+            "handles_as_integers", "p2p_blocked", "p2p_posted", "user_ops")
+
+
+class AnotherMpi(harness.TestCase):
+    def test_behaviours(self):
+        for name in PROGRAMS:
+            with self.subTest(name):
+                run_all(self.build, SOURCE / "tests" / "mpi" / f"{name}.c", "cross", [])
+
+    def test_a_missing_guest_library_is_named_and_costs_nothing(self):
+        job = self.job()
+        job.run()
+        job.stop()
+        job.build = self.build.other().copy_to(job.root / "other")
+        (job.build.directory / "lib" / "libckptpmpi-guest.so").unlink()
+        job.restart().expect_failure("libckptpmpi-guest.so", "Install")
+        job.build = self.build
+        job.resume()
+        job.finish()
+
+    # With two ranks every order of a sum gives the same bits.
+    def test_a_real_program(self):
+        workload = LAMMPS if self.build.mpi == "openmpi" else SCALAPACK
+        plain = workload.plain(self.build)
+        with workload.job(self.build) as job:
+            job.start()
+            done = workload.run_until(job, plain, 0.1, 0.3)
+            job.stop()
+            job.build = self.build.other()
+            job.restart()
+            job.wait_until_running()
+            workload.run_until(job, plain, 0.8, 0.8, floor=done)
+            job.launch.expect_exit(0, LONGEST_RUN)
+            self.assertEqual(workload.result(job.work), plain["result"])
+
+
+if __name__ == "__main__":
+    harness.main()
