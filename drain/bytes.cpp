@@ -6,9 +6,7 @@
 #include "drain/native.hpp"
 
 namespace drain {
-namespace {
 
-// Sends this rank a message. Returns the receive's error code.
 int copy_between(const Data& from, const Data& to, MPI_Status* status) {
   std::array<MPI_Request, 2> requests{};
   check(native::receive(to, {0, 0}, handles::world.loopback, &requests[0]));
@@ -22,8 +20,6 @@ int copy_between(const Data& from, const Data& to, MPI_Status* status) {
   mpi.Wait(&requests[1], MPI_STATUS_IGNORE);
   return code;
 }
-
-}  // namespace
 
 MPI_Count packed_size(const Data& data) {
   if (data.count < 0) fail(MPI_ERR_COUNT);

@@ -30,6 +30,9 @@ class Bytes {
 
 MPI_Count packed_size(const Data& data);
 
+// Copies between any two layouts, by sending this rank a message. Returns the receive's error code.
+int copy_between(const Data& from, const Data& to, MPI_Status* status);
+
 // The count and the real type with which to send or receive `bytes`. MPI keeps a type that a request uses, so
 // this need only outlive the call that starts one.
 class Packed {

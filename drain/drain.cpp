@@ -4,6 +4,7 @@
 #include "drain/point_to_point.hpp"
 #include "drain/probe.hpp"
 #include "drain/synchronous.hpp"
+#include "handles/objects.hpp"
 
 namespace drain {
 namespace {
@@ -29,6 +30,7 @@ void settle(Request& request, Remainder& left) {
 
 void begin() {
   Comm::collect_retired();
+  handles::flush_windows();
   begin_notices();
   for_each_open_operation(&Operation::before_drain);
 }

@@ -1,1 +1,1 @@
-ckpt_layer(handles USES ckpt_backend ckpt_seqnum ckpt_process)
+ckpt_layer(handles USES ckpt_backend ckpt_seqnum ckpt_process ckpt_files)

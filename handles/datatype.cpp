@@ -74,6 +74,11 @@ void Datatype::free() {
   free_handle(MPI_ERR_TYPE);
 }
 
+MPI_Datatype Datatype::element_type() {
+  describe();
+  return recipe_->first_element();
+}
+
 void Datatype::describe() {
   if (!recipe_) recipe_ = std::make_unique<TypeRecipe>(real);
 }

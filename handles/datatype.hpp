@@ -31,6 +31,8 @@ class Datatype : public Object<Datatype, MPI_Datatype, Kind::Datatype> {
 
   // Call before giving it to a reduction of the application's.
   void introduce_to_reductions();
+  // The first predefined type that it is made of.
+  MPI_Datatype element_type();
   // Runs the attributes' callbacks and frees the handle.
   void free();
 

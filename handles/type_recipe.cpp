@@ -74,6 +74,11 @@ void TypeRecipe::discard(MPI_Datatype real_type) const {
   if (combiner_ != MPI_COMBINER_NAMED && !is_f90_combiner(combiner_)) check(mpi.Type_free(&real_type));
 }
 
+MPI_Datatype TypeRecipe::first_element() const {
+  if (combiner_ == MPI_COMBINER_NAMED || is_f90_combiner(combiner_)) return build();
+  return parts_.empty() ? MPI_BYTE : parts_.front().first_element();
+}
+
 MPI_Datatype TypeRecipe::build() const {
   if (combiner_ == MPI_COMBINER_NAMED) return named_;
   std::vector<MPI_Datatype> parts;

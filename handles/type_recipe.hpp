@@ -18,6 +18,9 @@ class TypeRecipe {
   // A real type with the same layout. Throws base::Error if MPI lays it out otherwise.
   MPI_Datatype build() const;
 
+  // The real handle of the first predefined type that it is made of.
+  MPI_Datatype first_element() const;
+
  private:
   struct Layout {
     MPI_Count size = 0;

@@ -58,6 +58,15 @@ Ref<Comm> make_comm(Comm& parent, const char* function, Native native) {
   return make_comm(parent.make_child(), *parent.counter, function, native);
 }
 
+// Windows and files have one each, whose counter counts their collective calls.
+inline Ref<Comm> duplicate_of(Comm& parent, const char* purpose) {
+  return make_comm(parent, purpose, [&](MPI_Comm* real) { return mpi.Comm_dup(parent.real, real); });
+}
+
+inline handles::Hints hints_of(MPI_Info info) {
+  return handles::hints_of(handles::real_of<handles::Info>(info));
+}
+
 // A communicator that MPI has made out of the layer's sight, or that reaches another job.
 MPI_Comm adopt_foreign(MPI_Comm real, const char* function);
 

@@ -41,10 +41,13 @@ void finish_drain() {
   body::note_time();
 }
 
+std::vector<process::Range> shared_ranges() { return handles::shared_ranges(); }
+
 void abandon_drain() noexcept { drain::abandon(); }
 
 void resume() noexcept {
   try {
+    handles::drop_saved_memory();
     drain::resume();
   } catch (const std::exception& error) {
     abort_job(fault_of(error).code, "a request that the checkpoint had held back");
@@ -53,10 +56,10 @@ void resume() noexcept {
 
 void forget_mpi() noexcept { drain::forget_mpi(); }
 
-void rebuild() {
+void rebuild(const std::vector<base::PathMapping>& path_map) {
   body::continue_time();
   handles::open_world();
-  handles::rebuild_objects();
+  handles::rebuild_objects(path_map);
   drain::rebuild();
 }
 

@@ -10,7 +10,10 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
+#include "base/settings.hpp"
+#include "process/process.hpp"
 #include "seqnum/gate.hpp"
 
 namespace pmpi {
@@ -64,6 +67,8 @@ bool drained(const DrainSums& job_wide);
 // Also describes every live object, and flushes windows and files.
 void finish_drain();
 void abandon_drain() noexcept;
+// The layer saves these shared mappings itself, and needs their addresses kept free.
+std::vector<process::Range> shared_ranges();
 
 // In the live rank, after any attempt that got as far as begin_drain(), just before its threads run on.
 void resume() noexcept;
@@ -74,6 +79,6 @@ void resume() noexcept;
 void forget_mpi() noexcept;
 // After the new PMPI_Init_thread, on all ranks, with the gate reopened: rebuilds objects and posts requests
 // again. private_world() is valid afterwards.
-void rebuild();
+void rebuild(const std::vector<base::PathMapping>& path_map);
 
 }  // namespace pmpi

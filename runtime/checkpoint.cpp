@@ -57,8 +57,10 @@ bool drain(const control::Attempt& attempt) {
 }
 
 process::Snapshot fork_snapshot(const process::files::Capture& files) {
+  process::Plan plan{.reserved = pmpi::shared_ranges()};
+  plan.reserved.insert(plan.reserved.end(), files.reserved.begin(), files.reserved.end());
   const control::Plane::Quiet quiet = plane().quiet();
-  const process::Snapshot snapshot = process::fork_snapshot({.reserved = files.reserved});
+  const process::Snapshot snapshot = process::fork_snapshot(plan);
   if (snapshot.restored) plane().forget_after_restart();
   return snapshot;
 }

@@ -105,7 +105,7 @@ void come_back(Rank& rank, const process::files::Capture& files) {
   start_new_mpi(rank);
   base::hold_point("restart.mpi_started");
   pmpi::gate().reopen_after_restart();
-  pmpi::rebuild();
+  pmpi::rebuild(rank.settings.path_map);
   base::hold_point("restart.rebuilt");
 
   rejoin_job();

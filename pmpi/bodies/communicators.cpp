@@ -9,8 +9,6 @@ namespace {
 
 using handles::Hints;
 
-Hints hints_of(MPI_Info info) { return handles::hints_of(handles::real_of<handles::Info>(info)); }
-
 Hints default_hints(const Comm& comm) {
   MPI_Info info = MPI_INFO_NULL;
   check(mpi.Comm_get_info(comm.real, &info));
@@ -29,8 +27,7 @@ void furnish(Comm& copy, Comm& parent, Hints hints) {
 
 void duplicate(Comm& parent, Hints hints, MPI_Comm& handle) {
   handle = MPI_COMM_NULL;
-  Ref<Comm> copy =
-      make_comm(parent, "MPI_Comm_dup", [&](MPI_Comm* real) { return mpi.Comm_dup(parent.real, real); });
+  Ref<Comm> copy = duplicate_of(parent, "MPI_Comm_dup");
   furnish(*copy, parent, std::move(hints));
   handle = hand_out(std::move(copy));
 }

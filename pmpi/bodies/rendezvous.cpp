@@ -67,7 +67,7 @@ void make_from_groups(const Members& local, const Members& remote, const char* t
   if (!includes_this_rank(local)) return;
   auto child = Ref<Comm>::adopt(Comm::create());
   if (errhandler != MPI_ERRHANDLER_NULL) child->errhandler.set(errhandler, handles::Kind::Comm);
-  child->hints = handles::hints_of(handles::real_of<handles::Info>(info));
+  child->hints = hints_of(info);
   const std::string_view text = &required(tag);
   const Key key = enter(local, remote, {}, std::vector<int>(text.begin(), text.end()));
   handle = hand_out(make_comm(std::move(child), key.counter, function, [&](MPI_Comm* real) {

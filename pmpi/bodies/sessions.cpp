@@ -16,8 +16,6 @@ constexpr std::array kProcessSets{"mpi://WORLD", "mpi://SELF"};
 constexpr std::array kThreadLevels{"MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED",
                                    "MPI_THREAD_MULTIPLE"};
 
-handles::Hints hints_of(MPI_Info info) { return handles::hints_of(handles::real_of<handles::Info>(info)); }
-
 const Comm& process_set(MPI_Session session, const char* name) {
   Session::at(session);
   if (::strcasecmp(&required(name), kProcessSets[0]) == 0) return Comm::at(MPI_COMM_WORLD);

@@ -101,6 +101,21 @@ class Wrapper:
                 f'handle = hand_out(make_comm(on, "{self.function.symbol}", [&](MPI_Comm* real) {{',
                 f"  return {self.call({comm: 'on.real', made: 'real'})};", "}));"]
 
+    def io(self) -> list[str]:
+        file, request = str(self.first("MPI_File")), self.first("MPI_Request", 1)
+        lines = [f"handles::File& open = handles::File::at({file});"]
+        if "shared" in self.row.options:
+            lines.append("open.shared_pointer_used = true;")
+        if "collective" in self.row.options:
+            lines.append("drain::enter_collective(*open.comm);")
+        if "as" not in self.row.options:
+            return [*lines, f"natively([&] {{ return {self.call({file: 'open.real'})}; }});"]
+        blocking = self.row.options["as"] + ("_c" if self.function.name.endswith("_c") else "")
+        call = self.call({file: "open.real"}, blocking, ("MPI_Request",)).removesuffix(")") + ", &status)"
+        keep = (f"required({request}) = hand_out(drain::Request::done(nullptr, status));" if request
+                else "open.split_status = status;")
+        return [*lines, "MPI_Status status = drain::empty_status();", f"natively([&] {{ return {call}; }});", keep]
+
     def body(self) -> list[str]:
         if self.row.kind == "own":
             name = self.row.options.get("as", self.row.name)
@@ -109,6 +124,8 @@ class Wrapper:
             return self.blocking_collective() if self.form == "blocking" else self.started_collective()
         if self.row.kind == "new-comm":
             return self.new_comm()
+        if self.row.kind == "io":
+            return self.io()
         if self.row.kind == "unsupported":
             return ["handles::fail(MPI_ERR_UNSUPPORTED_OPERATION);"]
         return self.local()

@@ -6,7 +6,7 @@ from pathlib import Path
 from prototypes import Function
 
 FOLDER = Path(__file__).resolve().parent.parent / "api"
-CLASSES = ("local", "collective", "new-comm", "convert", "own", "tool", "unsaved", "unsupported")
+CLASSES = ("local", "collective", "new-comm", "io", "convert", "own", "tool", "unsaved", "unsupported")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,118 @@
+#include "handles/exposure.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "handles/shared_segment.hpp"
+
+namespace handles {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kPage = 4096;
+
+std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
+
+bool is_allocated(int flavor) { return flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED; }
+
+}  // namespace
+
+Exposure::Exposure(Comm& comm, int its_flavor, void* base, Part own)
+    : flavor(its_flavor), comm_(comm), base_(static_cast<std::byte*>(base)), own_(own) {
+  if (is_allocated(flavor)) allocate();
+  open();
+}
+
+Exposure::~Exposure() {
+  if (segment_ != nullptr) {
+    ::munmap(segment_, segment_size_);
+  } else if (is_allocated(flavor)) {
+    std::free(base_);
+  }
+}
+
+// The latches come first. The parts of a shared window follow each other without a gap, as the standard
+// wants.
+void Exposure::allocate() {
+  if (comm_.size > 1) {
+    parts_.resize(comm_.size);
+    check(mpi.Allgather(&own_, sizeof own_, MPI_BYTE, parts_.data(), sizeof own_, MPI_BYTE, comm_.real));
+    std::size_t end = round_up(comm_.size * kCacheLine, kPage);
+    for (const Part& part : parts_) {
+      offsets_.push_back(end);
+      end += flavor == MPI_WIN_FLAVOR_SHARED ? part.size : round_up(part.size, kPage);
+    }
+    segment_size_ = round_up(end + 1, kPage);
+    segment_ = map_shared_segment(comm_.real, segment_size_, nullptr);
+    shared_ = segment_ != nullptr;
+    if (shared_) return;
+    if (flavor == MPI_WIN_FLAVOR_SHARED) fail(MPI_ERR_RMA_SHARED);
+    parts_.clear();
+  }
+  const std::size_t alignment = own_.size < static_cast<MPI_Aint>(kPage) ? kCacheLine : kPage;
+  base_ = static_cast<std::byte*>(std::aligned_alloc(alignment, round_up(own_.size + 1, alignment)));
+  if (base_ == nullptr) fail(MPI_ERR_NO_MEM);
+  std::fill_n(base_, own_.size, std::byte{0});
+}
+
+void Exposure::open() {
+  real = MPI_WIN_NULL;
+  if (shared_ || comm_.size == 1) return;
+  if (own_.unit > INT_MAX) fail(MPI_ERR_DISP);
+  check(flavor == MPI_WIN_FLAVOR_DYNAMIC
+            ? mpi.Win_create_dynamic(MPI_INFO_NULL, comm_.real, &real)
+            : mpi.Win_create(base_of(comm_.rank), own_.size, static_cast<int>(own_.unit), MPI_INFO_NULL,
+                             comm_.real, &real));
+  check(mpi.Win_set_errhandler(real, MPI_ERRORS_RETURN));
+  for (const auto& [base, size] : attached_) check(mpi.Win_attach(real, const_cast<void*>(base), size));
+  check(mpi.Win_lock_all(MPI_MODE_NOCHECK, real));
+}
+
+void Exposure::close() {
+  if (direct()) return;
+  check(mpi.Win_unlock_all(real));
+  check(mpi.Win_free(&real));
+}
+
+std::atomic_flag* Exposure::latch_of(int rank) const {
+  return shared_ ? reinterpret_cast<std::atomic_flag*>(segment_ + rank * kCacheLine) : nullptr;
+}
+
+void Exposure::attach(void* base, MPI_Aint size) {
+  if (flavor != MPI_WIN_FLAVOR_DYNAMIC) fail(MPI_ERR_RMA_FLAVOR);
+  if (!direct()) check(mpi.Win_attach(real, base, size));
+  attached_[base] = size;
+}
+
+void Exposure::detach(const void* base) {
+  if (flavor != MPI_WIN_FLAVOR_DYNAMIC) fail(MPI_ERR_RMA_FLAVOR);
+  if (!direct()) check(mpi.Win_detach(real, base));
+  attached_.erase(base);
+}
+
+void Exposure::save() {
+  if (shared_) saved_.assign(base_of(comm_.rank), base_of(comm_.rank) + own_.size);
+}
+
+void Exposure::restore_memory() {
+  if (!shared_) return;
+  shared_ = map_shared_segment(comm_.real, segment_size_, segment_) != nullptr;
+  if (!shared_ && flavor == MPI_WIN_FLAVOR_SHARED) {
+    base::fail(
+        "ranks {} share memory through MPI_Win_allocate_shared and must sit together on one host, with {} "
+        "bytes "
+        "free in its /dev/shm. Launch again with such a placement",
+        fmt::join(local_members(comm_.real), ", "), segment_size_);
+  }
+  constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+  if (!shared_ && ::mmap(segment_, segment_size_, PROT_READ | PROT_WRITE, kPrivate, -1, 0) == MAP_FAILED) {
+    base::fail_errno("cannot map the memory of a window");
+  }
+  std::ranges::copy(saved_, base_of(comm_.rank));
+  drop_saved();
+}
+
+}  // namespace handles

@@ -1,0 +1,73 @@
+// Memory that the ranks of a communicator expose to each other, and the way to it.
+//
+// Where every rank's part is mapped here (one rank alone, or memory that the layer allocated on one host) it
+// is reached directly. Otherwise it is reached through a real window, which stays in one passive epoch for
+// its whole life. So MPI holds no state that a flush does not settle, and the application's epochs are the
+// layer's own.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "handles/comm.hpp"
+
+namespace handles {
+
+class Exposure {
+ public:
+  struct Part {
+    MPI_Aint size = 0;
+    MPI_Aint unit = 1;
+  };
+
+  // Collective, as is all that makes or frees a real window. `flavor` is an MPI_WIN_FLAVOR_*, and `base` is
+  // used with MPI_WIN_FLAVOR_CREATE only.
+  Exposure(Comm& comm, int flavor, void* base, Part own);
+  Exposure(const Exposure&) = delete;
+  Exposure& operator=(const Exposure&) = delete;
+  ~Exposure();
+  void close();
+
+  bool direct() const { return real == MPI_WIN_NULL; }
+  // For this rank, or for any if direct().
+  std::byte* base_of(int rank) const { return segment_ != nullptr ? segment_ + offsets_[rank] : base_; }
+  Part part_of(int rank) const { return parts_.empty() ? own_ : parts_[rank]; }
+  // Makes direct accumulations atomic. Null if the rank is alone. Never held at a safe point.
+  std::atomic_flag* latch_of(int rank) const;
+
+  void attach(void* base, MPI_Aint size);
+  void detach(const void* base);
+
+  // A snapshot drops shared mappings, so each rank keeps a copy of its own part until it has forked.
+  std::span<std::byte> shared_range() const { return {segment_, shared_ ? segment_size_ : 0}; }
+  void save();
+  void drop_saved() { saved_ = std::vector<std::byte>(); }
+  // All memory comes back before any window does, since one window may expose another's.
+  void restore_memory();
+  void restore_window() { open(); }
+
+  const int flavor;
+  MPI_Win real = MPI_WIN_NULL;
+
+ private:
+  void allocate();
+  void open();
+
+  Comm& comm_;
+  std::byte* base_;
+  Part own_;
+  std::map<const void*, MPI_Aint> attached_;
+
+  // For memory that the layer allocated.
+  std::vector<Part> parts_;
+  std::vector<std::size_t> offsets_;
+  std::byte* segment_ = nullptr;
+  std::size_t segment_size_ = 0;
+  bool shared_ = false;  // false again if a restart has spread the ranks over hosts
+  std::vector<std::byte> saved_;
+};
+
+}  // namespace handles

@@ -1,0 +1,137 @@
+#include "handles/file.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "base/immortal.hpp"
+#include "base/scope_exit.hpp"
+#include "process/files/files.hpp"
+
+namespace handles {
+namespace {
+
+// The layer does these itself: a sequential file could not be put back at its position, and one that is
+// deleted on close would go when a job stops at a checkpoint.
+constexpr int kOwnModes = MPI_MODE_SEQUENTIAL | MPI_MODE_DELETE_ON_CLOSE;
+constexpr int kFirstOpenModes = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_APPEND;
+
+auto& representations() { return base::immortal<std::vector<std::function<int()>>, File>(); }
+
+std::string absolute(std::string path) {
+  std::array<char, PATH_MAX> directory{};
+  if (path.starts_with('/') || ::getcwd(directory.data(), directory.size()) == nullptr) return path;
+  return fmt::format("{}/{}", directory.data(), path);
+}
+
+}  // namespace
+
+File* File::lookup(MPI_File handle) {
+  if (handle != MPI_FILE_NULL) return find(handle);
+  static constinit File* defaults = nullptr;
+  if (defaults == nullptr) defaults = &create();
+  return defaults;
+}
+
+int File::open_real(int access_mode) {
+  MPI_Info info = info_of(hints);
+  const base::ScopeExit free_info([&] { mpi.Info_free(&info); });
+  const int code =
+      mpi.File_open(comm->real, (prefix_ + path_).c_str(), access_mode & ~kOwnModes, info, &real);
+  return code == MPI_SUCCESS ? mpi.File_set_errhandler(real, MPI_ERRORS_RETURN) : code;
+}
+
+void File::open(const char* name, int access_mode) {
+  const std::string given = &required(name);
+  const std::size_t mark = given.find_first_of(":/");
+  if (mark != std::string::npos && given[mark] == ':') prefix_ = given.substr(0, mark + 1);
+  path_ = absolute(given.substr(prefix_.size()));
+  mode_ = access_mode;
+  shared_pointer_used = (mode_ & MPI_MODE_APPEND) != 0;
+  if ((mode_ & MPI_MODE_SEQUENTIAL) != 0 && (mode_ & MPI_MODE_RDWR) != 0) fail(MPI_ERR_AMODE);
+
+  process::files::declare_mpi_file((prefix_ + path_).c_str());
+  const int code = open_real(mode_);
+  if (code != MPI_SUCCESS) process::files::forget_mpi_file((prefix_ + path_).c_str());
+  check(code);
+}
+
+void File::close() {
+  const std::string name = prefix_ + path_;
+  const base::ScopeExit forget([&] { process::files::forget_mpi_file(name.c_str()); });
+  check(mpi.File_close(&real));
+  if ((mode_ & MPI_MODE_DELETE_ON_CLOSE) == 0) return;
+  check(mpi.Barrier(comm->real));
+  if (comm->rank == 0) mpi.File_delete(name.c_str(), MPI_INFO_NULL);
+  check(mpi.Barrier(comm->real));
+}
+
+void File::remove(const char* name, MPI_Info real_info) {
+  process::files::declare_mpi_file(&required(name));
+  const int code = mpi.File_delete(name, real_info);
+  process::files::forget_mpi_file(name);
+  check(code);
+}
+
+int File::apply(const View& view, MPI_Info real_info) const {
+  return mpi.File_set_view(real, view.displacement, real_of<Datatype>(view.element),
+                           real_of<Datatype>(view.layout), view.representation.c_str(), real_info);
+}
+
+int File::set_view(MPI_Offset displacement, MPI_Datatype element, MPI_Datatype layout,
+                   const char* representation, MPI_Info real_info) {
+  if (displacement == MPI_DISPLACEMENT_CURRENT && (mode_ & MPI_MODE_SEQUENTIAL) != 0) {
+    MPI_Offset position = 0;
+    check(mpi.Barrier(comm->real));
+    check(mpi.File_get_position_shared(real, &position));
+    check(mpi.File_get_byte_offset(real, position, &displacement));
+    check(mpi.Barrier(comm->real));
+  }
+  View view{displacement, element, layout, &required(representation)};
+  const int code = apply(view, real_info);
+  if (code == MPI_SUCCESS) view_ = std::move(view);
+  return code;
+}
+
+void File::keep_view_types() {
+  element_ = Ref(Datatype::find(view_->element));
+  layout_ = Ref(Datatype::find(view_->layout));
+}
+
+void File::register_representation(std::function<int()> registration) {
+  check(registration());
+  representations().push_back(std::move(registration));
+}
+
+void File::register_representations_again() {
+  for (const auto& registration : representations()) check(registration());
+}
+
+void File::describe() {
+  if (::access(path_.c_str(), F_OK) != 0) {
+    base::fail(
+        "{} is open through MPI_File_open but has been deleted or renamed; no checkpoint can be taken until "
+        "it is closed",
+        path_);
+  }
+  check(mpi.File_get_position(real, &position_));
+  check(mpi.File_get_atomicity(real, &atomic_));
+  if (shared_pointer_used) check(mpi.File_get_position_shared(real, &shared_position_));
+}
+
+void File::rebuild(const std::vector<base::PathMapping>& path_map) {
+  path_ = base::map_path(path_map, path_);
+  if (const int code = open_real(mode_ & ~kFirstOpenModes); code != MPI_SUCCESS) {
+    base::fail("MPI cannot open {} again: {}", path_, Failure(code, MPI_COMM_NULL).what());
+  }
+  if (view_) check(apply(*view_, MPI_INFO_NULL));
+  if (atomic_ != 0) check(mpi.File_set_atomicity(real, atomic_));
+  check(mpi.File_seek(real, position_, MPI_SEEK_SET));
+  // The ranks that asked all got the same answer, and the others have 0.
+  long long shared = shared_position_;
+  check(mpi.Allreduce(MPI_IN_PLACE, &shared, 1, MPI_LONG_LONG, MPI_MAX, comm->real));
+  if (shared != 0) check(mpi.File_seek_shared(real, shared, MPI_SEEK_SET));
+}
+
+}  // namespace handles
