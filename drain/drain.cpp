@@ -9,6 +9,8 @@
 namespace drain {
 namespace {
 
+constinit bool may_take_messages = false;
+
 void for_each_open_operation(void (Operation::*act)(Request&)) {
   Request::for_each([&](Request& request) {
     if (request.is_open() && request.operation) (*request.operation.*act)(request);
@@ -29,6 +31,7 @@ void settle(Request& request, Remainder& left) {
 }  // namespace
 
 void begin() {
+  may_take_messages = false;
   Comm::collect_retired();
   handles::flush_windows();
   begin_notices();
@@ -38,12 +41,14 @@ void begin() {
 Remainder step() {
   Remainder left;
   start_admitted_collectives();
-  left.unsettled += drain_unmatched();
+  if (may_take_messages) left.unsettled += drain_unmatched();
   Request::for_each([&](Request& request) { settle(request, left); });
   Message::for_each([&](Message& message) { left.unsettled += message.settle() ? 0 : 1; });
   Comm::for_each([&](const Comm& comm) { left.in_flight += comm.balance; });
   return left;
 }
+
+void all_have_begun() { may_take_messages = true; }
 
 void finish() { file_notices(); }
 

@@ -17,6 +17,9 @@ struct Remainder {
 
 void begin();
 Remainder step();
+// Call once an agreement has shown that every rank has begun. Until then step() takes no message out of MPI:
+// that would complete a synchronous send whose sender has not given notice of it yet.
+void all_have_begun();
 void finish();
 void abandon() noexcept;
 

@@ -33,7 +33,10 @@ DrainSums drain_step() {
   return {left.in_flight, left.unsettled};
 }
 
-bool drained(const DrainSums& job_wide) { return job_wide == DrainSums{}; }
+bool drained(const DrainSums& job_wide) {
+  drain::all_have_begun();
+  return job_wide == DrainSums{};
+}
 
 void finish_drain() {
   drain::finish();

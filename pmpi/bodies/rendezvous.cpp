@@ -83,6 +83,9 @@ void Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made) 
   MPI_Comm& handle = required(made);
   const Members members = members_of(group);
   const auto create = [&](MPI_Comm* real) {
+    // MPICH 4.0 crashes unless the parent's group has been asked for, which after a restart it has not.
+    MPI_Group whole = MPI_GROUP_NULL;
+    if (mpi.Comm_group(parent.real, &whole) == MPI_SUCCESS) mpi.Group_free(&whole);
     return mpi.Comm_create_group(parent.real, handles::real_of<handles::Group>(group), tag, real);
   };
   seqnum::Counter* counter = parent.counter;
