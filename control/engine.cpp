@@ -185,13 +185,15 @@ void Plane::Engine::settle(base::Deadline now) {
   node_.tick(now);
   if (!coordinator_) return;
   for (coordinator_->tick(now); !local_.empty(); coordinator_->tick(now)) {
-    const std::variant<Up, Down> message = std::move(local_.front());
+    const std::variant<Up, Down, Begin> message = std::move(local_.front());
     local_.pop_front();
     if (const auto* up = std::get_if<Up>(&message)) {
       coordinator_->receive(*up, now);
-    } else {
-      node_.from_parent(std::get<Down>(message), now);
+    } else if (const auto* down = std::get_if<Down>(&message)) {
+      node_.from_parent(*down, now);
       node_.tick(now);
+    } else {
+      ask_host_to_begin();
     }
     now = Clock::now();
   }
@@ -254,7 +256,9 @@ void Plane::Engine::finished(const Attempt& attempt, const Outcome& outcome) {
 
 void Plane::Engine::send(Down message) { local_.emplace_back(std::move(message)); }
 
-void Plane::Engine::begin() {
+void Plane::Engine::begin() { local_.emplace_back(Begin{}); }
+
+void Plane::Engine::ask_host_to_begin() {
   ask_host([this]() -> Reply {
     return [id = host_.begin()](Coordinator& coordinator, base::Deadline /*now*/) { coordinator.begun(id); };
   });

@@ -71,6 +71,7 @@ class Plane::Engine final : Node::Port, Coordinator::Port, Network::Events, seqn
   // These need `state_`.
   void serve(base::Deadline now);
   void settle(base::Deadline now);
+  void ask_host_to_begin();
   void estimate_cost(base::Deadline now);
   base::Deadline plan_sleep();
   std::size_t child_index(int peer) const;
@@ -102,7 +103,10 @@ class Plane::Engine final : Node::Port, Coordinator::Port, Network::Events, seqn
   Network network_;
   std::optional<Coordinator> coordinator_;
   Commands commands_;
-  std::deque<std::variant<Up, Down>> local_;  // between the root's node and the coordinator
+  // Between the root's node and the coordinator. A Begin queues here too, behind the End of the attempt
+  // before it, so that the Host has finished one attempt when it begins the next.
+  struct Begin {};
+  std::deque<std::variant<Up, Down, Begin>> local_;
   std::deque<std::function<void()>> tasks_;
   std::size_t unfinished_ = 0;  // attempts that have ended, of which the Host has yet to hear
   std::optional<Watch> watch_;

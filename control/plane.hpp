@@ -32,7 +32,7 @@ struct Config {
 // methods of Plane take, quiet() excepted.
 class Host {
  public:
-  // Root. Throws base::Error.
+  // Root, after finished() for the attempt before. Throws base::Error.
   virtual CheckpointId begin() = 0;
   // Every rank. It must answer with agree(Frozen). After Again, this may come before agree() has returned.
   virtual void cut_reached(const Attempt& attempt) = 0;

@@ -39,6 +39,7 @@ class Rank final : public Host {
  public:
   CheckpointId begin() override {
     if (refuse_begin) base::fail("the disk is full");
+    EXPECT_GE(ended, begun) << "the attempt before has not finished";
     return ++begun;
   }
   void cut_reached(const Attempt& attempt) override {
@@ -134,6 +135,16 @@ TEST_F(PlaneTest, AnyRankOrTheCommandGetsACheckpoint) {
   EXPECT_TRUE(result.outcome.durable);
   EXPECT_EQ(result.id, 2);
   EXPECT_EQ(ask_status(contact()).ranks, 5);
+}
+
+TEST_F(PlaneTest, AQueuedAttemptBeginsAfterTheLastHasFinished) {
+  start(1);
+  ranks_[0].gate.hold("in a section");
+  ranks_[0].plane->request(false);
+  eventually([&] { return ranks_[0].gate.closed(); });
+  note_signal();
+  ranks_[0].gate.unhold();
+  EXPECT_TRUE(eventually([&] { return ranks_[0].ended == 2; }));
 }
 
 TEST_F(PlaneTest, ASignalFromBeforeTheStartIsRemembered) {
