@@ -17,7 +17,7 @@ constexpr std::uint64_t kSmallestBulk = std::uint64_t{8} << 20;
 // Left to CRIU around the two pointers, and at the start of a mapping: the data of a library whose file was
 // deleted is anonymous, and may have merged with what follows it.
 constexpr std::uint64_t kMargin = std::uint64_t{1} << 20;
-constexpr double kDense = 0.9;
+constexpr double kDense = 0.97;
 
 struct Span {
   std::uint64_t start;

@@ -4,7 +4,7 @@
 // So CRIU gets only what the process needs in order to sleep (snapshot_wait.hpp): its files' pages, small
 // mappings, and the neighbourhood of its stack and thread pointers. The insides of large anonymous mappings
 // are then written into the sleeper directly. A mapping that was almost wholly in use is advised to take huge
-// pages, which costs no memory and makes both this restore and the next fork faster.
+// pages, which costs little memory and makes both this restore and the next fork faster.
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,7 @@
 """A job outlives changes to its program, its libraries, its directories and ckptpmpi itself."""
 
+# test-mpi: openmpi
+
 import os
 import re
 import shutil
