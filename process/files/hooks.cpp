@@ -65,10 +65,6 @@ void note_entry(State& state, const std::string& path) {
   if (!state.excluded.contains(path)) state.written.add(path);
 }
 
-void note_created(Journal& journal, const std::string& path) {
-  if (const std::optional<Status> status = status_of(path)) journal.created(*status);
-}
-
 std::uintptr_t page_end(std::uintptr_t address) {
   const auto page = static_cast<std::uintptr_t>(::getpagesize());
   return (address + page - 1) / page * page;
@@ -171,9 +167,8 @@ void Opening::prepare(Place place) {
   recorded_ = recorded_ || is_mpi_file(*state, path);
   if (!recorded_ || !path || !state->journal) return;
   if (empties) state->journal->before_change(*path, from_offset(0));
-  if (!exists && !status_of(*path)) {
-    state->journal->before_create(*path);
-  } else if (!exists) {
+  if (!exists) state->journal->before_create(*path);
+  if (!exists && status_of(*path)) {
     // Another rank has just made it.
     found_ = Found::File;
     if ((flags_ & O_TRUNC) != 0) state->journal->before_change(*path, from_offset(0));
@@ -186,7 +181,7 @@ void Opening::note_written(int fd, const Status& status) const {
   const std::string path = link_target(proc_path(fd));
   note_entry(*state, path);
   if (!state->journal || found_ == Found::File) return;
-  if (found_ == Found::NotLookedFor) state->journal->before_create(path);
+  if (found_ == Found::NotLookedFor) return state->journal->created_unannounced(path, status);
   state->journal->created(status);
 }
 
@@ -233,7 +228,9 @@ int Naming::done(int result) {
   if (result != 0 || path_.empty()) return result;
   const Locked state;
   if (must_confirm_) state->journal->renamed(path_);
-  if (change_ == Change::MakeDirectory && state->journal) note_created(*state->journal, path_);
+  if (change_ == Change::MakeDirectory && state->journal) {
+    if (const std::optional<Status> status = status_of(path_)) state->journal->created(*status);
+  }
   if (change_ == Change::Remove || change_ == Change::Rename) {
     state->inputs.erase(path_);
     if (!state->excluded.contains(path_)) state->written.remove(path_);
@@ -250,9 +247,8 @@ void note_made(const char* path) {
   const std::optional<std::string> resolved = resolve(AT_FDCWD, path, LastLink::Keep);
   if (!resolved) return;
   note_entry(*state, *resolved);
-  if (!state->journal) return;
-  state->journal->before_create_directory(*resolved);
-  note_created(*state->journal, *resolved);
+  const std::optional<Status> status = status_of(*resolved);
+  if (state->journal && status) state->journal->created_unannounced(*resolved, *status);
 }
 
 int made_descriptor(int fd, std::uint64_t detail) {

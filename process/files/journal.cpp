@@ -26,6 +26,9 @@ constexpr std::array<long, 8> kHostFileSystems{
     EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
     OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,     RAMFS_MAGIC,       kZfsMagic};
 
+// Another rank has removed the file meanwhile, and so has saved it.
+struct Vanished : std::exception {};
+
 std::uint64_t blocks_for(std::uint64_t bytes) { return bytes / kBlock + (bytes % kBlock != 0 ? 1 : 0); }
 
 std::string kept_name(const Status& status) { return fmt::format("kept-{}", status.st_ino); }
@@ -95,6 +98,9 @@ bool Journal::record(const std::string& path, Steps steps) noexcept {
     steps(*log);
     log->commit();
     return true;
+  } catch (const Vanished&) {
+    log->abort();
+    return false;
   } catch (const std::exception& error) {
     if (log != nullptr) log->abort();
     give_up(path, error.what());
@@ -156,6 +162,7 @@ void Journal::add_bytes(LogWriter& log, const File& file, Contents& contents, Ex
   base::ScopedFd opened;
   if (!is_plainly_readable(file.fd)) {
     opened.reset(::open((file.fd >= 0 ? proc_path(file.fd) : file.path).c_str(), O_RDONLY | O_CLOEXEC));
+    if (!opened && errno == ENOENT) throw Vanished();
     if (!opened) base::fail_errno("its old contents could not be read");
   }
   for (std::uint64_t block = first; block < end; ++block) {
@@ -235,10 +242,16 @@ bool Journal::is_settled(const std::string& path) const {
                        settled_.contains({id_of(*directory), name_of(path)}));
 }
 
+// Ranks often make the same directory at once. The loser's record would be undone too early, along with what
+// the winner has moved there, so it looks again once its place in the order is fixed.
 void Journal::record_absent(const std::string& path) noexcept {
   if (excluded_.contains(path)) return;
-  record(path, [&](LogWriter& log) { log.add({.fact = Fact::Absent, .path = path}); });
-  settle(path);
+  record(path, [&](LogWriter& log) {
+    log.take_ticket();
+    if (status_of(path)) return;
+    log.add({.fact = Fact::Absent, .path = path});
+    settle(path);
+  });
 }
 
 void Journal::before_create(const std::string& path) noexcept {
@@ -255,6 +268,11 @@ void Journal::created(const Status& status) noexcept {
   } else {
     contents_[id_of(status)] = {.is_new = true};
   }
+}
+
+void Journal::created_unannounced(const std::string& path, const Status& status) noexcept {
+  if (!is_settled(path) && !excluded_.contains(path)) record_vacated(path);
+  created(status);
 }
 
 // A regular file is kept by a hard link, which costs nothing, or failing that by a copy.
@@ -294,12 +312,17 @@ bool Journal::before_rename(const std::string& from, const std::string& to) noex
   const bool must_return = !is_new(*source) && !excluded_.contains(from);
   const std::optional<Status> target = status_of(to);
   if (target) before_remove(to);
-  if (!must_return && (!target || S_ISDIR(target->st_mode))) before_create(to);
+  if (!must_return && !target) before_create(to);
   return must_return &&
          record(from, [&](LogWriter& log) { log.add({.fact = Fact::Renamed, .path = from, .data = to}); });
 }
 
-void Journal::renamed(const std::string& from) noexcept { record_absent(from); }
+void Journal::renamed(const std::string& from) noexcept { record_vacated(from); }
+
+void Journal::record_vacated(const std::string& path) noexcept {
+  record(path, [&](LogWriter& log) { log.add({.fact = Fact::Absent, .path = path}); });
+  settle(path);
+}
 
 void Journal::before_exchange(const std::string& one, const std::string& other) noexcept {
   for (const std::string& path : {one, other}) {

@@ -44,6 +44,8 @@ class Journal {
   void before_create(const std::string& path) noexcept;
   void before_create_directory(const std::string& path) noexcept;
   void created(const Status& status) noexcept;
+  // For a name that libc has chosen, and that is known only afterwards.
+  void created_unannounced(const std::string& path, const Status& status) noexcept;
 
   void before_remove(const std::string& path) noexcept;
 
@@ -83,6 +85,7 @@ class Journal {
   void add_removal(LogWriter& log, const std::string& path, const Status& status);
   std::string find_kept_link(const Status& status) const;
   void record_absent(const std::string& path) noexcept;
+  void record_vacated(const std::string& path) noexcept;  // whatever is there by now
   void settle(const std::string& path);
   bool is_settled(const std::string& path) const;
   bool is_new(const Status& status) const;

@@ -105,13 +105,16 @@ void LogWriter::add(const Record& record) {
 }
 
 void LogWriter::commit() {
+  if (log_ && !has_ticket_) take_ticket();
+  has_ticket_ = false;
   if (!log_) return;
-  add({.fact = Fact::Ticket, .number = take_ticket()});
+  add({.fact = Fact::Ticket, .number = last_ticket_});
   if (::fdatasync(log_.get()) != 0) base::fail_errno("cannot sync {}", path_);
   log_.reset();
 }
 
 void LogWriter::abort() noexcept {
+  has_ticket_ = false;
   if (log_ && ::ftruncate(log_.get(), static_cast<off_t>(committed_size_)) != 0) {
     mark_incomplete(parent_of(directory_));
   }
@@ -121,7 +124,7 @@ void LogWriter::abort() noexcept {
 // Tickets are taken without gaps, so the first free one is found by doubling and halving. Processes that ask
 // at the same moment may share a ticket, since neither can have seen the other's change. The first collision
 // proves no such thing: a network file system may have answered the search from its cache.
-std::uint64_t LogWriter::take_ticket() {
+void LogWriter::take_ticket() {
   const auto name = [&](std::uint64_t ticket) { return fmt::format("{}/order/{}", directory_, ticket); };
   for (int attempt = 0; attempt < 2; ++attempt) {
     std::uint64_t step = 1;
@@ -136,7 +139,7 @@ std::uint64_t LogWriter::take_ticket() {
       base::fail_errno("cannot create {}", path);
     }
   }
-  return last_ticket_;
+  has_ticket_ = true;
 }
 
 LogContents read_log(const std::string& path) {

@@ -61,6 +61,8 @@ class LogWriter {
   const std::string& directory() const { return directory_; }
 
   void add(const Record& record);
+  // Fixes the place of the next batch in the order. commit() does so if this has not.
+  void take_ticket();
   // Makes durable what has been added, if anything.
   void commit();
   // Takes back what has been added since the last commit.
@@ -68,7 +70,6 @@ class LogWriter {
 
  private:
   void open_log();
-  std::uint64_t take_ticket();
 
   std::string directory_;
   int rank_;
@@ -76,6 +77,7 @@ class LogWriter {
   base::ScopedFd log_;
   std::uint64_t committed_size_ = 0;
   std::uint64_t last_ticket_ = 0;
+  bool has_ticket_ = false;
 };
 
 struct StoredRecord {
