@@ -1,10 +1,10 @@
 # What the tools need too: the journal's format and the rollback.
 set(journal_sources paths.cpp proc.cpp rollback.cpp set_aside.cpp undo.cpp undo_log.cpp)
-ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_store)
+ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_process ckpt_store)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${journal_sources})
-ckpt_layer(files SOURCES ${sources} USES ckpt_journal ckpt_process)
+ckpt_layer(files SOURCES ${sources} USES ckpt_journal)
 
 # Functions with libc's names, for libckptpmpi.so and the unit tests alone.
 file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)

@@ -157,7 +157,7 @@ Timer save_timer(int fd, std::string_view info) {
   // This also counts the ticks that a periodic timer has missed, so `info` may be out of date.
   if (::timerfd_gettime(fd, &timer.setting) != 0)
     base::fail_errno("cannot read the timer at descriptor {}", fd);
-  timer.ticks = to_number(info_field(read_proc(fmt::format("/proc/self/fdinfo/{}", fd)), "ticks"));
+  timer.ticks = to_number(info_field(read_kernel_file(fmt::format("/proc/self/fdinfo/{}", fd)), "ticks"));
   return timer;
 }
 

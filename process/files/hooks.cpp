@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/scope_exit.hpp"
+#include "process/files/files.hpp"
 #include "process/files/maps.hpp"
 #include "process/files/state.hpp"
 

@@ -69,7 +69,7 @@ std::string Journal::domain_of(const std::string& directory, dev_t device) const
       std::ranges::find(kHostFileSystems, system.f_type) == kHostFileSystems.end()) {
     return kSharedDomain;
   }
-  const std::string boot = read_proc("/proc/sys/kernel/random/boot_id");
+  const std::string boot = read_kernel_file("/proc/sys/kernel/random/boot_id");
   return kHostDomainPrefix + boot.substr(0, boot.find('\n'));
 }
 

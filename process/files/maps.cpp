@@ -43,7 +43,7 @@ Area parse_area(std::string_view line) {
 }
 
 std::vector<Area> shared_areas() {
-  const std::string text = read_proc("/proc/self/maps");
+  const std::string text = read_kernel_file("/proc/self/maps");
   std::vector<Area> areas;
   for (const std::string_view line : split(text, "\n")) {
     if (line[line.find(' ') + 4] == 's') areas.push_back(parse_area(line));
@@ -203,7 +203,7 @@ void restore_mappings(State& state, const Saved& saved, NamelessFiles& nameless)
 }
 
 int protection_at(std::uintptr_t address) {
-  const std::string text = read_proc("/proc/self/maps");
+  const std::string text = read_kernel_file("/proc/self/maps");
   for (const std::string_view line : split(text, "\n")) {
     if (to_number(line.substr(line.find('-') + 1), 16) > address) return parse_area(line).protection;
   }

@@ -4,7 +4,7 @@
 // watched: a label whose identity no longer matches is stale. A descriptor that libc or a raw system call
 // made has no label, and is taken for the application's only where that cannot refuse a checkpoint.
 //
-// Nothing here locks or allocates.
+// Nothing here locks or calls malloc.
 #pragma once
 
 #include <atomic>

@@ -4,11 +4,9 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "base/error.hpp"
-#include "base/scoped_fd.hpp"
 #include "store/disk.hpp"
 
 namespace process::files {
@@ -19,22 +17,12 @@ constexpr std::size_t kExitSignalField = 38;
 
 // Numbered as in proc(5). The second field is the command, which may hold anything.
 int stat_field(int pid, std::size_t field) {
-  const std::string text = read_proc(fmt::format("/proc/{}/stat", pid));
+  const std::string text = read_kernel_file(fmt::format("/proc/{}/stat", pid));
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), " ");
   return field - 3 < fields.size() ? static_cast<int>(to_number(fields[field - 3])) : 0;
 }
 
 }  // namespace
-
-std::string read_proc(const std::string& path) {
-  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 4096> chunk;
-  for (ssize_t size = 0; file && (size = base::read_full(file.get(), chunk.data(), chunk.size())) > 0;) {
-    text.append(chunk.data(), static_cast<std::size_t>(size));
-  }
-  return text;
-}
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> words;
@@ -72,7 +60,7 @@ std::vector<int> child_processes() {
   if (::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0) return {};
   std::vector<int> children;
   for (const std::string& thread : store::entries_of("/proc/self/task")) {
-    const std::string text = read_proc(fmt::format("/proc/self/task/{}/children", thread));
+    const std::string text = read_kernel_file(fmt::format("/proc/self/task/{}/children", thread));
     for (const std::string_view word : split(text, " \n")) {
       const auto pid = static_cast<int>(to_number(word));
       if (stat_field(pid, kExitSignalField) == SIGCHLD) children.push_back(pid);
@@ -82,7 +70,7 @@ std::vector<int> child_processes() {
 }
 
 std::string process_name(int pid) {
-  const std::string name = read_proc(fmt::format("/proc/{}/comm", pid));
+  const std::string name = read_kernel_file(fmt::format("/proc/{}/comm", pid));
   return name.substr(0, name.find('\n'));
 }
 

@@ -6,10 +6,9 @@
 #include <string_view>
 #include <vector>
 
-namespace process::files {
+#include "process/proc_files.hpp"
 
-// Empty if the file cannot be read.
-std::string read_proc(const std::string& path);
+namespace process::files {
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::uint64_t to_number(std::string_view text, int base = 10);  // 0 if it is none

@@ -67,8 +67,7 @@ DescriptorRestore::DescriptorRestore(State& state, const Saved& saved, std::span
     if (fd < 3) {
       streams_.at(fd) = duplicate(fd);
     } else if (is_wanted(fd)) {
-      const int moved = checked(::fcntl(fd, F_DUPFD, 3)).release();
-      label_inherited(state, moved, moved);
+      const int moved = checked(::fcntl(fd, F_DUPFD, 3)).release();  // and so labelled Foreign
       std::ranges::replace(environment, fmt::format("PMI_FD={}", fd), fmt::format("PMI_FD={}", moved));
     }
   }

@@ -98,7 +98,7 @@ class Saver {
   }
 
   static std::string info_of(const Open& open) {
-    return read_proc(fmt::format("/proc/self/fdinfo/{}", open.fd));
+    return read_kernel_file(fmt::format("/proc/self/fdinfo/{}", open.fd));
   }
 
   // Which of the launcher's three streams this is, even if it was opened again as /dev/stdout.

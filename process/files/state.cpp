@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "process/files/files.hpp"
 #include "process/files/stdio_writes.hpp"
 
 namespace process::files {
@@ -114,10 +115,10 @@ void add_path_map(const std::vector<base::PathMapping>& map) {
 
 bool has_path_maps() { return path_maps != nullptr; }
 
-std::string present_path(std::string path) {
-  if (path_maps == nullptr) return path;
-  for (const auto& map : *path_maps) path = moved_path(map, path);
-  return path;
+std::string present_path(std::string name) {
+  if (path_maps == nullptr) return name;
+  for (const auto& map : *path_maps) name = moved_path(map, name);
+  return name;
 }
 
 }  // namespace process::files

@@ -100,6 +100,5 @@ void open_journal(State& state, std::uint64_t epoch, int rank);
 // The path maps of the restarts so far. The application may still hold names from before each.
 void add_path_map(const std::vector<base::PathMapping>& map);
 bool has_path_maps();
-std::string present_path(std::string path);
 
 }  // namespace process::files
