@@ -66,6 +66,12 @@ void note_entry(State& state, const std::string& path) {
   if (!state.excluded.contains(path)) state.written.add(path);
 }
 
+// A signal handler may have interrupted malloc. It runs with its signal blocked.
+bool may_park_here() {
+  const bool may_be_in_handler = self.handlers_run > 0 && change_signal_mask(SIG_BLOCK, 0) != 0;
+  return self.no_parking == 0 && !may_be_in_handler && ::syscall(SYS_getpid) == state_pid();
+}
+
 std::uintptr_t page_end(std::uintptr_t address) {
   const auto page = static_cast<std::uintptr_t>(::getpagesize());
   return (address + page - 1) / page * page;
@@ -85,7 +91,7 @@ void note_origin(const void* address, std::size_t size, MappingOrigin origin) {
 Unparkable::~Unparkable() {
   set_where(before_);
   if (pause_ == Pause::IfWanted && before_ == Where::Application &&
-      parking_wanted.load(std::memory_order_relaxed) && ::syscall(SYS_getpid) == state_pid()) {
+      parking_wanted.load(std::memory_order_relaxed) && may_park_here()) {
     const auto kept = keep_errno();
     safe_point();
   }

@@ -43,6 +43,15 @@ bool is_plainly_readable(int fd) {
   return fd >= 0 && (::fcntl(fd, F_GETFL) & (O_ACCMODE | O_DIRECT)) == O_RDWR;
 }
 
+// A network file system must not answer from its cache, which may lack what other hosts wrote before the cut.
+// Asking the server also drops such stale pages.
+std::optional<std::uint64_t> fresh_size(int fd, const std::string& path) {
+  struct statx status {};
+  const int how = AT_EMPTY_PATH | AT_STATX_FORCE_SYNC;
+  if (::statx(fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? "" : path.c_str(), how, STATX_SIZE, &status) != 0) return {};
+  return status.stx_size;
+}
+
 std::string read_block(int fd, std::uint64_t offset, std::uint64_t size) {
   std::string data(size, '\0');
   std::size_t total = 0;
@@ -128,7 +137,7 @@ Journal::Contents& Journal::add_length(LogWriter& log, const File& file) {
   const auto [entry, is_first] = contents_.try_emplace(id_of(file.status));
   Contents& contents = entry->second;
   if (is_first) {
-    contents.length = size_of(file.status);
+    contents.length = fresh_size(file.fd, file.path).value_or(size_of(file.status));
     contents.unsaved = blocks_for(contents.length);
     contents.saved.resize(contents.unsaved);
     log.add({.fact = Fact::Length,

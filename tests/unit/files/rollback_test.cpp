@@ -387,6 +387,22 @@ TEST_F(Rollback, RecordsNothingForAnExcludedDirectory) {
   EXPECT_EQ(contents_of(work_ + "/scratchy"), "missing");
 }
 
+TEST_F(Rollback, UndoesWhatMpiDoesToDeclaredFilesOnly) {
+  put(work_ + "/field", "old");
+  run_past_a_cut([] {
+    const ScopedWhere inside(Where::InsideMpi);
+    for (const char* name : {"ufs:field", "made"}) declare_mpi_file(name);
+    const base::ScopedFd field(::open("field", O_WRONLY));
+    base::write_all(field.get(), "newer", 5);
+    ::unlink("field");
+    for (const char* name : {"made", "session"}) put(name, "new");
+  });
+  restart(1);
+  EXPECT_EQ(contents_of(work_ + "/field"), "old");
+  EXPECT_EQ(contents_of(work_ + "/made"), "missing");
+  EXPECT_EQ(contents_of(work_ + "/session"), "new");
+}
+
 TEST_F(Rollback, FollowsAMovedDirectory) {
   put(work_ + "/a", "old");
   run_past_a_cut([] {
