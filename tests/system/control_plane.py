@@ -15,7 +15,7 @@ STRAGGLER = "rank 1 on pair (it has called"
 
 def control_port(job):
     """From the contact file: see format_contact() in control/address.cpp."""
-    address = re.search(r"ckptpmpi-contact-1 (\w+)", (job.dir / "contact").read_text())[1]
+    address = re.search(r"ckptpmpi-contact-1 (\w+)", (job.dir / "ckptpmpi-job/contact").read_text())[1]
     return struct.unpack("<H", bytes.fromhex(address)[-2:])[0]
 
 
