@@ -3,16 +3,13 @@ include(CMakePackageConfigHelpers)
 
 # The directories are fixed, not GNUInstallDirs: scripts name $P/lib and $P/bin.
 install(TARGETS ckptpmpi_command RUNTIME DESTINATION bin)
-if(TARGET ckptpmpi)
-  install(TARGETS ckptpmpi LIBRARY DESTINATION lib)
-  set_target_properties(ckptpmpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for an MPI outside /usr
-endif()
+install(TARGETS ckptpmpi LIBRARY DESTINATION lib)
+set_target_properties(ckptpmpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for an MPI outside /usr
 install(DIRECTORY include/ckptpmpi DESTINATION include)
 install(FILES man/ckptpmpi.1 DESTINATION share/man/man1)
 install(FILES man/ckptpmpi.7 DESTINATION share/man/man7)
 install(FILES README.md DESTINATION share/doc/ckptpmpi OPTIONAL)
-install(DIRECTORY docs examples DESTINATION share/doc/ckptpmpi USE_SOURCE_PERMISSIONS OPTIONAL
-  PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY docs examples DESTINATION share/doc/ckptpmpi USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE)
 
 set(staged ${PROJECT_BINARY_DIR}/packaging)
 set(pkg_config_prefix "\${pcfiledir}/../..")
@@ -31,6 +28,7 @@ set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CPACK_PACKAGE_CONTACT "The ckptpmpi authors")
 set(CPACK_PACKAGE_DESCRIPTION
   "Saves a running MPI job and resumes it under a new launch. This build is for ${CKPT_MPI_FAMILY}.")
+set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
