@@ -88,8 +88,10 @@ class Supervisor {
     for (int restarts = 0;;) {
       const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
       const std::string before = mark_of(latest(dir_));
-      store::take_stopping_note(dir_);
+      const std::optional<std::string> rival = store::live_owner(dir_);
+      if (!rival) store::take_stopping_note(dir_);
       const int code = supervise(line_.words_for(ranks_));
+      if (rival && rival == store::live_owner(dir_)) return code;  // the launch was refused, and has said why
       if (store::read_job_record(dir_) != earlier) resume_from_now_on();
 
       if (has_stopped(code, before)) {

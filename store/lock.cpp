@@ -31,6 +31,11 @@ constexpr int kBeatsPerLease = 5;
 constexpr double kLargestClockSkew = 600;
 constexpr auto kPollPeriod = 20ms;
 
+// The first byte of the lock file keeps other jobs out. The second is taken once the dead job's contact and
+// record are gone, and only that one shows an owner to those who look.
+constexpr off_t kExclusionByte = 0;
+constexpr off_t kPresenceByte = 1;
+
 // A file apart from the lock's own, since closing any descriptor of that one drops the lock.
 std::string owner_path(const std::string& dir) { return job_file(dir, "owner"); }
 
@@ -115,7 +120,8 @@ const std::string& prepared(const std::string& dir) {
 bool take(int fd, const std::string& dir) {
   const base::Deadline deadline = base::deadline_in(kGrace);
   for (;;) {
-    if (const Locking result = try_lock(fd, 0); result != Locking::Busy) return result == Locking::Taken;
+    if (const Locking result = try_lock(fd, kExclusionByte); result != Locking::Busy)
+      return result == Locking::Taken;
     if (base::Clock::now() > deadline) refuse(dir);
     std::this_thread::sleep_for(kPollPeriod);
   }
@@ -168,6 +174,7 @@ Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(
   for (const CheckpointId id : partial_ids(dir)) remove_tree(partial_dir(dir, id));
   ::unlink(job_file(dir, kContactName).c_str());
   replace_file(owner_path(dir), own_record(state_->token));
+  try_lock(state_->file.get(), kPresenceByte);
   if (!lease) return;
   state_->heart = base::quiet_thread(
       [state = state_.get(), period = *lease / kBeatsPerLease] { state->beat_until_released(period); });
@@ -194,6 +201,7 @@ std::optional<std::string> live_owner(const std::string& dir) {
   if (!file) return std::nullopt;
   struct flock range {};
   range.l_type = F_WRLCK;
+  range.l_start = kPresenceByte;
   const bool locks_work = ::fcntl(file.get(), F_GETLK, &range) == 0;
   const Owner owner = read_owner(dir);
   if (locks_work && range.l_type != F_UNLCK) return owner.description;

@@ -83,7 +83,11 @@ class Installed(harness.TestCase):
         self.do("cmake", "--build", "consumer")
         self.run_heat(work / "consumer" / "heat")
 
-    def test_the_manual_names_every_command_and_option(self):
+    def test_the_manual_names_every_setting_command_and_option(self):
+        settings = re.findall(r'"(CKPT_[A-Z_]*[A-Z])"', (SOURCE / "base" / "settings.cpp").read_text())
+        self.assertIn("CKPT_DIR", settings)
+        for setting in settings:
+            self.assertIn(f".B {setting}\n", (SOURCE / "man" / "ckptpmpi.7").read_text())
         page = (SOURCE / "man" / "ckptpmpi.1").read_text().replace("\\-", "-")
         listing = self.do(self.build.command, "--help").partition("Subcommands:\n")[2].partition("\n\n")[0]
         commands = [line.split()[0] for line in listing.splitlines()]

@@ -49,10 +49,12 @@ class Run(harness.TestCase):
         self.supervise(job, env=slurm)
         job.finish()
 
-    def test_termination_ends_the_job_for_good(self):
+    def test_neither_a_refusal_nor_termination_is_a_crash(self):
         job = self.job()
         self.supervise(job)
         job.wait_at(1)
+        rival = job.spawn(self.build.command, "run", "--", *job.launch_line())
+        self.assertNotIn("relaunch", rival.expect_failure("still running"))
         job.launch.process.signal(signal.SIGTERM)
         self.assertNotIn("relaunch", job.launch.expect_failure())
 

@@ -249,6 +249,21 @@ TEST_F(JobTest, ALiveJobKeepsOthersOutAndADeadOneDoesNot) {
   start();
 }
 
+TEST_F(JobTest, AJobThatIsStillTakingOverIsNotMistakenForTheDeadOne) {
+  start();
+  job->publish_contact("dead");
+  job.reset();
+  const pid_t child = in_child([&] {
+    base::ScopedFd file = store::open_lock_file(store::job_file(settings.dir, "lock"));
+    store::try_lock(file.get(), 0);  // the first step of taking the Lock
+    return file;
+  });
+  EXPECT_FALSE(store::live_owner(settings.dir));
+  end(child);
+  start();
+  EXPECT_FALSE(store::read_contact(settings.dir));
+}
+
 TEST_F(JobTest, AChildOfTheJobDoesNotKeepTheLock) {
   start();
   const pid_t child = in_child([] { return 0; });
