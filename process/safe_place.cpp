@@ -73,7 +73,8 @@ struct Frames {
   Frame caller_of_libc;
   Frame first_foreign;
   bool in_allocator = false;
-  bool in_patch = false;  // MPI runs in place of a function of libc's, perhaps for malloc
+  // It runs in a signal handler, or MPI runs in place of a function of libc's. Either may be within malloc.
+  bool on_unknown_work = false;
 };
 
 _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
@@ -84,6 +85,9 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
     if (was_interrupted == 0 || frame.address != frames.interrupted_at)
       return _URC_NO_REASON;  // the handler's
     frames.innermost_function = _Unwind_GetRegionStart(context);
+  } else if (was_interrupted != 0) {
+    frames.on_unknown_work = true;
+    return _URC_END_OF_STACK;
   }
   if (self.in_mpi_half() && frame.stack > reinterpret_cast<std::uintptr_t>(self.exit_point)) {
     return _URC_END_OF_STACK;  // what follows started the thread
@@ -91,7 +95,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
   const bool on_top = frames.libc_on_top == frames.count;
   if (code.libc.contains(frame.address)) {
     if (on_top) ++frames.libc_on_top;
-    frames.in_patch |= !on_top && self.in_mpi_half();
+    frames.on_unknown_work |= !on_top && self.in_mpi_half();
   } else {
     if (on_top) frames.caller_of_libc = frame;
     const MpiCode* mpi = mpi_code_at(frame.address);
@@ -100,7 +104,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
       frames.first_foreign = frame;
       return _URC_END_OF_STACK;
     }
-    frames.in_patch |= mpi != nullptr && mpi->patches_libc && !self.in_mpi_half();
+    frames.on_unknown_work |= mpi != nullptr && mpi->patches_libc && !self.in_mpi_half();
   }
   ++frames.count;
   return _URC_NO_REASON;
@@ -122,7 +126,7 @@ bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
 }
 
 bool is_safe_on(const Frames& frames, const ucontext_t& interrupted) {
-  if (frames.in_patch || code.loader.contains(frames.first_foreign.address)) return false;
+  if (frames.on_unknown_work || code.loader.contains(frames.first_foreign.address)) return false;
   if (frames.libc_on_top == 0) return frames.count > 0 && !frames.in_allocator;
   const arch::SystemCallState call = arch::system_call_state(interrupted);
   if (call.kind == arch::SystemCallState::WillRestart || call.kind == arch::SystemCallState::Interrupted) {

@@ -163,6 +163,12 @@ void claim_signals(std::span<const int> signals, void (*handler)(int)) {
 
 SignalMask claimed_signals() { return claimed; }
 
+bool take_as_trigger(const siginfo_t& signal) {
+  if (!is_claimed(signal.si_signo) || signal.si_code == kPassedOn || !is_rank_process()) return false;
+  trigger.load()(signal.si_signo);
+  return signal.si_pid != kernel_pid();
+}
+
 void drop_signal_handlers(const std::function<bool(const void*)>& in_mpi_half) {
   const auto is_of_mpi = [&in_mpi_half](const Action& action) {
     return in_mpi_half(reinterpret_cast<const void*>(action.sa_handler));

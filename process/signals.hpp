@@ -17,6 +17,11 @@ int change_signal_action(int signal, const struct sigaction* action, struct siga
 
 SignalMask claimed_signals();
 
+// For a signal that a thread has taken with sigwait, which runs no handler. Returns true if it was a request
+// from outside, which the program is then not told of: many take any signal that they do not know as an order
+// to end.
+bool take_as_trigger(const siginfo_t& signal);
+
 // Puts back what the application had wherever a handler of the old MPI half is installed.
 void drop_signal_handlers(const std::function<bool(const void*)>& in_mpi_half);
 // The new MPI half has installed its handlers, also over those that the application had at the checkpoint.

@@ -24,6 +24,7 @@
 
 #include "process/clocks.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/signals.hpp"
 #include "process/thread.hpp"
 
 namespace {
@@ -191,8 +192,25 @@ CKPT_EXPORT int sigsuspend(const sigset_t* mask) {
 }
 
 CKPT_EXPORT int sigtimedwait(const sigset_t* signals, siginfo_t* info, const timespec* timeout) {
-  return undisturbed_for(timeout,
-                         [=](const timespec* left) { return CKPT_NEXT(sigtimedwait)(signals, info, left); });
+  Countdown countdown(timeout);
+  while (true) {
+    siginfo_t taken{};
+    const int signal =
+        undisturbed([&] { return CKPT_NEXT(sigtimedwait)(signals, &taken, countdown.left()); });
+    if (signal > 0 && process::take_as_trigger(taken)) continue;
+    if (signal > 0 && info != nullptr) *info = taken;
+    return signal;
+  }
+}
+
+CKPT_EXPORT int sigwait(const sigset_t* signals, int* signal) {
+  while (true) {
+    const int taken = sigtimedwait(signals, nullptr, nullptr);
+    if (taken < 0 && errno == EINTR) continue;
+    if (taken < 0) return errno;
+    *signal = taken;
+    return 0;
+  }
 }
 
 CKPT_EXPORT int sigwaitinfo(const sigset_t* signals, siginfo_t* info) {
