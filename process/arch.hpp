@@ -21,7 +21,6 @@ long raw_system_call(long number, long a, long b, long c, long d, long e, long f
 
 template <class A = long, class B = long, class C = long, class D = long, class E = long, class F = long>
 long system_call(long number, A a = 0, B b = 0, C c = 0, D d = 0, E e = 0, F f = 0) {
-  // NOLINTNEXTLINE(google-readability-casting): each argument is an integer or a pointer
   return raw_system_call(number, (long)a, (long)b, (long)c, (long)d, (long)e, (long)f);
 }
 

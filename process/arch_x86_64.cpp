@@ -16,7 +16,7 @@
 #include "process/arch.hpp"
 
 extern "C" {
-void* __tls_get_addr(void* index);  // NOLINT(bugprone-reserved-identifier): the loader's
+void* __tls_get_addr(void* index);
 void ckpt_signal_return();
 void ckpt_return_trap();
 void* ckpt_call_through(const void* a, std::uintptr_t b, void* function, const void* return_instruction);

@@ -19,7 +19,7 @@ using RelocationEntry = ElfW(Rela);
 
 // Hashed once, to be looked for in many libraries.
 struct SymbolName {
-  SymbolName(const char* name);  // NOLINT(google-explicit-constructor)
+  SymbolName(const char* name);
   const char* text;
   std::uint32_t hash = 5381;
 };

@@ -22,7 +22,7 @@ using arch::system_call;
 long read_all(const char* path, long read_call, std::string& contents) {
   const long fd = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return fd;
-  std::array<char, 4096> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<char, 4096> buffer;
   long got = 0;
   while ((got = system_call(read_call, fd, buffer.data(), buffer.size())) > 0) {
     contents.append(buffer.data(), static_cast<std::size_t>(got));

@@ -69,7 +69,7 @@ void trim(const Mapping& mapping) {
 // The kernel goes on from the last address that it gave, so mappings may change meanwhile.
 template <class Visit>
 void for_each_mapping(Visit visit) {
-  std::array<char, 3 * arch::kPageSize> text;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<char, 3 * arch::kPageSize> text;
   const long fd = system_call(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY);
   std::size_t kept = 0;
   for (long got = 0; (got = system_call(SYS_read, fd, text.data() + kept, text.size() - kept)) > 0;) {
@@ -122,8 +122,7 @@ void ForkAdvice::put_back() const {
 
 std::size_t address_space_size(pid_t pid) {
   std::array<char, 64> text{"/proc/"};
-  std::strcpy(std::to_chars(text.data() + std::strlen(text.data()), text.end(), pid).ptr,
-              "/statm");  // NOLINT
+  std::strcpy(std::to_chars(text.data() + std::strlen(text.data()), text.end(), pid).ptr, "/statm");
   const long fd = system_call(SYS_openat, AT_FDCWD, text.data(), O_RDONLY);
   const long got = system_call(SYS_read, fd, text.data(), text.size());
   system_call(SYS_close, fd);

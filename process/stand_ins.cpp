@@ -18,14 +18,12 @@ void reseed(unsigned long seed) {
   generator = {0, static_cast<unsigned short>(seed), static_cast<unsigned short>(seed >> 16)};
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe, cert-msc30-c, cert-msc50-cpp): these stand in for just such functions
 void own_srandom(unsigned seed) { own_numbers ? reseed(seed) : ::srandom(seed); }
 void own_srand48(long seed) { own_numbers ? reseed(static_cast<unsigned long>(seed)) : ::srand48(seed); }
 long own_random() { return own_numbers ? ::nrand48(generator.data()) : ::random(); }
 int own_rand() { return static_cast<int>(own_random()); }
 long own_lrand48() { return own_numbers ? ::nrand48(generator.data()) : ::lrand48(); }
 double own_drand48() { return own_numbers ? ::erand48(generator.data()) : ::drand48(); }
-// NOLINTEND(concurrency-mt-unsafe, cert-msc30-c, cert-msc50-cpp)
 
 char* own_strtok(char* text, const char* separators) {
   static constinit char* rest = nullptr;

@@ -109,7 +109,6 @@ CKPT_EXPORT sighandler_t signal(int signal, sighandler_t handler) noexcept {
 }
 
 // What signal() is in a program compiled for strict ISO C.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
 CKPT_EXPORT sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcept {
   return install_handler(signal, handler, SA_RESETHAND | SA_NODEFER);
 }

@@ -8,10 +8,10 @@ namespace process {
 
 template <std::size_t Size>
 struct FunctionName {
-  constexpr FunctionName(const char (&name)[Size]) {  // NOLINT: a string literal as a template argument
+  constexpr FunctionName(const char (&name)[Size]) {
     for (std::size_t i = 0; i < Size; ++i) text[i] = name[i];
   }
-  char text[Size]{};  // NOLINT(modernize-avoid-c-arrays)
+  char text[Size]{};
 };
 
 template <class Function, FunctionName Name>

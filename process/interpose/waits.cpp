@@ -148,7 +148,7 @@ CKPT_EXPORT int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const 
                          [=](const timespec* left) { return CKPT_NEXT(ppoll)(fds, count, left, mask); });
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE makes of the two above
+// What _FORTIFY_SOURCE makes of the two above.
 CKPT_EXPORT int __poll_chk(pollfd* fds, nfds_t count, int timeout, std::size_t bytes) {
   require_array_size(count, bytes);
   return poll(fds, count, timeout);
@@ -159,7 +159,6 @@ CKPT_EXPORT int __ppoll_chk(pollfd* fds, nfds_t count, const timespec* timeout, 
   require_array_size(count, bytes);
   return ppoll(fds, count, timeout, mask);
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 // Linux leaves the sets alone on EINTR, and writes the time that is left into the timeout.
 CKPT_EXPORT int select(int count, fd_set* readable, fd_set* writable, fd_set* exceptional, timeval* timeout) {

@@ -2,4 +2,4 @@
  * test-ranks: 1
  * test-flags: -ljemalloc
  * test-env: CKPT_TIMEOUT=20 MALLOC_CONF=narenas:1,background_thread:true */
-#include "threads_busy.c" /* NOLINT(bugprone-suspicious-include) */
+#include "threads_busy.c"
