@@ -10,6 +10,13 @@ add_custom_command(OUTPUT ${entry_points}
   COMMAND ${generate} ${CMAKE_CURRENT_SOURCE_DIR}/generator/entry_points.py ${CKPT_MPI_HEADER}
           ${CMAKE_CURRENT_BINARY_DIR} ${body_headers})
 
+set(coverage ${generate} ${CMAKE_CURRENT_SOURCE_DIR}/generator/coverage.py)
+add_custom_target(coverage_page COMMAND ${coverage} ${PROJECT_SOURCE_DIR}/docs/coverage.md)
+if(BUILD_TESTING)
+  add_test(NAME docs.coverage COMMAND ${coverage} --check ${PROJECT_SOURCE_DIR}/docs/coverage.md)
+  set_tests_properties(docs.coverage PROPERTIES LABELS unit)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp bodies/*.cpp)
 ckpt_layer(pmpi SOURCES ${sources} ${entry_points} USES ckpt_drain)
 

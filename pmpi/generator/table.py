@@ -13,6 +13,7 @@ CLASSES = ("local", "collective", "new-comm", "io", "convert", "own", "tool", "u
 class Row:
     name: str
     kind: str
+    family: str  # the file that it stands in
     options: dict[str, str]
 
     @property
@@ -59,7 +60,7 @@ class Table:
                 for name in (word for word in words if not word[0].islower()):
                     if name in self.rows:
                         raise SystemExit(f"{path}: {name} is classified twice")
-                    self.rows[name] = Row(name, heading, options)
+                    self.rows[name] = Row(name, heading, path.stem, options)
 
     def _find(self, function: Function) -> Entry | None:
         name = function.name.removesuffix("_c")
