@@ -1,0 +1,109 @@
+"""Writes the Fortran entry points: generate.py PREPROCESSED_MPI_H FAMILY OUTPUT"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from prototypes import Function, Parameter, read_functions
+from table import Entry, Table
+
+LIST = Path(__file__).resolve().parent / "entry_points.txt"
+HANDLES = {f"MPI_{kind}" for kind in "Comm Datatype Errhandler File Group Info Op Request Session Win".split()}
+
+
+@dataclass(frozen=True)
+class Choice:
+    body: str | None  # in the namespace fortran; None for the C function
+    on_all_mpis: bool
+
+
+def read_choices(family: str) -> dict[str, Choice]:
+    choices = {}
+    families: list[str] = []
+    for line in LIST.read_text().splitlines():
+        text = line.partition("#")[0].strip()
+        if text.endswith(":"):
+            families = text[:-1].split()
+        elif family in families:
+            options = dict(word.partition("=")[::2] for word in text.split() if word[0].islower())
+            for name in (word for word in text.split() if word[0].isupper()):
+                forms = [f"I{name.lower()}", f"{name}_init", f"X_{name}_init"] if "forms" in options else []
+                body = options.get("as", name if "own" in options else None)
+                choices.update(dict.fromkeys([name, *forms], Choice(body, len(families) > 1)))
+    return choices
+
+
+def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
+    """Every name by which a compiler, a profiler or the MPI's own mpi_f08 may call it."""
+    name = function.symbol.lower()
+    names = [mangled for stem in (name, f"p{name}") for mangled in (f"{stem}_", stem, f"{stem}__", stem.upper())]
+    if with_f08:
+        names += [f"{name}_f08_", f"p{name}_f08_" if family == "openmpi" else f"pmpir{name[3:]}_f08_"]
+    return names + [f"o{name}_f"] * (family == "openmpi")
+
+
+class Wrapper:
+    """The C++ text of one entry point."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.function = entry.function
+        self.parameters = [p for p in entry.function.parameters if p.name not in ("argc", "argv")]
+        self.lengths = dict(zip((p.name for p in self.parameters if p.is_array), entry.row.lengths))
+        self.before: list[str] = []
+        self.after: list[str] = []
+
+    def first(self, base: str) -> str:
+        return next(p.name for p in self.parameters if p.base == base)
+
+    def handle(self, p: Parameter) -> str:
+        if p.depth == 0:
+            return f"to_c<{p.base}>({p.name})"
+        if p.base == "MPI_Datatype" and p.is_array:
+            length = f"extent_of({self.first('MPI_Comm')}, {self.first('void')}, &Extent::{self.lengths[p.name]})"
+            self.before.append(f"HandleArray<{p.base}> c_{p.name}({p.name}, {length});")
+        elif p.is_array or p is self.parameters[0]:  # requests, which are read and written
+            length = f"by_value<int>({self.first('int')})" if p.is_array else "1"
+            self.before.append(f"HandleArray<{p.base}> c_{p.name}({p.name}, {length});")
+            self.after.append(f"c_{p.name}.write_back();")
+        else:
+            self.before.append(f"{p.base} c_{p.name}{{}};")
+            self.after.append(f"if (code == MPI_SUCCESS) to_fortran(c_{p.name}, {p.name});")
+            return f"&c_{p.name}"
+        return f"c_{p.name}.get()"
+
+    def argument(self, p: Parameter, own: bool) -> str:
+        if p.base in HANDLES:
+            return self.handle(p)
+        if p.base == "MPI_Status":
+            return f"statuses({p.name})"
+        if p.base == "char":
+            return f"Text({p.name}, {p.name}_length)"
+        if p.base == "void" and not own:
+            return f"buffer({p.name})"
+        return f"by_value<{p.base}>({p.name})" if p.depth == 0 else f"Reference{{{p.name}}}"
+
+    def text(self, choice: Choice, family: str) -> str:
+        arguments = ", ".join(self.argument(p, choice.body is not None) for p in self.parameters)
+        target = f"fortran::{choice.body}" if choice.body else f"CKPT_FROM_FORTRAN({self.function.symbol})"
+        declarations = ", ".join([*(f"void* {p.name}" for p in self.parameters), "MPI_Fint* ierror",
+                                  *(f"int {p.name}_length" for p in self.parameters if p.base == "char")])
+        name, *aliases = symbols(self.function, family, choice.on_all_mpis)
+        statements = [*self.before, f"const int code = {target}({arguments});", *self.after,
+                      "if (ierror != nullptr) *ierror = code;"]
+        return "\n".join([
+            f"CKPT_EXPORT void {name}({declarations}) {{", *(f"  {line}" for line in statements), "}",
+            *(f'#undef {alias}\nCKPT_EXPORT decltype({name}) {alias} __attribute__((alias("{name}")));'
+              for alias in aliases), "", ""])
+
+
+def main() -> None:
+    header, family, output = sys.argv[1:]
+    choices = read_choices(family)
+    entries = Table().classify([function for function in read_functions(Path(header)) if function.name in choices])
+    texts = [Wrapper(entry).text(choices[entry.function.name], family) for entry in entries]
+    start = '#include "pmpi/fortran/bodies.hpp"\n\nusing namespace pmpi;\nusing namespace pmpi::fortran;\n\n'
+    Path(output).write_text(start + "".join(texts))
+
+
+if __name__ == "__main__":
+    main()
