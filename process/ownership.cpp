@@ -8,10 +8,11 @@ namespace {
 constexpr std::array kRunTime{"ld-linux", "libc.so",     "libm.so",       "libmvec.so", "libdl.so",
                               "librt.so", "libanl.so",   "libpthread.so", "libutil.so", "libresolv.so",
                               "libnss_",  "libgcc_s.so", "libstdc++.so",  "linux-vdso"};
-constexpr std::array kPartsOfMpi{"libopen-pal.so", "libopen-rte.so",  "libmpi_mpifh.so",
-                                 "libmpi_usempi",  "libmpichfort.so", "libmpifort.so"};
-// They keep the application's state and call only public functions, but link to MPI's private libraries.
-constexpr std::array kCxxBindings{"libmpi_cxx.so", "libmpichcxx.so", "libmpicxx.so"};
+constexpr std::array kPartsOfMpi{"libopen-pal.so", "libopen-rte.so"};
+// They link to MPI's private libraries, but a thread may be parked in or above them, and what state they keep
+// is the application's: MPICH's note where Fortran's MPI_IN_PLACE lies.
+constexpr std::array kBindings{"libmpi_cxx.so", "libmpichcxx.so",  "libmpicxx.so", "libmpi_mpifh.so",
+                               "libmpi_usempi", "libmpichfort.so", "libmpifort.so"};
 
 bool is_named(const Library& library, std::span<const char* const> prefixes) {
   return std::ranges::any_of(
@@ -91,7 +92,7 @@ std::vector<Library> find_mpi_half(std::span<const Library> all, std::span<const
                        [](const Library& library) { return !is_root(library); });
   std::vector<Library> users;
   std::ranges::copy_if(all, std::back_inserter(users), [&half](const Library& library) {
-    return find(half, library.id()) == nullptr && !is_named(library, kCxxBindings);
+    return find(half, library.id()) == nullptr && !is_named(library, kBindings);
   });
   while (!users.empty()) {
     const Library user = users.back();

@@ -1,8 +1,8 @@
 // Decides which libraries form the MPI half.
 //
-// It is libmpi with its core and its Fortran bindings, and whatever these need or have opened, less what the
-// application also uses. Use means importing a symbol or calling dlopen. Being named in DT_NEEDED does not
-// count, since compiler wrappers link MPI's private libraries into the executable.
+// It is libmpi with its core, and whatever these need or have opened, less what the application also uses.
+// Use means importing a symbol or calling dlopen. Being named in DT_NEEDED does not count, since compiler
+// wrappers link MPI's private libraries into the executable.
 #pragma once
 
 #include <span>

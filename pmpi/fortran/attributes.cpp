@@ -1,6 +1,7 @@
 // Cached attributes, as Fortran sees them: always an integer, never a pointer to one.
 #include "pmpi/bodies/attributes.hpp"
 
+#include "pmpi/bodies/windows.hpp"
 #include "pmpi/fortran/bodies.hpp"
 
 namespace pmpi::fortran {
@@ -10,6 +11,7 @@ using handles::AttributeValue;
 using handles::Datatype;
 using handles::Keyval;
 using handles::Kind;
+using handles::Win;
 
 template <class Integer>
 AttributeValue stored(Integer value) {
@@ -100,6 +102,15 @@ int set_on_comm(const char* function, MPI_Comm comm, int keyval, AttributeValue 
   return in_layer(function, set, comm);
 }
 
+// C gets the base itself, and a pointer to each of the others.
+MPI_Aint predefined_value(MPI_Win win, int keyval) {
+  void* in_c = nullptr;
+  int found = 0;
+  body::Win_get_attr(win, keyval, static_cast<void*>(&in_c), &found);
+  if (keyval == MPI_WIN_BASE) return reinterpret_cast<MPI_Aint>(in_c);
+  return keyval == MPI_WIN_SIZE ? by_value<MPI_Aint>(in_c) : by_value<int>(in_c);
+}
+
 }  // namespace
 
 int Keyval_create(Reference copy, Reference remove, int* keyval, MPI_Fint* state) {
@@ -140,6 +151,27 @@ int Type_set_attr(MPI_Datatype type, int keyval, const MPI_Aint* value) {
   return in_layer("MPI_Type_set_attr", [&] {
     Datatype::labels(type).attributes.set(&type, Keyval::at(keyval, Kind::Datatype), stored(*value));
   });
+}
+
+int Win_create_keyval(Reference copy, Reference remove, int* keyval, MPI_Aint* state) {
+  return create_keyval<MPI_Win>("MPI_Win_create_keyval", Kind::Win, copy, remove, keyval, state);
+}
+
+int Win_get_attr(MPI_Win win, int keyval, MPI_Aint* value, int* flag) {
+  const auto get = [&] {
+    if (Keyval::is_virtual(keyval)) {
+      give(Win::at(win).attributes.find(Keyval::at(keyval, Kind::Win)), value, flag);
+      return;
+    }
+    *value = predefined_value(win, predefined_in_c(keyval));
+    *flag = 1;
+  };
+  return in_layer<Win>("MPI_Win_get_attr", get, win);
+}
+
+int Win_set_attr(MPI_Win win, int keyval, const MPI_Aint* value) {
+  const auto set = [&] { Win::at(win).attributes.set(&win, Keyval::at(keyval, Kind::Win), stored(*value)); };
+  return in_layer<Win>("MPI_Win_set_attr", set, win);
 }
 
 }  // namespace pmpi::fortran

@@ -34,10 +34,16 @@ int Type_create_keyval(Reference copy, Reference remove, int* keyval, MPI_Aint* 
 int Type_get_attr(MPI_Datatype type, int keyval, MPI_Aint* value, int* flag);
 int Type_set_attr(MPI_Datatype type, int keyval, const MPI_Aint* value);
 
+int Win_create_keyval(Reference copy, Reference remove, int* keyval, MPI_Aint* state);
+int Win_get_attr(MPI_Win win, int keyval, MPI_Aint* value, int* flag);
+int Win_set_attr(MPI_Win win, int keyval, const MPI_Aint* value);
+
 // ---- callbacks.cpp ----
 
 using ErrorHandler = void(MPI_Fint* handle, MPI_Fint* code);
 int Comm_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler);
+int Win_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler);
+int File_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler);
 #ifdef CKPT_HAS_Session_init
 int Session_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler);
 #endif

@@ -35,6 +35,14 @@ int Comm_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler) {
   return create_errhandler<MPI_Comm>("MPI_Comm_create_errhandler", Kind::Comm, handler, errhandler);
 }
 
+int Win_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler) {
+  return create_errhandler<MPI_Win>("MPI_Win_create_errhandler", Kind::Win, handler, errhandler);
+}
+
+int File_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler) {
+  return create_errhandler<MPI_File>("MPI_File_create_errhandler", Kind::File, handler, errhandler);
+}
+
 #ifdef CKPT_HAS_Session_init
 int Session_create_errhandler(ErrorHandler* handler, MPI_Errhandler* errhandler) {
   return create_errhandler<MPI_Session>("MPI_Session_create_errhandler", Kind::Session, handler, errhandler);

@@ -8,7 +8,6 @@ from prototypes import Function, Parameter, read_functions
 from table import Entry, Table
 
 LIST = Path(__file__).resolve().parent / "entry_points.txt"
-HANDLES = {f"MPI_{kind}" for kind in "Comm Datatype Errhandler File Group Info Op Request Session Win".split()}
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def read_choices(family: str) -> dict[str, Choice]:
 def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
     """Every name by which a compiler, a profiler or the MPI's own mpi_f08 may call it."""
     name = function.symbol.lower()
-    names = [mangled for stem in (name, f"p{name}") for mangled in (f"{stem}_", stem, f"{stem}__", stem.upper())]
+    names = [form for stem in (name, f"p{name}") for form in (f"{stem}_", stem, f"{stem}__", stem.upper())]
     if with_f08:
         names += [f"{name}_f08_", f"p{name}_f08_" if family == "openmpi" else f"pmpir{name[3:]}_f08_"]
     return names + [f"o{name}_f"] * (family == "openmpi")
@@ -45,8 +44,9 @@ def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
 class Wrapper:
     """The C++ text of one entry point."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, table: Table) -> None:
         self.function = entry.function
+        self.handles = table.handles
         self.parameters = [p for p in entry.function.parameters if p.name not in ("argc", "argv")]
         self.lengths = dict(zip((p.name for p in self.parameters if p.is_array), entry.row.lengths))
         self.before: list[str] = []
@@ -59,7 +59,8 @@ class Wrapper:
         if p.depth == 0:
             return f"to_c<{p.base}>({p.name})"
         if p.base == "MPI_Datatype" and p.is_array:
-            length = f"extent_of({self.first('MPI_Comm')}, {self.first('void')}, &Extent::{self.lengths[p.name]})"
+            comm, send_buffer = self.first("MPI_Comm"), self.first("void")
+            length = f"extent_of({comm}, {send_buffer}, &Extent::{self.lengths[p.name]})"
             self.before.append(f"HandleArray<{p.base}> c_{p.name}({p.name}, {length});")
         elif p.is_array or p is self.parameters[0]:  # requests, which are read and written
             length = f"by_value<int>({self.first('int')})" if p.is_array else "1"
@@ -72,7 +73,7 @@ class Wrapper:
         return f"c_{p.name}.get()"
 
     def argument(self, p: Parameter, own: bool) -> str:
-        if p.base in HANDLES:
+        if p.base in self.handles:
             return self.handle(p)
         if p.base == "MPI_Status":
             return f"statuses({p.name})"
@@ -98,9 +99,9 @@ class Wrapper:
 
 def main() -> None:
     header, family, output = sys.argv[1:]
-    choices = read_choices(family)
-    entries = Table().classify([function for function in read_functions(Path(header)) if function.name in choices])
-    texts = [Wrapper(entry).text(choices[entry.function.name], family) for entry in entries]
+    table, choices = Table(), read_choices(family)
+    entries = table.classify([f for f in read_functions(Path(header)) if f.name in choices])
+    texts = [Wrapper(entry, table).text(choices[entry.function.name], family) for entry in entries]
     start = '#include "pmpi/fortran/bodies.hpp"\n\nusing namespace pmpi;\nusing namespace pmpi::fortran;\n\n'
     Path(output).write_text(start + "".join(texts))
 

@@ -1,4 +1,4 @@
-! One program for the three bindings. Each part sets things up before the checkpoints and examines them after.
+! One program for the three bindings. Each part sets things up before the checkpoint and examines them after.
 #ifdef WITH_F08
 #define HANDLE(kind) type(kind)
 #define NUMBER(handle) handle%MPI_VAL
@@ -36,6 +36,7 @@ end module
 #include "collectives.inc"
 #include "attributes.inc"
 #include "callbacks.inc"
+#include "windows_and_files.inc"
 
 program bindings
   use world
@@ -43,6 +44,7 @@ program bindings
   use collectives
   use attributes
   use callbacks
+  use windows_and_files
   implicit none
   integer :: provided
 
@@ -58,11 +60,13 @@ program bindings
   call begin_collectives()
   call begin_attributes()
   call begin_callbacks()
+  call begin_windows_and_files()
   call checkpoint_inside_calls()
   call finish_messages()
   call finish_collectives()
   call finish_attributes()
   call finish_callbacks()
+  call finish_windows_and_files()
 
   call MPI_Comm_free(comm, e)
   call MPI_Finalize(e)
