@@ -45,7 +45,7 @@ class UnderSlurm(harness.TestCase):
         with LAMMPS.job(self.build, ordinary_user=True) as job:
             self.slurm.admit(job)
             script = shutil.copy(SOURCE / "examples" / "lammps.sbatch", job.work)
-            variables = {"PREFIX": str(job.build.directory), "OMPI_MCA_mpi_yield_when_idle": "1"}
+            variables = {**job.env, "PREFIX": str(job.build.directory), "OMPI_MCA_mpi_yield_when_idle": "1"}
             submission = job.spawn("sbatch", "--parsable", script, *job.line[1:], env=variables)
             number = submission.expect_exit(0).strip()
             output = job.work / f"slurm-{number}.out"
