@@ -29,4 +29,5 @@ def _times(build: Build, library: bool) -> list[float]:
 def files(build: Build, repeats: int) -> Iterator[Row]:
     runs = [(_times(build, True), _times(build, False)) for _ in range(repeats)]
     for index, name in enumerate(NAMES.values()):
-        yield Row(name, "no library", min(ours[index] for ours, _ in runs), min(plain[index] for _, plain in runs))
+        ours, plain = (min(run[side][index] for run in runs) for side in (0, 1))
+        yield Row(name, "no library", ours, plain)
