@@ -60,6 +60,7 @@ Datatype::~Datatype() {
 }
 
 void Datatype::introduce_to_reductions() {
+  if (introduced_) return;
   auto& reduced = base::immortal<ReducedTypes>();
   const std::lock_guard lock(reduced.mutex);
   reduced.by_real[real] = handle();
@@ -88,6 +89,7 @@ void Datatype::forget_reductions() { base::immortal<ReducedTypes>().by_real.clea
 // Committing a type that the application has not changes nothing that a correct program can see.
 void Datatype::rebuild() {
   real = recipe_->build();
+  introduced_ = false;
   if (!predefined_) check(mpi.Type_commit(&real));
 }
 

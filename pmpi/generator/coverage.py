@@ -5,14 +5,15 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from table import Row, Table
+from table import Row, Table, symbol
 
 INTRODUCTION = """\
 # MPI coverage
 
-This page is generated from the API table by `cmake --build BUILD --target coverage_page`. The build fails if `mpi.h`
-declares a function that the table does not classify, so each function of a supported MPI is below. A name stands for
-its large-count form too, and for its Fortran bindings. [Limits](limits.md) lists where behaviour differs from plain MPI.
+This page is generated from the API table by `cmake --build BUILD --target coverage_page`. The build fails
+if `mpi.h` declares a function that the table does not classify, so each function of a supported MPI is
+below. A name stands for its large-count form too, and for its Fortran bindings. [Limits](limits.md) lists
+where behaviour differs from plain MPI.
 """
 
 
@@ -20,11 +21,11 @@ def symbols(row: Row) -> list[str]:
     names = [row.name]
     if row.kind == "collective":
         names += [f"I{row.name.lower()}", f"{row.name}_init"]
-    return [f"MPI{name}" if name.startswith("X_") else f"MPI_{name}" for name in names]
+    return [symbol(name) for name in names]
 
 
 def section(title: str, remark: str, rows: Iterable[Row]) -> str:
-    names = ", ".join(f"`{symbol}`" for symbol in sorted(name for row in rows for name in symbols(row)))
+    names = ", ".join(sorted(f"`{name}`" for row in rows for name in symbols(row)))
     return "\n".join(["", title, "", *([remark, ""] if remark else []), textwrap.fill(names, 120), ""])
 
 
@@ -35,8 +36,8 @@ def page(table: Table) -> str:
     return "".join([
         INTRODUCTION,
         section("## Refuse a checkpoint while in use",
-                "Dynamic processes and the tool interface work. While a communicator to another job, a port, a "
-                "published name or\nMPI_T is open, a checkpoint is refused by the function's name and the job runs on.",
+                "Dynamic processes and the tool interface work. While a communicator to another job, a port,"
+                "\na published name or MPI_T is open, a checkpoint is refused by the function's name.",
                 in_use),
         section("## Refuse every later checkpoint",
                 "These work, and leave state in MPI that cannot be saved.",

@@ -3,12 +3,7 @@
 import sys
 from pathlib import Path
 
-from table import Table
-
-
-def symbol(name: str) -> str:
-    return "MPI" + name if name.startswith("X_") else "MPI_" + name
-
+from table import Table, symbol
 
 if __name__ == "__main__":
     rows = [row for row in Table().rows.values() if row.kind == "unsaved" or "refuses" in row.options]

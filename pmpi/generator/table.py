@@ -9,6 +9,10 @@ FOLDER = Path(__file__).resolve().parent.parent / "api"
 CLASSES = ("local", "collective", "new-comm", "io", "convert", "own", "tool", "unsaved", "unsupported")
 
 
+def symbol(name: str) -> str:
+    return f"MPI{name}" if name.startswith("X_") else f"MPI_{name}"
+
+
 @dataclass(frozen=True)
 class Row:
     name: str
@@ -76,7 +80,7 @@ class Table:
 
     def classify(self, functions: list[Function]) -> list[Entry]:
         entries = {function.symbol: self._find(function) for function in functions}
-        missing = [symbol for symbol, entry in entries.items() if entry is None]
+        missing = [name for name, entry in entries.items() if entry is None]
         if missing:
             raise SystemExit(f"mpi.h declares functions that {FOLDER} does not classify: {' '.join(missing)}. "
                              "Add each to the table; as 'unsaved' it works and refuses checkpoints by name.")
