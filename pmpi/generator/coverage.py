@@ -1,4 +1,4 @@
-"""Writes docs/coverage.md from the API table: coverage.py PAGE. With --check, fails if PAGE is out of date."""
+"""coverage.py [--check] PAGE: writes docs/coverage.md from the API table, or fails if it is out of date."""
 
 import sys
 import textwrap
@@ -46,7 +46,8 @@ def page(table: Table) -> str:
                 "These extensions of MPICH 5 and Open MPI 5 raise `MPI_ERR_UNSUPPORTED_OPERATION`.",
                 (row for row in rows if row.kind == "unsupported")),
         "\n## Survive a restart\n",
-        *(section(f"### {family.replace('_', ' ').capitalize()}", "", (r for r in saved if r.family == family))
+        *(section(f"### {family.replace('_', ' ').capitalize()}", "",
+                  (row for row in saved if row.family == family))
           for family in sorted({row.family for row in saved}))])
 
 

@@ -35,7 +35,7 @@ class Wrapper:
         """The arrays that the table gives a length, each with the expression for it."""
         arrays = [p for p in self.parameters if p.is_array]
         if self.row.lengths and len(arrays) != len(self.row.lengths):
-            raise SystemExit(f"{self.function.symbol} has {len(arrays)} arrays; the table gives other lengths")
+            raise SystemExit(f"{self.function.symbol} has {len(arrays)} arrays, unlike its row")
         names = {p.name for p in self.parameters}
         return {p.name: length if length in names else f"extent.{length}()"
                 for p, length in zip(arrays, self.row.lengths) if length != "-"}
@@ -114,7 +114,8 @@ class Wrapper:
         call = self.call({file: "open.real"}, blocking, ("MPI_Request",)).removesuffix(")") + ", &status)"
         keep = (f"required({request}) = hand_out(drain::Request::done(nullptr, status));" if request
                 else "open.split_status = status;")
-        return [*lines, "MPI_Status status = drain::empty_status();", f"natively([&] {{ return {call}; }});", keep]
+        return [*lines, "MPI_Status status = drain::empty_status();",
+                f"natively([&] {{ return {call}; }});", keep]
 
     def body(self) -> list[str]:
         if self.row.kind == "own":
@@ -177,7 +178,8 @@ class Wrapper:
             f"CKPT_EXPORT {f.result} P{f.symbol}({f.declarations}) {{",
             f"  if (handles::inside_mpi()) [[unlikely]] return mpi.{f.name}({f.arguments});",
             *(f"  {line}" for line in self.statements()), "}",
-            f'CKPT_EXPORT {f.result} {f.symbol}({f.declarations}) __attribute__((weak, alias("P{f.symbol}")));',
+            f'CKPT_EXPORT {f.result} {f.symbol}({f.declarations}) '
+            f'__attribute__((weak, alias("P{f.symbol}")));',
             "", ""])
 
 

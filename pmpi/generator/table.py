@@ -82,6 +82,6 @@ class Table:
         entries = {function.symbol: self._find(function) for function in functions}
         missing = [name for name, entry in entries.items() if entry is None]
         if missing:
-            raise SystemExit(f"mpi.h declares functions that {FOLDER} does not classify: {' '.join(missing)}. "
-                             "Add each to the table; as 'unsaved' it works and refuses checkpoints by name.")
+            raise SystemExit(f"mpi.h declares functions that {FOLDER} does not classify: "
+                             f"{' '.join(missing)}. Add each; as 'unsaved' it works and refuses checkpoints.")
         return [entry for entry in entries.values() if entry is not None]
