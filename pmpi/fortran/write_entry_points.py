@@ -1,4 +1,4 @@
-"""Writes the Fortran entry points: generate.py PREPROCESSED_MPI_H FAMILY OUTPUT"""
+"""Writes the Fortran entry points: write_entry_points.py PREPROCESSED_MPI_H FAMILY OUTPUT"""
 
 import sys
 from dataclasses import dataclass
