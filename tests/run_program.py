@@ -101,8 +101,8 @@ def variables(words: str) -> dict[str, str]:
 def run_all(build: Build, source: Path, mode: str, ranks: list[int]) -> None:
     options = read_options(source)
     counts = ranks or [int(word) for word in options.get("ranks", "3").split()]
-    runs = [(count, "") for count in (counts[:1] if mode in ("plain", "cross") and not ranks else counts)]
-    if "also-with" in options and mode in ("continue", "restart"):
+    runs = [(count, "") for count in (counts if mode == "restart" or ranks else counts[:1])]
+    if "also-with" in options and mode == "restart":
         runs += [(counts[0], more.strip()) for more in options["also-with"].split("|")]
     linked = re.search(r"<ckptpmpi/|use +ckptpmpi", source.read_text()) is not None
     for count, more in runs:

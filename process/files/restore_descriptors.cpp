@@ -3,7 +3,6 @@
 #include <sys/signalfd.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -173,7 +172,8 @@ void DescriptorRestore::fill_poll_sets() const {
 void DescriptorRestore::reopen(NamelessFiles& nameless) {
   for (const Channel& channel : saved_.channels) channels_.push_back(make_channel(channel));
   // Downwards, so that a failure is still reported on the launcher's standard error.
-  for (const Descriptor& descriptor : saved_.descriptors | std::views::reverse) {
+  for (auto next = saved_.descriptors.rbegin(); next != saved_.descriptors.rend(); ++next) {
+    const Descriptor& descriptor = *next;
     int& first = first_number_[descriptor.description];
     const base::ScopedFd made =
         first < 0 ? make(saved_.descriptions[descriptor.description], nameless) : base::ScopedFd();

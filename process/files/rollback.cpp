@@ -6,7 +6,6 @@
 #include <charconv>
 #include <climits>
 #include <cstdio>
-#include <ranges>
 
 #include "base/error.hpp"
 #include "base/hold_point.hpp"
@@ -74,7 +73,7 @@ class Rollback {
     launch_outputs_ = launch_outputs();
     for (Section& section : sections_) load(section);
     refuse_if_lost();
-    for (Section& section : sections_ | std::views::reverse) undo(section);
+    for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) undo(*section);
     for (const Section& section : sections_) discard(section);
     report();
   }
