@@ -37,7 +37,7 @@ void reduce_with(void* in, void* inout, int* length, const Type::Guest* type) {
 
 template <std::size_t... Index>
 constexpr auto make_reducers(std::index_sequence<Index...>) {
-  return std::array{&reduce_with<Index>...};
+  return std::array<decltype(&reduce_with<0>), sizeof...(Index)>{&reduce_with<Index>...};
 }
 
 int op_create(MPI_User_function* function, int commutes, MPI_Op* op) {
