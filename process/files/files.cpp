@@ -278,11 +278,4 @@ void forget_mpi_file(const char* name) {
   has_mpi_files = !state->mpi_files.empty();
 }
 
-void leave_mapping_to_caller(const void* start, std::size_t size) {
-  if (!is_on()) return;
-  const Locked state;
-  const auto address = reinterpret_cast<std::uintptr_t>(start);
-  set_origin(*state, address, {.end = address + size});
-}
-
 }  // namespace process::files

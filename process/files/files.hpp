@@ -79,8 +79,4 @@ void forget_mpi_file(const char* name);
 // The name by which MPI can open the file again after a restart: `name` with CKPT_PATH_MAP applied.
 std::string present_path(std::string name);
 
-// The shared mappings within this range are saved and put back by the caller, even though the application
-// made them. (Those made while `where` is InsideMpi never need this.)
-void leave_mapping_to_caller(const void* start, std::size_t size);
-
 }  // namespace process::files

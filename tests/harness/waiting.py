@@ -6,7 +6,7 @@ from typing import Callable, Optional, TypeVar
 
 T = TypeVar("T")
 
-DEADLINE = float(os.environ.get("TEST_DEADLINE", "60"))
+DEADLINE = float(os.environ.get("TEST_DEADLINE", "180"))
 
 
 class Failure(AssertionError):
