@@ -2,6 +2,7 @@
  * follow.
  * test-ranks: 2
  * test-modes: restart
+ * test-alone: yes
  * test-deadline: 400 */
 #include <stdio.h>
 #include <stdlib.h>

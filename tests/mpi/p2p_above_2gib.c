@@ -1,6 +1,7 @@
 /* A message of more than 2 GiB is in flight. The sender's datatype repeats one block, to spare memory.
  * test-ranks: 2
  * test-modes: restart
+ * test-alone: yes
  * test-deadline: 400 */
 #include <stdlib.h>
 #include <string.h>
