@@ -2,6 +2,7 @@
 
 #include <array>
 #include <climits>
+#include <cstring>
 
 #include "drain/native.hpp"
 
@@ -41,6 +42,13 @@ Bytes::Bytes(const Data& data) : Bytes(packed_size(data)) {
 }
 
 int Bytes::unpack(const Data& data, MPI_Status* status) const {
+  // Open MPI does not report that it has truncated a message which a rank sent to itself.
+  if (const MPI_Count room = packed_size(data); room < size_) {
+    const Bytes fitting(room);
+    std::memcpy(fitting.memory_, memory_, room);
+    const int code = fitting.unpack(data, status);
+    return code != MPI_SUCCESS ? code : MPI_ERR_TRUNCATE;
+  }
   const Packed packed(*this);
   return copy_between({memory_, packed.count, packed.type}, data, status);
 }
