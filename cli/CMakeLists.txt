@@ -10,7 +10,7 @@ set_source_files_properties(build_info.cpp PROPERTIES COMPILE_DEFINITIONS CKPT_M
 file(GLOB api_table CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pmpi/api/*.txt)
 set(lister ${PROJECT_SOURCE_DIR}/pmpi/generator/obstacles.py)
 add_custom_command(OUTPUT obstacles.inc DEPENDS ${api_table} ${lister}
-  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/backend
+  COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONSAFEPATH PYTHONPATH=${PROJECT_SOURCE_DIR}/backend
           ${Python3_EXECUTABLE} -B ${lister} obstacles.inc
   VERBATIM)
 target_sources(ckpt_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/obstacles.inc)

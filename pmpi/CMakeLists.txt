@@ -1,7 +1,7 @@
 file(GLOB table CONFIGURE_DEPENDS api/*.txt)
 file(GLOB generator CONFIGURE_DEPENDS generator/*.py)
 file(GLOB body_headers CONFIGURE_DEPENDS bodies/*.hpp)
-set(generate ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/backend ${Python3_EXECUTABLE} -B)
+set(generate ${CMAKE_COMMAND} -E env --unset=PYTHONSAFEPATH PYTHONPATH=${PROJECT_SOURCE_DIR}/backend ${Python3_EXECUTABLE} -B)
 
 set(entry_points own collective local)
 list(TRANSFORM entry_points REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/entry_points_\\0.cpp")

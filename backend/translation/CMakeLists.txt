@@ -2,7 +2,7 @@ set(constants ${CMAKE_CURRENT_BINARY_DIR}/constants.cpp)
 set(functions ${CMAKE_CURRENT_BINARY_DIR}/functions.cpp)
 add_custom_command(OUTPUT ${constants} ${functions}
   DEPENDS generate.py constants.txt ../prototypes.py ${CKPT_MPI_HEADER}
-  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/backend ${Python3_EXECUTABLE} -B
+  COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONSAFEPATH PYTHONPATH=${PROJECT_SOURCE_DIR}/backend ${Python3_EXECUTABLE} -B
           ${CMAKE_CURRENT_SOURCE_DIR}/generate.py ${CKPT_MPI_HEADER} ${CMAKE_CURRENT_BINARY_DIR})
 
 ckpt_layer(translation SOURCES dictionary.cpp guest.cpp special.cpp ${constants} ${functions} USES ckpt_backend)

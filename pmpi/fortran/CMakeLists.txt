@@ -1,7 +1,7 @@
 set(entry_points ${CMAKE_CURRENT_BINARY_DIR}/entry_points.cpp)
 add_custom_command(OUTPUT ${entry_points}
   DEPENDS write_entry_points.py entry_points.txt ${table} ${generator} ${CKPT_MPI_HEADER}
-  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/backend:${PROJECT_SOURCE_DIR}/pmpi/generator
+  COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONSAFEPATH PYTHONPATH=${PROJECT_SOURCE_DIR}/backend:${PROJECT_SOURCE_DIR}/pmpi/generator
           ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/write_entry_points.py ${CKPT_MPI_HEADER} ${CKPT_MPI_FAMILY}
           ${entry_points})
 add_custom_target(ckpt_fortran_entry_points DEPENDS ${entry_points})
