@@ -25,6 +25,7 @@ struct Disposition {
   std::atomic<arch::SignalHandler> handler{nullptr};  // what dispatch() calls; null for default and ignore
   std::array<Action, kRemembered> history{};          // the last distinct ones, newest first
   std::size_t known = 0;
+  std::atomic<bool> application_handles{false};  // it has installed a function, to which MPI's may chain
   bool reinstate = false;
   Action at_checkpoint{};
 };
@@ -75,7 +76,8 @@ void dispatch(int signal, siginfo_t* info, void* context) {
     if (handler != nullptr && self.in_mpi_half()) return pass_to_lead_thread(signal, *info);
   }
   if (handler == nullptr) return;
-  ++self.handlers_run;
+  // MPICH has a handler of its own for SIGUSR1, which is no reason to end the application's sleep.
+  if (!is_claimed(signal) || dispositions[signal].application_handles) ++self.handlers_run;
   handler(signal, info, context);
 }
 
@@ -142,6 +144,7 @@ int change_signal_action(int signal, const Action* action, Action* before) {
     const Action wanted = action->sa_sigaction == dispatch ? disposition.history[0] : *action;
     if (disposition.known == 0 || disposition.history[0].sa_handler != old.sa_handler)
       remember(disposition, old);
+    if (is_function(wanted) && where != Where::InsideMpi) disposition.application_handles = true;
     if (install(signal, wanted) != 0) return -1;
   }
   if (before != nullptr) *before = old;

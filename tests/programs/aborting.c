@@ -5,7 +5,12 @@ int main(void) {
   test_init();
   MPI_Comm comm = test_reversed_world();
   test_checkpoint();
+#ifdef OPEN_MPI
   if (world_rank == world_size - 1) MPI_Abort(comm, 42);
+#else
+  /* On any other communicator MPICH just exits, and its launcher may report a rank that it then kills. */
+  if (world_rank == world_size - 1) MPI_Abort(MPI_COMM_WORLD, 42);
+#endif
   MPI_Barrier(comm);
   return test_finalize();
 }
