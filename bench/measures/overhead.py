@@ -48,8 +48,6 @@ def _prepare(job: Job, variant: str) -> None:
     """Leaves the job stopped at the start of its timing loop."""
     job.preload = variant != "plain"
     job.env["CKPT_PROTOCOL"] = "two-phase" if variant == "two-phase" else None
-    if variant == "crossed":
-        job.build = job.build.other()
     job.run()
     if variant in ("restarted", "crossed"):
         job.stop()
@@ -65,7 +63,8 @@ def _best_batches(build: Build, variants: list[str], launches: int) -> dict[tupl
     best: dict[tuple[str, str], float] = defaultdict(lambda: float("inf"))
     for _ in range(launches):
         with ExitStack() as stack:
-            jobs = {variant: stack.enter_context(Job("bench_latency", build=build, dedicated=True))
+            homes = {variant: build.other() if variant == "crossed" else build for variant in variants}
+            jobs = {variant: stack.enter_context(Job("bench_latency", build=homes[variant], dedicated=True))
                     for variant in variants}
             for variant, job in jobs.items():
                 _prepare(job, variant)
