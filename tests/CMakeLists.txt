@@ -128,8 +128,9 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   suits_this_mpi(suits ${source})
   if(suits)
+    read_option(alone ${source} alone no)
     add_test(NAME system.${name} COMMAND Python3::Interpreter ${source})
-    set_tests_properties(system.${name} PROPERTIES LABELS system TIMEOUT 900 SKIP_RETURN_CODE 77
+    set_tests_properties(system.${name} PROPERTIES LABELS system TIMEOUT 900 SKIP_RETURN_CODE 77 RUN_SERIAL ${alone}
       ENVIRONMENT "TEST_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR};PYTHONSAFEPATH=1")
   endif()
 endforeach()

@@ -1,4 +1,5 @@
 """A job goes on under the other MPI, and comes back. Needs the builds for both."""
+# test-alone: yes
 
 import harness
 from harness.build import SOURCE

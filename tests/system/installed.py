@@ -1,4 +1,5 @@
 """Copies installed outside the checkout, from a Debian package and from a git URL, run the demo."""
+# test-alone: yes
 # test-mpi: openmpi
 
 import os

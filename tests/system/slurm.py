@@ -1,4 +1,5 @@
 """Jobs of an ordinary user under a real Slurm."""
+# test-alone: yes
 
 import re
 import shutil

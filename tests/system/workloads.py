@@ -1,4 +1,5 @@
 """Real programs, interrupted at arbitrary moments, end with exactly the results of a plain run."""
+# test-alone: yes
 
 import re
 import unittest
