@@ -40,7 +40,9 @@ class Kills(harness.TestCase):
 
     def hold_at(self, step, start):
         rank = 0 if step.startswith("commit.") else 1
-        self.holds.only = lambda held: (held.name, held.rank) == (step, rank)
+        # Once any rank has exited, the launcher ends the others, and there is no victim left.
+        everyone = step == "checkpoint.stopping"
+        self.holds.only = lambda held: held.name == step and (everyone or held.rank == rank)
         started = start()
         return started, self.holds.wait(step, rank)
 
