@@ -44,4 +44,9 @@ LaunchPlace launch_place() {
   return {0, 1, false};
 }
 
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 }  // namespace base

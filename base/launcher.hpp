@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 namespace base {
 
@@ -16,5 +17,8 @@ bool was_spawned();
 
 // Knows Open MPI's mpirun, MPICH's Hydra and Slurm's srun.
 LaunchPlace launch_place();
+
+// From the environment; empty if it is not set.
+std::string_view variable(const char* name);
 
 }  // namespace base

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/launcher.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/local_socket.hpp"
@@ -70,14 +71,9 @@ Note decode(std::string_view text) {
   return {static_cast<Note::Kind>(text.front()), std::string(text.substr(1))};
 }
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // Hydra puts nothing in the environment that names a launch, but all its proxies are told the same address.
 std::string hydra_address() {
-  const std::string fd = variable("PMI_FD");
+  const std::string fd(base::variable("PMI_FD"));
   const pid_t proxy = fd.empty() ? ::getppid() : criu_bridge::peer_of(std::atoi(fd.c_str())).pid;
   const std::string words = criu_bridge::read_proc(fmt::format("/proc/{}/cmdline", proxy));
   const std::string_view option = "--control-port";
@@ -90,9 +86,9 @@ std::string hydra_address() {
 }  // namespace
 
 std::string launch_key() {
-  if (std::string name = variable("PMIX_NAMESPACE"); !name.empty()) return name;
+  if (std::string name(base::variable("PMIX_NAMESPACE")); !name.empty()) return name;
   if (std::string port = hydra_address(); !port.empty()) return "hydra " + port;
-  return fmt::format("slurm {}.{}", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
+  return fmt::format("slurm {}.{}", base::variable("SLURM_JOB_ID"), base::variable("SLURM_STEP_ID"));
 }
 
 Meeting::Meeting(std::string place, int rank, int ranks, base::Seconds patience)

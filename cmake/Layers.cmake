@@ -7,6 +7,11 @@ if(CKPT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CKPT_CCACHE})
 endif()
 
+# Headers are most of what the compiler and clang-tidy read, so a layer's sources are compiled a dozen at a time.
+# Names in unnamed namespaces must therefore differ within a layer.
+option(CKPT_UNITY "Compile several sources as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 # ckpt_layer(NAME [SOURCES files...] [USES targets...])
 # Makes the static library ckpt_NAME, by default from the *.cpp of the current folder.
 function(ckpt_layer name)
@@ -23,10 +28,11 @@ function(ckpt_layer name)
   add_library(ckpt_${name} STATIC ${arg_SOURCES})
   target_include_directories(ckpt_${name} PUBLIC ${view})
   target_link_libraries(ckpt_${name} PUBLIC ${arg_USES})
-  target_compile_options(ckpt_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition)
+  target_compile_options(ckpt_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition
+    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>) # it takes an included source for a header
   set_target_properties(ckpt_${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
-    VISIBILITY_INLINES_HIDDEN ON)
+    VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ${CKPT_UNITY})
 endfunction()
 
 # ckpt_unit_tests(NAME [USES targets...])
@@ -40,7 +46,7 @@ function(ckpt_unit_tests name)
   add_executable(unit_${name} ${sources})
   target_link_libraries(unit_${name} PRIVATE ckpt_${name} ${arg_USES} GTest::gtest_main)
   target_compile_options(unit_${name} PRIVATE -O0)
-  set_target_properties(unit_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/unit)
+  set_target_properties(unit_${name} PROPERTIES UNITY_BUILD ${CKPT_UNITY} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/unit)
   add_test(NAME unit.${name} COMMAND unit_${name})
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()

@@ -9,7 +9,7 @@
 namespace control {
 namespace {
 
-constexpr base::Seconds kTimeToConnect{3};
+constexpr base::Seconds kTimeToReachRoot{3};
 constexpr base::Seconds kTimeToAnswer{15};
 // The root's control thread is silent while the store commits, which a busy file system makes slow.
 constexpr base::Seconds kTimeToCommit{600};
@@ -18,7 +18,7 @@ constexpr std::size_t kLongestAnswer = 4 * kLongestText;
 // Calls `receive` until it gives something, the connection ends or the time is up.
 template <class Receive>
 auto await(Channel& channel, base::Seconds limit, Receive receive) {
-  const base::Deadline connected_by = base::deadline_in(kTimeToConnect);
+  const base::Deadline connected_by = base::deadline_in(kTimeToReachRoot);
   const base::Deadline answered_by = base::deadline_in(limit);
   for (;;) {
     channel.flush();

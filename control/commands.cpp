@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kMostCommands = 64;
 constexpr std::size_t kLongestQuestion = 64;
 constexpr std::chrono::seconds kTimeToAsk{15};
-constexpr std::chrono::milliseconds kProgressEvery{200};
+constexpr std::chrono::milliseconds kStatusEvery{200};
 
 void answer(Channel& channel, const Answer& message) { channel.send(0, encode(message)); }
 
@@ -41,7 +41,7 @@ bool Commands::serve(Command& command, Coordinator& coordinator, base::Deadline 
       return false;
     }
     command.awaits = coordinator.request(checkpoint->stop);
-    command.due = now + kProgressEvery;
+    command.due = now + kStatusEvery;
     if (!command.awaits) {
       answer(command.channel, Result{.outcome = {false, "the job is ending"}, .totals = {}});
       return false;
@@ -50,7 +50,7 @@ bool Commands::serve(Command& command, Coordinator& coordinator, base::Deadline 
   if (now >= command.due) {
     if (!command.awaits) return false;
     if (command.channel.flushed()) answer(command.channel, coordinator.status(now));
-    command.due = now + kProgressEvery;
+    command.due = now + kStatusEvery;
   }
   return command.channel.error() == 0;
 }

@@ -7,7 +7,7 @@
 namespace drain {
 namespace {
 
-using State = Win::Lock::State;
+using LockState = Win::Lock::State;
 
 constexpr int kPostedTag = 1;
 constexpr int kCompletedTag = 2;
@@ -59,7 +59,7 @@ void fence(Win& win) {
 }
 
 void lock(Win& win, int rank, bool exclusive, bool unchecked) {
-  const Win::Lock wanted{exclusive, unchecked ? State::Unchecked : State::Wanted};
+  const Win::Lock wanted{exclusive, unchecked ? LockState::Unchecked : LockState::Wanted};
   if (win.lock_for_all || (rank == kAllTargets ? !win.locks.empty() : win.locks.contains(rank))) {
     fail(MPI_ERR_RMA_SYNC);
   }
@@ -84,11 +84,11 @@ void acquire(Win& win, int rank) {
       win.lock_for_all ? win.locks.try_emplace(rank, *win.lock_for_all).first : win.locks.find(rank);
   if (found == win.locks.end()) return;
   Win::Lock& lock = found->second;
-  while (lock.state == State::Acquiring) idle_politely();
-  if (lock.state != State::Wanted) return;
-  lock.state = State::Acquiring;
+  while (lock.state == LockState::Acquiring) idle_politely();
+  if (lock.state != LockState::Wanted) return;
+  lock.state = LockState::Acquiring;
   take(win, rank, lock);
-  lock.state = State::Held;
+  lock.state = LockState::Held;
 }
 
 void unlock(Win& win, int rank) {
@@ -104,7 +104,7 @@ void unlock(Win& win, int rank) {
     released.insert(win.locks.extract(rank));
   }
   for (const auto& [target, lock] : released) {
-    if (lock.state == State::Held) add_to_lock_word(win, target, -weight_of(lock));
+    if (lock.state == LockState::Held) add_to_lock_word(win, target, -weight_of(lock));
   }
 }
 

@@ -23,7 +23,7 @@ std::string report_path(const std::string& dir, store::CheckpointId id, int rank
 }
 
 template <class Codec, class Totals>
-void transcribe(Codec& codec, Totals& totals) {
+void transcribe_totals(Codec& codec, Totals& totals) {
   codec.fields(totals.stored_bytes, totals.image_bytes, totals.pause_seconds, totals.write_seconds);
 }
 
@@ -116,7 +116,7 @@ store::Totals Agent::write(const Task& task) const {
   totals.image_bytes = written.image_bytes;
   totals.write_seconds = base::seconds_since(start);
   store::Encoder encoder;
-  transcribe(encoder, totals);
+  transcribe_totals(encoder, totals);
   store::replace_file(report_path(place_.dir, task.id, place_.rank), encoder.bytes);
   return totals;
 }
@@ -135,7 +135,7 @@ std::optional<store::Totals> Agent::await_all_ranks(const Task& task) {
     }
     store::Totals one;
     store::Decoder decoder(*text);
-    transcribe(decoder, one);
+    transcribe_totals(decoder, one);
     sum.stored_bytes += one.stored_bytes;
     sum.image_bytes += one.image_bytes;
     sum.pause_seconds = std::max(sum.pause_seconds, one.pause_seconds);

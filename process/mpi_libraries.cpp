@@ -41,9 +41,6 @@ struct Registry {
   Original libc_code;
 };
 
-constinit Next<void*(const char*, int)> next_dlopen{"dlopen"};
-constinit Next<int(void*)> next_dlclose{"dlclose"};
-
 bool is_among(std::span<const Library> libraries, const void* id) {
   return std::ranges::find(libraries, id, &Library::id) != libraries.end();
 }
@@ -76,7 +73,7 @@ bool any_dormant() {
   return std::ranges::any_of(registry->members, [](const auto& entry) { return entry.second.dormant; });
 }
 
-void wake(std::span<const Library> in_order) {
+void wake_libraries(std::span<const Library> in_order) {
   for (const Library& library : in_order) {
     if (take_dormant(library)) run_constructors(library);
   }
@@ -162,7 +159,7 @@ void* open_library(const void* caller, const char* path, int flags) {
     note_opening({opener.id(), opened->id(), inside_mpi}, is_own_library(opener), flags, brought, before);
   }
   if (inside_mpi) bind_to_guest(brought);
-  wake(brought);
+  wake_libraries(brought);
   return handle;
 }
 
@@ -229,7 +226,7 @@ void wake_all_but_plugins(std::span<const Library> half) {
   const std::vector<Library> all = loaded_libraries();
   for (const Library& library : half) {
     const bool is_plugin = admit(*Guarded<Registry>(), library).is_plugin;
-    if (!is_plugin) wake(with_dependencies(all, library));
+    if (!is_plugin) wake_libraries(with_dependencies(all, library));
   }
 }
 

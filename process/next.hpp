@@ -37,4 +37,7 @@ class Next {
   std::atomic<Function*> function_{nullptr};
 };
 
+inline constinit Next<void*(const char*, int)> next_dlopen{"dlopen"};
+inline constinit Next<int(void*)> next_dlclose{"dlclose"};
+
 }  // namespace process

@@ -22,9 +22,6 @@ using Word = std::uintptr_t;
 constexpr long kPackedSizeTag = 35;  // DT_RELRSZ and DT_RELR, which older headers lack
 constexpr long kPackedTag = 36;
 
-constinit Next<void*(const char*, int)> next_dlopen{"dlopen"};
-constinit Next<int(void*)> next_dlclose{"dlclose"};
-
 bool is_loaded_with(const Segment& segment, std::uint32_t flags) {
   return segment.p_type == PT_LOAD && (segment.p_flags & flags) == flags;
 }

@@ -6,6 +6,8 @@ add_custom_command(OUTPUT ${constants} ${functions}
           ${CMAKE_CURRENT_SOURCE_DIR}/generate.py ${CKPT_MPI_HEADER} ${CMAKE_CURRENT_BINARY_DIR})
 
 ckpt_layer(translation SOURCES dictionary.cpp guest.cpp special.cpp ${constants} ${functions} USES ckpt_backend)
+# The guest library takes the constants alone.
+set_source_files_properties(${constants} ${functions} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # What a job of the other MPI loads to run under this one.
 add_library(ckptpmpi_guest MODULE guest_library.cpp)

@@ -9,3 +9,4 @@ add_dependencies(ckpt_pmpi ckpt_fortran_entry_points)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 target_sources(ckpt_pmpi PRIVATE ${sources} ${entry_points})
+set_source_files_properties(${entry_points} TARGET_DIRECTORY ckpt_pmpi PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -13,7 +13,7 @@
 namespace process::files {
 namespace {
 
-using Kind = MappingOrigin::Kind;
+using OriginKind = MappingOrigin::Kind;
 
 // A line of /proc/self/maps.
 struct Area {
@@ -53,15 +53,15 @@ std::vector<Area> shared_areas() {
 
 bool matches(const MappingOrigin& origin, const Area& area) {
   switch (origin.kind) {
-    case Kind::Anonymous:
+    case OriginKind::Anonymous:
       return area.path.starts_with("/dev/zero") || area.path.empty();
-    case Kind::File:
+    case OriginKind::File:
       return area.file.inode == origin.file.inode;
-    case Kind::Semaphore:
+    case OriginKind::Semaphore:
       return area.path.starts_with("/dev/shm/sem.");
-    case Kind::SystemV:
+    case OriginKind::SystemV:
       return area.path.starts_with("/SYSV");
-    case Kind::Foreign:
+    case OriginKind::Foreign:
       break;
   }
   return false;
@@ -95,7 +95,7 @@ void save_named(const State& state, Saved& saved, SharedMapping& mapping, const 
 }
 
 void save_mapping(const State& state, Saved& saved, const Area& area, const MappingOrigin& origin) {
-  if (origin.kind == Kind::SystemV) {
+  if (origin.kind == OriginKind::SystemV) {
     base::fail("the application has attached System V shared memory (shmat), which cannot be saved");
   }
   SharedMapping& mapping = saved.mappings.emplace_back(
@@ -104,10 +104,10 @@ void save_mapping(const State& state, Saved& saved, const Area& area, const Mapp
     return save_named(state, saved, mapping, *status);
   }
   mapping.path.clear();
-  if (origin.kind == Kind::File) mapping.file = origin.file;
+  if (origin.kind == OriginKind::File) mapping.file = origin.file;
   const auto [entry, is_first] = saved.nameless.try_emplace(mapping.file);
   Nameless& file = entry->second;
-  if (is_first) file = describe_nameless(origin.kind == Kind::Anonymous ? "" : area.path, origin.born);
+  if (is_first) file = describe_nameless(origin.kind == OriginKind::Anonymous ? "" : area.path, origin.born);
   if (file.is_whole) return;
   count_copy(state, saved, area.range.end - area.range.start, "the shared mapping of " + area.path);
   const Piece& piece = file.pieces.emplace_back(Piece{area.offset, read_memory(area.range, UINT64_MAX)});
@@ -145,7 +145,7 @@ void set_origin(State& state, std::uintptr_t start, const MappingOrigin& origin)
     std::uintptr_t& end = std::prev(next)->second.end;
     end = std::min(end, start);
   }
-  if (origin.kind != Kind::Foreign) origins.emplace(start, origin);
+  if (origin.kind != OriginKind::Foreign) origins.emplace(start, origin);
 }
 
 const MappingOrigin* origin_at(const State& state, std::uintptr_t address) {
@@ -198,7 +198,7 @@ void restore_mappings(State& state, const Saved& saved, NamelessFiles& nameless)
       base::fail_errno("cannot map {} again", path.empty() ? "shared memory" : path);
     }
     set_origin(state, mapping.range.start,
-               {Kind::File, mapping.range.end, id_of(*status), birth_of(fd), mapping.may_write});
+               {OriginKind::File, mapping.range.end, id_of(*status), birth_of(fd), mapping.may_write});
   }
 }
 

@@ -1,4 +1,5 @@
 add_library(simulator STATIC application.cpp program.cpp world.cpp)
 target_include_directories(simulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+set_target_properties(simulator PROPERTIES UNITY_BUILD ${CKPT_UNITY})
 target_compile_options(simulator PRIVATE -O1)
 target_link_libraries(simulator PUBLIC ckpt_control)
