@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include <bit>
 #include <cstdlib>
 #include <vector>
 
@@ -12,13 +11,11 @@
 
 namespace process {
 
-constinit std::array<std::atomic<marks::Word*>, marks::kRegions> marks::regions{};
+constinit std::array<std::atomic<marks::Mark*>, marks::kRegions> marks::regions{};
 
 namespace {
 
 using arch::system_call;
-
-constexpr std::size_t kBitmapSize = marks::kWordsPerRegion * sizeof(marks::Word);
 
 // MPI maps memory from within its patch of munmap, which may be within free(). So this allocates nothing.
 class Mappings {
@@ -52,25 +49,29 @@ struct RegionsInUse : std::vector<std::size_t> {};
 
 constinit std::atomic<bool> marking{false};
 
-marks::Word* make_bitmap(std::size_t region) {
+marks::Mark* make_table(std::size_t region) {
   const Guarded<RegionsInUse> in_use;
   if (marks::regions[region] == nullptr) {
-    const long bitmap = system_call(SYS_mmap, 0, kBitmapSize, PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (bitmap < 0) return nullptr;
-    system_call(SYS_madvise, bitmap, kBitmapSize, MADV_NOHUGEPAGE);
+    const long table = system_call(SYS_mmap, 0, marks::kMarksPerRegion, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (table < 0) return nullptr;
+    system_call(SYS_madvise, table, marks::kMarksPerRegion, MADV_NOHUGEPAGE);
     in_use->push_back(region);
-    marks::regions[region] = reinterpret_cast<marks::Word*>(bitmap);
+    marks::regions[region] = reinterpret_cast<marks::Mark*>(table);
   }
   return marks::regions[region];
 }
 
+// Skips the pages of marks that were never touched. One that has been swapped out leaks its blocks.
 void free_marked_blocks(std::size_t region) {
-  const marks::Word* words = marks::regions[region];
-  for (std::size_t index = 0; index < marks::kWordsPerRegion; ++index) {
-    for (std::uint64_t bits = words[index].load(std::memory_order_relaxed); bits != 0; bits &= bits - 1) {
-      const std::uintptr_t granule = index * 64 + static_cast<std::size_t>(std::countr_zero(bits));
-      std::free(reinterpret_cast<void*>(region << marks::kRegionBits | granule << marks::kGranuleBits));
+  const marks::Mark* all = marks::regions[region];
+  std::vector<unsigned char> resident(marks::kMarksPerRegion / arch::kPageSize, 1);
+  system_call(SYS_mincore, all, marks::kMarksPerRegion, resident.data());
+  for (std::size_t page = 0; page < resident.size(); ++page) {
+    if ((resident[page] & 1) == 0) continue;
+    for (std::size_t place = page * arch::kPageSize; place < (page + 1) * arch::kPageSize; ++place) {
+      if (!all[place].load(std::memory_order_relaxed)) continue;
+      std::free(reinterpret_cast<void*>(region << marks::kRegionBits | place << marks::kGranuleBits));
     }
   }
 }
@@ -78,9 +79,9 @@ void free_marked_blocks(std::size_t region) {
 void clear_marks() {
   const Guarded<RegionsInUse> in_use;
   for (const std::size_t region : *in_use) {
-    marks::Word* words = marks::regions[region];
-    if (system_call(SYS_madvise, words, kBitmapSize, MADV_DONTNEED) == 0) continue;
-    std::fill_n(words, marks::kWordsPerRegion, 0);  // the program has locked its memory
+    marks::Mark* table = marks::regions[region];
+    if (system_call(SYS_madvise, table, marks::kMarksPerRegion, MADV_DONTNEED) == 0) continue;
+    std::fill_n(table, marks::kMarksPerRegion, false);  // the program has locked its memory
   }
 }
 
@@ -94,12 +95,11 @@ Range pages_of(const void* start, std::size_t size) {
 void* mark_block(void* block) {
   const auto address = reinterpret_cast<std::uintptr_t>(block);
   const std::size_t region = address >> marks::kRegionBits;
-  const bool has_own_bit = address % (1U << marks::kGranuleBits) == 0 && region < marks::kRegions;
-  if (block == nullptr || !has_own_bit || !marking.load(std::memory_order_relaxed)) return block;
-  marks::Word* words = marks::regions[region].load(std::memory_order_acquire);
-  if (words == nullptr) words = make_bitmap(region);
-  if (words != nullptr)
-    words[marks::word_of(address)].fetch_or(marks::bit_of(address), std::memory_order_relaxed);
+  const bool has_own_mark = address % (1U << marks::kGranuleBits) == 0 && region < marks::kRegions;
+  if (block == nullptr || !has_own_mark || !marking.load(std::memory_order_relaxed)) return block;
+  marks::Mark* table = marks::regions[region].load(std::memory_order_acquire);
+  if (table == nullptr) table = make_table(region);
+  if (table != nullptr) table[marks::place_of(address)].store(true, std::memory_order_relaxed);
   return block;
 }
 

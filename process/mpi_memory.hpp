@@ -3,9 +3,10 @@
 // A block is MPI's if a library of the MPI half asked for it inside an MPI call. Those libraries' imports of
 // malloc and its kin are pointed at functions that mark the block, so the application's malloc is not
 // touched. Anyone may free a block, though, so free() and realloc() are interposed and look at the mark: one
-// bit for each 16 bytes of address space, which needs no lock and works on top of any allocator.
+// byte for each 16 of address space, which works on top of any allocator. MPI allocates in its collectives,
+// and a bit would need an atomic instruction, which there waits for the stores to the peer.
 //
-// Invariant: a bit is set only while its block is live. Losing a mark leaks a block, which is always safe.
+// Invariant: a mark is set only while its block is live. Losing a mark leaks a block, which is always safe.
 #pragma once
 
 #include <array>
@@ -21,17 +22,12 @@ namespace marks {
 inline constexpr int kGranuleBits = 4;
 inline constexpr int kRegionBits = 28;
 inline constexpr std::size_t kRegions = std::size_t{1} << (arch::kAddressBits - kRegionBits);
-inline constexpr std::size_t kWordsPerRegion = (std::size_t{1} << (kRegionBits - kGranuleBits)) / 64;
+inline constexpr std::size_t kMarksPerRegion = std::size_t{1} << (kRegionBits - kGranuleBits);
 
-using Word = std::atomic<std::uint64_t>;
-extern constinit std::array<std::atomic<Word*>, kRegions> regions __attribute__((visibility("hidden")));
+using Mark = std::atomic<bool>;
+extern constinit std::array<std::atomic<Mark*>, kRegions> regions __attribute__((visibility("hidden")));
 
-inline std::size_t word_of(std::uintptr_t address) {
-  return (address >> kGranuleBits) / 64 % kWordsPerRegion;
-}
-inline std::uint64_t bit_of(std::uintptr_t address) {
-  return std::uint64_t{1} << ((address >> kGranuleBits) % 64);
-}
+inline std::size_t place_of(std::uintptr_t address) { return (address >> kGranuleBits) % kMarksPerRegion; }
 
 }  // namespace marks
 
@@ -41,13 +37,13 @@ void* mark_block(void* block);
 // Returns whether the block was marked.
 inline bool unmark_block(const void* block) {
   const auto address = reinterpret_cast<std::uintptr_t>(block);
-  marks::Word* words =
+  marks::Mark* region =
       marks::regions[(address >> marks::kRegionBits) % marks::kRegions].load(std::memory_order_acquire);
-  if (words == nullptr) return false;
-  marks::Word& word = words[marks::word_of(address)];
-  if ((word.load(std::memory_order_relaxed) & marks::bit_of(address)) == 0) [[likely]]
-    return false;
-  word.fetch_and(~marks::bit_of(address), std::memory_order_relaxed);
+  if (region == nullptr) return false;
+  marks::Mark& mark = region[marks::place_of(address)];
+  // An allocator with blocks of 8 bytes has two in one granule.
+  if (!mark.load(std::memory_order_relaxed) || address % (1U << marks::kGranuleBits) != 0) return false;
+  mark.store(false, std::memory_order_relaxed);
   return true;
 }
 
