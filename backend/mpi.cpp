@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <mutex>
@@ -29,6 +30,21 @@ void* find(const char* symbol) {
 }  // namespace
 
 constinit Functions mpi{};
+
+bool other_mpi_is_loaded() {
+#ifdef OPEN_MPI
+  constexpr std::array kNames{"libmpich.so.12", "libmpi.so.12"};
+#else
+  constexpr std::array kNames{"libmpi.so.40"};
+#endif
+  const bool found = std::ranges::any_of(kNames, [](const char* name) {
+    void* const library = ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (library != nullptr) ::dlclose(library);
+    return library != nullptr;
+  });
+  ::dlerror();
+  return found;
+}
 
 void load() {
   static constinit std::once_flag once;

@@ -19,4 +19,7 @@ extern constinit Functions mpi __attribute__((visibility("hidden")));
 // Fills the table, once. A function that is declared but not in the library returns an error.
 void load();
 
+// Whether the process holds the MPI that this build is not for, as when the wrong build is preloaded.
+bool other_mpi_is_loaded();
+
 }  // namespace backend

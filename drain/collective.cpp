@@ -171,6 +171,7 @@ Ref<Request> start_collective(Comm& comm, std::shared_ptr<CollectiveCall> call) 
 // Ranks may start persistent collectives in different orders, so each runs on a communicator of its own. If
 // MPI has none left, which all members find alike, it shares the application's.
 Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCall> call) {
+  Comm::collect_retired();
   Ref<Comm> channel = comm.make_child();
   enter_collective(comm);
   const seqnum::CommId id = comm.last_call();

@@ -8,7 +8,7 @@
 namespace drain {
 namespace {
 
-constexpr int kFirstFreeTag = kFirstLeaderTag + kLeaderTags;
+constexpr int kFirstFreeTag = 1024;
 // Every transport of both MPIs allows tags up to 2^19 - 1.
 constexpr int kTagsPerUse = ((1 << 19) - kFirstFreeTag) / 2;
 

@@ -13,8 +13,7 @@ namespace drain {
 // How the tags are shared out.
 inline constexpr int kNoticeTag = 0;
 inline constexpr int kPartitionOfferTag = 1;
-inline constexpr int kFirstLeaderTag = 2;  // between the leaders of MPI_Intercomm_create
-inline constexpr int kLeaderTags = 1022;
+inline constexpr int kLeaderTag = 2;  // between the leaders of MPI_Intercomm_create
 
 // A tag that this rank has to itself until the object goes away. Each use has a range of its own, since a
 // receipt's tag is chosen by its receiver and a partition's by its sender.

@@ -70,12 +70,21 @@ class PartitionedSend final : public Partitioned {
 
  private:
   void send_if_ready() {
-    if (missing_ == 0) transfer_ = start_send(data_, {receiver_, tag_.value()}, Comm::notes());
+    if (missing_ != 0) return;
+    const Peer to{receiver_, tag_.value()};
+    if (std::exchange(has_sent_, true)) {
+      transfer_ = start_send(data_, to, Comm::notes());
+      return;
+    }
+    // The receiver may be inside a native call without having seen the offer, and could post nothing there.
+    send_copy(data_, to, Comm::notes());
+    transfer_ = Request::done(nullptr, empty_status());
   }
 
   NoteTag tag_{NoteTag::Use::Partition};
   int receiver_;
   int missing_ = 0;
+  bool has_sent_ = false;
 };
 
 class PartitionedReceive;

@@ -58,6 +58,21 @@ Ref<Request> Message::receive(const Data& data, MPI_Message* handle) {
   return request;
 }
 
+Message::Held Message::held() {
+  std::vector<Message*> messages;
+  for_each([&](Message& message) {
+    if (message.drained_) messages.push_back(&message);
+  });
+  std::ranges::sort(messages, std::greater(), &Message::turn_);
+  Held streams;
+  for (const Message* message : messages) {
+    const MPI_Status& status = message->status_;
+    streams[{message->comm_->counter->id(), status.MPI_SOURCE, status.MPI_TAG}].push_back(
+        message->drained_.get());
+  }
+  return streams;
+}
+
 bool Message::settle() {
   if (!drained_) {
     auto drained = std::make_unique<Drained>(status_);

@@ -178,6 +178,7 @@ Ref<Request> track_access(MPI_Request real) {
 
 void flush(const Exposure& memory, int rank, Completion completion) {
   if (memory.direct()) return synchronize(memory);
+  keep_up();
   start_put_off_collectives();
   const handles::Unlocked unlocked;
   if (completion == Completion::AtTarget) {
@@ -190,6 +191,7 @@ void flush(const Exposure& memory, int rank, Completion completion) {
 
 // A program that polls its window makes no other call in which MPI could serve the others.
 void synchronize(const Exposure& memory) {
+  keep_up();
   handles::progress();
   if (!memory.direct()) check(mpi.Win_sync(memory.real));
   std::atomic_thread_fence(std::memory_order_seq_cst);

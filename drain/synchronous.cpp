@@ -78,9 +78,10 @@ class SynchronousSend final : public Operation {
 // The receipts that a stream's messages are to carry, by distance from the end of the queue.
 using Wanted = std::multimap<std::uint64_t, Receipt>;
 
-void attach_receipts(const Comm* comm, int source, int tag, Wanted& wanted) {
+void attach_receipts(const Comm* comm, int source, int tag, const std::vector<Drained*>& held,
+                     Wanted& wanted) {
+  std::uint64_t distance = 0;
   if (const DrainedQueue* queue = comm != nullptr ? DrainedQueue::of(*comm) : nullptr) {
-    std::uint64_t distance = 0;
     queue->walk_back(source, tag, [&](Drained& message) {
       for (; !wanted.empty() && wanted.begin()->first == distance; wanted.erase(wanted.begin())) {
         message.receipts.push_back(wanted.begin()->second);
@@ -89,7 +90,10 @@ void attach_receipts(const Comm* comm, int source, int tag, Wanted& wanted) {
       return !wanted.empty();
     });
   }
-  for (const auto& already_matched : wanted) due_receipts().push_back(already_matched.second);
+  for (const auto& [place, receipt] : wanted) {
+    (held.empty() ? due_receipts() : held[std::min(place - distance, held.size() - 1)]->receipts)
+        .push_back(receipt);
+  }
 }
 
 void take_notices(bool queues_are_whole) {
@@ -105,9 +109,10 @@ void take_notices(bool queues_are_whole) {
   Comm::for_each([&](const Comm& comm) {
     if (comm.inbox) with_queues[comm.counter->id()] = &comm;
   });
+  Message::Held held = Message::held();
   for (auto& [stream, wanted] : by_stream) {
     const auto& [id, source, tag] = stream;
-    attach_receipts(with_queues[id], source, tag, wanted);
+    attach_receipts(with_queues[id], source, tag, held[stream], wanted);
   }
 }
 

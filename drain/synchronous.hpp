@@ -7,7 +7,8 @@
 //
 // Messages carry no mark, so a notice names its message by how many the sender has sent since with the same
 // communicator, destination and tag. Those are matched in order, so once all have been drained, the one meant
-// stands exactly that far from the end of the queue, or is gone.
+// stands exactly that far from the end of the queue, or is gone. Messages that a matched probe has handed
+// out, and that are not yet received, count as standing just before the queue.
 #pragma once
 
 #include "drain/drained.hpp"

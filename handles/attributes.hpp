@@ -45,8 +45,12 @@ class Keyval : public Object<Keyval, int, Kind::Keyval> {
       : kind(objects), copy(std::move(on_copy)), remove(std::move(on_delete)) {}
 
   const Kind kind;
-  const Copy copy;
-  const Delete remove;
+  Copy copy;
+  Delete remove;
+  // As they were given, for the C++ bindings.
+  void (*c_copy)() = nullptr;
+  void (*c_remove)() = nullptr;
+  void* c_state = nullptr;
 };
 
 // The attributes of one object. `handle` is the address of its C handle. Callbacks run outside the layer, so

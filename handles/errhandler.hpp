@@ -16,7 +16,8 @@ class Errhandler : public Object<Errhandler, MPI_Errhandler, Kind::Errhandler> {
   Errhandler(Kind objects, Function callback) : kind(objects), function(std::move(callback)) {}
 
   const Kind kind;  // of the objects that it may be set on
-  const Function function;
+  Function function;
+  void (*c_function)() = nullptr;  // as it was given, for the C++ bindings
 };
 
 // The error handler that is set on one object.

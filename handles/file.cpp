@@ -34,36 +34,38 @@ File* File::lookup(MPI_File handle) {
   return defaults;
 }
 
-int File::open_real(int access_mode) {
+int File::open_real(const std::string& name, int access_mode) {
   MPI_Info info = info_of(hints);
   const base::ScopeExit free_info([&] { mpi.Info_free(&info); });
-  const int code =
-      mpi.File_open(comm->real, (prefix_ + path_).c_str(), access_mode & ~kOwnModes, info, &real);
+  const int code = mpi.File_open(comm->real, name.c_str(), access_mode & ~kOwnModes, info, &real);
   return code == MPI_SUCCESS ? mpi.File_set_errhandler(real, MPI_ERRORS_RETURN) : code;
 }
 
+// Whether the text before a colon names a kind of file system is MPI's decision, and shows in which file
+// exists.
 void File::open(const char* name, int access_mode) {
-  const std::string given = &required(name);
-  const std::size_t mark = given.find_first_of(":/");
-  if (mark != std::string::npos && given[mark] == ':') prefix_ = given.substr(0, mark + 1);
-  path_ = absolute(given.substr(prefix_.size()));
+  given_ = &required(name);
   mode_ = access_mode;
   shared_pointer_used = (mode_ & MPI_MODE_APPEND) != 0;
   if ((mode_ & MPI_MODE_SEQUENTIAL) != 0 && (mode_ & MPI_MODE_RDWR) != 0) fail(MPI_ERR_AMODE);
 
-  process::files::declare_mpi_file((prefix_ + path_).c_str());
-  const int code = open_real(mode_);
-  if (code != MPI_SUCCESS) process::files::forget_mpi_file((prefix_ + path_).c_str());
+  process::files::declare_mpi_file(name);
+  const int code = open_real(given_, mode_);
+  if (code != MPI_SUCCESS) process::files::forget_mpi_file(name);
   check(code);
+  const std::size_t mark = given_.find_first_of(":/");
+  const bool has_mark = mark != std::string::npos && given_[mark] == ':';
+  if (has_mark && ::access(name, F_OK) != 0) prefix_ = given_.substr(0, mark + 1);
+  path_ = absolute(given_.substr(prefix_.size()));
 }
 
 void File::close() {
-  const std::string name = prefix_ + path_;
-  const base::ScopeExit forget([&] { process::files::forget_mpi_file(name.c_str()); });
+  const base::ScopeExit forget([&] { process::files::forget_mpi_file(given_.c_str()); });
   check(mpi.File_close(&real));
   if ((mode_ & MPI_MODE_DELETE_ON_CLOSE) == 0) return;
   check(mpi.Barrier(comm->real));
-  if (comm->rank == 0) mpi.File_delete(name.c_str(), MPI_INFO_NULL);
+  if (comm->rank == 0 && mpi.File_delete((prefix_ + path_).c_str(), MPI_INFO_NULL) != MPI_SUCCESS)
+    ::unlink(path_.c_str());
   check(mpi.Barrier(comm->real));
 }
 
@@ -122,9 +124,13 @@ void File::describe() {
 
 void File::rebuild(const std::vector<base::PathMapping>& path_map) {
   path_ = base::map_path(path_map, path_);
-  if (const int code = open_real(mode_ & ~kFirstOpenModes); code != MPI_SUCCESS) {
-    base::fail("MPI cannot open {} again: {}", path_, Failure(code, MPI_COMM_NULL).what());
+  // The new MPI may take no prefix, or need one for a path with a colon in it.
+  int code = MPI_ERR_NO_SUCH_FILE;
+  for (const std::string& prefix : {prefix_, std::string(), std::string("ufs:")}) {
+    if (code != MPI_SUCCESS) code = open_real(prefix + path_, mode_ & ~kFirstOpenModes);
   }
+  if (code != MPI_SUCCESS)
+    base::fail("MPI cannot open {} again: {}", path_, Failure(code, MPI_COMM_NULL).what());
   if (view_) check(apply(*view_, MPI_INFO_NULL));
   if (atomic_ != 0) check(mpi.File_set_atomicity(real, atomic_));
   check(mpi.File_seek(real, position_, MPI_SEEK_SET));

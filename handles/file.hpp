@@ -58,9 +58,10 @@ class File : public Object<File, MPI_File, Kind::File> {
     std::string representation;
   };
 
-  int open_real(int access_mode);
+  int open_real(const std::string& name, int access_mode);
   int apply(const View& view, MPI_Info real_info) const;
 
+  std::string given_;   // the name in the program's call
   std::string prefix_;  // such as "ufs:"
   std::string path_;    // absolute
   int mode_ = 0;

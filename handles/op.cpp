@@ -34,18 +34,30 @@ constexpr std::array<MPI_User_function*, kTrampolines> make_trampolines(std::ind
 
 constexpr auto kEntries = make_trampolines(std::make_index_sequence<kTrampolines>());
 
-}  // namespace
-
-MPI_Op Op::make(Function function, bool commutes) {
+std::size_t take_trampoline(Op::Function function) {
   if (function.code == nullptr) fail(MPI_ERR_ARG);
   auto* target = std::ranges::find(targets, function, &Target::function);
   if (target == targets.end()) target = std::ranges::find(targets, std::size_t{0}, &Target::users);
   if (target == targets.end()) fail(MPI_ERR_NO_MEM);
   target->function = function;
   ++target->users;
-  auto op = Ref<Op>::adopt(create(target - targets.begin(), commutes));
+  return target - targets.begin();
+}
+
+}  // namespace
+
+MPI_Op Op::make(Function function, bool commutes) {
+  auto op = Ref<Op>::adopt(create(take_trampoline(function), commutes));
   op->rebuild();
   return op.disown().handle();
+}
+
+const Op::Function& Op::function() const { return targets[trampoline_].function; }
+
+void Op::set_function(Function function) {
+  --targets[std::exchange(trampoline_, take_trampoline(function))].users;
+  check(mpi.Op_free(&real));
+  rebuild();
 }
 
 Op::~Op() {

@@ -21,6 +21,9 @@ class Op : public Object<Op, MPI_Op, Kind::Op> {
   Op(std::size_t trampoline, bool commutes) : trampoline_(trampoline), commutes_(commutes) {}
   ~Op();
 
+  const Function& function() const;
+  // For bindings that first create an operation and then say how to call it.
+  void set_function(Function function);
   void rebuild();
 
   MPI_Op real = MPI_OP_NULL;

@@ -35,7 +35,10 @@ bool freeze(const control::Attempt& attempt) {
   }
   tally.failure = Host::refusal();
   base::hold_point("checkpoint.parked");
-  return plane().agree(attempt, Step::Frozen, tally, pmpi::make_progress).kind == Kind::Go;
+  const Kind verdict = plane().agree(attempt, Step::Frozen, tally, pmpi::make_progress).kind;
+  // A peer may have been told to go before this rank lost its link.
+  if (verdict == Kind::GivenUp) pmpi::abandon_drain();
+  return verdict == Kind::Go;
 }
 
 // True once no message is in flight anywhere.

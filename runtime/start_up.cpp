@@ -42,7 +42,7 @@ void on_signal(int /*signal*/) {
   }
 }
 
-[[noreturn]] void refuse_before_main(const Rank& rank, std::string_view why) {
+[[noreturn]] void refuse_without_mpi(const Rank& rank, std::string_view why) {
   if (rank.is_root()) {
     report_fatal(why);
   } else {
@@ -70,7 +70,7 @@ void decide_launch(Rank& rank, std::optional<int> ranks) {
       if (rank.is_root()) base::info("{}", launch.message);
       exit_now(EXIT_SUCCESS);
     case store::Launch::Action::Refuse:
-      if (launch.is_this_job) refuse_before_main(rank, launch.message);
+      if (launch.is_this_job) refuse_without_mpi(rank, launch.message);
       throw base::Error(launch.message);
     case store::Launch::Action::Fresh:
       rank.tool = criu_bridge::find_tool();
@@ -103,6 +103,11 @@ class Runtime final : public pmpi::Runtime {
   int start_mpi(int* argc, char*** argv, int required, int* provided) override {
     base::hold_point("init.entered");
     Rank& rank = this_rank();
+    if (backend::other_mpi_is_loaded()) {
+      refuse_without_mpi(rank, fmt::format("this libckptpmpi.so is built for {}, and the program uses "
+                                           "another MPI. Link or preload the build for the program's MPI",
+                                           CKPT_MPI_FAMILY));
+    }
     const int code = start_real_mpi(argc, argv, required, &rank.thread_level);
     if (code != MPI_SUCCESS) return code;
     if (provided != nullptr) *provided = rank.thread_level;

@@ -10,7 +10,8 @@ using handles::AttributeValue;
 using handles::Datatype;
 
 void free_keyval(Kind kind, int* keyval) {
-  Keyval::at(required(keyval), kind).free_handle(MPI_ERR_KEYVAL);
+  // MPICH lets a keyval be freed twice while attributes use it, and programs have come to lean on that.
+  if (Keyval& key = Keyval::at(required(keyval), kind); !key.handle_freed()) key.free_handle(MPI_ERR_KEYVAL);
   *keyval = MPI_KEYVAL_INVALID;
 }
 

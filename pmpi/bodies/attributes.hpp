@@ -29,7 +29,12 @@ void create_keyval(Kind kind, int (*copy)(Handle, int, void*, void*, void*, int*
       return remove(*static_cast<const Handle*>(handle), key, value.for_c(), state);
     };
   }
-  required(keyval) = Keyval::create(kind, std::move(on_copy), std::move(on_delete)).handle();
+  int& handle = required(keyval);
+  Keyval& made = Keyval::create(kind, std::move(on_copy), std::move(on_delete));
+  made.c_copy = reinterpret_cast<void (*)()>(copy);
+  made.c_remove = reinterpret_cast<void (*)()>(remove);
+  made.c_state = state;
+  handle = made.handle();
 }
 
 void free_keyval(Kind kind, int* keyval);

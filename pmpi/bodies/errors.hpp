@@ -12,7 +12,10 @@ void create_errhandler(handles::Kind kind, void (*function)(Handle*, int*, ...),
   const auto call = [=](void* handle, int* code) {
     function(static_cast<Handle*>(handle), code, "", nullptr);
   };
-  required(errhandler) = handles::Errhandler::create(kind, call).handle();
+  MPI_Errhandler& handle = required(errhandler);
+  handles::Errhandler& made = handles::Errhandler::create(kind, call);
+  made.c_function = reinterpret_cast<void (*)()>(function);
+  handle = made.handle();
 }
 
 void Comm_create_errhandler(auto... arguments) {

@@ -1,6 +1,7 @@
 // Communicators made by ranks that share no counter. Such a call is counted under a key that its members all
 // compute alike, from who they are. Each of these calls blocks, so members make those of one key in one
 // order, unless threads make them; then the tag, by which MPI tells them apart, is part of the key too.
+#include <cstring>
 #include <map>
 #include <string_view>
 
@@ -40,25 +41,50 @@ Members members_of(MPI_Group group) { return handles::members_of(handles::real_o
 
 bool includes_this_rank(const Members& members) { return std::ranges::count(members, world.rank) != 0; }
 
-void broadcast(int* values, std::size_t count, int root, Comm& comm) {
+void broadcast(void* bytes, std::size_t size, int root, Comm& comm) {
   drain::enter_collective(comm);
-  natively([&] { return mpi.Bcast(values, static_cast<int>(count), MPI_INT, root, comm.real); });
+  natively([&] { return mpi.Bcast(bytes, static_cast<int>(size), MPI_BYTE, root, comm.real); });
+}
+
+// What tells one MPI_Intercomm_create from those of other threads, and the size of the group that follows.
+struct Introduction {
+  seqnum::CommId bridge;
+  int tag = 0;
+  int members = 0;
+};
+
+// Any thread may take another's note, so notes wait here, by sender, bridge and tag, in their order.
+Members await_members(int sender, const Introduction& own) {
+  auto& arrived = base::immortal<std::multimap<std::tuple<int, seqnum::CommId, int>, Members>>();
+  const std::tuple wanted{sender, own.bridge, own.tag};
+  std::vector<std::byte> note(sizeof(Introduction) + sizeof(int) * world.size);
+  while (!arrived.contains(wanted)) {
+    const std::optional<int> from =
+        drain::take_note(drain::kLeaderTag, {note.data(), std::ssize(note), MPI_BYTE});
+    if (!from) {
+      drain::idle();
+      continue;
+    }
+    Introduction theirs;
+    std::memcpy(&theirs, note.data(), sizeof theirs);
+    const auto* const first = reinterpret_cast<const int*>(note.data() + sizeof theirs);
+    arrived.emplace(std::tuple(*from, theirs.bridge, theirs.tag), Members(first, first + theirs.members));
+  }
+  return std::move(arrived.extract(arrived.lower_bound(wanted)).mapped());
 }
 
 // The leaders tell each other their groups. Empty if either reaches another job.
 Members exchange_members(const Comm& local, Comm& bridge, int remote_leader, int tag) {
   if (bridge.foreign) return {};
-  const drain::Peer leader{bridge.world_rank_of(remote_leader),
-                           drain::kFirstLeaderTag + tag % drain::kLeaderTags};
-  const Members own = local.foreign ? Members() : handles::local_members(local.real);
-  Members remote(world.size);
-  MPI_Status status = drain::empty_status();
-  drain::send_copy(drain::data_of(own.data(), std::ssize(own), MPI_INT), leader, Comm::notes());
-  drain::receive({remote.data(), world.size, MPI_INT}, leader, Comm::notes(), &status);
-  int count = 0;
-  check(mpi.Get_count(&status, MPI_INT, &count));
-  remote.resize(own.empty() ? 0 : count);
-  return remote;
+  const int leader = bridge.world_rank_of(remote_leader);
+  const Members members = local.foreign ? Members() : handles::local_members(local.real);
+  const Introduction own{bridge.counter->id(), tag, static_cast<int>(members.size())};
+  std::vector<std::byte> note(sizeof own);
+  std::memcpy(note.data(), &own, sizeof own);
+  std::ranges::copy(std::as_bytes(std::span(members)), std::back_inserter(note));
+  drain::send_copy({note.data(), std::ssize(note), MPI_BYTE}, {leader, drain::kLeaderTag}, Comm::notes());
+  Members remote = await_members(leader, own);
+  return members.empty() ? members : remote;
 }
 
 void make_from_groups(const Members& local, const Members& remote, const char* tag, MPI_Info info,
@@ -106,18 +132,16 @@ void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int rem
   const bool leads = side.rank == local_leader;
   if (leads && tag < 0) fail(MPI_ERR_TAG);
 
-  // The last element is the leader's tag: the others' need not be the same.
+  // The bridge and the tag mean something only at the leader.
   Members remote;
+  Introduction call;
   if (leads) {
     remote = exchange_members(side, Comm::at(bridge), remote_leader, tag);
-    remote.push_back(tag);
+    call = {Comm::at(bridge).counter->id(), tag, static_cast<int>(remote.size())};
   }
-  int count = static_cast<int>(remote.size());
-  broadcast(&count, 1, local_leader, side);
-  remote.resize(count);
-  broadcast(remote.data(), remote.size(), local_leader, side);
-  const int agreed_tag = remote.back();
-  remote.pop_back();
+  broadcast(&call, sizeof call, local_leader, side);
+  remote.resize(call.members);
+  broadcast(remote.data(), sizeof(int) * remote.size(), local_leader, side);
 
   const auto create = [&](MPI_Comm* real) {
     return mpi.Intercomm_create(side.real, local_leader, handles::real_of<Comm>(bridge), remote_leader, tag,
@@ -126,7 +150,7 @@ void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int rem
   Ref<Comm> child = side.make_child();
   seqnum::Counter* counter = side.counter;
   if (!remote.empty()) {
-    counter = &enter(handles::local_members(side.real), remote, {}, {&agreed_tag, 1}).counter;
+    counter = &enter(handles::local_members(side.real), remote, call.bridge, {&call.tag, 1}).counter;
   } else if (!child->foreign) {
     child->foreign = std::make_shared<handles::Blocker>("MPI_Intercomm_create with another job",
                                                         "its communicators are freed");

@@ -19,7 +19,7 @@ where behaviour differs from plain MPI.
 
 def symbols(row: Row) -> list[str]:
     names = [row.name]
-    if row.kind == "collective":
+    if row.kind == "collective" and not row.name.startswith("X_"):
         names += [f"I{row.name.lower()}", f"{row.name}_init"]
     return [symbol(name) for name in names]
 

@@ -42,11 +42,23 @@ static void make_and_free(int round) {
   CHECK_EQ(in[1], round);
 }
 
+static void make_and_free_persistent_collectives(int count) {
+#if MPI_VERSION >= 4
+  for (int round = 0; round < count; ++round) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Barrier_init(MPI_COMM_SELF, MPI_INFO_NULL, &request);
+    MPI_Request_free(&request);
+  }
+#endif
+  (void)count;
+}
+
 int main(void) {
   test_init();
   for (int round = 0; round < kWarmUp; ++round) make_and_free(round);
   const long before = resident_kib();
   for (int round = 0; round < kObjects; ++round) make_and_free(round);
+  make_and_free_persistent_collectives(kWarmUp);
   const long growth = resident_kib() - before;
   if (growth > kAllowedKib) FAIL("memory grew by %ld KiB", growth);
   test_checkpoint();

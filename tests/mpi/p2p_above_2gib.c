@@ -43,6 +43,9 @@ static void receive_blocks(void) {
 int main(void) {
   test_init();
   test_fill(block, kBlock, 1);
+  /* MPICH numbers its later types in another way. */
+  MPI_Datatype others[40];
+  for (int i = 0; i < LENGTH(others); ++i) MPI_Type_contiguous(3, MPI_CHAR, &others[i]);
   if (world_rank == 0) {
     send_repeated_block();
   } else {

@@ -4,6 +4,7 @@
  * second point while it is closed, and the third after the job has been stopped and resumed. A rank that
  * cannot reach a point until then passes it beforehand. The small broadcasts and reductions here return
  * without their peers. */
+#include <sched.h>
 #include <string.h>
 
 #include "mpitest.h"
@@ -142,6 +143,31 @@ static void completes_after_the_cut(void) {
   CHECK(world_rank >= 2 || value == kValue);
 }
 
+/* The test has the checkpoint given up while rank 2 polls. */
+static void put_off_while_polling_a_window(void) {
+  int* flag = NULL;
+  MPI_Win win = MPI_WIN_NULL;
+  MPI_Win_allocate(16 * sizeof *flag, sizeof *flag, MPI_INFO_NULL, pair, &flag, &win);
+  MPI_Win_lock_all(0, win);
+  *flag = 0;
+  MPI_Barrier(pair);
+  test_meet();
+  MPI_Request barrier = MPI_REQUEST_NULL;
+  if (world_rank == 2) {
+    MPI_Ibarrier(pair, &barrier);
+    test_pass();
+    for (; *(volatile int*)flag == 0; sched_yield()) MPI_Win_sync(win);
+  } else {
+    test_meet();
+    MPI_Ibarrier(pair, &barrier);
+  }
+  MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+  const int raised = 1;
+  if (world_rank == 3) MPI_Put(&raised, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+  MPI_Win_unlock_all(win);
+  MPI_Win_free(&win);
+}
+
 #define SCENARIO(function) \
   { #function, function }
 
@@ -149,10 +175,15 @@ static const struct {
   const char* name;
   void (*run)(void);
 } kScenarios[] = {
-    SCENARIO(message_after_collective),  SCENARIO(nonblocking_beyond_target),
-    SCENARIO(leans_on_broadcast),        SCENARIO(put_off_before_blocking),
-    SCENARIO(freed_before_peer_arrives), SCENARIO(finalizing_while_peer_is_behind),
-    SCENARIO(saved_at_the_gate),         SCENARIO(completes_after_the_cut),
+    SCENARIO(message_after_collective),
+    SCENARIO(nonblocking_beyond_target),
+    SCENARIO(leans_on_broadcast),
+    SCENARIO(put_off_before_blocking),
+    SCENARIO(freed_before_peer_arrives),
+    SCENARIO(finalizing_while_peer_is_behind),
+    SCENARIO(saved_at_the_gate),
+    SCENARIO(completes_after_the_cut),
+    SCENARIO(put_off_while_polling_a_window),
 };
 
 int main(int argc, char** argv) {

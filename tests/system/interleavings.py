@@ -78,6 +78,16 @@ class Interleavings(harness.TestCase):
         self.resume()
         self.assertEqual(self.count("protocol.cut"), 2 * job.ranks)
 
+    def test_what_was_put_off_starts_while_its_rank_polls_a_window(self):
+        job = self.ask_to_stop("put_off_while_polling_a_window", "protocol.cut")
+        self.holds.wait("protocol.cut")
+        job.release(1)
+        job.wait_at(2)
+        (job.dir / "ckptpmpi-000001.partial").rmdir()  # so that the checkpoint is given up
+        self.holds.release_all()
+        self.stop.expect_failure()
+        job.finish(2)
+
 
 if __name__ == "__main__":
     harness.main()

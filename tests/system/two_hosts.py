@@ -50,6 +50,33 @@ class TwoHosts(harness.TestCase):
         job.stop()
         self.finish_on_one_host(job, new)
 
+    def test_windows_follow_their_ranks_to_another_host_and_back(self):
+        cluster = self.cluster()
+        job = self.job("win_counters", ranks=3)
+        for on_first in (3, 2):
+            cluster.place(job, on_first)
+            job.start()
+            job.wait_at(1)
+            job.wait_until_running()
+            if on_first < job.ranks:
+                self.expect_traffic(job, cluster, on_first)
+            job.stop()
+        self.finish_on_one_host(job, cluster)
+
+    def test_ranks_that_share_memory_are_not_separated(self):
+        cluster = self.cluster()
+        job = self.job("win_shared", ranks=3)
+        cluster.place(job, 3)
+        job.run()
+        job.stop()
+        cluster.place(job, 2)
+        self.assertRegex(job.start().expect_failure("MPI_Win_allocate_shared"), r"ranks 0\b.*2")
+        cluster.place(job, 3)
+        job.release(1)
+        job.release(2)
+        job.resume()
+        job.finish(3)
+
     def test_a_host_is_cut_off_during_a_checkpoint(self):
         cluster = self.cluster()
         for step in ("protocol.gate_closed", "checkpoint.draining", "writer.syncing"):
