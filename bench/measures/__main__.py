@@ -19,6 +19,7 @@ GROUPS: dict[str, Callable[[Build, int], Iterator[Row]]] = {
     "idle-memory": overhead.idle_memory,
     "two-phase": overhead.two_phase,
     "pause": checkpoints.pause,
+    "busy": checkpoints.busy,
     "durable": checkpoints.durable,
     "restart": checkpoints.restart,
     "second": checkpoints.second_checkpoint,

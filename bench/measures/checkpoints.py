@@ -55,6 +55,20 @@ def pause(build: Build, repeats: int, mib: int = USUAL_MIB) -> Iterator[Row]:
     yield Row(f"pause that the program sees, {_size(mib)}", "a bare `fork`", min(gaps), min(forks), 2.5)
 
 
+def busy(build: Build, repeats: int) -> Iterator[Row]:
+    def longest(way: str) -> float:
+        with Job("bench_busy", way, build=build, dedicated=True) as job:
+            job.run()
+            job.checkpoint()  # the first also stores the libraries
+            return max(_checkpoint_seconds(job) for _ in range(repeats))
+
+    baseline = longest("mpi")
+    for way, words in (("compute", "computes"), ("malloc", "sits in `malloc`"), ("sleep", "sleeps"),
+                       ("join", "waits in `pthread_join`")):
+        yield Row(f"request to durable, small job, while a rank {words}", "while it calls MPI", longest(way),
+                  baseline)
+
+
 def _dd_seconds(source: Path, ranks: int) -> float:
     copies = [source.with_suffix(f".{rank}") for rank in range(ranks)]
     os.sync()
