@@ -13,6 +13,7 @@ namespace cli {
 namespace {
 
 constexpr auto kPollPeriod = std::chrono::milliseconds(20);
+constexpr base::Seconds kLongestLaunch{3};
 constexpr base::Seconds kLongestStart{600};
 constexpr base::Seconds kLongestSetUp{20};
 
@@ -25,6 +26,13 @@ std::string describe(const control::Status& status) {
   }
   if (!status.waits_for.empty()) text += ", waiting for " + status.waits_for;
   return fmt::format("{} ({:.0f} s)", text, status.seconds);
+}
+
+// A script that launches a job in the background and goes straight on gets here first.
+void allow_for_launch(const std::string& locked_dir) {
+  const base::Deadline deadline = base::deadline_in(kLongestLaunch);
+  while (!store::live_owner(locked_dir) && base::Clock::now() < deadline)
+    std::this_thread::sleep_for(kPollPeriod);
 }
 
 // A job holds its lock from the start of a restart, and can be reached only once that is over.
@@ -41,13 +49,14 @@ std::string await_contact(const std::string& dir, Progress& progress) {
 }
 
 // A job with data sets takes no image: it stops by committing them, at its next probe.
-std::optional<store::Manifest> await_own_stop(const std::string& dir, Progress& progress) {
+std::optional<store::Manifest> await_own_stop(const std::string& dir, const Watermark& before,
+                                              Progress& progress) {
   const base::Deadline deadline = base::deadline_in(kLongestStart);
   while (has_open_data_set(dir) && base::Clock::now() < deadline) {
     progress.show("waiting for the program to commit its data and stop");
     std::this_thread::sleep_for(kPollPeriod);
   }
-  const std::optional<Entry> newest = latest(dir);
+  const std::optional<Entry> newest = before.newer();
   if (!newest || has_open_data_set(dir)) return std::nullopt;
   return newest->checkpoint.manifest;
 }
@@ -55,11 +64,12 @@ std::optional<store::Manifest> await_own_stop(const std::string& dir, Progress& 
 control::Result take_checkpoint(const std::string& dir, bool stop) {
   Progress progress;
   const std::string contact = await_contact(dir, progress);
+  const Watermark before(dir);
   const bool stops_itself = stop && has_open_data_set(dir);
   const control::Result result = control::ask_checkpoint(
       contact, stop, [&progress](const control::Status& status) { progress.show(describe(status)); });
   if (result.outcome.durable || !stops_itself) return result;
-  const std::optional<store::Manifest> last = await_own_stop(dir, progress);
+  const std::optional<store::Manifest> last = await_own_stop(dir, before, progress);
   if (!last || !last->totals.stop)
     return {0, false, {false, "the program did not commit its data and stop"}, {}};
   const store::Totals& totals = last->totals;
@@ -100,8 +110,15 @@ bool runs_with(const std::string& dir, int ranks) {
 void await_resize(const std::string& dir, int ranks, base::Seconds timeout) {
   Progress progress;
   const base::Clock::time_point start = base::Clock::now();
+  std::optional<store::JobRecord> asked;  // the launch that has stopped for it
   while (!runs_with(dir, ranks)) {
+    const std::optional<store::JobRecord> present = store::read_job_record(dir);
     const bool taken = store::requested_ranks(dir) != ranks;
+    if (!taken || !asked) asked = present;
+    if (taken && present && present->run != asked->run && present->ranks != ranks) {
+      base::fail("the job in {} could not start with {} ranks, and goes on with {}. Its output says why", dir,
+                 ranks, present->ranks);
+    }
     if (!store::live_owner(store::supervisor_dir(dir))) {
       const std::optional<store::JobRecord> job = store::read_job_record(dir);
       if (job && job->ranks == ranks && store::is_finished(dir)) return;
@@ -126,6 +143,7 @@ void await_resize(const std::string& dir, int ranks, base::Seconds timeout) {
 }  // namespace
 
 int checkpoint(const std::string& dir, bool stop, Format format) {
+  allow_for_launch(dir);
   require_directory(dir);
   const control::Result result = take_checkpoint(dir, stop);
   const control::Totals& totals = result.totals;
@@ -182,6 +200,7 @@ int status(const std::string& dir, Format format) {
 }
 
 int resize(const std::string& dir, int ranks, base::Seconds timeout, Format format) {
+  allow_for_launch(store::supervisor_dir(dir));
   require_directory(dir);
   if (!store::live_owner(store::supervisor_dir(dir))) {
     base::fail("no job in {} can be resized: launch it as in 'ckptpmpi run -n 4 -- mpirun -n {{n}} ./app'",

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/launcher.hpp"
 #include "base/log.hpp"
 #include "base/values.hpp"
 #include "cli/commands.hpp"
@@ -27,14 +28,9 @@ constexpr std::array kEndingSignals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 constexpr int kExitCannotRun = 127;
 constexpr int kExitBySignal = 128;
 constexpr base::Seconds kLongestDeath{30};
-constexpr timespec kPollPeriod{0, 50'000'000};
+constexpr timespec kSignalWait{0, 50'000'000};
 
 bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 int leading_number(std::string_view text) {
   int number = 0;
@@ -46,20 +42,24 @@ int leading_number(std::string_view text) {
 // not.
 int tasks_from_slurm() {
   std::int64_t tasks = 0;
-  for (const std::string_view item : base::split_list(variable("SLURM_TASKS_PER_NODE"), ",")) {
+  for (const std::string_view item : base::split_list(base::variable("SLURM_TASKS_PER_NODE"), ",")) {
     const std::size_t times = item.find('x');
     const int nodes = times == std::string_view::npos ? 1 : leading_number(item.substr(times + 1));
     tasks = std::min<std::int64_t>(tasks + std::int64_t{leading_number(item)} * nodes, store::kMostRanks);
   }
-  return tasks > 0 ? static_cast<int>(tasks) : leading_number(variable("SLURM_NTASKS"));
+  return tasks > 0 ? static_cast<int>(tasks) : leading_number(base::variable("SLURM_NTASKS"));
 }
 
 int exit_code_of(int status) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : kExitBySignal + WTERMSIG(status);
 }
 
-// Tells one checkpoint from another, also across runs and data sets.
-std::string mark_of(const std::optional<Entry>& entry) { return entry ? entry->name() : ""; }
+// As CKPT_DIR has to spell it.
+std::string escaped(std::string_view dir) {
+  std::string text;
+  for (const char letter : dir) text.append(letter == '%' ? 2 : 1, letter);
+  return text;
+}
 
 class Supervisor {
  public:
@@ -84,23 +84,35 @@ class Supervisor {
       store::withdraw_resize(dir_);
       ranks_ = first_size();
     }
-    if (leading_number(variable("SLURM_RESTART_COUNT")) > 0) resume_from_now_on();
+    if (leading_number(base::variable("SLURM_RESTART_COUNT")) > 0) resume_from_now_on();
+    // The ranks may start in another directory. A comma would end the value in srun's --export.
+    if (dir_.find(',') == std::string::npos) line_.set("CKPT_DIR", escaped(dir_));
+    int size_that_ran = ranks_;
     for (int restarts = 0;;) {
       const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
-      const std::string before = mark_of(latest(dir_));
+      const Watermark before(dir_);
       const std::optional<std::string> rival = store::live_owner(dir_);
       if (!rival) store::take_stopping_note(dir_);
       const int code = supervise(line_.words_for(ranks_));
       if (rival && rival == store::live_owner(dir_)) return code;  // the launch was refused, and has said why
-      if (store::read_job_record(dir_) != earlier) resume_from_now_on();
+      if (store::read_job_record(dir_) != earlier) {
+        resume_from_now_on();
+        size_that_ran = ranks_;
+      }
 
-      if (has_stopped(code, before)) {
-        const std::optional<int> wanted = store::requested_ranks(dir_);
-        if (!wanted || !resizable || stop_asked_ || ending_) return requeue();
+      const bool was_told = store::take_stopping_note(dir_) && (code == 0 || code == base::kExitStopped);
+      const std::optional<int> wanted = store::requested_ranks(dir_);
+      const bool has_stopped = ends_a_stop(before.newer(), was_told);
+      if ((has_stopped || was_told) && wanted && resizable && !stop_asked_ && !ending_) {
         base::info("the job has stopped; going on with {} ranks", ranks_ = *wanted);
         store::withdraw_resize(dir_);
+      } else if (has_stopped) {
+        return requeue();
       } else if (!has_crashed(code)) {
         return code;
+      } else if (ranks_ != size_that_ran) {
+        base::warn("the job cannot start with {} ranks; going back to {}", ranks_, size_that_ran);
+        ranks_ = size_that_ran;
       } else if (restarts == options_.max_restarts) {
         base::error("the job failed with status {}; giving up after {} relaunches (--max-restarts)", code,
                     restarts);
@@ -110,6 +122,7 @@ class Supervisor {
                    options_.max_restarts);
       }
       if (!await_free_directory()) return code;
+      pass_on_time_left();
     }
   }
 
@@ -126,6 +139,13 @@ class Supervisor {
   // CKPT_RESTART=never is meant for the first launch. In a later one it would discard the job's own work.
   void resume_from_now_on() {
     if (settings_.restart == base::RestartPolicy::Never) line_.set("CKPT_RESTART", "auto");
+  }
+
+  // Each launch counts CKPT_WALLTIME from its own start.
+  void pass_on_time_left() {
+    if (!settings_.walltime) return;
+    const double left = settings_.walltime->count() - base::seconds_since(started_);
+    line_.set("CKPT_WALLTIME", fmt::format("{:.1f}s", std::max(left, 1.0)));
   }
 
   bool is_request(int signal) const { return std::ranges::count(settings_.signals, signal) != 0; }
@@ -184,7 +204,7 @@ class Supervisor {
     const pid_t launcher = spawn(words);
     int status = 0;
     for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
-      if (may_wait) take_signal(launcher, request_pending_ ? &kPollPeriod : nullptr);
+      if (may_wait) take_signal(launcher, request_pending_ ? &kSignalWait : nullptr);
       // Delivering may take the launcher's SIGCHLD, so look again before waiting.
       const bool was_pending = request_pending_;
       if (was_pending) deliver_request(launcher);
@@ -194,11 +214,9 @@ class Supervisor {
   }
 
   // By what is on the disk: a launcher does not always pass the ranks' status on.
-  bool has_stopped(int code, const std::string& before) const {
-    const std::optional<Entry> newest = latest(dir_);
-    if (!newest || !newest->checkpoint.manifest) return false;
-    if (store::take_stopping_note(dir_) && (code == 0 || code == base::kExitStopped)) return true;
-    return newest->checkpoint.manifest->totals.stop && mark_of(newest) != before;
+  bool ends_a_stop(const std::optional<Entry>& written, bool was_told) const {
+    return written && (was_told || written->checkpoint.manifest.value().totals.stop) &&
+           !store::is_finished(dir_);
   }
 
   bool has_crashed(int code) const {
@@ -211,7 +229,7 @@ class Supervisor {
   bool await_free_directory() {
     const base::Deadline deadline = base::deadline_in(kLongestDeath);
     do {
-      take_signal(0, &kPollPeriod);
+      take_signal(0, &kSignalWait);
     } while (store::live_owner(dir_) && !ending_ && base::Clock::now() < deadline);
     const std::optional<std::string> owner = store::live_owner(dir_);
     if (owner) base::error("not relaunching: {} is still in use by {}", dir_, *owner);
@@ -236,6 +254,7 @@ class Supervisor {
   LaunchLine line_;
   const base::Settings settings_;
   const std::string& dir_;
+  const base::Clock::time_point started_ = base::Clock::now();
   sigset_t taken_{};
   sigset_t inherited_mask_{};
   int ranks_ = 0;

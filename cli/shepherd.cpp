@@ -168,7 +168,8 @@ class Shepherd {
     }
     if (tried >= all.size()) {
       base::fail(
-          "every checkpoint in {} is damaged. Restore the directory from a backup, or set "
+          "every checkpoint in {} is damaged. Try 'ckptpmpi verify --repair' on it; else restore it from a "
+          "backup, or set "
           "CKPT_RESTART=never to start afresh",
           settings_.dir);
     }
@@ -216,10 +217,13 @@ class Shepherd {
   }
 
   std::unique_ptr<criu_bridge::OwnedChild> roll_back() {
+    std::function<void()> undo;
+    all_do(
+        [&] { undo = process::files::plan_roll_back(settings_.dir, manifest_.id, place_.rank, settings_); });
     all_do([&] {
       if (is_first()) store::adopt(settings_.dir, manifest_);
     });
-    all_do([&] { process::files::roll_back(settings_.dir, manifest_.id, place_.rank, settings_); });
+    all_do(undo);
     std::unique_ptr<criu_bridge::OwnedChild> rank;
     all_do([&] { rank = attempt_->after_rollback(*restorer_); });
     attempt_.reset();

@@ -43,6 +43,17 @@ std::optional<Entry> latest(const std::string& dir) {
   return newest;
 }
 
+Watermark::Watermark(std::string dir) : dir_(std::move(dir)) {
+  for (const Entry& entry : survey(dir_)) highest_[entry.data_set] = entry.checkpoint.id;
+}
+
+std::optional<Entry> Watermark::newer() const {
+  std::optional<Entry> newest = latest(dir_);
+  if (!newest) return newest;
+  const auto before = highest_.find(newest->data_set);
+  return before == highest_.end() || newest->checkpoint.id > before->second ? newest : std::nullopt;
+}
+
 bool has_open_data_set(const std::string& dir) {
   return std::ranges::any_of(store::data_set_names(dir), [&dir](const std::string& name) {
     return store::live_owner(store::data_set_dir(dir, name)).has_value();

@@ -1,6 +1,7 @@
 // A job's directory as users see it: process images and data sets together.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,18 @@ std::vector<Entry> survey(const std::string& dir);
 
 // The newest that a launch would go on from.
 std::optional<Entry> latest(const std::string& dir);
+
+// Remembers the checkpoints that there are now, to tell later ones from them.
+class Watermark {
+ public:
+  explicit Watermark(std::string dir);
+  // latest(), if it has been written since.
+  std::optional<Entry> newer() const;
+
+ private:
+  std::string dir_;
+  std::map<std::string, store::CheckpointId> highest_;  // by data set
+};
 
 bool has_open_data_set(const std::string& dir);
 

@@ -63,9 +63,8 @@ DataSet::DataSet(MPI_Comm comm, const char* name, bool has_result)
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (group_.rank() == 0) {
       store::JobRecord record = store::read_job_record(settings_.dir).value_or(store::JobRecord{});
-      record = {store::checksum(name_), group_.size(), {store::identify_this_process()}, {}, record.mpi};
-      const bool afresh = settings_.restart == base::RestartPolicy::Never && registration_->is_first();
-      job_.emplace(store::Job::open_data_set(dir_, settings_.keep, std::move(record), afresh));
+      record = {store::checksum(name_), group_.size(), {runtime::identity()}, {}, record.mpi};
+      job_.emplace(store::Job::open_data_set(settings_.dir, name_, settings_.keep, std::move(record)));
     }
     agent_.emplace(Agent::Place{dir_, group_.rank(), group_.size(), first_on_host_, settings_.compression,
                                 job_ ? &*job_ : nullptr});
@@ -158,9 +157,11 @@ void DataSet::settle() {
       job_->sweep();
     }));
   } catch (const Failure& failure) {
-    if (job_) job_->abandon(id);
-    lost_commit_ = {CKPT_DATA_ERR_STORAGE,
-                    "a commit was not saved, and earlier ones are whole: " + failure.why};
+    if (job_) {
+      job_->abandon(id);
+      attempt(CKPT_DATA_ERR_STORAGE, [&] { job_->require_ownership(); });  // so that the next one can succeed
+    }
+    lost_commit_ = {CKPT_DATA_ERR_STORAGE, "a commit was not saved: " + failure.why};
   }
 }
 
@@ -188,7 +189,7 @@ void DataSet::commit() {
     task.streams.emplace_back(array.description.stream(), array.copy->bytes());
   }
   task.description = encode(descriptions);
-  task.totals.stop = told_to_stop();
+  task.totals.stop = runtime::told_to_stop();
   task.totals.pause_seconds = base::seconds_since(called);
   writing_ = task.id;
   last_commit_ = base::Clock::now();
@@ -238,7 +239,15 @@ bool DataSet::with_newest_whole(Use use) {
     try {
       use(read_saved(commit));
       return true;
-    } catch (const Failure& failure) {
+    } catch (Failure& failure) {
+      if (failure.code == CKPT_DATA_ERR_COUNT && &commit != commits.data()) {
+        // The program has sized its arrays by a commit that then proved damaged, and must not do so again.
+        group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
+          if (job_) store::supersede_others(dir_, commit.manifest.value());
+        }));
+        failure.why +=
+            ". That is in the newest whole commit, which ckpt_data_saved_count describes from now on";
+      }
       if (failure.code != CKPT_DATA_ERR_DAMAGED) throw;
       if (job_)
         base::warn("data set {}: passing over commit {} for an older one: {}", name_, commit.id, failure.why);
@@ -294,6 +303,12 @@ bool DataSet::restore() {
       store::supersede_others(dir_, saved.manifest);
       base::info("data set {}: restored commit {}, saved by {} ranks, on {}", name_, saved.manifest.id,
                  saved.manifest.job.ranks, group_.size());
+      const std::string change =
+          store::difference(saved.manifest.job.identities.front(), runtime::identity(), settings_.path_map);
+      if (!change.empty()) {
+        base::warn("data set {} was saved by another job: {}. Set CKPT_RESTART=never to start afresh", name_,
+                   change);
+      }
     }));
   });
   if (restored) {
@@ -319,7 +334,7 @@ int DataSet::probe_resize() {
     wanted = requested;
   });
   wanted = static_cast<int>(group_.enter(Call::Probe, 0, unreadable, wanted));
-  if (wanted > 0) note_told_to_stop();
+  if (wanted > 0) runtime::note_told_to_stop();
   return wanted;
 }
 

@@ -1,11 +1,10 @@
 #include "malleable/open_sets.hpp"
 
-#include <algorithm>
-#include <atomic>
-#include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 
+#include "base/immortal.hpp"
 #include "malleable/group.hpp"
 #include "runtime/own_checkpoints.hpp"
 
@@ -13,33 +12,22 @@ namespace malleable {
 namespace {
 
 constinit std::mutex mutex;
-constinit std::atomic<bool> stopping{false};
 
-// Every set that has been open, and whether it is now.
-std::map<std::string, bool>& sets() {
-  static auto* const instance = new std::map<std::string, bool>;
-  return *instance;
-}
+auto& open_names() { return base::immortal<std::set<std::string>, OpenSet>(); }
 
 }  // namespace
 
 OpenSet::OpenSet(std::string name) : name_(std::move(name)) {
   const std::lock_guard lock(mutex);
-  first_ = !sets().contains(name_);
-  if (std::exchange(sets()[name_], true)) throw Failure{CKPT_DATA_ERR_DUPLICATE, "the set is open already"};
+  if (!open_names().insert(name_).second) throw Failure{CKPT_DATA_ERR_DUPLICATE, "the set is open already"};
   runtime::set_own_checkpoints(true);
 }
 
 OpenSet::~OpenSet() {
   const std::lock_guard lock(mutex);
-  sets()[name_] = false;
+  open_names().erase(name_);
   // A job that is about to stop for a resize must not leave an image, which would fix its size.
-  runtime::set_own_checkpoints(stopping ||
-                               std::ranges::any_of(sets(), [](const auto& set) { return set.second; }));
+  runtime::set_own_checkpoints(runtime::told_to_stop() || !open_names().empty());
 }
-
-void note_told_to_stop() { stopping = true; }
-
-bool told_to_stop() { return stopping; }
 
 }  // namespace malleable

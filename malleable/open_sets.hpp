@@ -13,16 +13,8 @@ class OpenSet {
   OpenSet& operator=(const OpenSet&) = delete;
   ~OpenSet();
 
-  // This process has not had it open before.
-  bool is_first() const { return first_; }
-
  private:
   std::string name_;
-  bool first_;
 };
-
-// Once a probe has told the program to stop, the commits of all its sets are marked as those of a stop.
-void note_told_to_stop();
-bool told_to_stop();
 
 }  // namespace malleable

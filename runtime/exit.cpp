@@ -12,6 +12,7 @@
 #include "base/export.hpp"
 #include "process/identity.hpp"
 #include "process/thread_state.hpp"
+#include "runtime/own_checkpoints.hpp"
 #include "runtime/rank.hpp"
 
 namespace runtime {
@@ -37,7 +38,7 @@ void take_leave_of_launcher() {
 
 void note_exit(int status, void* /*unused*/) {
   const Rank& rank = this_rank();
-  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid()) return;
+  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() || told_to_stop()) return;
   const process::ScopedWhere ours(process::Where::InsideMpi);
   store::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
 }

@@ -16,6 +16,7 @@ namespace {
 
 constinit std::atomic<bool> saves_itself = false;
 constinit std::atomic<bool> asked_to_stop = false;
+constinit std::atomic<bool> program_was_told = false;
 
 constexpr const char* kSavesItself =
     "this job saves its own data sets (ckpt_data_commit), so no process image is taken; a request to stop "
@@ -29,7 +30,13 @@ void set_own_checkpoints(bool on) { saves_itself = on; }
 
 bool stop_wanted() { return asked_to_stop.load(std::memory_order_relaxed); }
 
+void note_told_to_stop() { program_was_told = true; }
+
+bool told_to_stop() { return program_was_told; }
+
 const base::Settings& settings() { return this_rank().settings; }
+
+const store::JobIdentity& identity() { return this_rank().identity; }
 
 Dump::~Dump() {
   writer_.reset();

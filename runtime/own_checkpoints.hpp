@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/settings.hpp"
+#include "store/identity.hpp"
 
 namespace runtime {
 
@@ -11,6 +12,11 @@ void set_own_checkpoints(bool on);
 // One load. Ranks learn of it at slightly different times.
 bool stop_wanted();
 
+// Once a probe has told the program to stop, its commits are those of a stop, and no exit finishes the job.
+void note_told_to_stop();
+bool told_to_stop();
+
 const base::Settings& settings();
+const store::JobIdentity& identity();
 
 }  // namespace runtime

@@ -49,19 +49,27 @@ std::vector<JobIdentity> distinct(const std::vector<JobIdentity>& identities) {
   return result;
 }
 
-// Oldest first, so that a crash half-way leaves the newest one to resume from.
-void supersede_all(const std::string& dir) {
-  bool warned = is_finished(dir);
-  for (const Checkpoint& checkpoint : list_checkpoints(dir)) {
-    if (checkpoint.superseded) continue;
-    if (!std::exchange(warned, true)) {
-      base::warn(
-          "starting afresh because CKPT_RESTART is 'never'; the unfinished job's checkpoints in {} stay "
-          "until "
-          "this run has one",
-          dir);
-    }
-    set_flag(checkpoint_dir(dir, checkpoint.id), kSupersededName, true);
+// Oldest first, so that a crash half-way leaves the newest one to resume from. Returns whether there was any.
+bool supersede_all(const std::string& dir) {
+  bool any = false;
+  for (const CheckpointId id : committed_ids(dir)) {
+    any = any || !exists(checkpoint_dir(dir, id) + '/' + kSupersededName);
+    supersede(dir, id);
+  }
+  return any;
+}
+
+void discard_earlier_work(const base::Settings& settings) {
+  bool any = supersede_all(settings.dir);
+  if (settings.restart == base::RestartPolicy::Never) {
+    for (const std::string& name : data_set_names(settings.dir))
+      any |= supersede_all(data_set_dir(settings.dir, name));
+  }
+  if (any && !is_finished(settings.dir)) {
+    base::warn(
+        "starting afresh because CKPT_RESTART is 'never'; the unfinished job's checkpoints in {} stay until "
+        "this run has one",
+        settings.dir);
   }
 }
 
@@ -103,7 +111,7 @@ Job Job::start(const base::Settings& settings, const std::vector<JobIdentity>& i
         "or preload that, or resume with 'ckptpmpi restart'",
         settings.dir);
   }
-  supersede_all(settings.dir);
+  discard_earlier_work(settings);
   set_flag(job_file(settings.dir, ""), kFinishedName, false);
   remove_other_meetings(settings.dir, "");
   JobRecord record{random_id(), ranks, distinct(identities), find_inputs(identities[0]), std::string(mpi)};
@@ -120,10 +128,11 @@ Job Job::resume(const base::Settings& settings, std::string_view mpi) {
   return {settings.dir, settings.keep, std::move(*record), nullptr};
 }
 
-Job Job::open_data_set(const std::string& dir, int keep, JobRecord record, bool afresh) {
-  auto lock = std::make_unique<Lock>(dir);
-  if (afresh) supersede_all(dir);
-  return {dir, keep, std::move(record), std::move(lock)};
+Job Job::open_data_set(const std::string& job_dir, std::string_view name, int keep, JobRecord record) {
+  const std::string dir = data_set_dir(job_dir, name);
+  Job job(dir, keep, std::move(record), std::make_unique<Lock>(dir));
+  job.images_dir_ = job_dir;
+  return job;
 }
 
 void Job::announce() const {
@@ -169,6 +178,7 @@ void Job::commit(CheckpointId id, const Totals& totals) {
   const Manifest manifest{id, record_, totals, static_cast<std::uint64_t>(std::time(nullptr)), CKPT_VERSION};
   replace_file(place + '/' + kManifestName, encode(manifest));
   base::hold_point("commit.manifest_written");
+  if (!images_dir_.empty()) supersede_all(images_dir_);
   if (::rename(place.c_str(), checkpoint_dir(dir_, id).c_str()) != 0)
     base::fail_errno("cannot commit {}", place);
   sync_dir(dir_);
@@ -227,11 +237,15 @@ void Job::forget_after_restart() {
   if (lock_) lock_->forget_after_restart();
 }
 
+void supersede(const std::string& dir, CheckpointId id) {
+  set_flag(checkpoint_dir(dir, id), kSupersededName, true);
+}
+
 void supersede_others(const std::string& dir, const Manifest& manifest) {
   set_flag(checkpoint_dir(dir, manifest.id), kSupersededName, false);
   for (const Checkpoint& other : list_checkpoints(dir)) {
     const bool other_run = other.manifest && other.manifest->job.run != manifest.job.run;
-    if (other.id > manifest.id || other_run) set_flag(checkpoint_dir(dir, other.id), kSupersededName, true);
+    if (other.id > manifest.id || other_run) supersede(dir, other.id);
   }
 }
 

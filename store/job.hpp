@@ -28,8 +28,10 @@ class Job {
   // In the restored rank 0. Its shepherd holds the Lock for as long as it lives, and has called adopt().
   static Job resume(const base::Settings& settings, std::string_view mpi);
 
-  // For a data set, which goes on from its checkpoints whatever the program and the number of ranks.
-  static Job open_data_set(const std::string& dir, int keep, JobRecord record, bool afresh);
+  // For the data set `name` of the job in `job_dir`. It goes on from its checkpoints whatever the number of
+  // ranks. Each of its commits supersedes the job's process images, which would come back to an earlier
+  // moment.
+  static Job open_data_set(const std::string& job_dir, std::string_view name, int keep, JobRecord record);
 
   // Differs for each start and resume. All ranks need it for record_success().
   std::uint64_t launch() const { return launch_; }
@@ -46,16 +48,19 @@ class Job {
   // Frees the space of what commit() has dropped. It can be slow, so report the checkpoint first.
   void sweep() const noexcept;
 
+  // Throws if another job has the directory. Sets it up again if it has been emptied.
+  void require_ownership();
+
   // In a restored process, before this object is destroyed.
   void forget_after_restart();
 
  private:
   Job(std::string dir, int keep, JobRecord record, std::unique_ptr<Lock> lock);
   void announce() const;
-  void require_ownership();
   void drop_expired() const;
 
   std::string dir_;
+  std::string images_dir_;  // for a data set
   int keep_;
   JobRecord record_;
   std::unique_ptr<Lock> lock_;
@@ -70,6 +75,9 @@ class Job {
 void adopt(const std::string& dir, const Manifest& manifest);
 // The part of that which a data set needs.
 void supersede_others(const std::string& dir, const Manifest& manifest);
+
+// Takes a checkpoint out of those that a launch would go on from.
+void supersede(const std::string& dir, CheckpointId id);
 
 // Each rank calls it as it exits with 0; the last to do so marks the job finished. Calling twice is harmless.
 void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;

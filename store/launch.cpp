@@ -63,6 +63,18 @@ Launch over_unfinished_job(const base::Settings& settings, const JobIdentity& id
   return {Action::Resume, "", true};
 }
 
+// Any program may go on from a data set, but the tasks of an array run the same one on different inputs.
+std::string set_of_another_task(const std::string& dir, const JobIdentity& identity) {
+  for (const std::string& name : data_set_names(dir)) {
+    for (const Checkpoint& commit : list_checkpoints(data_set_dir(dir, name))) {
+      if (commit.superseded || !commit.manifest) continue;
+      const std::string& task = commit.manifest->job.identities.front().array_index;
+      if (!task.empty() && !identity.array_index.empty() && task != identity.array_index) return name;
+    }
+  }
+  return {};
+}
+
 Launch decide(const base::Settings& settings, const JobIdentity& identity, std::optional<int> ranks) {
   if (settings.dir.empty()) return {};
   if (is_finished(settings.dir)) return after_finished_job(settings, identity);
@@ -75,6 +87,12 @@ Launch decide(const base::Settings& settings, const JobIdentity& identity, std::
     if (checkpoint.superseded) continue;
     if (checkpoint.manifest) return over_unfinished_job(settings, identity, ranks, checkpoint.manifest->job);
     if (damage.empty()) damage = checkpoint.damage;
+  }
+  if (const std::string set = set_of_another_task(settings.dir, identity); !set.empty()) {
+    return {Action::Refuse,
+            fmt::format("{} holds the data set {} of another task of a job array, which has not finished. {}",
+                        settings.dir, set, kWayOut),
+            false};
   }
   if (damage.empty()) return start_afresh(settings, "holds no checkpoint to resume");
   return {

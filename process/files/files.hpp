@@ -2,7 +2,7 @@
 // users see.
 //
 // A checkpoint:  capture(); fork_snapshot(); once every rank has forked, begin_epoch(); threads run on.
-// A restart:     roll_back() in the shepherds (rollback.hpp); reopen(); PMPI_Init_thread; a barrier;
+// A restart:     the rollback in the shepherds (rollback.hpp); reopen(); PMPI_Init_thread; a barrier;
 //                end_restart(); threads run on.
 //
 // Whatever is opened or mapped while `where` is InsideMpi is not the application's, and is left alone.

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <climits>
 #include <cstdio>
+#include <memory>
 
 #include "base/error.hpp"
 #include "base/hold_point.hpp"
@@ -66,13 +67,17 @@ class Rollback {
   Rollback(const base::Settings& settings, std::uint64_t checkpoint)
       : settings_(settings), checkpoint_(checkpoint), excluded_(settings), undo_(settings.dir, checkpoint) {}
 
-  void run(int rank) {
+  void plan(int rank) {
     check_epochs(rank);
     find_sections(rank);
     if (sections_.empty()) return;
     launch_outputs_ = launch_outputs();
     for (Section& section : sections_) load(section);
     refuse_if_lost();
+  }
+
+  void carry_out() {
+    if (sections_.empty()) return;
     for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) undo(*section);
     for (const Section& section : sections_) discard(section);
     report();
@@ -241,7 +246,7 @@ class Rollback {
     }
   }
 
-  const base::Settings& settings_;
+  const base::Settings settings_;
   std::uint64_t checkpoint_;
   Exclusions excluded_;
   Undo undo_;
@@ -253,10 +258,13 @@ class Rollback {
 
 }  // namespace
 
-void roll_back(const std::string& dir, std::uint64_t checkpoint, int rank, const base::Settings& settings) {
+std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
+                                     const base::Settings& settings) {
   base::Settings here = settings;
   here.dir = dir;
-  Rollback(here, checkpoint).run(rank);
+  const auto rollback = std::make_shared<Rollback>(here, checkpoint);
+  rollback->plan(rank);
+  return [rollback] { rollback->carry_out(); };
 }
 
 }  // namespace process::files

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -9,13 +10,14 @@
 
 namespace process::files {
 
-// Every shepherd calls this after store::adopt(), and no rank may wake until all have returned. Rank 0 undoes
-// the changes on shared file systems; those on a host's own disks fall to the lowest rank that made any
-// there. Most ranks have nothing to do.
+// Every shepherd calls this. It changes nothing, and throws base::Error, with the way out, if the files
+// cannot be put back. The function that it returns does the work, and logs it: call that after
+// store::adopt(), and wake no rank until all have. Rank 0 undoes the changes on shared file systems; those on
+// a host's own disks fall to the lowest rank that made any there. Most ranks have nothing to do.
 //
-// After a crash it can be called again, for the same checkpoint or an older one. It logs what it did. Throws
-// base::Error, with the way out, if the files cannot be put back.
-void roll_back(const std::string& dir, std::uint64_t checkpoint, int rank, const base::Settings& settings);
+// After a crash it can be done again, for the same checkpoint or an older one.
+[[nodiscard]] std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
+                                                   const base::Settings& settings);
 
 // For the image writer: makes Capture::files_to_sync durable. Throws base::Error.
 void sync_files(std::span<const std::string> paths);

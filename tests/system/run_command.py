@@ -1,9 +1,11 @@
 """`ckptpmpi run`. tests/system/slurm.py has it requeue under a real Slurm."""
 
+import json
 import os
 import signal
 
 import harness
+from harness.damage import flip_bit
 
 
 class Run(harness.TestCase):
@@ -48,6 +50,44 @@ class Run(harness.TestCase):
         self.assertEqual(calls.read_text(), "requeue 42\n")
         self.supervise(job, env=slurm)
         job.finish()
+
+    def test_a_job_that_falls_back_to_an_older_stop_and_finishes_is_not_requeued(self):
+        job = self.job()
+        slurm, calls = self.in_a_slurm_job(job)
+        job.run()
+        job.stop()
+        job.resume()
+        job.stop()
+        flip_bit(job.dir / job.checkpoints()[-1]["path"] / "rank-1.index")
+        self.supervise(job, env=slurm)
+        job.finish()
+        self.assertFalse(calls.exists())
+
+    def test_ranks_in_another_directory_get_the_same_checkpoint_directory_and_the_time_left(self):
+        job = self.job()
+        line = ["sh", "-c", 'cd / && echo "$CKPT_DIR $CKPT_WALLTIME"; exit 3']
+        launch = self.supervise(job, "--dir", "5%%", "--max-restarts", 1, line=line, env={"CKPT_WALLTIME": "1h"})
+        first, second = (row.split() for row in launch.expect_exit(3).splitlines() if row.startswith("/"))
+        self.assertEqual(first, [f"{job.work}/5%%", "1h"])
+        self.assertLess(float(second[1].removesuffix("s")), 3600)
+
+    def test_a_requeued_job_does_not_start_afresh_and_no_requeue_is_heeded(self):
+        job = self.job(env={"CKPT_RESTART": "never"})
+        slurm, calls = self.in_a_slurm_job(job)
+        job.run()
+        job.stop()
+        self.supervise(job, "--no-requeue", env={**slurm, "SLURM_RESTART_COUNT": "1"})
+        job.wait_until_running()
+        report = json.loads(job.command("checkpoint", "--stop", "--json").expect_exit(0).splitlines()[-1])
+        self.assertEqual((report["id"], report["stopped"]), (2, True))
+        self.assertIn("from checkpoint 1", job.launch.expect_exit(harness.EXIT_STOPPED))
+        self.assertFalse(calls.exists())
+
+    def test_the_time_limit_ends_in_a_requeue(self):
+        job = self.job(env={"CKPT_WALLTIME": "2s"})
+        slurm, calls = self.in_a_slurm_job(job)
+        self.supervise(job, env=slurm).expect_exit(harness.EXIT_STOPPED)
+        self.assertEqual(calls.read_text(), "requeue 42\n")
 
     def test_neither_a_refusal_nor_termination_is_a_crash(self):
         job = self.job()

@@ -52,7 +52,7 @@ class Damage(harness.TestCase):
         job, places = self.stopped_at_second_checkpoint()
         for place in places:
             flip_bit(place / f"rank-1.{place.name[-6:]}.pack")
-        job.start().expect_failure("damaged", "CKPT_RESTART=never")
+        job.start().expect_failure("damaged", "verify --repair", "CKPT_RESTART=never")
         report = json.loads(job.command("verify", "--repair", "--json").expect_exit(0))
         self.assertEqual([(each["id"], each["ok"], len(each["repaired"])) for each in report],
                          [(1, True, 1), (2, True, 1)])
@@ -92,6 +92,28 @@ class Directories(harness.TestCase):
         host.run("mount", "-o", "remount,size=512m", job.dir)
         job.stop()
         self.assertEqual([checkpoint["id"] for checkpoint in job.checkpoints()], [1, 3])
+        job.resume()
+        job.finish()
+
+    def test_the_job_waits_where_a_cgroup_leaves_no_room_for_a_second_copy(self):
+        cluster = Cluster(self.build)  # its hosts have a /sys of their own, so the limit can be made up
+        self.addCleanup(cluster.close)
+        cluster.first.run("mount", "-t", "tmpfs", "tmpfs", "/sys/fs/cgroup")
+        cgroup = Path(f"/proc/{cluster.first.init.pid}/root/sys/fs/cgroup")
+        (cgroup / "memory").mkdir()
+        job = self.job("worker", 32)
+        cluster.place(job, job.ranks)
+        job.run()
+        for mib, waits in ((4096, False), (160, True)):
+            for limit, usage in (("memory.max", "memory.current"),
+                                 ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes")):
+                (cgroup / limit).write_text(f"{mib << 20}\n")
+                (cgroup / usage).write_text(f"{100 << 20}\n")
+            job.checkpoint()
+            self.assertEqual("too little memory for a second copy" in job.output, waits)
+        newest = job.checkpoints()[-1]
+        self.assertGreater(newest["pause_seconds"], newest["write_seconds"])
+        job.kill()
         job.resume()
         job.finish()
 

@@ -210,7 +210,7 @@ class Rollback : public testing::Test {
 
   void restart(unsigned id) {
     ranks_.clear();
-    for (int rank = 2; rank >= 0; --rank) roll_back(settings_.dir, id, rank, settings_);
+    for (int rank = 2; rank >= 0; --rank) plan_roll_back(settings_.dir, id, rank, settings_)();
   }
 
   std::string refusal(unsigned id) {
