@@ -37,11 +37,17 @@ void label_present_descriptors(State& state) {
   }
 }
 
-void refuse_children(const State& state) {
+std::optional<int> application_child(const State& state) {
   for (const int child : child_processes()) {
-    if (state.foreign_children.contains(child)) continue;
-    base::fail("the application has a child process ({}, pid {}), which cannot be saved", process_name(child),
-               child);
+    if (!state.foreign_children.contains(child)) return child;
+  }
+  return std::nullopt;
+}
+
+void refuse_children(const State& state) {
+  if (const std::optional<int> child = application_child(state)) {
+    base::fail("the application has a child process ({}, pid {}), which cannot be saved",
+               process_name(*child), *child);
   }
 }
 
@@ -178,6 +184,16 @@ void note_fresh_start(const std::string& dir) {
             "rolled back");
   } catch (const base::Error& error) {
     base::warn("{}", error.what());
+  }
+}
+
+bool has_child_processes() {
+  if (!is_on()) return false;
+  const Locked state;
+  try {
+    return application_child(*state).has_value();
+  } catch (const base::Error&) {
+    return false;  // a capture fails in the same way, and says so
   }
 }
 

@@ -40,6 +40,11 @@ class [[nodiscard]] MpiStartUp {
 // have changed the files. Throws nothing.
 void note_fresh_start(const std::string& dir);
 
+// Whether capture() would refuse because of a child process, as during system() or popen(). An ended child
+// counts until the application has waited for it, so its threads must run again before the answer can change.
+// From any thread, also while the others are parked. One system call if there is no child. Throws nothing.
+bool has_child_processes();
+
 struct Saved;
 
 struct Capture {

@@ -448,6 +448,21 @@ TEST_F(Rollback, RefusesIfTheJournalCouldNotBeWritten) {
   EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
 }
 
+TEST_F(Rollback, KnowsOfAChildUntilItIsWaitedFor) {
+  run_past_a_cut([] {
+    const auto answer = [] { put("answers", has_child_processes() ? "y" : "n", "a"); };
+    answer();
+    FILE* child = ::popen("true", "r");
+    answer();
+    siginfo_t ended{};
+    ::waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT);
+    answer();
+    ::pclose(child);
+    answer();
+  });
+  EXPECT_EQ(contents_of(work_ + "/answers"), "nyyn");
+}
+
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
