@@ -15,38 +15,32 @@ namespace {
 
 using Kind = MappingOrigin::Kind;
 
-// A line of /proc/self/maps.
+// A shared mapping, with the file behind it.
 struct Area {
   Range range;
   int protection = 0;
-  bool is_shared = false;
   std::uint64_t offset = 0;
   FileId file;
   std::string path;
 };
 
-Area parse_area(std::string_view line) {
-  const std::size_t path_start = std::min(line.find('/'), line.size());
-  const auto words = split(line.substr(0, path_start), " :");
-  const auto bounds = split(words.at(0), "-");
-  const std::string_view rights = words.at(1);
-  const auto device_part = [&](std::size_t word) {
-    return static_cast<unsigned>(to_number(words.at(word), 16));
-  };
-  return {{to_number(bounds.at(0), 16), to_number(bounds.at(1), 16)},
-          (rights[0] == 'r' ? PROT_READ : 0) | (rights[1] == 'w' ? PROT_WRITE : 0) |
-              (rights[2] == 'x' ? PROT_EXEC : 0),
-          rights[3] == 's',
-          to_number(words.at(2), 16),
-          {makedev(device_part(3), device_part(4)), to_number(words.at(5))},
-          std::string(line.substr(path_start))};
+Area area_of(const Mapping& mapping, std::string_view line) {
+  const auto words = split(line, " :");  // range, rights, offset, major, minor, inode
+  const auto hex = [&](std::size_t word) { return to_number(words.at(word), 16); };
+  const dev_t device = makedev(static_cast<unsigned>(hex(3)), static_cast<unsigned>(hex(4)));
+  return {mapping.range,
+          mapping.protection,
+          hex(2),
+          {device, to_number(words.at(5))},
+          std::string(mapping.path.starts_with('/') ? mapping.path : "")};
 }
 
 std::vector<Area> shared_areas() {
   const std::string text = read_kernel_file("/proc/self/maps");
   std::vector<Area> areas;
   for (const std::string_view line : split(text, "\n")) {
-    if (line[line.find(' ') + 4] == 's') areas.push_back(parse_area(line));
+    const std::optional<Mapping> mapping = parse_mapping(line);
+    if (mapping && mapping->shared) areas.push_back(area_of(*mapping, line));
   }
   return areas;
 }
@@ -205,7 +199,8 @@ void restore_mappings(State& state, const Saved& saved, NamelessFiles& nameless)
 int protection_at(std::uintptr_t address) {
   const std::string text = read_kernel_file("/proc/self/maps");
   for (const std::string_view line : split(text, "\n")) {
-    if (to_number(line.substr(line.find('-') + 1), 16) > address) return parse_area(line).protection;
+    const std::optional<Mapping> mapping = parse_mapping(line);
+    if (mapping && mapping->range.end > address) return mapping->protection;
   }
   return PROT_READ;
 }
