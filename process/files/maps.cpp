@@ -78,7 +78,8 @@ std::string read_memory(Range range, std::uint64_t most) {
 
 void save_named(const State& state, Saved& saved, SharedMapping& mapping, const Status& status) {
   if (!S_ISREG(status.st_mode)) {
-    base::fail("the application has mapped the device {}, which cannot be saved", mapping.path);
+    base::fail("the application has mapped {} ({}), which cannot be saved",
+               is_gpu(mapping.path, status) ? "a GPU" : "a device", mapping.path);
   }
   if (!mapping.may_write || state.excluded.contains(mapping.path)) return;
   const std::uint64_t in_file = size_of(status) - std::min(size_of(status), mapping.offset);

@@ -108,6 +108,14 @@ bool is_kernel_path(std::string_view path) {
          (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
 }
 
+bool is_gpu(std::string_view path, const Status& status) {
+  if (!S_ISCHR(status.st_mode)) return false;
+  const std::string name = name_of(path);
+  const std::string directory = name_of(parent_of(path));
+  return name.starts_with("nvidia") || name == "kfd" || name == "dxg" || directory == "dri" ||
+         directory == "accel";
+}
+
 Exclusions::Exclusions(const base::Settings& settings)
     : own_prefix_(join(resolve_pattern(settings.dir), "ckptpmpi-")) {
   for (const std::string& pattern : settings.files_exclude) patterns_.push_back(resolve_pattern(pattern));

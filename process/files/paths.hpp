@@ -64,4 +64,7 @@ class Exclusions {
 
 bool is_kernel_path(std::string_view path);
 
+// By the names that drivers give their nodes, in /dev or wherever a container has them.
+bool is_gpu(std::string_view path, const Status& status);
+
 }  // namespace process::files

@@ -13,8 +13,6 @@ namespace process::files {
 namespace {
 
 constexpr unsigned kMemoryDevices = 1;  // /dev/null, zero, full, random and urandom
-constexpr std::array<std::string_view, 5> kGpuDevices{"/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/accel/",
-                                                      "/dev/dxg"};
 
 using Kind = decltype(Description::kind);
 
@@ -165,13 +163,14 @@ class Saver {
   }
 
   std::optional<Kind> device(const Open& open, const std::string& link) const {
+    // Also without a label: a GPU's runtime may open it in a constructor, or by a raw system call.
+    if (is_gpu(link, open.status)) {
+      base::fail("descriptor {} of the application is a GPU ({}), which cannot be saved", open.fd, link);
+    }
     if (S_ISCHR(open.status.st_mode) && major(open.status.st_rdev) == kMemoryDevices) {
       return NamedFile{link, open.status};
     }
     if (link == "/dev/tty" || is_within(link, "/dev/pts")) return NamedFile{"/dev/tty", open.status, true};
-    if (std::ranges::any_of(kGpuDevices, [&](std::string_view prefix) { return link.starts_with(prefix); })) {
-      return refuse(open, fmt::format("a GPU ({})", link));
-    }
     return refuse(open, (S_ISFIFO(open.status.st_mode) ? "the named pipe " : "the device ") + link);
   }
 

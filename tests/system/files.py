@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import tempfile
 from pathlib import Path
 
@@ -121,6 +122,25 @@ class Surroundings(FileCase):
             job.release(point)
         self.expect_whole(job)
         self.assertEqual((job.work / "echo").read_text(), "abc")
+
+
+class Devices(FileCase):
+    def test_a_gpu_refuses_the_checkpoint_and_the_job_runs_on(self):
+        job = self.job("gpu_holder")
+        node = job.root / "nvidia0"
+        try:
+            os.mknod(node, stat.S_IFCHR | 0o600, os.stat("/dev/zero").st_rdev)
+            node.open("rb").close()
+        except PermissionError:
+            self.skipTest("needs root, and a scratch directory that may hold devices")
+        job.env["GPU"] = str(node)
+        job.run()
+        for point in (1, 2, 3):
+            job.command("checkpoint", "--stop").expect_failure("rank 1", f"a GPU ({node})")
+            self.advance(job, point)
+        job.stop()
+        job.resume()
+        job.finish(4)
 
 
 if __name__ == "__main__":
