@@ -284,6 +284,22 @@ void Journal::created_unannounced(const std::string& path, const Status& status)
   created(status);
 }
 
+// The copy comes back as a file of its own. So where there are other names, what has been saved under one of
+// them does not count for another.
+void Journal::add_copy(LogWriter& log, const File& file) {
+  const FileId id = id_of(file.status);
+  const bool has_other_names = file.status.st_nlink > 1;
+  if (has_other_names) contents_.erase(id);
+  Contents& contents = add_length(log, file);
+  if (contents.is_ignored) base::fail("its old contents are lost");
+  add_bytes(log, file, contents, from_offset(0));
+  if (!has_other_names) return;
+  contents_.erase(id);
+  log.add({.fact = Fact::Note,
+           .data = "the job removed a file that had other hard links. It comes back as a separate file, and "
+                   "what the job had written to it since the checkpoint may remain under one of the names"});
+}
+
 // A regular file is kept by a hard link, which costs nothing, or failing that by a copy.
 void Journal::add_removal(LogWriter& log, const std::string& path, const Status& status) {
   Record removed{.fact = Fact::Removed, .path = path, .mode = status.st_mode};
@@ -294,10 +310,7 @@ void Journal::add_removal(LogWriter& log, const std::string& path, const Status&
       store::sync_dir(log.directory());
       removed.data = kept_name(status);
     } else {
-      const File file{path, status};
-      Contents& contents = add_length(log, file);
-      if (contents.is_ignored) base::fail("its old contents are lost");
-      add_bytes(log, file, contents, from_offset(0));
+      add_copy(log, {path, status});
     }
   }
   log.add(removed);

@@ -82,6 +82,7 @@ class Journal {
   std::uint64_t save(const File& file, Extent extent) noexcept;
   Contents& add_length(LogWriter& log, const File& file);
   void add_bytes(LogWriter& log, const File& file, Contents& contents, Extent extent);
+  void add_copy(LogWriter& log, const File& file);
   void add_removal(LogWriter& log, const std::string& path, const Status& status);
   std::string find_kept_link(const Status& status) const;
   void record_absent(const std::string& path) noexcept;

@@ -213,6 +213,12 @@ class Rollback : public testing::Test {
     for (int rank = 2; rank >= 0; --rank) roll_back(settings_.dir, id, rank, settings_);
   }
 
+  std::string restart_and_listen(unsigned id) {
+    testing::internal::CaptureStderr();
+    restart(id);
+    return testing::internal::GetCapturedStderr();
+  }
+
   std::string refusal(unsigned id) {
     try {
       restart(id);
@@ -265,9 +271,7 @@ class Rollback : public testing::Test {
     }
     for (unsigned id = 3 - seed % 2; id >= 1; --id) {
       for (int steps = 1; crash && crash_rollback_after(id, steps);) steps += static_cast<int>(random() % 4);
-      testing::internal::CaptureStderr();
-      restart(id);
-      const std::string said = testing::internal::GetCapturedStderr();
+      const std::string said = restart_and_listen(id);
       ASSERT_EQ(tree(), trees[id]) << "checkpoint " << id;
       ASSERT_EQ(said.find("warning"), std::string::npos) << said;
     }
@@ -463,6 +467,30 @@ TEST_F(Rollback, KnowsOfAChildUntilItIsWaitedFor) {
   EXPECT_EQ(contents_of(work_ + "/answers"), "nyyn");
 }
 
+TEST_F(Rollback, CopiesEachNameOfAFileThatItCannotLink) {
+  keep_checkpoints_on_another_file_system();
+  put(work_ + "/a", "old");
+  for (const char* name : {"/b", "/c"}) ASSERT_EQ(::link((work_ + "/a").c_str(), (work_ + name).c_str()), 0);
+  const Tree at_cut = run_past_a_cut([] {
+    ::unlink("a");
+    ::unlink("b");
+    put("c", "newer");
+  });
+  restart_and_listen(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
+TEST_F(Rollback, WarnsIfItCannotJoinTheNamesOfAChangedFile) {
+  keep_checkpoints_on_another_file_system();
+  put(work_ + "/a", "old");
+  ASSERT_EQ(::link((work_ + "/a").c_str(), (work_ + "/b").c_str()), 0);
+  run_past_a_cut([] {
+    put("a", "+", "a");
+    ::unlink("b");
+  });
+  EXPECT_NE(restart_and_listen(1).find("other hard links"), std::string::npos);
+}
+
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
@@ -470,9 +498,7 @@ TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
     EXPECT_EQ(std::system("true 1"), 0);
   });
   ::unlink((work_ + "/log").c_str());
-  testing::internal::CaptureStderr();
-  restart(1);
-  const std::string said = testing::internal::GetCapturedStderr();
+  const std::string said = restart_and_listen(1);
   EXPECT_NE(said.find("/log could not be rolled back: it is missing"), std::string::npos) << said;
   EXPECT_NE(said.find("the job ran 'true'"), std::string::npos) << said;
 }
