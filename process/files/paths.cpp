@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <climits>
+#include <cstdlib>
 
 #include "base/scoped_fd.hpp"
 
@@ -22,8 +24,13 @@ std::string join(const std::string& directory, std::string_view name) {
 
 std::optional<std::string> resolve_directory(int at, const std::string& path) {
   const base::ScopedFd directory(::openat(at, path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!directory) return std::nullopt;
-  return link_target(proc_path(directory.get()));
+  if (directory) return link_target(proc_path(directory.get()));
+  if (errno != EMFILE && errno != ENFILE) return std::nullopt;
+  // Removing and renaming still work without a free descriptor, so they must not pass unseen.
+  const std::string whole = at == AT_FDCWD || path.starts_with('/') ? path : join(proc_path(at), path);
+  std::array<char, PATH_MAX> resolved;
+  if (::realpath(whole.c_str(), resolved.data()) == nullptr) return std::nullopt;
+  return resolved.data();
 }
 
 // Journals hold resolved paths, so a pattern's leading directories must be resolved too.

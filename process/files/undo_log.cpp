@@ -167,8 +167,9 @@ LogContents read_log(const std::string& path) {
 }
 
 void mark_incomplete(const std::string& epoch_dir) noexcept {
+  if (::chmod(epoch_dir.c_str(), S_IRWXU | S_ISVTX) != 0) return;
   const base::ScopedFd directory(::open(epoch_dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory && ::fchmod(directory.get(), S_IRWXU | S_ISVTX) == 0) ::fsync(directory.get());
+  if (directory) ::fsync(directory.get());
 }
 
 bool is_incomplete(const std::string& epoch_dir) {

@@ -96,7 +96,7 @@ struct LogContents {
 LogContents read_log(const std::string& path);
 
 // When not even a Lost record can be written, the epoch's directory gets the sticky bit, which needs no
-// space.
+// space and no descriptor.
 void mark_incomplete(const std::string& epoch_dir) noexcept;
 bool is_incomplete(const std::string& epoch_dir);
 

@@ -491,6 +491,17 @@ TEST_F(Rollback, WarnsIfItCannotJoinTheNamesOfAChangedFile) {
   EXPECT_NE(restart_and_listen(1).find("other hard links"), std::string::npos);
 }
 
+TEST_F(Rollback, RefusesIfTheRankHadRunOutOfDescriptors) {
+  put(work_ + "/state", "old");
+  run_past_a_cut([] {
+    const rlimit none{0, 0};
+    ::setrlimit(RLIMIT_NOFILE, &none);
+    ::unlink("state");
+  });
+  EXPECT_EQ(contents_of(work_ + "/state"), "missing");
+  EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
+}
+
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
