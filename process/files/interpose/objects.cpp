@@ -1,4 +1,5 @@
 // Calls that make descriptors without a path, shared mappings and child processes.
+#include <alloca.h>
 #include <fcntl.h>
 #include <semaphore.h>
 #include <spawn.h>
@@ -31,6 +32,21 @@ void* map(void* start, size_t size, int protection, int flags, int fd, off_t off
   if ((flags & MAP_SHARED) == 0) return CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset);
   process::files::Mapped mapped(flags, fd, {static_cast<std::uint64_t>(offset), size});
   return mapped.done(CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset));
+}
+
+// Takes the arguments of execl and its kin off `rest`. They go on the stack, since a vfork child shares the
+// heap.
+template <class Call>
+int with_arguments(const char* first, va_list& rest, Call call) {
+  std::size_t count = 1;
+  va_list counted;
+  va_copy(counted, rest);
+  for (const char* next = first; next != nullptr; next = va_arg(counted, const char*)) ++count;
+  va_end(counted);
+  auto** arguments = static_cast<char**>(alloca(count * sizeof(char*)));
+  arguments[0] = const_cast<char*>(first);
+  for (std::size_t index = 1; index < count; ++index) arguments[index] = va_arg(rest, char*);
+  return call(arguments);
 }
 
 }  // namespace
@@ -172,6 +188,41 @@ CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
 CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
   note_program(name);
   return CKPT_NEXT(execvp)(name, arguments);
+}
+
+CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
+  note_program(name);
+  return CKPT_NEXT(execvpe)(name, arguments, environment);
+}
+
+CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {
+  note_program(arguments[0]);
+  return CKPT_NEXT(fexecve)(fd, arguments, environment);
+}
+
+CKPT_EXPORT int execl(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(first, rest, [&](char** arguments) { return ::execv(path, arguments); });
+  va_end(rest);
+  return result;
+}
+
+CKPT_EXPORT int execlp(const char* name, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(first, rest, [&](char** arguments) { return ::execvp(name, arguments); });
+  va_end(rest);
+  return result;
+}
+
+CKPT_EXPORT int execle(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(
+      first, rest, [&](char** arguments) { return ::execve(path, arguments, va_arg(rest, char**)); });
+  va_end(rest);
+  return result;
 }
 
 CKPT_ALSO_AS(fcntl64, fcntl);

@@ -502,6 +502,26 @@ TEST_F(Rollback, RefusesIfTheRankHadRunOutOfDescriptors) {
   EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
 }
 
+TEST_F(Rollback, WarnsOfProgramsStartedWithAListOfArguments) {
+  run_past_a_cut([] {
+    std::array<const char*, 2> environment{"WORD=three", nullptr};
+    for (int way = 0; way < 3; ++way) {
+      if (::fork() == 0) {
+        if (way == 0) ::execl("/bin/sh", "sh", "-c", "echo one >> said", nullptr);
+        if (way == 1) ::execlp("sh", "sh", "-c", "echo $0 >> said", "two", nullptr);
+        if (way == 2) ::execle("/bin/./sh", "sh", "-c", "echo $WORD >> said", nullptr, environment.data());
+        ::_exit(1);
+      }
+      ::wait(nullptr);
+    }
+  });
+  EXPECT_EQ(contents_of(work_ + "/said"), "one\ntwo\nthree\n");
+  const std::string said = restart_and_listen(1);
+  for (const char* program : {"'/bin/sh'", "'sh'", "'/bin/./sh'"}) {
+    EXPECT_NE(said.find(program), std::string::npos) << said;
+  }
+}
+
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
