@@ -5,7 +5,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
+#include <cstdarg>
+#include <cstdio>
 #include <span>
 
 #include "process/files/hooks.hpp"
@@ -28,6 +31,16 @@ std::uint64_t total_size(const iovec* parts, int count) {
 
 void before_request(const aiocb& request) {
   const Writing writing(request.aio_fildes, request.aio_offset, request.aio_nbytes);
+}
+
+// Since glibc 2.37 dprintf writes without a stream, and so without stdio's table.
+std::uint64_t printed_size(int fd, const char* format, va_list values) {
+  if (process::files::watch_of(fd) == nullptr) return 0;
+  va_list copy;
+  va_copy(copy, values);
+  const int size = std::vsnprintf(nullptr, 0, format, copy);
+  va_end(copy);
+  return static_cast<std::uint64_t>(std::max(size, 0));
 }
 
 // Signal handlers write, and must not be the first to look the function up.
@@ -61,6 +74,34 @@ CKPT_EXPORT ssize_t pwritev2(int fd, const iovec* parts, int count, off_t offset
   const Writing writing(fd, offset, total_size(parts, count));
   return CKPT_NEXT(pwritev2)(fd, parts, count, offset, flags);
 }
+
+CKPT_EXPORT int vdprintf(int fd, const char* format, va_list values) {
+  const Writing writing(fd, kAtPosition, printed_size(fd, format, values));
+  return CKPT_NEXT(vdprintf)(fd, format, values);
+}
+
+CKPT_EXPORT int dprintf(int fd, const char* format, ...) {
+  va_list values;
+  va_start(values, format);
+  const int result = ::vdprintf(fd, format, values);
+  va_end(values);
+  return result;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE calls
+CKPT_EXPORT int __vdprintf_chk(int fd, int level, const char* format, va_list values) {
+  const Writing writing(fd, kAtPosition, printed_size(fd, format, values));
+  return CKPT_NEXT(__vdprintf_chk)(fd, level, format, values);
+}
+
+CKPT_EXPORT int __dprintf_chk(int fd, int level, const char* format, ...) {
+  va_list values;
+  va_start(values, format);
+  const int result = __vdprintf_chk(fd, level, format, values);
+  va_end(values);
+  return result;
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 CKPT_EXPORT ssize_t sendfile(int to, int from, off_t* offset, size_t size) noexcept {
   const Writing writing(to, kAtPosition, size);

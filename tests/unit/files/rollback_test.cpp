@@ -522,6 +522,17 @@ TEST_F(Rollback, WarnsOfProgramsStartedWithAListOfArguments) {
   }
 }
 
+TEST_F(Rollback, UndoesDprintf) {
+  put(work_ + "/state", "step 1");
+  const Tree at_cut = run_past_a_cut([] {
+    const base::ScopedFd state(::open("state", O_WRONLY));
+    ::dprintf(state.get(), "%s %d", "step", 20);
+  });
+  EXPECT_EQ(contents_of(work_ + "/state"), "step 20");
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
