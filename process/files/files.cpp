@@ -66,8 +66,8 @@ std::int64_t wall_time() {
 Unsynced files_to_sync(const State& state, const Saved& saved) {
   Unsynced files = state.written;
   if (state.syncing != last_durable) files.merge(state.being_synced);
-  for (const std::string& path : saved.being_written) {
-    if (!state.excluded.contains(path)) files.add(path);
+  for (const auto& [path, inode] : saved.being_written) {
+    if (!state.excluded.contains(path)) files.add(path, inode);
   }
   return files;
 }
@@ -210,7 +210,7 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   save_mappings(*state, *saved);
 
   const Unsynced files = files_to_sync(*state, *saved);
-  Capture result{{}, {files.paths().begin(), files.paths().end()}, saved};
+  Capture result{{}, files.entries(), saved};
   for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
   // A restart warns if this is missing.
   if (rank == 0)
@@ -224,8 +224,8 @@ void begin_epoch(const Capture& capture) {
   state->being_synced = files_to_sync(*state, saved);
   state->syncing = saved.checkpoint;
   state->written = {};
-  for (const std::string& path : saved.being_written) {
-    if (!state->excluded.contains(path)) state->written.add(path);
+  for (const auto& [path, inode] : saved.being_written) {
+    if (!state->excluded.contains(path)) state->written.add(path, inode);
   }
   start_recording(*state, saved, saved.checkpoint);
 }
@@ -263,7 +263,10 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
     descriptors.reopen(nameless);
   }
   descriptors.take_locks();
-  for (const std::string& path : saved.being_written) state->written.add(moved_path(settings.path_map, path));
+  for (const auto& [old_path, old_inode] : saved.being_written) {
+    const std::string path = moved_path(settings.path_map, old_path);
+    state->written.add(path, inode_at(path));
+  }
   start_recording(*state, saved, epoch);
 }
 

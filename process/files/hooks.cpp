@@ -63,7 +63,7 @@ void note_input(int fd, const Status& status) {
 
 void note_entry(State& state, const std::string& path) {
   state.inputs.erase(path);
-  if (!state.excluded.contains(path)) state.written.add(path);
+  if (!state.excluded.contains(path)) state.written.add(path, inode_at(path));
 }
 
 // A signal handler may have interrupted malloc. It runs with its signal blocked.

@@ -86,7 +86,7 @@ void save_named(const State& state, Saved& saved, SharedMapping& mapping, const 
   count_copy(state, saved, std::min<std::uint64_t>(mapping.range.end - mapping.range.start, in_file),
              "the mapped file " + mapping.path);
   mapping.contents = read_memory(mapping.range, in_file);
-  saved.being_written.push_back(mapping.path);
+  saved.being_written[mapping.path] = status.st_ino;
 }
 
 void save_mapping(const State& state, Saved& saved, const Area& area, const MappingOrigin& origin) {

@@ -56,6 +56,8 @@ std::optional<Status> status_of(const std::string& path) {
   return ::lstat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
+ino_t inode_at(const std::string& path) { return status_of(path).value_or(Status{}).st_ino; }
+
 std::string parent_of(std::string_view path) {
   const std::size_t slash = path.rfind('/');
   if (slash == std::string_view::npos) return ".";

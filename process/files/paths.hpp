@@ -30,6 +30,7 @@ std::int64_t modified_at(const Status& status);  // in nanoseconds
 
 std::optional<Status> status_of(int fd);
 std::optional<Status> status_of(const std::string& path);  // of a symbolic link itself
+ino_t inode_at(const std::string& path);                   // likewise; 0 if nothing is there
 
 std::string parent_of(std::string_view path);
 std::string name_of(std::string_view path);

@@ -17,7 +17,9 @@ namespace process::files {
 // base::Error, with the way out, if the files cannot be put back.
 void roll_back(const std::string& dir, std::uint64_t checkpoint, int rank, const base::Settings& settings);
 
-// For the image writer: makes Capture::files_to_sync durable. Throws base::Error.
-void sync_files(std::span<const std::string> paths);
+// For the image writer: makes Capture::files_to_sync durable. An entry is an absolute path, which may follow
+// the inode number that it had at the cut. One that ends in "//" stands for its whole file system. Throws
+// base::Error.
+void sync_files(std::span<const std::string> entries);
 
 }  // namespace process::files

@@ -61,7 +61,7 @@ class Saver {
 
  private:
   void note_being_written(const Open& open) {
-    if (auto name = current_name(open.fd, open.status)) saved_.being_written.push_back(std::move(*name));
+    if (auto name = current_name(open.fd, open.status)) saved_.being_written[*name] = open.status.st_ino;
   }
 
   void save(const Open& open) {
@@ -155,7 +155,7 @@ class Saver {
       return NamelessFile{id_of(open.status)};
     }
     if (open.can_write()) {
-      saved_.being_written.push_back(*name);
+      saved_.being_written[*name] = open.status.st_ino;
     } else {
       saved_.inputs[*name] = {size_of(open.status), modified_at(open.status), true};
     }

@@ -124,8 +124,8 @@ struct Saved {
   std::map<FileId, Nameless> nameless;
   std::uint64_t bytes_copied = 0;
   std::map<std::string, Input> inputs;
-  std::vector<std::string> being_written;  // held open or mapped, by the application or for it by MPI
-  bool input_cut_short = false;            // standard input had more to come than could be saved
+  std::map<std::string, ino_t> being_written;  // held open or mapped, by the application or for it by MPI
+  bool input_cut_short = false;                // standard input had more to come than could be saved
 };
 
 }  // namespace process::files

@@ -40,19 +40,18 @@ constinit std::atomic<Mode> mode{Mode::NotStarted};
 constinit std::atomic<std::uint32_t> epoch_count{0};
 constinit std::atomic<bool> has_mpi_files{false};
 
-void Unsynced::insert(const std::string& path) {
-  if (paths_.size() < kMostUnsyncedPaths) {
-    paths_.insert(path);
+void Unsynced::insert(const std::string& path, ino_t inode) {
+  if (paths_.size() < kMostUnsyncedPaths || paths_.contains(path)) {
+    paths_[path] = inode;
   } else if (const auto directory = status_of(parent_of(path));
              directory && whole_devices_.insert(directory->st_dev).second) {
-    paths_.insert(parent_of(path) + "//");
+    paths_.try_emplace(parent_of(path) + "//");
   }
 }
 
-void Unsynced::add(const std::string& path) {
-  if (paths_.contains(path)) return;
-  insert(path);
-  insert(parent_of(path));
+void Unsynced::add(const std::string& path, ino_t inode) {
+  if (!paths_.contains(path)) insert(parent_of(path));
+  insert(path, inode);
 }
 
 void Unsynced::remove(const std::string& path) {
@@ -60,14 +59,21 @@ void Unsynced::remove(const std::string& path) {
   insert(parent_of(path));
 }
 
-void Unsynced::merge(const Unsynced& other) {
-  for (const std::string& path : other.paths_) {
+void Unsynced::merge(const Unsynced& older) {
+  for (const auto& [path, inode] : older.paths_) {
     if (path.ends_with("//")) {
-      paths_.insert(path);
-    } else {
-      insert(path);
+      paths_.try_emplace(path);
+    } else if (!paths_.contains(path)) {
+      insert(path, inode);
     }
   }
+}
+
+std::vector<std::string> Unsynced::entries() const {
+  std::vector<std::string> entries;
+  for (const auto& [path, inode] : paths_)
+    entries.push_back(inode != 0 ? std::to_string(inode) + path : path);
+  return entries;
 }
 
 bool holds_state() { return holding; }

@@ -21,15 +21,15 @@ namespace process::files {
 // The files that must be synced before a checkpoint counts.
 class Unsynced {
  public:
-  void add(const std::string& path);  // and its directory
+  void add(const std::string& path, ino_t inode = 0);  // and its directory
   void remove(const std::string& path);
-  void merge(const Unsynced& other);
-  const std::set<std::string>& paths() const { return paths_; }  // as sync_files() takes them
+  void merge(const Unsynced& older);
+  std::vector<std::string> entries() const;  // as sync_files() takes them
 
  private:
-  void insert(const std::string& path);
+  void insert(const std::string& path, ino_t inode = 0);
 
-  std::set<std::string> paths_;
+  std::map<std::string, ino_t> paths_;  // 0 if whatever is there will do
   std::set<dev_t> whole_devices_;
 };
 

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <utility>
 
 #include "base/error.hpp"
+#include "process/files/proc.hpp"
 #include "process/files/rollback.hpp"
 #include "store/disk.hpp"
 
@@ -43,11 +45,16 @@ bool sync_path(const std::string& path) {
   return true;
 }
 
-void sync_files(std::span<const std::string> paths) {
+void sync_files(std::span<const std::string> entries) {
   std::set<std::string> file_systems;
-  for (const std::string& path : paths) {
-    // A file that is gone has been renamed or removed since the cut, and a rollback will bring it back.
-    if (path.ends_with("//") || !sync_path(path)) file_systems.insert(parent_of(path));
+  for (const std::string& entry : entries) {
+    const std::size_t digits = std::min(entry.find_first_not_of("0123456789"), entry.size());
+    const std::string path = entry.substr(digits);
+    // A file that is gone, or has made way for another, has been renamed or removed since the cut. A rollback
+    // will bring it back, so it must be durable wherever it is now.
+    if (path.ends_with("//") || !sync_path(path) || (digits > 0 && inode_at(path) != to_number(entry))) {
+      file_systems.insert(parent_of(path));
+    }
   }
   for (const std::string& path : file_systems) sync_file_system(path);
 }

@@ -24,6 +24,15 @@
 #include "store/disk.hpp"
 #include "store/layout.hpp"
 
+namespace {
+int file_systems_synced = 0;
+}
+
+extern "C" int syncfs(int) noexcept {
+  ++file_systems_synced;
+  return 0;
+}
+
 namespace process::files {
 namespace {
 
@@ -531,6 +540,27 @@ TEST_F(Rollback, UndoesDprintf) {
   EXPECT_EQ(contents_of(work_ + "/state"), "step 20");
   restart(1);
   EXPECT_EQ(tree(), at_cut);
+}
+
+TEST_F(Rollback, SyncsAFileThatIsReplacedWhileTheImageIsWritten) {
+  run_past_a_cut([] {
+    const auto replace = [] {
+      put("state.new", "text");
+      std::rename("state.new", "state");
+    };
+    const auto count_syncs = [](const Capture& cut) {
+      file_systems_synced = 0;
+      sync_files(cut.files_to_sync);
+      put("counts", std::to_string(file_systems_synced), "a");
+    };
+    replace();
+    replace();
+    const Capture cut = capture(2, 0);
+    count_syncs(cut);
+    replace();
+    count_syncs(cut);
+  });
+  EXPECT_EQ(contents_of(work_ + "/counts"), "01");
 }
 
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
