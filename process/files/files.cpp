@@ -85,7 +85,7 @@ void start_recording(State& state, const Saved& saved, std::uint64_t epoch) {
 
 // The job itself may have changed a file after reading it. A copied directory has new times all over.
 bool has_changed(const Input& input, const Status& now, bool moved, std::int64_t cut) {
-  if (!input.is_open && modified_at(now) <= cut) return false;
+  if ((!input.is_open && modified_at(now) <= cut) || (input.is_writable && moved)) return false;
   return size_of(now) != input.size || (!moved && modified_at(now) != input.modified);
 }
 
@@ -208,6 +208,10 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   saved->inputs = state->inputs;
   save_descriptors(*state, *saved);
   save_mappings(*state, *saved);
+  // Writes through a mapping change the file's time, and no rollback sets that back.
+  for (const SharedMapping& mapping : saved->mappings) {
+    if (mapping.may_write) saved->inputs.erase(mapping.path);
+  }
 
   const Unsynced files = files_to_sync(*state, *saved);
   Capture result{{}, files.entries(), saved};

@@ -55,10 +55,10 @@ bool may_be_input(std::string_view path) {
          path.find("/site-packages/") == std::string_view::npos;
 }
 
-void note_input(int fd, const Status& status) {
+void note_input(int fd, const Status& status, bool is_writable) {
   const Locked state;
   if (state->inputs.size() >= kMostInputs) return;
-  state->inputs[link_target(proc_path(fd))] = {size_of(status), modified_at(status)};
+  state->inputs[link_target(proc_path(fd))] = {size_of(status), modified_at(status), false, is_writable};
 }
 
 void note_entry(State& state, const std::string& path) {
@@ -202,8 +202,11 @@ int Opening::done(int fd) {
   if (recorded_ && is_regular) {
     note_written(fd, *status);
     watched = watched && std::ranges::count(Locked()->streams, id_of(*status)) == 0;
-  } else if (is_regular && owner_ == Owner::Application && path_ != nullptr && may_be_input(path_)) {
-    note_input(fd, *status);
+  }
+  // Fortran opens its inputs for writing too, unless it is told not to.
+  const bool reads = !recorded_ || ((flags_ & (O_ACCMODE | O_APPEND)) == O_RDWR && status->st_size > 0);
+  if (reads && is_regular && owner_ == Owner::Application && path_ != nullptr && may_be_input(path_)) {
+    note_input(fd, *status, recorded_);
   }
   set_label(fd, {owner_, id_of(*status)}, watched);
   return fd;

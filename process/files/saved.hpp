@@ -110,6 +110,7 @@ struct Input {
   std::uint64_t size = 0;
   std::int64_t modified = 0;
   bool is_open = false;
+  bool is_writable = false;  // so the job itself may have changed it since
 };
 
 struct Saved {

@@ -2,8 +2,8 @@
  *   held.RANK     held open in the working directory
  *   closed.RANK   opened each time, by the absolute path that it had at the start
  *   $ALSO         if that is set; all ranks share it
- * Each has read the file "input" if there is one. With $ECHO set rank 0 copies a byte of standard input to
- * "echo" after each point. */
+ * Each has read the files "input" and "deck" if they are there. With $ECHO set rank 0 copies a byte of
+ * standard input to "echo" after each point. */
 #include <limits.h>
 #include <stdlib.h>
 
@@ -19,6 +19,7 @@ int main(void) {
   CHECK(getcwd(directory, sizeof directory) != NULL);
   snprintf(closed, sizeof closed, "%s/closed.%d", directory, world_rank);
   close(open("input", O_RDONLY));
+  close(open("deck", O_RDWR)); /* as Fortran does */
 
   for (char point[] = "1"; point[0] <= '3'; ++point[0]) {
     test_meet();

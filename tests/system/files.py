@@ -19,6 +19,7 @@ class FileCase(harness.TestCase):
         """Leaves a dead job whose checkpoint is from before it wrote "2"."""
         job = self.job("file_worker", **options)
         (job.work / "input").write_text("first")
+        (job.work / "deck").write_text("first")
         job.run()
         self.advance(job, 1)
         job.checkpoint()
@@ -105,9 +106,11 @@ class Surroundings(FileCase):
         job.start().expect_failure("held.1", "CKPT_PATH_MAP")
         (job.work / "held.1").write_text("1")
         (job.work / "input").write_text("other")
+        (job.work / "deck").write_text("other")
         job.start()
         self.expect_whole(job)
         self.assertEqual(job.launch.output.count("input has changed since the checkpoint"), 1)
+        self.assertEqual(job.launch.output.count("deck has changed since the checkpoint"), 1)
 
     def test_standard_input_goes_on_where_it_was(self):
         job = self.job("file_worker", env={"ECHO": "1"})
