@@ -43,6 +43,24 @@ bool is_plainly_readable(int fd) {
   return fd >= 0 && (::fcntl(fd, F_GETFL) & (O_ACCMODE | O_DIRECT)) == O_RDWR;
 }
 
+bool holds_fcntl_lock(int fd) {
+  return fd >= 0 &&
+         read_kernel_file(fmt::format("/proc/self/fdinfo/{}", fd)).find("POSIX") != std::string::npos;
+}
+
+// A descriptor for reading the file at `fd`, which is never closed. Each file gets one.
+int lasting_reader(int fd, const Status& status) {
+  static auto& readers = *new std::map<FileId, int>;
+  int& reader = readers.try_emplace(id_of(status), -1).first->second;
+  // The application may have closed it, or a restart may have.
+  const std::optional<Status> now = status_of(reader);
+  if (!now || id_of(*now) != id_of(status) ||
+      (::fcntl(reader, F_GETFL) & (O_ACCMODE | O_DIRECT)) != O_RDONLY) {
+    reader = ::open(proc_path(fd).c_str(), O_RDONLY | O_CLOEXEC);
+  }
+  return reader;
+}
+
 // A network file system must not answer from its cache, which may lack what other hosts wrote before the cut.
 // Asking the server also drops such stale pages.
 std::optional<std::uint64_t> fresh_size(int fd, const std::string& path) {
@@ -169,14 +187,20 @@ void Journal::add_bytes(LogWriter& log, const File& file, Contents& contents, Ex
   end += std::min({contents.read_ahead - 1, (room - needed) / kBlock / 2, contents.saved.size() - end});
 
   base::ScopedFd opened;
+  int source = file.fd;
   if (!is_plainly_readable(file.fd)) {
-    opened.reset(::open((file.fd >= 0 ? proc_path(file.fd) : file.path).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!opened && errno == ENOENT) throw Vanished();
-    if (!opened) base::fail_errno("its old contents could not be read");
+    if (holds_fcntl_lock(file.fd)) {
+      source = lasting_reader(file.fd, file.status);
+    } else {
+      opened.reset(::open((file.fd >= 0 ? proc_path(file.fd) : file.path).c_str(), O_RDONLY | O_CLOEXEC));
+      source = opened.get();
+    }
+    if (source < 0 && errno == ENOENT) throw Vanished();
+    if (source < 0) base::fail_errno("its old contents could not be read");
   }
   for (std::uint64_t block = first; block < end; ++block) {
     if (contents.saved[block]) continue;
-    std::string data = read_block(opened ? opened.get() : file.fd, block * kBlock, bytes_in(block));
+    std::string data = read_block(source, block * kBlock, bytes_in(block));
     if (!data.empty()) {
       log.add({.fact = Fact::Bytes, .path = file.path, .data = std::move(data), .number = block * kBlock});
     }
