@@ -307,7 +307,10 @@ void* Mapped::done(void* address) {
   if (by_application_) {
     const std::optional<Status> status = fd_ >= 0 ? status_of(fd_) : std::nullopt;
     origin = {.kind = MappingOrigin::Kind::Anonymous, .may_write = true};
-    if (status && link_target(proc_path(fd_)) != "/dev/zero") {
+    const std::string path = status ? link_target(proc_path(fd_)) : std::string();
+    if (status && is_gpu(path, *status)) {
+      origin = {.kind = MappingOrigin::Kind::Gpu, .gpu = path};
+    } else if (status && path != "/dev/zero") {
       origin = {MappingOrigin::Kind::File, 0, id_of(*status), birth_of(fd_),
                 (::fcntl(fd_, F_GETFL) & O_ACCMODE) == O_RDWR};
     }

@@ -55,6 +55,8 @@ bool matches(const MappingOrigin& origin, const Area& area) {
       return area.path.starts_with("/dev/shm/sem.");
     case Kind::SystemV:
       return area.path.starts_with("/SYSV");
+    case Kind::Gpu:
+      return true;  // a driver may put another file behind the mapping
     case Kind::Foreign:
       break;
   }
@@ -78,8 +80,7 @@ std::string read_memory(Range range, std::uint64_t most) {
 
 void save_named(const State& state, Saved& saved, SharedMapping& mapping, const Status& status) {
   if (!S_ISREG(status.st_mode)) {
-    base::fail("the application has mapped {} ({}), which cannot be saved",
-               is_gpu(mapping.path, status) ? "a GPU" : "a device", mapping.path);
+    base::fail("the application has mapped the device {}, which cannot be saved", mapping.path);
   }
   if (!mapping.may_write || state.excluded.contains(mapping.path)) return;
   const std::uint64_t in_file = size_of(status) - std::min(size_of(status), mapping.offset);
@@ -90,6 +91,9 @@ void save_named(const State& state, Saved& saved, SharedMapping& mapping, const 
 }
 
 void save_mapping(const State& state, Saved& saved, const Area& area, const MappingOrigin& origin) {
+  if (origin.kind == Kind::Gpu) {
+    base::fail("the application has mapped a GPU ({}), which cannot be saved", origin.gpu);
+  }
   if (origin.kind == Kind::SystemV) {
     base::fail("the application has attached System V shared memory (shmat), which cannot be saved");
   }

@@ -35,13 +35,14 @@ class Unsynced {
 
 // Where a shared mapping came from. Unmapping is not watched: a later mapping replaces the entry.
 struct MappingOrigin {
-  enum class Kind { Foreign, Anonymous, File, Semaphore, SystemV };
+  enum class Kind { Foreign, Anonymous, File, Semaphore, SystemV, Gpu };
 
   Kind kind = Kind::Foreign;
   std::uintptr_t end = 0;
   FileId file{};
   std::int64_t born = 0;
   bool may_write = false;
+  std::string gpu{};  // the device's path
 };
 
 struct State {
