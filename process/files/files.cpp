@@ -37,11 +37,17 @@ void label_present_descriptors(State& state) {
   }
 }
 
-void refuse_children(const State& state) {
+std::optional<int> application_child(const State& state) {
   for (const int child : child_processes()) {
-    if (state.foreign_children.contains(child)) continue;
-    base::fail("the application has a child process ({}, pid {}), which cannot be saved", process_name(child),
-               child);
+    if (!state.foreign_children.contains(child)) return child;
+  }
+  return std::nullopt;
+}
+
+void refuse_children(const State& state) {
+  if (const std::optional<int> child = application_child(state)) {
+    base::fail("the application has a child process ({}, pid {}), which cannot be saved",
+               process_name(*child), *child);
   }
 }
 
@@ -60,8 +66,8 @@ std::int64_t wall_time() {
 Unsynced files_to_sync(const State& state, const Saved& saved) {
   Unsynced files = state.written;
   if (state.syncing != last_durable) files.merge(state.being_synced);
-  for (const std::string& path : saved.being_written) {
-    if (!state.excluded.contains(path)) files.add(path);
+  for (const auto& [path, inode] : saved.being_written) {
+    if (!state.excluded.contains(path)) files.add(path, inode);
   }
   return files;
 }
@@ -79,7 +85,7 @@ void start_recording(State& state, const Saved& saved, std::uint64_t epoch) {
 
 // The job itself may have changed a file after reading it. A copied directory has new times all over.
 bool has_changed(const Input& input, const Status& now, bool moved, std::int64_t cut) {
-  if (!input.is_open && modified_at(now) <= cut) return false;
+  if ((!input.is_open && modified_at(now) <= cut) || (input.is_writable && moved)) return false;
   return size_of(now) != input.size || (!moved && modified_at(now) != input.modified);
 }
 
@@ -181,6 +187,16 @@ void note_fresh_start(const std::string& dir) {
   }
 }
 
+bool has_child_processes() {
+  if (!is_on()) return false;
+  const Locked state;
+  try {
+    return application_child(*state).has_value();
+  } catch (const base::Error&) {
+    return false;  // a capture fails in the same way, and says so
+  }
+}
+
 Capture capture(std::uint64_t checkpoint, int rank) {
   const Locked state;
   refuse_children(*state);
@@ -192,9 +208,13 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   saved->inputs = state->inputs;
   save_descriptors(*state, *saved);
   save_mappings(*state, *saved);
+  // Writes through a mapping change the file's time, and no rollback sets that back.
+  for (const SharedMapping& mapping : saved->mappings) {
+    if (mapping.may_write) saved->inputs.erase(mapping.path);
+  }
 
   const Unsynced files = files_to_sync(*state, *saved);
-  Capture result{{}, {files.paths().begin(), files.paths().end()}, saved};
+  Capture result{{}, files.entries(), saved};
   for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
   // A restart warns if this is missing.
   if (rank == 0)
@@ -208,8 +228,8 @@ void begin_epoch(const Capture& capture) {
   state->being_synced = files_to_sync(*state, saved);
   state->syncing = saved.checkpoint;
   state->written = {};
-  for (const std::string& path : saved.being_written) {
-    if (!state->excluded.contains(path)) state->written.add(path);
+  for (const auto& [path, inode] : saved.being_written) {
+    if (!state->excluded.contains(path)) state->written.add(path, inode);
   }
   start_recording(*state, saved, saved.checkpoint);
 }
@@ -247,7 +267,10 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
     descriptors.reopen(nameless);
   }
   descriptors.take_locks();
-  for (const std::string& path : saved.being_written) state->written.add(moved_path(settings.path_map, path));
+  for (const auto& [old_path, old_inode] : saved.being_written) {
+    const std::string path = moved_path(settings.path_map, old_path);
+    state->written.add(path, inode_at(path));
+  }
   start_recording(*state, saved, epoch);
 }
 

@@ -43,6 +43,24 @@ bool is_plainly_readable(int fd) {
   return fd >= 0 && (::fcntl(fd, F_GETFL) & (O_ACCMODE | O_DIRECT)) == O_RDWR;
 }
 
+bool holds_fcntl_lock(int fd) {
+  return fd >= 0 &&
+         read_kernel_file(fmt::format("/proc/self/fdinfo/{}", fd)).find("POSIX") != std::string::npos;
+}
+
+// A descriptor for reading the file at `fd`, which is never closed. Each file gets one.
+int lasting_reader(int fd, const Status& status) {
+  static auto& readers = *new std::map<FileId, int>;
+  int& reader = readers.try_emplace(id_of(status), -1).first->second;
+  // The application may have closed it, or a restart may have.
+  const std::optional<Status> now = status_of(reader);
+  if (!now || id_of(*now) != id_of(status) ||
+      (::fcntl(reader, F_GETFL) & (O_ACCMODE | O_DIRECT)) != O_RDONLY) {
+    reader = ::open(proc_path(fd).c_str(), O_RDONLY | O_CLOEXEC);
+  }
+  return reader;
+}
+
 // A network file system must not answer from its cache, which may lack what other hosts wrote before the cut.
 // Asking the server also drops such stale pages.
 std::optional<std::uint64_t> fresh_size(int fd, const std::string& path) {
@@ -169,14 +187,20 @@ void Journal::add_bytes(LogWriter& log, const File& file, Contents& contents, Ex
   end += std::min({contents.read_ahead - 1, (room - needed) / kBlock / 2, contents.saved.size() - end});
 
   base::ScopedFd opened;
+  int source = file.fd;
   if (!is_plainly_readable(file.fd)) {
-    opened.reset(::open((file.fd >= 0 ? proc_path(file.fd) : file.path).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!opened && errno == ENOENT) throw Vanished();
-    if (!opened) base::fail_errno("its old contents could not be read");
+    if (holds_fcntl_lock(file.fd)) {
+      source = lasting_reader(file.fd, file.status);
+    } else {
+      opened.reset(::open((file.fd >= 0 ? proc_path(file.fd) : file.path).c_str(), O_RDONLY | O_CLOEXEC));
+      source = opened.get();
+    }
+    if (source < 0 && errno == ENOENT) throw Vanished();
+    if (source < 0) base::fail_errno("its old contents could not be read");
   }
   for (std::uint64_t block = first; block < end; ++block) {
     if (contents.saved[block]) continue;
-    std::string data = read_block(opened ? opened.get() : file.fd, block * kBlock, bytes_in(block));
+    std::string data = read_block(source, block * kBlock, bytes_in(block));
     if (!data.empty()) {
       log.add({.fact = Fact::Bytes, .path = file.path, .data = std::move(data), .number = block * kBlock});
     }
@@ -284,6 +308,22 @@ void Journal::created_unannounced(const std::string& path, const Status& status)
   created(status);
 }
 
+// The copy comes back as a file of its own. So where there are other names, what has been saved under one of
+// them does not count for another.
+void Journal::add_copy(LogWriter& log, const File& file) {
+  const FileId id = id_of(file.status);
+  const bool has_other_names = file.status.st_nlink > 1;
+  if (has_other_names) contents_.erase(id);
+  Contents& contents = add_length(log, file);
+  if (contents.is_ignored) base::fail("its old contents are lost");
+  add_bytes(log, file, contents, from_offset(0));
+  if (!has_other_names) return;
+  contents_.erase(id);
+  log.add({.fact = Fact::Note,
+           .data = "the job removed a file that had other hard links. It comes back as a separate file, and "
+                   "what the job had written to it since the checkpoint may remain under one of the names"});
+}
+
 // A regular file is kept by a hard link, which costs nothing, or failing that by a copy.
 void Journal::add_removal(LogWriter& log, const std::string& path, const Status& status) {
   Record removed{.fact = Fact::Removed, .path = path, .mode = status.st_mode};
@@ -294,10 +334,7 @@ void Journal::add_removal(LogWriter& log, const std::string& path, const Status&
       store::sync_dir(log.directory());
       removed.data = kept_name(status);
     } else {
-      const File file{path, status};
-      Contents& contents = add_length(log, file);
-      if (contents.is_ignored) base::fail("its old contents are lost");
-      add_bytes(log, file, contents, from_offset(0));
+      add_copy(log, {path, status});
     }
   }
   log.add(removed);

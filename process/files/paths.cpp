@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <climits>
+#include <cstdlib>
 
 #include "base/scoped_fd.hpp"
 
@@ -22,8 +24,13 @@ std::string join(const std::string& directory, std::string_view name) {
 
 std::optional<std::string> resolve_directory(int at, const std::string& path) {
   const base::ScopedFd directory(::openat(at, path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!directory) return std::nullopt;
-  return link_target(proc_path(directory.get()));
+  if (directory) return link_target(proc_path(directory.get()));
+  if (errno != EMFILE && errno != ENFILE) return std::nullopt;
+  // Removing and renaming still work without a free descriptor, so they must not pass unseen.
+  const std::string whole = at == AT_FDCWD || path.starts_with('/') ? path : join(proc_path(at), path);
+  std::array<char, PATH_MAX> resolved;
+  if (::realpath(whole.c_str(), resolved.data()) == nullptr) return std::nullopt;
+  return resolved.data();
 }
 
 // Journals hold resolved paths, so a pattern's leading directories must be resolved too.
@@ -48,6 +55,8 @@ std::optional<Status> status_of(const std::string& path) {
   Status status{};
   return ::lstat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
+
+ino_t inode_at(const std::string& path) { return status_of(path).value_or(Status{}).st_ino; }
 
 std::string parent_of(std::string_view path) {
   const std::size_t slash = path.rfind('/');
@@ -106,6 +115,14 @@ std::string moved_path(const std::vector<base::PathMapping>& map, const std::str
 bool is_kernel_path(std::string_view path) {
   return is_within(path, "/proc") || is_within(path, "/sys") ||
          (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
+}
+
+bool is_gpu(std::string_view path, const Status& status) {
+  if (!S_ISCHR(status.st_mode)) return false;
+  const std::string name = name_of(path);
+  const std::string directory = name_of(parent_of(path));
+  return name.starts_with("nvidia") || name == "kfd" || name == "dxg" || directory == "dri" ||
+         directory == "accel";
 }
 
 Exclusions::Exclusions(const base::Settings& settings)

@@ -13,8 +13,6 @@ namespace process::files {
 namespace {
 
 constexpr unsigned kMemoryDevices = 1;  // /dev/null, zero, full, random and urandom
-constexpr std::array<std::string_view, 5> kGpuDevices{"/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/accel/",
-                                                      "/dev/dxg"};
 
 using Kind = decltype(Description::kind);
 
@@ -63,7 +61,7 @@ class Saver {
 
  private:
   void note_being_written(const Open& open) {
-    if (auto name = current_name(open.fd, open.status)) saved_.being_written.push_back(std::move(*name));
+    if (auto name = current_name(open.fd, open.status)) saved_.being_written[*name] = open.status.st_ino;
   }
 
   void save(const Open& open) {
@@ -157,7 +155,7 @@ class Saver {
       return NamelessFile{id_of(open.status)};
     }
     if (open.can_write()) {
-      saved_.being_written.push_back(*name);
+      saved_.being_written[*name] = open.status.st_ino;
     } else {
       saved_.inputs[*name] = {size_of(open.status), modified_at(open.status), true};
     }
@@ -165,13 +163,14 @@ class Saver {
   }
 
   std::optional<Kind> device(const Open& open, const std::string& link) const {
+    // Also without a label: a GPU's runtime may open it in a constructor, or by a raw system call.
+    if (is_gpu(link, open.status)) {
+      base::fail("descriptor {} of the application is a GPU ({}), which cannot be saved", open.fd, link);
+    }
     if (S_ISCHR(open.status.st_mode) && major(open.status.st_rdev) == kMemoryDevices) {
       return NamedFile{link, open.status};
     }
     if (link == "/dev/tty" || is_within(link, "/dev/pts")) return NamedFile{"/dev/tty", open.status, true};
-    if (std::ranges::any_of(kGpuDevices, [&](std::string_view prefix) { return link.starts_with(prefix); })) {
-      return refuse(open, fmt::format("a GPU ({})", link));
-    }
     return refuse(open, (S_ISFIFO(open.status.st_mode) ? "the named pipe " : "the device ") + link);
   }
 

@@ -110,6 +110,7 @@ struct Input {
   std::uint64_t size = 0;
   std::int64_t modified = 0;
   bool is_open = false;
+  bool is_writable = false;  // so the job itself may have changed it since
 };
 
 struct Saved {
@@ -124,8 +125,8 @@ struct Saved {
   std::map<FileId, Nameless> nameless;
   std::uint64_t bytes_copied = 0;
   std::map<std::string, Input> inputs;
-  std::vector<std::string> being_written;  // held open or mapped, by the application or for it by MPI
-  bool input_cut_short = false;            // standard input had more to come than could be saved
+  std::map<std::string, ino_t> being_written;  // held open or mapped, by the application or for it by MPI
+  bool input_cut_short = false;                // standard input had more to come than could be saved
 };
 
 }  // namespace process::files

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,7 @@ class FileCase(harness.TestCase):
         """Leaves a dead job whose checkpoint is from before it wrote "2"."""
         job = self.job("file_worker", **options)
         (job.work / "input").write_text("first")
+        (job.work / "deck").write_text("first")
         job.run()
         self.advance(job, 1)
         job.checkpoint()
@@ -104,9 +106,11 @@ class Surroundings(FileCase):
         job.start().expect_failure("held.1", "CKPT_PATH_MAP")
         (job.work / "held.1").write_text("1")
         (job.work / "input").write_text("other")
+        (job.work / "deck").write_text("other")
         job.start()
         self.expect_whole(job)
         self.assertEqual(job.launch.output.count("input has changed since the checkpoint"), 1)
+        self.assertEqual(job.launch.output.count("deck has changed since the checkpoint"), 1)
 
     def test_standard_input_goes_on_where_it_was(self):
         job = self.job("file_worker", env={"ECHO": "1"})
@@ -121,6 +125,25 @@ class Surroundings(FileCase):
             job.release(point)
         self.expect_whole(job)
         self.assertEqual((job.work / "echo").read_text(), "abc")
+
+
+class Devices(FileCase):
+    def test_a_gpu_refuses_the_checkpoint_and_the_job_runs_on(self):
+        job = self.job("gpu_holder")
+        node = job.root / "nvidia0"
+        try:
+            os.mknod(node, stat.S_IFCHR | 0o600, os.stat("/dev/zero").st_rdev)
+            node.open("rb").close()
+        except PermissionError:
+            self.skipTest("needs root, and a scratch directory that may hold devices")
+        job.env["GPU"] = str(node)
+        job.run()
+        for point in (1, 2, 3):
+            job.command("checkpoint", "--stop").expect_failure("rank 1", f"a GPU ({node})")
+            self.advance(job, point)
+        job.stop()
+        job.resume()
+        job.finish(4)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,15 @@
 #include "store/disk.hpp"
 #include "store/layout.hpp"
 
+namespace {
+int file_systems_synced = 0;
+}
+
+extern "C" int syncfs(int) noexcept {
+  ++file_systems_synced;
+  return 0;
+}
+
 namespace process::files {
 namespace {
 
@@ -213,6 +222,12 @@ class Rollback : public testing::Test {
     for (int rank = 2; rank >= 0; --rank) plan_roll_back(settings_.dir, id, rank, settings_)();
   }
 
+  std::string restart_and_listen(unsigned id) {
+    testing::internal::CaptureStderr();
+    restart(id);
+    return testing::internal::GetCapturedStderr();
+  }
+
   std::string refusal(unsigned id) {
     try {
       restart(id);
@@ -265,9 +280,7 @@ class Rollback : public testing::Test {
     }
     for (unsigned id = 3 - seed % 2; id >= 1; --id) {
       for (int steps = 1; crash && crash_rollback_after(id, steps);) steps += static_cast<int>(random() % 4);
-      testing::internal::CaptureStderr();
-      restart(id);
-      const std::string said = testing::internal::GetCapturedStderr();
+      const std::string said = restart_and_listen(id);
       ASSERT_EQ(tree(), trees[id]) << "checkpoint " << id;
       ASSERT_EQ(said.find("warning"), std::string::npos) << said;
     }
@@ -448,6 +461,108 @@ TEST_F(Rollback, RefusesIfTheJournalCouldNotBeWritten) {
   EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
 }
 
+TEST_F(Rollback, KnowsOfAChildUntilItIsWaitedFor) {
+  run_past_a_cut([] {
+    const auto answer = [] { put("answers", has_child_processes() ? "y" : "n", "a"); };
+    answer();
+    FILE* child = ::popen("true", "r");
+    answer();
+    siginfo_t ended{};
+    ::waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT);
+    answer();
+    ::pclose(child);
+    answer();
+  });
+  EXPECT_EQ(contents_of(work_ + "/answers"), "nyyn");
+}
+
+TEST_F(Rollback, CopiesEachNameOfAFileThatItCannotLink) {
+  keep_checkpoints_on_another_file_system();
+  put(work_ + "/a", "old");
+  for (const char* name : {"/b", "/c"}) ASSERT_EQ(::link((work_ + "/a").c_str(), (work_ + name).c_str()), 0);
+  const Tree at_cut = run_past_a_cut([] {
+    ::unlink("a");
+    ::unlink("b");
+    put("c", "newer");
+  });
+  restart_and_listen(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
+TEST_F(Rollback, WarnsIfItCannotJoinTheNamesOfAChangedFile) {
+  keep_checkpoints_on_another_file_system();
+  put(work_ + "/a", "old");
+  ASSERT_EQ(::link((work_ + "/a").c_str(), (work_ + "/b").c_str()), 0);
+  run_past_a_cut([] {
+    put("a", "+", "a");
+    ::unlink("b");
+  });
+  EXPECT_NE(restart_and_listen(1).find("other hard links"), std::string::npos);
+}
+
+TEST_F(Rollback, RefusesIfTheRankHadRunOutOfDescriptors) {
+  put(work_ + "/state", "old");
+  run_past_a_cut([] {
+    const rlimit none{0, 0};
+    ::setrlimit(RLIMIT_NOFILE, &none);
+    ::unlink("state");
+  });
+  EXPECT_EQ(contents_of(work_ + "/state"), "missing");
+  EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
+}
+
+TEST_F(Rollback, WarnsOfProgramsStartedWithAListOfArguments) {
+  run_past_a_cut([] {
+    std::array<const char*, 2> environment{"WORD=three", nullptr};
+    for (int way = 0; way < 3; ++way) {
+      if (::fork() == 0) {
+        if (way == 0) ::execl("/bin/sh", "sh", "-c", "echo one >> said", nullptr);
+        if (way == 1) ::execlp("sh", "sh", "-c", "echo $0 >> said", "two", nullptr);
+        if (way == 2) ::execle("/bin/./sh", "sh", "-c", "echo $WORD >> said", nullptr, environment.data());
+        ::_exit(1);
+      }
+      ::wait(nullptr);
+    }
+  });
+  EXPECT_EQ(contents_of(work_ + "/said"), "one\ntwo\nthree\n");
+  const std::string said = restart_and_listen(1);
+  for (const char* program : {"'/bin/sh'", "'sh'", "'/bin/./sh'"}) {
+    EXPECT_NE(said.find(program), std::string::npos) << said;
+  }
+}
+
+TEST_F(Rollback, UndoesDprintf) {
+  put(work_ + "/state", "step 1");
+  const Tree at_cut = run_past_a_cut([] {
+    const base::ScopedFd state(::open("state", O_WRONLY));
+    ::dprintf(state.get(), "%s %d", "step", 20);
+  });
+  EXPECT_EQ(contents_of(work_ + "/state"), "step 20");
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
+TEST_F(Rollback, SyncsAFileThatIsReplacedWhileTheImageIsWritten) {
+  run_past_a_cut([] {
+    const auto replace = [] {
+      put("state.new", "text");
+      std::rename("state.new", "state");
+    };
+    const auto count_syncs = [](const Capture& cut) {
+      file_systems_synced = 0;
+      sync_files(cut.files_to_sync);
+      put("counts", std::to_string(file_systems_synced), "a");
+    };
+    replace();
+    replace();
+    const Capture cut = capture(2, 0);
+    count_syncs(cut);
+    replace();
+    count_syncs(cut);
+  });
+  EXPECT_EQ(contents_of(work_ + "/counts"), "01");
+}
+
 TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
@@ -455,9 +570,7 @@ TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
     EXPECT_EQ(std::system("true 1"), 0);
   });
   ::unlink((work_ + "/log").c_str());
-  testing::internal::CaptureStderr();
-  restart(1);
-  const std::string said = testing::internal::GetCapturedStderr();
+  const std::string said = restart_and_listen(1);
   EXPECT_NE(said.find("/log could not be rolled back: it is missing"), std::string::npos) << said;
   EXPECT_NE(said.find("the job ran 'true'"), std::string::npos) << said;
 }
