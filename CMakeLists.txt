@@ -23,6 +23,9 @@ include(Layers)
 include(WhichMpi)
 find_package(Threads REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+# What is found may be a version manager's script, which is slower to start than a test.
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')"
+  OUTPUT_VARIABLE CKPT_PYTHON COMMAND_ERROR_IS_FATAL ANY)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -12,6 +12,7 @@ using State = Request::State;
 
 // How many real requests MPI is given at once.
 constexpr std::size_t kBatch = 128;
+constexpr int kFew = 4;
 
 // Null for a null or inactive request.
 Request* active(MPI_Request handle) {
@@ -107,6 +108,11 @@ class Batch {
   bool wait_all(MPI_Status* statuses) {
     int complete = 0;
     int code = MPI_SUCCESS;
+    // A poll of one request costs far less than a poll of all, and the last is as a rule the last to end.
+    while (size_ > kFew &&
+           mpi.Request_get_status(reals_[size_ - 1], &complete, MPI_STATUS_IGNORE) == MPI_SUCCESS &&
+           complete == 0 && !idle_wanted()) {
+    }
     do {
       code = mpi.Testall(size_, reals_.data(), &complete, statuses);
     } while (complete == 0 && code == MPI_SUCCESS && !idle_wanted());
@@ -168,7 +174,7 @@ void report_all(Requests handles, MPI_Status* statuses, Collect collect, Outcome
 }
 
 // False if some request is not plain, or the wait was disturbed.
-bool wait_for_plain(Requests handles, MPI_Status* statuses) {
+[[gnu::flatten]] bool wait_for_plain(Requests handles, MPI_Status* statuses) {
   Batch batch;
   for (const MPI_Request handle : handles) {
     Request* const request = Request::find(handle);
@@ -182,7 +188,8 @@ bool wait_for_plain(Requests handles, MPI_Status* statuses) {
 
 }  // namespace
 
-bool complete_one(MPI_Request& handle, MPI_Status* status, Blocking blocking, Collect collect) {
+[[gnu::noinline]] bool complete_one(MPI_Request& handle, MPI_Status* status, Blocking blocking,
+                                    Collect collect) {
   keep_up();
   if (Request* const request = active(handle)) {
     while (!request->test()) {
@@ -232,7 +239,7 @@ void complete_some(Requests handles, int& count, int* indices, MPI_Status* statu
   outcomes.throw_if_any_failed();
 }
 
-void wait(MPI_Request& handle, MPI_Status* status) {
+[[gnu::flatten]] void wait(MPI_Request& handle, MPI_Status* status) {
   Request* const request = Request::find(handle);
   if (request != nullptr && request->state == State::Native) [[likely]] {
     int complete = 0;

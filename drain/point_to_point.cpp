@@ -26,7 +26,7 @@ class Exchange final : public Operation {
 
 constinit std::uint64_t detail::receives_posted = 0;
 
-Ref<Request> detail::receive_without_mpi(const Data& data, Peer from, Comm& comm) {
+Ref<Request> detail::receive_without_mpi(Data data, Peer from, Comm& comm) {
   if (from.rank == MPI_PROC_NULL) return Request::done(&comm, null_peer_status());
   if (peek_drained(comm, from) == nullptr) return {};
   packed_size(data);  // a bad count or type must fail before the message is taken

@@ -16,8 +16,8 @@ extern constinit std::uint64_t receives_posted __attribute__((visibility("hidden
 
 // For a communicator with an open synchronous send. Defined in synchronous.cpp.
 void note_later_send(const Comm& comm, Peer to);
-// Done already; or null if the receive has to be posted.
-Ref<Request> receive_without_mpi(const Data& data, Peer from, Comm& comm);
+// Done already; or null if the receive has to be posted. By value, so that the hot path's stays in registers.
+Ref<Request> receive_without_mpi(Data data, Peer from, Comm& comm);
 
 inline void count_send(Comm& comm, Peer to) {
   if (to.rank == MPI_PROC_NULL) [[unlikely]]

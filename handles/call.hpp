@@ -36,7 +36,7 @@ enum class Access { Reads, Writes };
 
 class [[nodiscard]] Call {
  public:
-  explicit Call(Access access = Access::Writes) {
+  [[gnu::always_inline]] explicit Call(Access access = Access::Writes) {
     if (process::where != process::Where::Application || pause_wanted()) [[unlikely]] {
       undo_ = enter_slowly(access);
     } else {
@@ -45,7 +45,7 @@ class [[nodiscard]] Call {
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() {
+  [[gnu::always_inline]] ~Call() {
     if (undo_ != 0) [[unlikely]] {
       leave_slowly(undo_);
     } else {

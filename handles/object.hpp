@@ -95,7 +95,8 @@ class Object {
 
   void retain() { ++references_; }
   void release() {
-    if (--references_ == 0) static_cast<T*>(this)->unreferenced();
+    if (--references_ == 0) [[unlikely]]
+      static_cast<T*>(this)->unreferenced();
   }
 
   // Drops the reference that the application's handle stands for. A second free is the error `code`.

@@ -1,6 +1,8 @@
 // The life of the split process: start-up, the snapshot, and the return in a restored process.
 #include "process/process.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -27,6 +29,7 @@ namespace {
 using arch::system_call;
 
 constexpr base::Seconds kTimeToParkMpiThreads{10};
+constexpr int kMillisecondsToClose = 10'000;
 constexpr int kProceedSignal = kParkSignal;
 
 constinit bool restarting = false;  // from the return of the snapshot until the threads are revived
@@ -38,13 +41,13 @@ void be_snapshot(const Plan& plan, pid_t rank) {
   system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   if (system_call(SYS_getppid) != rank) system_call(SYS_exit_group, 1);
   system_call(SYS_setsid);
-  const SignalMask proceed = signal_bit(kProceedSignal);
-  while (system_call(SYS_rt_sigtimedwait, &proceed, nullptr, nullptr, sizeof proceed) != kProceedSignal) {
-  }
   if (system_call(SYS_close_range, 0, ~0U, 0) != 0) {  // before Linux 5.9
     std::array<unsigned long, 2> limit{};
     system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, limit.data());
     for (unsigned long fd = 0; fd < limit[0]; ++fd) system_call(SYS_close, fd);
+  }
+  const SignalMask proceed = signal_bit(kProceedSignal);
+  while (system_call(SYS_rt_sigtimedwait, &proceed, nullptr, nullptr, sizeof proceed) != kProceedSignal) {
   }
   undo_code_patches();
   trim_address_space(plan);
@@ -64,13 +67,24 @@ void become_restored_process() {
 
 // glibc's fork would hand the other threads' stacks back for reuse. With no exit signal, the child is
 // invisible to the application's wait() and SIGCHLD handler. Returns 0 in the restored process, or -errno.
+//
+// The child's copies of the descriptors keep the application's file locks alive, so this waits until they are
+// closed.
 pid_t raw_fork(const Plan& plan) {
   const pid_t rank = kernel_pid();
+  std::array<int, 2> until_closed{};
+  if (const long result = system_call(SYS_pipe2, until_closed.data(), O_CLOEXEC); result < 0)
+    return static_cast<pid_t>(result);
   const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
   const auto pid = static_cast<pid_t>(system_call(SYS_clone, 0, 0, 0, 0, 0));
   if (pid == 0) {
     be_snapshot(plan, rank);
     become_restored_process();
+  } else {
+    system_call(SYS_close, until_closed[1]);
+    pollfd closed{until_closed[0], POLLIN, 0};
+    system_call(SYS_poll, &closed, 1, kMillisecondsToClose);
+    system_call(SYS_close, until_closed[0]);
   }
   change_signal_mask(SIG_SETMASK, mask);
   return pid;

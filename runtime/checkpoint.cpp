@@ -2,6 +2,7 @@
 #include "runtime/checkpoint.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/hold_point.hpp"
 #include "base/scope_exit.hpp"
@@ -20,8 +21,25 @@ using Kind = control::Verdict::Kind;
 
 // Peers stay frozen while a rank tries to park its threads, and one of those may be waiting for a peer.
 constexpr base::Seconds kLongestParking{0.25};
+constexpr base::Seconds kChildPatience{2};
+constexpr base::Seconds kChildPatienceOfStop{10};
+constexpr base::Seconds kLookForChildrenEvery{0.005};
 
 control::Plane& plane() { return *this_rank().plane; }
+
+// A child of system() or popen() soon ends, if the application runs on to wait for it.
+bool should_wait_for_children(const control::Attempt& attempt) {
+  static constinit std::pair<control::CheckpointId, base::Deadline> patience{};
+  if (!process::files::has_child_processes()) return false;
+  if (patience.first != attempt.id) {
+    const base::Seconds left = attempt.deadline - base::Clock::now();
+    patience = {attempt.id,
+                base::deadline_in(std::min(attempt.stop ? kChildPatienceOfStop : kChildPatience, left / 2))};
+  }
+  if (base::Clock::now() >= patience.second) return false;
+  std::this_thread::sleep_for(kLookForChildrenEvery);
+  return true;
+}
 
 // True if every rank has parked its threads, is still at the cut, and can be saved.
 bool freeze(const control::Attempt& attempt) {
@@ -34,6 +52,7 @@ bool freeze(const control::Attempt& attempt) {
     return false;
   }
   tally.failure = Host::refusal();
+  tally.again = should_wait_for_children(attempt);
   base::hold_point("checkpoint.parked");
   const Kind verdict = plane().agree(attempt, Step::Frozen, tally, pmpi::make_progress).kind;
   // A peer may have been told to go before this rank lost its link.

@@ -27,6 +27,7 @@ TEXTS = {"Get_processor_name.name": "PROCESSOR_NAME", "Error_string.string": "ER
          "Get_library_version.version": "LIBRARY_VERSION_STRING", "Info_get_nthkey.key": "INFO_KEY",
          "comm_name": "OBJECT_NAME", "type_name": "OBJECT_NAME", "win_name": "OBJECT_NAME",
          "port_name": "PORT_NAME", "datarep": "DATAREP_STRING"}
+HOT = "Isend Irecv Test Testall Request_get_status Barrier Bcast Reduce Allreduce".split()
 LENGTHS = ("count", "incount", "ndims", "n")
 # The layer keeps attributes and error codes itself. The others are particular to one MPI.
 NEVER = re.compile(r"[TX]_.*|.*(_attr|[Kk]eyval.*|_c2f|_f2c|_toint|_fromint)|"
@@ -121,7 +122,8 @@ def functions_text(functions: list[Function]) -> str:
             fills.append(f"  refuse(table.{name});\n")
             continue
         body = "".join(f"  {line}\n" for line in lines)
-        bodies.append(f"{function.result} {name}({function.declarations}) {{\n{body}}}\n")
+        inlined = "[[gnu::hot, gnu::flatten]] " * (name in HOT)
+        bodies.append(f"{inlined}{function.result} {name}({function.declarations}) {{\n{body}}}\n")
         fills.append(f"  table.{name} = {name};\n")
         if not small:
             fills.append(f"  if (guest.{name} == nullptr) refuse(table.{name});\n")

@@ -26,16 +26,22 @@ void make_persistent(Starter* start, const Data& data, Peer peer, MPI_Comm comm,
       on, [=, &on, kept = Ref(handles::Datatype::find(data.type))] { return start(data, peer, on); }));
 }
 
-// The receive is posted first, so that a message to this rank finds it.
-Ref<Request> start_exchange(const Data& out, Peer to, const Data& in, Peer from, Comm& comm) {
-  Ref<Request> receiving = drain::start_receive(in, from, comm);
+// An exchange posts its receive first, so that a message to this rank finds it, and takes it back if the send
+// fails.
+template <class Send>
+auto or_withdraw(const Ref<Request>& receiving, Send send) {
   try {
-    return drain::join(drain::start_send(out, to, comm), receiving);
+    return send();
   } catch (const handles::Failure&) {
     receiving->cancel();
-    drain::detach(std::move(receiving));
+    drain::detach(receiving);
     throw;
   }
+}
+
+Ref<Request> start_exchange(const Data& out, Peer to, const Data& in, Peer from, Comm& comm) {
+  const Ref<Request> receiving = drain::start_receive(in, from, comm);
+  return or_withdraw(receiving, [&] { return drain::join(drain::start_send(out, to, comm), receiving); });
 }
 
 Ref<Request> start_replacement(const Data& data, Peer to, Peer from, Comm& comm) {
@@ -91,9 +97,10 @@ void Recv_init(const void* buffer, MPI_Count count, MPI_Datatype type, int peer,
 void Sendrecv(const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag, void* in,
               MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm,
               MPI_Status* status) {
-  drain::await(start_exchange(data_of(out, out_count, out_type), {to, out_tag}, {in, in_count, in_type},
-                              {from, in_tag}, Comm::at(comm)),
-               status);
+  Comm& on = Comm::at(comm);
+  const Ref<Request> receiving = drain::start_receive({in, in_count, in_type}, {from, in_tag}, on);
+  or_withdraw(receiving, [&] { drain::send(data_of(out, out_count, out_type), {to, out_tag}, on); });
+  drain::await(receiving, status);
 }
 
 void Isendrecv(const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag, void* in,

@@ -173,9 +173,10 @@ class Wrapper:
 
     def text(self) -> str:
         f = self.function
+        is_hot = "hot" in self.row.options and self.form == "blocking"
         return "\n".join([
             f"#undef {f.symbol}", f"#undef P{f.symbol}",
-            f"CKPT_EXPORT {f.result} P{f.symbol}({f.declarations}) {{",
+            f"CKPT_EXPORT {'__attribute__((flatten)) ' * is_hot}{f.result} P{f.symbol}({f.declarations}) {{",
             f"  if (handles::inside_mpi()) [[unlikely]] return mpi.{f.name}({f.arguments});",
             *(f"  {line}" for line in self.statements()), "}",
             f'CKPT_EXPORT {f.result} {f.symbol}({f.declarations}) '

@@ -141,6 +141,11 @@ class Job:
         """Starts `ckptpmpi VERB DIR OPTIONS`. Does not wait."""
         return self.spawn(self.build.command, verb, self.dir, *options)
 
+    def report_of(self, verb: str, *options: Word) -> Any:
+        """What a command that succeeds prints with --json, after any progress."""
+        output = self.command(verb, *options, "--json").expect_exit(0)
+        return json.loads(output[output.index("{"):])
+
     def checkpoints(self) -> list[dict[str, Any]]:
         listing = self._query("list", "--json")
         return list(json.loads(listing)) if listing.startswith("[") else []

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 OPTION = re.compile(r"^\W*test-([a-z-]+): *(.*?)(?: *\*/)?$", re.MULTILINE)
-NAMES = {"ranks", "modes", "env", "alone", "also-with", "expect", "mpi", "mpi-version", "flags", "deadline"}
+NAMES = {"ranks", "modes", "env", "alone", "bindings", "also-with", "expect", "mpi",
+         "mpi-version", "flags", "deadline"}
 
 
 def read_options(source: Path) -> dict[str, str]:

@@ -143,7 +143,7 @@ static void completes_after_the_cut(void) {
   CHECK(world_rank >= 2 || value == kValue);
 }
 
-/* The test has the checkpoint given up while rank 2 polls. */
+/* The test has the checkpoint given up while rank 0 polls. */
 static void put_off_while_polling_a_window(void) {
   int* flag = NULL;
   MPI_Win win = MPI_WIN_NULL;
@@ -153,7 +153,7 @@ static void put_off_while_polling_a_window(void) {
   MPI_Barrier(pair);
   test_meet();
   MPI_Request barrier = MPI_REQUEST_NULL;
-  if (world_rank == 2) {
+  if (world_rank == 0) {
     MPI_Ibarrier(pair, &barrier);
     test_pass();
     for (; *(volatile int*)flag == 0; sched_yield()) MPI_Win_sync(win);
@@ -163,7 +163,7 @@ static void put_off_while_polling_a_window(void) {
   }
   MPI_Wait(&barrier, MPI_STATUS_IGNORE);
   const int raised = 1;
-  if (world_rank == 3) MPI_Put(&raised, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+  if (world_rank == 1) MPI_Put(&raised, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
   MPI_Win_unlock_all(win);
   MPI_Win_free(&win);
 }

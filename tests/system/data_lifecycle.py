@@ -1,7 +1,6 @@
 """Data sets beside images, other jobs, failed commits, and the commands that stop and resize a job."""
 # test-mpi: mpich
 
-import json
 import re
 import shutil
 
@@ -82,7 +81,7 @@ class DataLifecycle(harness.TestCase):
         line = ["sh", "-c", '[ "$0" != 5 ] && exec "$@"', "{n}", *job.launch_line(ranks="{n}")]
         job.launch_with(self.build.command, "run", "-n", 2, "--", *line).wait_for("^restore:")
         job.command("resize", 5).expect_failure("could not start with 5 ranks, and goes on with 2")
-        self.assertEqual(json.loads(job.command("resize", 1, "--json").expect_exit(0).splitlines()[-1]), {"ranks": 1})
+        self.assertEqual(job.report_of("resize", 1), {"ranks": 1})
 
     def test_more_agents_are_advised_when_commits_come_faster_than_they_are_written(self):
         job = self.the_job

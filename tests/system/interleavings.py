@@ -82,7 +82,7 @@ class Interleavings(harness.TestCase):
         job = self.ask_to_stop("put_off_while_polling_a_window", "protocol.cut")
         self.holds.wait("protocol.cut")
         job.release(1)
-        job.wait_at(2)
+        job.launch.wait_for(r"@test pass 2 0 ")
         (job.dir / "ckptpmpi-000001.partial").rmdir()  # so that the checkpoint is given up
         self.holds.release_all()
         self.stop.expect_failure()

@@ -1,6 +1,5 @@
 """`ckptpmpi run`. tests/system/slurm.py has it requeue under a real Slurm."""
 
-import json
 import os
 import signal
 
@@ -78,7 +77,7 @@ class Run(harness.TestCase):
         job.stop()
         self.supervise(job, "--no-requeue", env={**slurm, "SLURM_RESTART_COUNT": "1"})
         job.wait_until_running()
-        report = json.loads(job.command("checkpoint", "--stop", "--json").expect_exit(0).splitlines()[-1])
+        report = job.report_of("checkpoint", "--stop")
         self.assertEqual((report["id"], report["stopped"]), (2, True))
         self.assertIn("from checkpoint 1", job.launch.expect_exit(harness.EXIT_STOPPED))
         self.assertFalse(calls.exists())
