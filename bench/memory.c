@@ -1,5 +1,6 @@
 /* memory MIB STEP...: holds that much incompressible memory on each rank, and goes through the named steps.
  */
+#include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,17 +43,24 @@ static void stamp(void) {
   report("stamp", now());
 }
 
-/* The pause as a program sees it: the longest time between two reductions in a tight loop. */
+/* The pause as a program sees it: the longest time between two reductions in a tight loop that requests a
+ * checkpoint. Those that begin later are stalls while the image is written. */
 static void spin(void) {
+  const double pause_begins_within = 0.1;
   test_storm_begin();
-  double longest = 0;
-  for (double before = now(), lasts = 1; lasts != 0;) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  const double requested = now();
+  if (world_rank == 0) raise(SIGUSR2);
+  double longest[2] = {0, 0};
+  for (double before = requested, lasts = 1; lasts != 0;) {
     lasts = test_storm_lasts();
     const double after = now();
-    if (after - before > longest) longest = after - before;
+    double* record = &longest[before > requested + pause_begins_within];
+    if (after - before > *record) *record = after - before;
     before = after;
   }
-  report("gap", longest);
+  report("gap", longest[0]);
+  report("stall", longest[1]);
 }
 
 static double pass(void) {

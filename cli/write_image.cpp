@@ -22,10 +22,6 @@ using criu_bridge::WriteState;
 
 constexpr base::Seconds kReportEvery{0.25};
 
-// A rank that waits for a message spins, so it never leaves its core idle. At the lowest priority the writer
-// would get 1% of it, and the snapshot would hold its memory that much longer.
-constexpr int kNiceness = 3;
-
 std::uint64_t status_number(pid_t pid, std::string_view label) {
   const std::string status = criu_bridge::read_proc(fmt::format("/proc/{}/status", pid));
   const std::size_t place = status.find(fmt::format("\n{}:", label));
@@ -52,10 +48,6 @@ void step_aside(const WriteRequest& request) {
   ::setpgid(0, 0);  // a launcher that stops or kills the rank's group deals with the rank alone
   ::signal(SIGCHLD, SIG_DFL);
   use_launchers_cpus(request.snapshot);
-  if (!request.job_runs_on) return;
-  const sched_param none{};
-  ::sched_setscheduler(0, SCHED_BATCH, &none);
-  if (::nice(kNiceness) == -1) base::debug("the image writer keeps the rank's priority");
 }
 
 criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter& writer, WriteState& state) {
@@ -79,11 +71,12 @@ void write(const WriteRequest& request, WriteState& state) {
   base::configure_hold_points(request.rank);
   base::hold_point("writer.started");
   step_aside(request);
-  criu_bridge::await_snapshot(request.snapshot);
+  criu_bridge::prepare_snapshot(request.snapshot);
   state.expected_bytes =
       1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
 
   store::RankWriter writer(request.dir, request.checkpoint, request.rank, request.compression);
+  if (request.job_runs_on) writer.spare_cache();
   try {
     save_surroundings(writer, request.snapshot, request.dir);
   } catch (const base::Error&) {

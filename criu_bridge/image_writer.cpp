@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -21,6 +22,22 @@ constexpr std::size_t kStackSize = 32768;
 constexpr int kMillisecondsToDie = 2000;
 constexpr std::size_t kLongestFailure = 3000;  // keeps a report within one atomic write to a pipe
 
+// A rank that waits for a message spins, so it never leaves its core idle. At the lowest priority the writer
+// would get 1% of it, and the snapshot would hold its memory that much longer.
+constexpr int kNiceness = 3;
+constexpr std::uint64_t kSliceNanoseconds = 500'000;  // heeded from Linux 6.12 on
+
+// The kernel's struct sched_attr, which glibc does not declare.
+struct Scheduling {
+  std::uint32_t size = sizeof(Scheduling);
+  std::uint32_t policy = SCHED_OTHER;
+  std::uint64_t flags = 0;
+  std::int32_t niceness = 0;
+  std::uint32_t priority = 0;
+  std::uint64_t slice = kSliceNanoseconds;
+  std::array<std::uint64_t, 2> for_deadlines{};
+};
+
 // Shared with two short-lived processes that run in this one's memory while the calling thread waits.
 struct Launch {
   char* const* argv;
@@ -28,6 +45,7 @@ struct Launch {
   int input;
   int output;
   char* helper_stack;
+  bool gives_way;
   pid_t helper = -1;
   int error = 0;
 };
@@ -40,6 +58,8 @@ int become_helper(void* argument) {
   if (::syscall(SYS_dup3, input, STDIN_FILENO, 0) >= 0 &&
       ::syscall(SYS_dup3, output, STDOUT_FILENO, 0) >= 0) {
     close_from(3);
+    const Scheduling modest{.niceness = ::getpriority(PRIO_PROCESS, 0) + kNiceness};
+    if (launch.gives_way) ::syscall(SYS_sched_setattr, 0, &modest, 0);
     ::syscall(SYS_execve, launch.argv[0], launch.argv, launch.environment);
   }
   launch.error = errno;
@@ -55,13 +75,13 @@ int start_helper_and_leave(void* argument) {
 }
 
 // The helper starts with every signal blocked.
-pid_t spawn_orphan(const std::string& tool, int input, int output) {
+pid_t spawn_orphan(const std::string& tool, int input, int output, bool gives_way) {
   const std::vector<std::string> words{tool, kWriterCommand};
   const std::vector<std::string> environment = environment_for_tool();
   const std::vector<char*> argv = as_argv(words);
   const std::vector<char*> envp = as_argv(environment);
   std::vector<char> stacks(2 * kStackSize);
-  Launch launch{argv.data(), envp.data(), input, output, stacks.data() + kStackSize};
+  Launch launch{argv.data(), envp.data(), input, output, stacks.data() + kStackSize, gives_way};
 
   const std::uint64_t all = ~std::uint64_t{0};
   std::uint64_t before = 0;
@@ -137,7 +157,7 @@ ImageWriter::ImageWriter(const std::string& tool, const WriteRequest& request) {
   }
   auto [reports, output] = make_pipe();
   ::fcntl(reports.get(), F_SETFL, O_NONBLOCK);
-  lifeline_.emplace(spawn_orphan(tool, input.get(), output.get()));
+  lifeline_.emplace(spawn_orphan(tool, input.get(), output.get(), request.job_runs_on));
   reports_ = std::move(reports);
 }
 

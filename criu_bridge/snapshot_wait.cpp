@@ -93,6 +93,8 @@ std::uint64_t next_order() {
 
 }  // namespace
 
+void wait_for_writer() { next_order(); }
+
 void wait_for_restore() {
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &kAllSignals, nullptr, sizeof kAllSignals);
   std::array<char, 16> name{};

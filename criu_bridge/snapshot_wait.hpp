@@ -12,6 +12,10 @@
 
 namespace criu_bridge {
 
+// Returns once a writer is about to dump the snapshot. Work before that would take the core from a rank that
+// has yet to run on. Every signal must be blocked. Async-signal-safe.
+void wait_for_writer();
+
 // The last call of the snapshot, which leads a session and has one thread, no descriptors and no shared
 // mappings. It blocks every signal and moves to "/". It returns only in a restored process, which is then a
 // child of its shepherd, dies with it, and still has all signals blocked. Async-signal-safe.
@@ -21,6 +25,7 @@ void wait_for_restore();
 std::uint64_t wake_key();
 
 inline constexpr int kOrderSignal = 64;
+inline constexpr std::uint64_t kPrepare = 0;
 inline constexpr std::uint64_t kEnterUserNamespace = 1;  // any greater order is a wake key
 inline constexpr const char* kNameWhenReady = "ckpt-snapshot";
 inline constexpr const char* kNameWhenEntered = "ckpt-snapshot+";

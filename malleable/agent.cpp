@@ -107,6 +107,7 @@ store::Totals Agent::write(const Task& task) const {
   base::hold_point("agent.started");
   const base::ScopedFd turn = take_turn(place_, task.agents);
   store::RankWriter writer(place_.dir, task.id, place_.rank, place_.compression);
+  if (!task.totals.stop) writer.spare_cache();
   for (const auto& [name, bytes] : task.streams) writer.append(writer.open(name), bytes);
   if (place_.rank == 0) writer.put(kDescriptionStream, task.description);
   const store::Written written = writer.finish();

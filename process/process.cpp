@@ -30,7 +30,6 @@ using arch::system_call;
 
 constexpr base::Seconds kTimeToParkMpiThreads{10};
 constexpr int kMillisecondsToClose = 10'000;
-constexpr int kProceedSignal = kParkSignal;
 
 constinit bool restarting = false;  // from the return of the snapshot until the threads are revived
 constinit pid_t former_lead_tid = 0;
@@ -46,9 +45,7 @@ void be_snapshot(const Plan& plan, pid_t rank) {
     system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, limit.data());
     for (unsigned long fd = 0; fd < limit[0]; ++fd) system_call(SYS_close, fd);
   }
-  const SignalMask proceed = signal_bit(kProceedSignal);
-  while (system_call(SYS_rt_sigtimedwait, &proceed, nullptr, nullptr, sizeof proceed) != kProceedSignal) {
-  }
+  criu_bridge::wait_for_writer();
   undo_code_patches();
   trim_address_space(plan);
   criu_bridge::wait_for_restore();
@@ -153,7 +150,6 @@ Snapshot fork_snapshot(const Plan& plan) {
     base::fail("the rank cannot fork: {}. Check `ulimit -u` and vm.overcommit_memory.",
                base::errno_text(-pid));
   }
-  system_call(SYS_kill, pid, kProceedSignal);
   return {.pid = pid};
 }
 

@@ -19,6 +19,7 @@ constexpr int kZstdLevel = 1;
 constexpr std::size_t kQuartersKept = 3;
 constexpr unsigned kLongestSkip = 64;
 constexpr std::uint64_t kWriteBehind = std::uint64_t{4} << 20;
+constexpr std::uint64_t kLeftInCache = 8 * kWriteBehind;
 constexpr std::size_t kCachedBlocks = 8;
 
 // Lengthens `sum` with zeros if need be.
@@ -81,8 +82,21 @@ Piece PackWriter::write(std::span<const std::byte> bytes) {
     ::sync_file_range(file_.get(), static_cast<off_t>(submitted_), static_cast<off_t>(end - submitted_),
                       SYNC_FILE_RANGE_WRITE);
     submitted_ = end;
+    if (spares_cache_ && end > dropped_ + kLeftInCache) drop_from_cache(end - kLeftInCache);
   }
   return piece;
+}
+
+// This wait takes the place of the final sync as the one that hears of a failed write.
+void PackWriter::drop_from_cache(std::uint64_t end) {
+  const auto start = static_cast<off_t>(std::exchange(dropped_, end));
+  const off_t size = static_cast<off_t>(end) - start;
+  constexpr unsigned kAndWait =
+      SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+  if (::sync_file_range(file_.get(), start, size, kAndWait) != 0 && errno != ENOSYS) {
+    base::fail_errno("cannot write {}", path_);
+  }
+  ::posix_fadvise(file_.get(), start, size, POSIX_FADV_DONTNEED);
 }
 
 void PackWriter::flush_block() {

@@ -93,6 +93,8 @@ class RankWriter::State {
     open_previous(dir);
   }
 
+  void spare_cache() { own_.spare_cache(); }
+
   Stream open(std::string_view name) {
     if (std::ranges::find(index_.streams, name, &StreamEntry::name) != index_.streams.end()) {
       base::fail("the stream {} is written twice", name);
@@ -248,6 +250,8 @@ RankWriter::RankWriter(const std::string& dir, CheckpointId id, int rank, base::
     : state_(std::make_unique<State>(dir, id, rank, compression)) {}
 
 RankWriter::~RankWriter() = default;
+
+void RankWriter::spare_cache() { state_->spare_cache(); }
 
 RankWriter::Stream RankWriter::open(std::string_view name) { return state_->open(name); }
 

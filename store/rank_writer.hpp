@@ -34,6 +34,10 @@ class RankWriter {
   ~RankWriter();
 
   // Any number may be open, and their appends may interleave. There is nothing to close.
+  // Has what is on the disk leave the page cache, for a job that runs on. Using the same pages over and over
+  // costs half the processor time, and pushes out none of the job's files.
+  void spare_cache();
+
   Stream open(std::string_view name);
   // Pieces may have any size; multiples of 4 KiB, around 256 KiB, are the fastest.
   void append(Stream stream, std::span<const std::byte> bytes);

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from harness import Build, Job
+from harness import Build, Job, wait_until
 
 from .rows import MIB, Row, figures
 
@@ -21,7 +21,8 @@ def _job(build: Build, mib: int, *steps: str, preload: bool = True) -> Job:
 
 def _seconds_together(lines: Sequence[Sequence[str]]) -> float:
     start = time.monotonic()
-    for process in [subprocess.Popen(line, stdout=subprocess.DEVNULL) for line in lines]:
+    for process in [subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                    for line in lines]:
         if process.wait(PATIENCE) != 0:
             raise SystemExit(f"{process.args!r} failed")
     return time.monotonic() - start
@@ -44,15 +45,20 @@ def _bare_fork(build: Build, mib: int) -> tuple[float, float]:
 
 
 def pause(build: Build, repeats: int, mib: int = USUAL_MIB) -> Iterator[Row]:
-    gaps, forks = [], []
+    gaps, stalls, forks = [], [], []
     for _ in range(repeats):
         forks.append(_bare_fork(build, mib)[0])
-        with _job(build, mib, "fill", "spin") as job:
-            job.run()
-            _checkpoint_seconds(job)
-            job.finish()
+        with _job(build, mib, "fill", "idle", "spin") as job:
+            job.start()
+            job.wait_at(1, PATIENCE)
+            os.sync()
+            job.release(1)
+            wait_until(lambda: "is durable" in job.output, "the checkpoint", PATIENCE, longest_pause=0.2)
+            job.finish(2)
             gaps += figures(job, "gap")
+            stalls += figures(job, "stall")
     yield Row(f"pause that the program sees, {_size(mib)}", "a bare `fork`", min(gaps), min(forks), 2.5)
+    yield Row(f"its longest stall while {_size(mib)} are written", "a bare `fork`", min(stalls), min(forks))
 
 
 def busy(build: Build, repeats: int) -> Iterator[Row]:

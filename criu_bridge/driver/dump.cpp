@@ -114,6 +114,11 @@ void await_snapshot(pid_t snapshot) {
   await_name(snapshot, [](const std::string& name) { return name == kNameWhenReady; });
 }
 
+void prepare_snapshot(pid_t snapshot) {
+  send_order(snapshot, kPrepare);
+  await_snapshot(snapshot);
+}
+
 std::string executable_name(pid_t snapshot) {
   const base::ScopedFd file(::open(fmt::format("/proc/{}/exe", snapshot).c_str(), O_PATH | O_CLOEXEC));
   if (!file && errno == ENOENT) base::fail(kSnapshotDied);

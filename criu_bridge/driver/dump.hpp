@@ -14,6 +14,8 @@ namespace criu_bridge {
 
 // Returns once the snapshot has shed all that is not to be saved.
 void await_snapshot(pid_t snapshot);
+// The same for a rank's snapshot, which first has to be told to get ready.
+void prepare_snapshot(pid_t snapshot);
 
 // What the images call the snapshot's executable. It goes by its inode, since it may have lost its path.
 std::string executable_name(pid_t snapshot);
