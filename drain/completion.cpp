@@ -89,6 +89,12 @@ class Batch {
     reals_[size_++] = request.real;
   }
 
+  // Only for wait_all(), to keep the statuses in step.
+  void add_gap() {
+    requests_[size_] = nullptr;
+    reals_[size_++] = MPI_REQUEST_NULL;
+  }
+
   void test_some() {
     if (size_ == 0) return;
     std::array<int, kBatch> indices;
@@ -106,6 +112,7 @@ class Batch {
   // False if a request failed or the thread is wanted elsewhere. The table is then up to date. With true the
   // requests are gone.
   bool wait_all(MPI_Status* statuses) {
+    if (size_ == 0) return true;
     int complete = 0;
     int code = MPI_SUCCESS;
     // A poll of one request costs far less than a poll of all, and the last is as a rule the last to end.
@@ -117,11 +124,13 @@ class Batch {
       code = mpi.Testall(size_, reals_.data(), &complete, statuses);
     } while (complete == 0 && code == MPI_SUCCESS && !idle_wanted());
     if (complete != 0 && code == MPI_SUCCESS) [[likely]] {
-      for (int i = 0; i < size_; ++i) requests_[i]->destroy();
+      for (Request* request : std::span(requests_).first(size_)) {
+        if (request != nullptr) request->destroy();
+      }
       return true;
     }
     for (int i = 0; i < size_; ++i) {
-      if (reals_[i] != MPI_REQUEST_NULL) continue;
+      if (requests_[i] == nullptr || reals_[i] != MPI_REQUEST_NULL) continue;
       const bool ignored = statuses == MPI_STATUSES_IGNORE;
       requests_[i]->finish(ignored ? empty_status() : statuses[i],
                            ignored || code == MPI_SUCCESS ? code : statuses[i].MPI_ERROR);
@@ -176,7 +185,12 @@ void report_all(Requests handles, MPI_Status* statuses, Collect collect, Outcome
 // False if some request is not plain, or the wait was disturbed.
 [[gnu::flatten]] bool wait_for_plain(Requests handles, MPI_Status* statuses) {
   Batch batch;
+  const MPI_Request ended = Request::ended_send();
   for (const MPI_Request handle : handles) {
+    if (handle == ended || handle == MPI_REQUEST_NULL) {
+      if (statuses != MPI_STATUSES_IGNORE) batch.add_gap();
+      continue;
+    }
     Request* const request = Request::find(handle);
     if (request == nullptr || request->state != State::Native) return false;
     batch.add(*request);
@@ -240,6 +254,10 @@ void complete_some(Requests handles, int& count, int* indices, MPI_Status* statu
 }
 
 [[gnu::flatten]] void wait(MPI_Request& handle, MPI_Status* status) {
+  if (handle == Request::ended_send() && status == MPI_STATUS_IGNORE) {
+    handle = MPI_REQUEST_NULL;
+    return;
+  }
   Request* const request = Request::find(handle);
   if (request != nullptr && request->state == State::Native) [[likely]] {
     int complete = 0;

@@ -60,6 +60,15 @@ inline Ref<Request> start_send(const Data& data, Peer to, Comm& comm) {
   return Request::native(Request::Role::Send, &comm, real);
 }
 
+// The same for the application, which gets the handle.
+inline MPI_Request hand_out_send(const Data& data, Peer to, Comm& comm) {
+  MPI_Request real;
+  check(native::send(data, to, comm.real, &real));
+  detail::count_send(comm, to);
+  if (real == handles::world.ended_send) return Request::ended_send();
+  return Request::native(Request::Role::Send, &comm, real).disown().handle();
+}
+
 inline Ref<Request> start_receive(const Data& data, Peer from, Comm& comm) {
   if (!detail::needs_mpi_only(from, comm)) [[unlikely]] {
     if (Ref<Request> request = detail::receive_without_mpi(data, from, comm)) return request;
@@ -74,7 +83,8 @@ inline void send(const Data& data, Peer to, Comm& comm) {
   MPI_Request real;
   check(native::send(data, to, comm.real, &real));
   detail::count_send(comm, to);
-  if (!detail::completes_undisturbed(&real, MPI_STATUS_IGNORE)) [[unlikely]] {
+  if (real != handles::world.ended_send && !detail::completes_undisturbed(&real, MPI_STATUS_IGNORE))
+      [[unlikely]] {
     await(Request::native(Request::Role::Send, &comm, real));
   }
 }

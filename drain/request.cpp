@@ -22,6 +22,11 @@ Ref<Request> Request::done(Comm* comm, const MPI_Status& status, int error) {
   return request;
 }
 
+MPI_Request Request::make_ended_send() {
+  ended_send_ = &done(nullptr, empty_status()).disown();
+  return ended_send_->handle();
+}
+
 Ref<Request> Request::driven_by(std::unique_ptr<Operation> operation, Comm* comm) {
   Ref<Request> request = native(Role::Other, comm, MPI_REQUEST_NULL);
   request->state = operation->persistent() ? State::Inactive : State::Pending;

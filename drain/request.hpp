@@ -93,6 +93,15 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   static Ref<Request> done(Comm* comm, const MPI_Status& status, int error = MPI_SUCCESS);
   static Ref<Request> driven_by(std::unique_ptr<Operation> operation, Comm* comm);
 
+  // One request, always Done, that the application gets for every send that is over at once. It is not
+  // counted.
+  static MPI_Request ended_send() {
+    return ended_send_ != nullptr ? ended_send_->handle() : make_ended_send();
+  }
+  void unreferenced() {
+    if (this != ended_send_) destroy();
+  }
+
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the rest is written only when it has a meaning
   Request(State first, Role its_role, Comm* its_comm, MPI_Request its_real)
       : state(first), role(its_role), real(its_real), comm(its_comm) {}
@@ -124,6 +133,11 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   // State::Done.
   MPI_Status status;
   int error;
+
+ private:
+  [[gnu::cold]] static MPI_Request make_ended_send();
+
+  static inline constinit Request* ended_send_ = nullptr;
 };
 
 MPI_Status empty_status();

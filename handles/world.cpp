@@ -1,11 +1,25 @@
 #include "handles/world.hpp"
 
+#include <array>
 #include <numeric>
 
 #include "base/scope_exit.hpp"
 #include "handles/failure.hpp"
 
 namespace handles {
+namespace {
+
+// A handle that two open requests share can stand for nothing that needs completing.
+MPI_Request shared_handle_of_ended_sends() {
+  std::array<MPI_Request, 2> sends{};
+  for (MPI_Request& send : sends)
+    check(mpi.Isend(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &send));
+  const MPI_Request shared = sends[0] == sends[1] ? sends[0] : MPI_REQUEST_NULL;
+  for (MPI_Request& send : sends) check(mpi.Wait(&send, MPI_STATUS_IGNORE));
+  return shared;
+}
+
+}  // namespace
 
 constinit World world;
 
@@ -18,6 +32,7 @@ void open_world() {
   // MPICH 4.0 crashes in Comm_create_group on a communicator whose own group was never asked for.
   check(mpi.Comm_group(world.private_comm, &world.group));
   check(mpi.Comm_dup(MPI_COMM_SELF, &world.loopback));
+  world.ended_send = shared_handle_of_ended_sends();
 }
 
 void close_world() {

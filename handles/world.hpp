@@ -18,6 +18,8 @@ struct World {
   bool checkpointing = false;
   bool has_threads = false;  // some rank runs under MPI_THREAD_MULTIPLE
   // Real handles, made again at a restart.
+  MPI_Request
+      ended_send{};  // what MPI gives every send that is over when it returns, or else the null request
   MPI_Group group{};
   MPI_Comm private_comm{};  // for the runtime and for making communicators
   MPI_Comm loopback{};      // this rank alone, for copying between datatypes

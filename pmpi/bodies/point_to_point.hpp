@@ -24,7 +24,7 @@ inline void Recv(void* buffer, MPI_Count count, MPI_Datatype type, int from, int
 inline void Isend(const void* buffer, MPI_Count count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                   MPI_Request* request) {
   MPI_Request& handle = required(request);
-  handle = drain::start_send(data_of(buffer, count, type), {to, tag}, Comm::at(comm)).disown().handle();
+  handle = drain::hand_out_send(data_of(buffer, count, type), {to, tag}, Comm::at(comm));
 }
 
 inline void Irecv(void* buffer, MPI_Count count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
