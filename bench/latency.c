@@ -1,10 +1,10 @@
-/* Times short batches of each operation on two ranks, in turn, until released. Reports the best batch of
- * each. */
+/* Times short batches of each operation on two ranks, in turn, until released. Then reports when each batch
+ * began and what one operation took. */
 #include <stdlib.h>
 
 #include "figure.h"
 
-enum { kWindow = 64, kLarge = 1 << 20 };
+enum { kWindow = 64, kLarge = 1 << 20, kMostBatches = 100000 };
 
 static char* large;
 
@@ -59,14 +59,17 @@ typedef struct {
   void (*run)(int rounds);
   int rounds;
   int operations_per_round;
-  double best;
 } operation;
 
+static struct {
+  const char* name;
+  double start, each;
+} batches[kMostBatches];
+
 int main(void) {
-  operation operations[] = {
-      {"ping-pong", ping_pong, 1000, 2, 1}, {"allreduce", allreduce, 2000, 1, 1},
-      {"broadcast", broadcast, 2000, 1, 1}, {"barrier", barrier, 2000, 1, 1},
-      {"window", window, 100, kWindow, 1},  {"large", large_ping_pong, 10, 2, 1},
+  const operation operations[] = {
+      {"ping-pong", ping_pong, 500, 2}, {"allreduce", allreduce, 1000, 1}, {"broadcast", broadcast, 1000, 1},
+      {"barrier", barrier, 1000, 1},    {"window", window, 50, kWindow},   {"large", large_ping_pong, 4, 2},
   };
   test_init();
   CHECK_EQ(world_size, 2);
@@ -74,15 +77,19 @@ int main(void) {
   large = aligned_alloc(4096, kLarge);
   test_fill(large, kLarge, world_rank);
   test_storm_begin();
+  int count = 0;
   while (test_storm_lasts()) {
-    for (operation* o = operations; o < operations + LENGTH(operations); ++o) {
-      const double start = now();
+    for (const operation* o = operations; o < operations + LENGTH(operations); ++o, ++count) {
+      CHECK(count < kMostBatches);
+      batches[count].name = o->name;
+      batches[count].start = now();
       o->run(o->rounds);
-      const double each = largest(now() - start) / o->rounds / o->operations_per_round;
-      if (each < o->best) o->best = each;
+      batches[count].each = largest(now() - batches[count].start) / o->rounds / o->operations_per_round;
     }
   }
-  for (int i = 0; i < LENGTH(operations); ++i) report(operations[i].name, operations[i].best);
+  for (int i = 0; i < count && world_rank == 0; ++i) {
+    dprintf(1, "@batch %s %.6f %.6g\n", batches[i].name, batches[i].start, batches[i].each);
+  }
   free(large);
   return test_finalize();
 }

@@ -69,9 +69,9 @@ criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter&
 void write(const WriteRequest& request, WriteState& state) {
   base::set_log_level(request.log_level);
   base::configure_hold_points(request.rank);
-  base::hold_point("writer.started");
   step_aside(request);
   criu_bridge::prepare_snapshot(request.snapshot);
+  base::hold_point("writer.started");
   state.expected_bytes =
       1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
 

@@ -85,7 +85,14 @@ MPI_Datatype TypeRecipe::build() const {
   parts.reserve(parts_.size());
   for (const TypeRecipe& part : parts_) parts.push_back(part.build());
   MPI_Datatype made = MPI_DATATYPE_NULL;
-  check(large_counts_.empty() ? construct(parts.data(), &made) : construct_large(parts.data(), &made));
+  const int code =
+      large_counts_.empty() ? construct(parts.data(), &made) : construct_large(parts.data(), &made);
+  if (code == MPI_ERR_COUNT && !large_counts_.empty()) {
+    base::fail(
+        "a datatype has a count that needs MPI_Type_contiguous_c or its kin, which this MPI lacks. Restart "
+        "under the MPI that the job came from");
+  }
+  check(code);
   for (std::size_t i = 0; i < parts.size(); ++i) parts_[i].discard(parts[i]);
 
   const Layout layout = layout_of(made);

@@ -6,7 +6,7 @@ file(MAKE_DIRECTORY ${programs_dir})
 file(CONFIGURE OUTPUT build.json CONTENT
   [[{"mpi": "${CKPT_MPI_FAMILY}", "mpirun": "${CKPT_MPIRUN}", "mpicc": "${MPI_C_COMPILER}"}]])
 
-set(CKPT_TEST_MODES plain continue restart CACHE STRING "The modes in which the programs of tests/mpi/ run")
+set(CKPT_TEST_MODES plain continue restart cross CACHE STRING "The modes in which the programs of tests/mpi/ run")
 
 add_executable(keeper support/keeper.c)
 add_library(yield MODULE support/yield.c)

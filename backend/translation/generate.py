@@ -31,7 +31,9 @@ HOT = "Isend Irecv Test Testall Request_get_status Barrier Bcast Reduce Allreduc
 LENGTHS = ("count", "incount", "ndims", "n")
 # The layer keeps attributes and error codes itself. The others are particular to one MPI.
 NEVER = re.compile(r"[TX]_.*|.*(_attr|[Kk]eyval.*|_c2f|_f2c|_toint|_fromint)|"
-                   r"Attr_.*|Add_error_.*|Status_.et_error|Pcontrol")
+                   r"Attr_.*|Add_error_.*|Status_.et_error")
+# MPI_Pcontrol does nothing, and a job that was saved has no use for a GPU.
+ZERO = re.compile(r"Pcontrol|X_Query_.*_support")
 
 
 class Untranslatable(Exception):
@@ -88,11 +90,22 @@ def translated(function: Function) -> list[str]:
     return [f"return number_to_home<Kind::Error>({call});" if function.result == "int" else f"return {call};"]
 
 
+def degrees(function: Function) -> str:
+    """For a collective: the expression for the lengths of its arrays."""
+    if "eighbor" in function.name:
+        return "backend::degrees_of(comm)"
+    if "educe_scatter" in function.name:
+        return "members_of(comm)"
+    has_root = any(p.name == "root" for p in function.parameters)
+    return "peers_of_root(comm, root)" if has_root else "peers_of(comm)"
+
+
 def narrowed(function: Function, small: Function) -> list[str]:
     """A large-count function, by way of the one with ints."""
     if len(function.parameters) != len(small.parameters):
         raise Untranslatable
-    checks, arguments = [], []
+    checks, arguments, arrays = [], [], []
+    is_collective = any(p.name == "sendbuf" for p in function.parameters)
     for wide, narrow in zip(function.parameters, small.parameters):
         if wide.base == narrow.base:
             arguments.append(wide.name)
@@ -100,6 +113,10 @@ def narrowed(function: Function, small: Function) -> list[str]:
             raise Untranslatable
         elif narrow.base != "int":  # the same size under another name
             arguments.append(f"({narrow.base}{'*' * wide.depth}){wide.name}")
+        elif is_collective and is_list(wide):
+            side = "out" if wide.name.startswith("s") or "catterv" in function.name else "in"
+            arrays.append(f"const int* small_{wide.name} = arrays.narrowed({wide.name}, arrays.{side});")
+            arguments.append(f"small_{wide.name}")
         else:
             arguments.append(converted(function, wide, "Narrow"))
             if wide.depth == 0:
@@ -107,7 +124,13 @@ def narrowed(function: Function, small: Function) -> list[str]:
             elif is_list(wide):
                 checks.append(f"Narrow::all_fit({wide.name}, {length_of(function)})")
     call = f"backend::mpi.{small.name}({', '.join(arguments)})"
-    return [*(f"if (!{check}) return MPI_ERR_COUNT;" for check in checks), f"return {call};"]
+    if arrays:
+        arrays.insert(0, f"CollectiveArrays arrays({degrees(function)}, sendbuf);")
+        checks.append("arrays.fit")
+    keeps = bool(arrays) and function.parameters[-1].base == "MPI_Request"
+    return [*arrays, *(f"if (!{check}) return MPI_ERR_COUNT;" for check in checks),
+            f"const auto result = {call};", *["if (result == MPI_SUCCESS) arrays.keep_for(*request);"] * keeps,
+            "return result;"]
 
 
 def functions_text(functions: list[Function]) -> str:
@@ -115,6 +138,9 @@ def functions_text(functions: list[Function]) -> str:
     bodies, fills = [], []
     for function in functions:
         name = function.name
+        if ZERO.fullmatch(name):
+            fills.append(f"  answer_always<0>(table.{name});\n")
+            continue
         small = by_name.get(name.removesuffix("_c")) if name.endswith("_c") else None
         try:
             lines = narrowed(function, small) if small else translated(function)
@@ -127,7 +153,8 @@ def functions_text(functions: list[Function]) -> str:
         fills.append(f"  table.{name} = {name};\n")
         if not small:
             fills.append(f"  if (guest.{name} == nullptr) refuse(table.{name});\n")
-    return ('#include "backend/translation/arguments.hpp"\n#include "backend/translation/special.hpp"\n'
+    return ('#include "backend/translation/collective_arrays.hpp"\n'
+            '#include "backend/translation/special.hpp"\n'
             f"namespace translation {{\nnamespace {{\n{''.join(bodies)}}}\n"
             f"void fill_with_translations(backend::Functions& table) {{\n{''.join(fills)}}}\n}}\n")
 

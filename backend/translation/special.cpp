@@ -1,11 +1,8 @@
 #include "backend/translation/special.hpp"
 
-#include <mutex>
-#include <unordered_map>
 #include <vector>
 
-#include "backend/degrees.hpp"
-#include "backend/translation/arguments.hpp"
+#include "backend/translation/collective_arrays.hpp"
 #include "base/immortal.hpp"
 
 namespace translation {
@@ -115,45 +112,17 @@ int get_attribute(Object object, int keyval, void* value, int* found) {
 
 // ---- All-to-all with a datatype for each peer. ----
 
-using Types = std::vector<Type::Guest>;
-
-Degrees peers_of(MPI_Comm comm) {
-  int inter = 0;
-  int size = 0;
-  mpi.Comm_test_inter(comm, &inter);
-  (inter != 0 ? mpi.Comm_remote_size : mpi.Comm_size)(comm, &size);
-  return {size, size};
-}
-
-Types guest_types(const MPI_Datatype* types, int length) {
-  Types made(std::max(length, 1));
-  if (types != nullptr) std::transform(types, types + length, made.begin(), Type::there<MPI_Datatype>);
-  return made;
-}
-
-// MPI may read the arrays until the request is done. They stay until it gives that handle to another such
-// call.
-struct OpenArrays {
-  std::mutex mutex;
-  std::unordered_map<MPI_Request, std::array<Types, 2>> by_request;
-};
-
 template <void* GuestFunctions::*Function, Degrees Count(MPI_Comm), class Displacement, class... Request>
 int all_to_all(const void* sent, const int* send_counts, const Displacement* send_starts,
                const MPI_Datatype* send_types, void* received, const int* receive_counts,
                const Displacement* receive_starts, const MPI_Datatype* receive_types, MPI_Comm comm,
                Request... request) {
-  const Degrees degrees = Count(comm);
-  std::array types{guest_types(send_types, sent == MPI_IN_PLACE ? 0 : degrees.out),
-                   guest_types(receive_types, degrees.in)};
-  const int code = call<int>(guest.*Function, buffer(sent), send_counts, send_starts, types[0].data(),
-                             buffer(received), receive_counts, receive_starts, types[1].data(),
-                             Comm::there(comm), one<Handle<Kind::Request>>(request).get()...);
-  if constexpr (sizeof...(Request) == 1) {
-    auto& open = base::immortal<OpenArrays>();
-    const std::lock_guard lock(open.mutex);
-    if (code == MPI_SUCCESS) open.by_request[(*request, ...)] = std::move(types);
-  }
+  CollectiveArrays arrays(Count(comm), sent);
+  const int code =
+      call<int>(guest.*Function, buffer(sent), send_counts, send_starts, arrays.types(send_types, arrays.out),
+                buffer(received), receive_counts, receive_starts, arrays.types(receive_types, arrays.in),
+                Comm::there(comm), one<Handle<Kind::Request>>(request).get()...);
+  if (code == MPI_SUCCESS) (arrays.keep_for(*request), ...);
   return result(code);
 }
 

@@ -5,11 +5,16 @@
 
 namespace translation {
 
+template <int Result, class Function>
+void answer_always(Function*& function) {
+  int (*const answer)() = [] { return Result; };
+  function = reinterpret_cast<Function*>(reinterpret_cast<void*>(answer));
+}
+
 // Makes a function of the table return MPI_ERR_UNSUPPORTED_OPERATION, which the layer raises by its name.
 template <class Function>
 void refuse(Function*& function) {
-  int (*const refusal)() = [] { return int{MPI_ERR_UNSUPPORTED_OPERATION}; };
-  function = reinterpret_cast<Function*>(reinterpret_cast<void*>(refusal));
+  answer_always<MPI_ERR_UNSUPPORTED_OPERATION>(function);
 }
 
 // Generated: points `table` at the translation of each function that the guest has, and the rest at a

@@ -4,20 +4,23 @@ The jobs that are compared are alive together and take turns on the same cores, 
 whatever else slows the machine slows them alike.
 """
 
+import bisect
+import math
 import re
 import signal
 import time
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from statistics import median
 from typing import Iterator
 
 from harness import Build, Job
 from harness.workloads import LAMMPS
 
-from .rows import MIB, Row, figures
+from .rows import MIB, Row
 
-TURN = 0.05
-TURNS = 8
+TURN = 0.03
+TURNS = 12
 LAMMPS_STEPS = 1000
 
 # The name in bench/latency.c, the name in the table, and the target.
@@ -58,51 +61,66 @@ def _prepare(job: Job, variant: str) -> None:
     _signal_ranks(job, signal.SIGSTOP)
 
 
-def _best_batches(build: Build, variants: list[str], launches: int) -> dict[tuple[str, str], float]:
-    """By variant and operation. Where a launch puts its buffers matters, so there are several."""
-    best: dict[tuple[str, str], float] = defaultdict(lambda: float("inf"))
-    for _ in range(launches):
-        with ExitStack() as stack:
-            homes = {variant: build.other() if variant == "crossed" else build for variant in variants}
-            jobs = {variant: stack.enter_context(Job("bench_latency", build=homes[variant], dedicated=True))
-                    for variant in variants}
-            for variant, job in jobs.items():
-                _prepare(job, variant)
-            for job in list(jobs.values()) * TURNS:
-                with _turn(job):
-                    time.sleep(TURN)
-            for variant, job in jobs.items():
-                job.release(2)
-                _signal_ranks(job, signal.SIGCONT)
-                job.finish(2)
-                for operation, _, _ in OPERATIONS:
-                    best[variant, operation] = min(best[variant, operation], *figures(job, operation))
+def _best_of_each_turn(job: Job, operation: str, starts: list[float]) -> dict[int, float]:
+    best: dict[int, float] = {}
+    for start, each in re.findall(rf"@batch {operation} (\S+) (\S+)\n", job.output):
+        turn = bisect.bisect(starts, float(start)) - 1
+        if turn >= 0 and float(start) < starts[turn] + TURN:
+            best[turn] = min(best.get(turn, math.inf), float(each))
     return best
 
 
+def _compare(build: Build, variant: str, launches: int) -> dict[str, tuple[float, float]]:
+    """For each operation, the variant's time and plain MPI's.
+
+    A virtual machine's cores move closer and apart, so only neighbouring turns can be compared: the ratio is
+    the median of theirs. Where a launch puts its buffers matters too, so there are several launches.
+    """
+    pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    home = build.other() if variant == "crossed" else build
+    for _ in range(launches):
+        with Job("bench_latency", build=home, dedicated=True) as ours, \
+                Job("bench_latency", build=build, dedicated=True) as plain:
+            _prepare(ours, variant)
+            _prepare(plain, "plain")
+            starts: dict[Job, list[float]] = {ours: [], plain: []}
+            for job in [ours, plain] * TURNS:
+                with _turn(job):
+                    starts[job].append(time.time())
+                    time.sleep(TURN)
+            for job in starts:
+                job.release(2)
+                _signal_ranks(job, signal.SIGCONT)
+                job.finish(2)
+            for operation, _, _ in OPERATIONS:
+                first, second = (_best_of_each_turn(job, operation, starts[job]) for job in starts)
+                pairs[operation] += [(first[turn], second[turn]) for turn in first.keys() & second.keys()]
+    baselines = {operation: median(b for _, b in found) for operation, found in pairs.items()}
+    return {operation: (baseline * median(a / b for a, b in pairs[operation]), baseline)
+            for operation, baseline in baselines.items()}
+
+
 def latency(build: Build, repeats: int) -> Iterator[Row]:
-    best = _best_batches(build, ["plain", "hybrid"], 2 * repeats)
+    times = _compare(build, "hybrid", 3 * repeats)
     for operation, name, target in OPERATIONS:
-        yield Row(name, "plain MPI", best["hybrid", operation], best["plain", operation], target)
+        yield Row(name, "plain MPI", *times[operation], target)
 
 
 def restarted(build: Build, repeats: int) -> Iterator[Row]:
-    best = _best_batches(build, ["plain", "restarted"], repeats)
+    times = _compare(build, "restarted", 2 * repeats)
     for operation, name, target in (OPERATIONS[0], OPERATIONS[-1]):
-        yield Row(f"{name} after a restart", "plain MPI", best["restarted", operation],
-                  best["plain", operation], target)
+        yield Row(f"{name} after a restart", "plain MPI", *times[operation], target)
 
 
 def crossed(build: Build, repeats: int) -> Iterator[Row]:
-    best = _best_batches(build, ["plain", "crossed"], repeats)
-    yield Row("8-byte ping-pong after a restart from the other MPI", "plain MPI",
-              best["crossed", "ping-pong"], best["plain", "ping-pong"], 1.15)
+    times = _compare(build, "crossed", 2 * repeats)
+    yield Row("8-byte ping-pong after a restart from the other MPI", "plain MPI", *times["ping-pong"], 1.15)
 
 
 def two_phase(build: Build, repeats: int) -> Iterator[Row]:
-    best = _best_batches(build, ["plain", "two-phase"], repeats)
+    times = _compare(build, "two-phase", repeats)
     for operation, name, _ in OPERATIONS[1:4]:
-        yield Row(f"{name}, two-phase", "plain MPI", best["two-phase", operation], best["plain", operation])
+        yield Row(f"{name}, two-phase", "plain MPI", *times[operation])
 
 
 def idle_memory(build: Build, repeats: int) -> Iterator[Row]:

@@ -10,7 +10,10 @@ from typing import Mapping
 SOURCE = Path(__file__).resolve().parents[2]
 
 # Without these Open MPI spends 0.2 s looking for networks, and 2 s ending a job that exits with 75.
-QUICK_OPEN_MPI = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_odls_base_sigkill_timeout": "0"}
+QUICK_OPEN_MPI = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_odls_base_sigkill_timeout": "0",
+                  "OMPI_MCA_btl": "^openib,ofi,uct,usnic", "OMPI_MCA_mtl": "^ofi,psm,psm2"}
+# hwloc's plugins bring libraries for graphics and XML, which every launch loads and every job stores.
+QUICK = {"HWLOC_PLUGINS_PATH": "/dev/null"}
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,13 @@ class Build:
     def launcher_environment(self, stock: bool = False) -> dict[str, str]:
         """Lets root start more ranks than there are cores. `stock` keeps the MPI's slow defaults."""
         if self.mpi != "openmpi":
-            return {}
+            return {} if stock else QUICK
         return {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
             "OMPI_MCA_rmaps_base_oversubscribe": "1",
             "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-            **({} if stock else QUICK_OPEN_MPI),
+            **({} if stock else QUICK | QUICK_OPEN_MPI),
         }
 
     def launch_line(self, ranks: object, variables: Mapping[str, str], bind: str = "none") -> list[str]:

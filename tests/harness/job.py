@@ -162,7 +162,15 @@ class Job:
 
     def wait_until_running(self) -> None:
         """Waits until the newest launch takes requests."""
-        self.wait_until(lambda: re.search(r"(?<!not )\brunning\b", self._query("status")), "the job to run")
+        contact = self.dir / "ckptpmpi-job" / "contact"
+
+        def runs() -> object:
+            # Asking costs a process, and takes a core from the restart.
+            if contact.parent.exists() and not contact.exists():
+                return False
+            return re.search(r"(?<!not )\brunning\b", self._query("status"))
+
+        self.wait_until(runs, "the job to run")
 
     def wait_for_checkpoint(self, newer_than: int = 0) -> int:
         """Waits until a checkpoint with a higher id is listed. Returns the newest id."""

@@ -55,6 +55,7 @@ def try_program(build: Build, seed: int, restarts: int, tally: Tally, ranks: Opt
     print(f"seed {seed} on {ranks} ranks of {build.mpi}, {settings['CKPT_PROTOCOL']}", flush=True)
     began = time.monotonic()
     with Job("random_program", seed, ranks=ranks, build=build, env=settings) as job:
+        job.prefix = ["chrt", "--idle", "0"]  # or spinning ranks would leave the image writers little time
         weather(job, restarts, dice, tally)
         results = sorted(RESULT.findall(job.launch.output))
         require(len(results) == ranks, "a rank printed no result")

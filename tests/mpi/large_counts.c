@@ -3,30 +3,13 @@
  * test-mpi-version: 4 */
 #include "mpitest.h"
 
-static const MPI_Count kBeyondInt = 3000000000;
-
 static void add(void* in, void* in_out, MPI_Count* length, MPI_Datatype* type) {
   CHECK(*type == MPI_INT);
   for (MPI_Count i = 0; i < *length; ++i) ((int*)in_out)[i] += ((int*)in)[i];
 }
 
-static void check_huge_type(MPI_Datatype huge) {
-  MPI_Count size = 0;
-  MPI_Type_size_c(huge, &size);
-  CHECK_EQ(size, 2 * kBeyondInt);
-  MPI_Count counts[4];
-  int combiner = -1;
-  MPI_Type_get_envelope_c(huge, &counts[0], &counts[1], &counts[2], &counts[3], &combiner);
-  CHECK(combiner == MPI_COMBINER_CONTIGUOUS && counts[2] == 1 && counts[3] == 1);
-  MPI_Datatype element = MPI_DATATYPE_NULL;
-  MPI_Type_get_contents_c(huge, 0, 0, 1, 1, NULL, NULL, &size, &element);
-  CHECK(size == kBeyondInt && element == MPI_SHORT);
-}
-
 int main(void) {
   test_init();
-  MPI_Datatype huge = MPI_DATATYPE_NULL;
-  MPI_Type_contiguous_c(kBeyondInt, MPI_SHORT, &huge);
   MPI_Op op = MPI_OP_NULL;
   MPI_Op_create_c(add, 1, &op);
   MPI_Comm copy = MPI_COMM_NULL;
@@ -62,8 +45,13 @@ int main(void) {
   CHECK(gathered[0] == 2 && gathered[1] == 1 && gathered[2] == 0);
   MPI_Allreduce_c(&world_rank, &value, 1, MPI_INT, op, copy);
   CHECK_EQ(value, 3);
-  check_huge_type(huge);
-  MPI_Type_free(&huge);
+  MPI_Scatterv_c(gathered, world_rank == 1 ? ones : NULL, world_rank == 1 ? places : NULL, MPI_INT, &value, 1,
+                 MPI_INT, 1, copy);
+  CHECK_EQ(value, world_rank);
+  MPI_Alltoallv_c(MPI_IN_PLACE, NULL, NULL, MPI_INT, gathered, ones, places, MPI_INT, copy);
+  CHECK(gathered[0] == world_rank && gathered[2] == world_rank);
+  MPI_Reduce_scatter_c(gathered, &value, ones, MPI_INT, MPI_SUM, copy);
+  CHECK_EQ(value, 3);
   MPI_Op_free(&op);
   MPI_Comm_free(&copy);
   return test_finalize();

@@ -2,19 +2,21 @@
 # test-alone: yes
 
 import harness
-from harness.build import SOURCE
 from harness.workloads import LAMMPS, LONGEST_RUN, SCALAPACK
-from run_program import run_all
-
-PROGRAMS = ("attributes", "coll_neighbours", "coll_nonblocking", "datatypes", "error_handlers",
-            "handles_as_integers", "p2p_blocked", "p2p_posted", "user_ops")
 
 
 class AnotherMpi(harness.TestCase):
-    def test_behaviours(self):
-        for name in PROGRAMS:
-            with self.subTest(name):
-                run_all(self.build, SOURCE / "tests" / "mpi" / f"{name}.c", "cross", [])
+    def test_a_live_object_that_the_new_mpi_cannot_make_refuses_the_restart(self):
+        if self.build.mpi != "mpich":
+            self.skipTest("MPICH has all that Open MPI has")
+        job = self.job("large_datatype")
+        job.run()
+        job.stop()
+        job.build = self.build.other()
+        job.restart().expect_failure("MPI_Type_contiguous_c", "untouched")
+        job.build = self.build
+        job.resume()
+        job.finish()
 
     def test_a_missing_guest_library_is_named_and_costs_nothing(self):
         job = self.job()

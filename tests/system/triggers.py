@@ -125,5 +125,19 @@ class Triggers(harness.TestCase):
         job.finish()
 
 
+class Progress(harness.TestCase):
+    def test_a_long_write_says_what_it_waits_for(self):
+        job = self.job("worker", 16)
+        holds = job.hold("writer.syncing")
+        job.run()
+        stop = job.command("checkpoint", "--stop")
+        stop.wait_for("checkpoint 1: writing.*waiting for rank")
+        holds.release_all()
+        stop.expect_exit(0)
+        job.launch.expect_exit(harness.EXIT_STOPPED)
+        job.resume()
+        job.finish()
+
+
 if __name__ == "__main__":
     harness.main()

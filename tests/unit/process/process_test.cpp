@@ -56,7 +56,8 @@ void restart(
       return revive_threads();
     }
     REQUIRE(::waitpid(-1, nullptr, WNOHANG) == -1);
-    ::sigqueue(snapshot.pid, criu_bridge::kOrderSignal, {.sival_int = criu_bridge::kEnterUserNamespace + 1});
+    for (const int order : {criu_bridge::kPrepare, criu_bridge::kEnterUserNamespace + 1})
+      ::sigqueue(snapshot.pid, criu_bridge::kOrderSignal, {.sival_int = order});
     int status = 0;
     ::waitpid(snapshot.pid, &status, __WALL);
     ::_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 255);
