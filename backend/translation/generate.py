@@ -129,8 +129,8 @@ def narrowed(function: Function, small: Function) -> list[str]:
         checks.append("arrays.fit")
     keeps = bool(arrays) and function.parameters[-1].base == "MPI_Request"
     return [*arrays, *(f"if (!{check}) return MPI_ERR_COUNT;" for check in checks),
-            f"const auto result = {call};", *["if (result == MPI_SUCCESS) arrays.keep_for(*request);"] * keeps,
-            "return result;"]
+            f"const auto result = {call};",
+            *["if (result == MPI_SUCCESS) arrays.keep_for(*request);"] * keeps, "return result;"]
 
 
 def functions_text(functions: list[Function]) -> str:

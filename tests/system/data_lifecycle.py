@@ -23,7 +23,12 @@ class DataLifecycle(harness.TestCase):
         return self.the_job.start(**options)
 
     def results(self, word):
-        return [int(text) for text in re.findall(rf"^{word}: (\S+)$", self.the_job.launch.output, re.MULTILINE)]
+        output = self.the_job.launch.output
+        return [int(text) for text in re.findall(rf"^{word}: (\S+)$", output, re.MULTILINE)]
+
+    def save(self, name, value, count=8, **variables):
+        self.start(f"open={name} protect={count} fill={value} commit close exit=75", env=variables)
+        self.the_job.launch.expect_exit(75)
 
     def test_a_commit_supersedes_an_image_from_before_the_set_was_open(self):
         job = self.the_job
@@ -36,20 +41,22 @@ class DataLifecycle(harness.TestCase):
         self.assertEqual(self.results("restore"), [5])
 
     def test_a_fresh_start_discards_also_the_sets_that_it_does_not_open(self):
-        self.start("open=b protect=8 fill=5 commit close exit=75").expect_exit(75)
-        self.start("open=a protect=8 fill=6 commit close exit=75", env={"CKPT_RESTART": "never"}).expect_exit(75)
+        self.save("b", 5)
+        self.save("a", 6, CKPT_RESTART="never")
         self.start("open=a protect=8 restore close open=b protect=8 restore close").expect_exit(0)
         self.assertEqual(self.results("restore"), [6, 0])
 
     def test_another_task_of_an_array_is_refused_and_another_command_is_warned(self):
         job = self.the_job
-        self.start("open=a protect=8 fill=5 commit close exit=75", env={"SLURM_ARRAY_TASK_ID": "1"}).expect_exit(75)
-        self.start("open=a protect=8 restore close", env={"SLURM_ARRAY_TASK_ID": "2"}).expect_failure("another task")
+        self.save("a", 5, SLURM_ARRAY_TASK_ID="1")
+        self.start("open=a protect=8 restore close", env={"SLURM_ARRAY_TASK_ID": "2"})
+        job.launch.expect_failure("another task")
         self.assertIn("saved by another job", job.start(*job.line, "other").expect_exit(0))
 
     def test_arrays_sized_by_a_damaged_commit_fit_the_older_one_at_the_next_launch(self):
         job = self.the_job
-        self.start("open=a protect=1000 fill=5 commit close open=a protect=2000 fill=6 commit close").expect_exit(0)
+        self.save("a", 5, count=1000)
+        self.save("a", 6, count=2000)
         flip_bit(next((job.dir / job.checkpoints()[-1]["path"]).glob("rank-1.*.pack")))
         for count, restored in ((2000, ERR_COUNT), (1000, 5)):
             self.start("open=a protect-saved restore close").expect_exit(0)
@@ -68,7 +75,8 @@ class DataLifecycle(harness.TestCase):
 
     def test_a_stop_without_a_new_commit_is_none(self):
         job = self.the_job
-        self.start("open=a protect=8 until-told commit close exit=75", env={"CKPT_WALLTIME": "1s"}).expect_exit(75)
+        self.start("open=a protect=8 until-told commit close exit=75").wait_for("^protect:")
+        job.stop()
         self.write("open=a protect=8 restore until-told close exit=75")
         run = job.launch_with(self.build.command, "run", "--", *job.launch_line(), env={"SLURM_JOB_ID": "42"})
         run.wait_for("^restore:")
@@ -89,7 +97,8 @@ class DataLifecycle(harness.TestCase):
         self.start("open=a protect=8 agents=1 commit commit advice close")
         holds.wait("agent.started")
         job.launch.wait_for("^commit:")
-        job.command("status").expect_exit(0)  # meanwhile the second commit is called
+        for rank in range(job.ranks):
+            job.wait_until(lambda: b"futex" in job.launch.rank(rank).read("wchan"), "the next commit")
         holds.release_all()
         job.launch.expect_exit(0)
         self.assertEqual(self.results("advice"), [2])

@@ -65,7 +65,8 @@ class Run(harness.TestCase):
     def test_ranks_in_another_directory_get_the_same_checkpoint_directory_and_the_time_left(self):
         job = self.job()
         line = ["sh", "-c", 'cd / && echo "$CKPT_DIR $CKPT_WALLTIME"; exit 3']
-        launch = self.supervise(job, "--dir", "5%%", "--max-restarts", 1, line=line, env={"CKPT_WALLTIME": "1h"})
+        variables = {"CKPT_WALLTIME": "1h"}
+        launch = self.supervise(job, "--dir", "5%%", "--max-restarts", 1, line=line, env=variables)
         first, second = (row.split() for row in launch.expect_exit(3).splitlines() if row.startswith("/"))
         self.assertEqual(first, [f"{job.work}/5%%", "1h"])
         self.assertLess(float(second[1].removesuffix("s")), 3600)
