@@ -5,7 +5,6 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <thread>
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
@@ -22,7 +21,6 @@ using criu_bridge::WriteRequest;
 using criu_bridge::WriteState;
 
 constexpr base::Seconds kReportEvery{0.25};
-constexpr base::Seconds kLookAtParentEvery{0.0002};
 
 std::uint64_t status_number(pid_t pid, std::string_view label) {
   const std::string status = criu_bridge::read_proc(fmt::format("/proc/{}/status", pid));
@@ -46,17 +44,7 @@ void use_launchers_cpus(pid_t snapshot) {
   }
 }
 
-// The process that started this one may not have left yet. If it left while this one led a group with a
-// stopped member, the kernel would send that member SIGCONT. CRIU stops a child of its own, and would wait
-// for ever.
-void await_orphaning(pid_t snapshot) {
-  const std::uint64_t rank = status_number(snapshot, "PPid");
-  while (rank != 0 && status_number(::getppid(), "PPid") == rank)
-    std::this_thread::sleep_for(kLookAtParentEvery);
-}
-
 void step_aside(const WriteRequest& request) {
-  await_orphaning(request.snapshot);
   ::setpgid(0, 0);  // a launcher that stops or kills the rank's group deals with the rank alone
   ::signal(SIGCHLD, SIG_DFL);
   use_launchers_cpus(request.snapshot);

@@ -17,7 +17,8 @@ namespace criu_bridge {
 // Destroying it kills the target too.
 class Lifeline {
  public:
-  explicit Lifeline(pid_t target);  // if it throws base::Error, it has killed the target
+  // A negative target is a process group. If this throws base::Error, it has killed the target.
+  explicit Lifeline(pid_t target);
 
  private:
   std::array<base::ScopedFd, 2> ends_;

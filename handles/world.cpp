@@ -9,6 +9,15 @@
 namespace handles {
 namespace {
 
+int count_ranks_on_host() {
+  MPI_Comm host = MPI_COMM_NULL;
+  int count = 0;
+  check(mpi.Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
+  check(mpi.Comm_size(host, &count));
+  check(mpi.Comm_free(&host));
+  return count;
+}
+
 // A handle that two open requests share can stand for nothing that needs completing.
 MPI_Request shared_handle_of_ended_sends() {
   std::array<MPI_Request, 2> sends{};
@@ -28,6 +37,8 @@ void open_world() {
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
   check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
   check(mpi.Comm_size(MPI_COMM_WORLD, &world.size));
+  // First, since a few communicators more at one time make MPICH take most of a megabyte.
+  world.ranks_on_host = count_ranks_on_host();
   check(mpi.Comm_dup(MPI_COMM_WORLD, &world.private_comm));
   // MPICH 4.0 crashes in Comm_create_group on a communicator whose own group was never asked for.
   check(mpi.Comm_group(world.private_comm, &world.group));

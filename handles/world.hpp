@@ -15,6 +15,7 @@ struct World {
   seqnum::Gate* gate = nullptr;
   int rank = 0;
   int size = 0;
+  int ranks_on_host = 0;
   bool checkpointing = false;
   bool has_threads = false;  // some rank runs under MPI_THREAD_MULTIPLE
   // Real handles, made again at a restart.

@@ -10,6 +10,8 @@ seqnum::Gate& gate() { return *handles::world.gate; }
 
 MPI_Comm private_world() { return handles::world.private_comm; }
 
+int ranks_on_host() { return handles::world.ranks_on_host; }
+
 void use_two_phase(bool on) { drain::use_two_phase(on); }
 
 bool wait_until(const std::function<bool()>& done) {

@@ -42,6 +42,7 @@ seqnum::Gate& gate();
 // A real duplicate of the world for the runtime's own collectives. Errors are returned. It changes at a
 // restart.
 MPI_Comm private_world();
+int ranks_on_host();
 // Makes every blocking collective wait for its peers at a safe point first. The same on all ranks.
 void use_two_phase(bool on);
 

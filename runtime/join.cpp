@@ -106,7 +106,7 @@ std::optional<base::Seconds> last_write_time(const std::string& dir) {
 }
 
 void link_control_plane(Rank& rank) {
-  rank.ranks_on_host = count_ranks_on_host();
+  rank.ranks_on_host = pmpi::ranks_on_host();
   std::optional<control::Listener> listener;
   control::Config config;
   Terms terms;

@@ -46,15 +46,6 @@ int highest_of(int value) {
   return highest;
 }
 
-int count_ranks_on_host() {
-  MPI_Comm host = MPI_COMM_NULL;
-  int count = 0;
-  check(mpi.Comm_split_type(private_world(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
-  check(mpi.Comm_size(host, &count));
-  check(mpi.Comm_free(&host));
-  return count;
-}
-
 void broadcast_bytes(void* data, std::size_t size) {
   check(mpi.Bcast(data, static_cast<int>(size), MPI_BYTE, kRoot, private_world()));
 }

@@ -14,7 +14,6 @@ namespace runtime {
 void or_stop_job(const std::function<void()>& step);
 
 int highest_of(int value);
-int count_ranks_on_host();
 
 void broadcast_bytes(void* data, std::size_t size);
 void broadcast(std::string& text);

@@ -12,7 +12,7 @@ from typing import Optional
 from harness import Build, Job, Process, require
 from harness.victims import HELPERS, confine_shared_memory, expect_nothing_left, with_role
 
-LONGEST_LIFE = 0.8  # seconds; a restart and a few checkpoints
+LONGEST_LIFE = 0.6  # seconds; a restart and a few checkpoints
 
 
 def choose(job: Job, dice: random.Random) -> Optional[tuple[str, Process]]:
@@ -49,10 +49,12 @@ def soak(job: Job, kills: int, dice: random.Random) -> Counter[str]:
         else:
             job.launch.wait()
         require(victim is not None, "the job ended by itself")
+        has_ended = job.launch.status is not None
+        if has_ended:
+            job.launch.expect_failure()
         require(newest(job) >= durable, f"checkpoint {durable} is lost")
         durable = newest(job)
-        if job.launch.status is not None:
-            job.launch.expect_failure()
+        if has_ended:
             require("cannot be used" not in job.launch.output, "a checkpoint was damaged")
             job.command("verify").expect_exit(0)
             job.start()

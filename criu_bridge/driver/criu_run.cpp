@@ -27,6 +27,7 @@ constexpr std::size_t kMostErrors = 3;
 
 // Async-signal-safe.
 void become_criu(const char* dir, int log, char* const* argv) {
+  ::setpgid(0, 0);
   ::dup2(log, STDOUT_FILENO);
   ::dup2(log, STDERR_FILENO);
   ::close(STDIN_FILENO);
@@ -108,6 +109,7 @@ void CriuRun::start(const Namespaces& where, const std::string& dir, std::vector
                                "--images-dir=.", base::log_enabled(base::LogLevel::Trace) ? "-v4" : "-v1"});
   const std::vector<char*> argv = as_argv(words);
   process_.emplace(spawn_in(where, [&] { become_criu(dir.c_str(), log_.get(), argv.data()); }));
+  group_.emplace(-pid());
   end_ = watch_for_end(pid());
 }
 

@@ -66,6 +66,9 @@ class CriuRun {
   base::ScopedFd log_;
   base::ScopedFd end_;
   base::ScopedFd socket_;
+  // CRIU probes the kernel with children that stop themselves. In a group of its own they can be ended with
+  // it, and the kernel has no cause to continue them early, which would hang it.
+  std::optional<Lifeline> group_;
   std::optional<OwnedChild> process_;
 };
 
