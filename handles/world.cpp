@@ -37,7 +37,6 @@ void open_world() {
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
   check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
   check(mpi.Comm_size(MPI_COMM_WORLD, &world.size));
-  // First, since a few communicators more at one time make MPICH take most of a megabyte.
   world.ranks_on_host = count_ranks_on_host();
   check(mpi.Comm_dup(MPI_COMM_WORLD, &world.private_comm));
   // MPICH 4.0 crashes in Comm_create_group on a communicator whose own group was never asked for.
