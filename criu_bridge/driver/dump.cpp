@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/hold_point.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
@@ -66,6 +67,8 @@ class Collector {
     }
     return std::move(images_);
   }
+
+  bool has_pages() const { return has_pages_; }
 
  private:
   struct Stream {
@@ -137,9 +140,13 @@ Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const std::string
   Namespaces where;
   return with_first_that_starts(candidates, [&](const Criu& criu) {
     if (criu.privilege == Privilege::UserNamespace && !where.user) where = move_to_user_namespace(snapshot);
+    base::hold_point("writer.starting_criu");
     CriuRun run(criu, where, place, CriuRun::Action::Dump, options);
-    Dump result{criu, Collector(run, sink).collect()};
+    Collector collector(run, sink);
+    Dump result{criu, collector.collect()};
     run.finish();
+    // CRIU is content to dump a zombie.
+    if (!collector.has_pages()) base::fail(kSnapshotDied);
     return result;
   });
 }

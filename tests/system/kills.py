@@ -13,7 +13,7 @@ from harness.victims import HELPERS, confine_shared_memory, expect_nothing_left,
 
 
 def steps(*prefixes):
-    texts = [path.read_text() for folder in ("cli", "runtime", "store")
+    texts = [path.read_text() for folder in ("cli", "criu_bridge/driver", "runtime", "store")
              for path in sorted((SOURCE / folder).glob("*.cpp"))]
     names = {name for text in texts for name in re.findall(r'hold_point\("(\w+\.\w+)"', text)}
     return sorted(name for name in names if name.startswith(prefixes))
@@ -70,7 +70,8 @@ class Kills(harness.TestCase):
     def test_a_dead_helper_costs_one_checkpoint_and_the_job_runs_on(self):
         job = self.running
         cases = [(step, "writer") for step in steps("writer.")]
-        cases += [("writer.dumping", "criu"), ("writer.started", "snapshot")]
+        cases += [("writer.dumping", "criu")]
+        cases += [(step, "snapshot") for step in ("writer.started", "writer.starting_criu")]
         for step, victim in cases:
             before = job.checkpoints()
             command, held = self.hold_at(step, lambda: job.command("checkpoint"))
