@@ -76,7 +76,8 @@ class Kills(harness.TestCase):
             before = job.checkpoints()
             command, held = self.hold_at(step, lambda: job.command("checkpoint"))
             self.kill(victim, held)
-            command.expect_failure("rank 1", "CRIU" if victim == "criu" else victim)
+            causes = {"writer": "writer", "criu": "CRIU", "snapshot": "snapshot|CRIU"}  # whoever notices first
+            self.assertRegex(command.expect_failure(), f"rank 1: .*({causes[victim]})")
             expect_nothing_left(job)
             self.assertEqual(job.checkpoints(), before, (step, victim))
         job.stop()
