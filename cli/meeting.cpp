@@ -1,5 +1,6 @@
 #include "cli/meeting.hpp"
 
+#include <poll.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -102,8 +103,11 @@ Meeting::Meeting(std::string place, int rank, int ranks, base::Seconds patience)
 }
 
 // Otherwise a shepherd would wait for ranks that will never be started, and rank 0 would keep the lock.
+// One that died before this process looked at its parent shows by having closed the ranks' output.
 void Meeting::require_launcher() const {
-  if (ranks_ > 1 && ::getppid() != launcher_) base::fail("the launcher has died");
+  pollfd output{STDERR_FILENO, 0, 0};
+  const bool is_unheard = ::poll(&output, 1, 0) > 0 && (output.revents & POLLERR) != 0;
+  if (ranks_ > 1 && (::getppid() != launcher_ || is_unheard)) base::fail("the launcher has died");
 }
 
 void Meeting::require_room() const {

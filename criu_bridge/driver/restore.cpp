@@ -16,6 +16,9 @@
 namespace criu_bridge {
 namespace {
 
+constexpr int kMillisecondsPerLook = 250;
+constexpr int kLooksAtCorpse = 4;
+
 // The kernel hands pids out in a cycle, so the one that it has just used is the last that it will use again.
 pid_t free_pid(const Namespaces& where) {
   std::array<base::ScopedFd, 2> pipe = make_pipe();
@@ -70,14 +73,20 @@ class Server {
  private:
   void serve(CriuRun& run) {
     base::Deadline deadline = base::deadline_in(kLongestStall);
-    while (run.requests() >= 0) {
+    int looks_at_corpse = 0;
+    while (true) {
       std::array<pollfd, 2> events{{{run.requests(), POLLIN, 0}, {run.end(), POLLIN, 0}}};
-      const int ready = ::poll(events.data(), events.size(), 1000);
+      const int ready = ::poll(events.data(), events.size(), kMillisecondsPerLook);
       if (ready > 0 || has_moved_.exchange(false)) deadline = base::deadline_in(kLongestStall);
       if (base::Clock::now() > deadline) base::fail("CRIU's restore has stalled");
       notice_process();
       if (events[1].revents != 0) return;
       if (events[0].revents != 0) answer_request(run);
+      // CRIU is not the parent, so it may not hear of a kill. If the failure is its own, it soon says so.
+      pollfd died{process_end_.get(), POLLIN, 0};
+      if (ready == 0 && ::poll(&died, 1, 0) > 0 && ++looks_at_corpse == kLooksAtCorpse) {
+        base::fail("the process was killed while CRIU restored it, perhaps for lack of memory");
+      }
     }
   }
 
@@ -88,6 +97,7 @@ class Server {
     for (const pid_t child : children()) {
       if (std::ranges::find(known_children_, child) == known_children_.end()) {
         process_ = std::make_unique<OwnedChild>(child);
+        process_end_ = watch_for_end(child);
         return;
       }
     }
@@ -137,6 +147,7 @@ class Server {
   std::vector<pid_t> known_children_;
   std::vector<std::future<void>> feeders_;  // outlives process_: a feeder ends when its reader has
   std::unique_ptr<OwnedChild> process_;
+  base::ScopedFd process_end_;
 };
 
 }  // namespace

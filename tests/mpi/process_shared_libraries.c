@@ -1,7 +1,7 @@
 /* The program uses libraries that MPI uses too: hwloc from the start, and zlib only after a first checkpoint.
  * Their state is the program's and stays. Exit and fork handlers run once.
  * test-ranks: 2
- * test-flags: -lhwloc -no-pie */
+ * test-flags: -DLIBICONV_PLUG -lhwloc -no-pie */
 #include <dlfcn.h>
 #include <hwloc.h>
 #include <iconv.h>

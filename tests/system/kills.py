@@ -76,7 +76,7 @@ class Kills(harness.TestCase):
             before = job.checkpoints()
             command, held = self.hold_at(step, lambda: job.command("checkpoint"))
             self.kill(victim, held)
-            causes = {"writer": "writer", "criu": "CRIU", "snapshot": "snapshot|CRIU"}  # whoever notices first
+            causes = {"writer": "writer", "criu": "CRIU", "snapshot": "snapshot|CRIU"}
             self.assertRegex(command.expect_failure(), f"rank 1: .*({causes[victim]})")
             expect_nothing_left(job)
             self.assertEqual(job.checkpoints(), before, (step, victim))
