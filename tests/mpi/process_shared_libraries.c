@@ -1,10 +1,9 @@
 /* The program uses libraries that MPI uses too: hwloc from the start, and zlib only after a first checkpoint.
  * Their state is the program's and stays. Exit and fork handlers run once.
  * test-ranks: 2
- * test-flags: -DLIBICONV_PLUG -lhwloc -no-pie */
+ * test-flags: -lhwloc -no-pie */
 #include <dlfcn.h>
 #include <hwloc.h>
-#include <iconv.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,12 @@
 #include <unistd.h>
 
 #include "mpitest.h"
+
+/* glibc's own: the include folder of conda's MPI has an <iconv.h> that renames them. */
+typedef void* iconv_t;
+iconv_t iconv_open(const char* to, const char* from);
+size_t iconv(iconv_t converter, char** in, size_t* in_left, char** out, size_t* out_left);
+int iconv_close(iconv_t converter);
 
 static int forks_prepared;
 
