@@ -40,6 +40,7 @@ void begin() {
 
 Remainder step() {
   Remainder left;
+  handles::progress();  // a peer may still be flushing a window, even if nothing is open here
   start_admitted_collectives();
   if (may_take_messages) left.unsettled += drain_unmatched();
   Request::for_each([&](Request& request) { settle(request, left); });

@@ -56,8 +56,20 @@ static void check_type_attribute(MPI_Datatype type, int key) {
   MPI_Type_delete_attr(type, key);
 }
 
+/* Not a correct program, but one that MPICH accepts. */
+static void free_keyval_twice(void) {
+#ifndef OPEN_MPI
+  int keyvals[2];
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &keyvals[0], NULL);
+  keyvals[1] = keyvals[0];
+  MPI_Comm_set_attr(MPI_COMM_SELF, keyvals[0], NULL);
+  for (int i = 0; i < 2; ++i) CHECK_EQ(MPI_Comm_free_keyval(&keyvals[i]), MPI_SUCCESS);
+#endif
+}
+
 int main(void) {
   test_init();
+  free_keyval_twice();
   int counted = MPI_KEYVAL_INVALID;
   int hidden = MPI_KEYVAL_INVALID;
   int type_key = MPI_KEYVAL_INVALID;
