@@ -11,6 +11,7 @@ void ErrhandlerSlot::set(MPI_Errhandler handle, Kind kind) {
   if (user != nullptr ? user->kind != kind : !is_predefined_errhandler(handle)) fail(MPI_ERR_ARG);
   user_ = Ref(user);
   handle_ = handle;
+  chosen_ = true;
 }
 
 MPI_Errhandler ErrhandlerSlot::get() const {

@@ -30,12 +30,21 @@ class ErrhandlerSlot {
   MPI_Errhandler get() const;
 
   bool is_fatal() const { return !user_ && handle_ != MPI_ERRORS_RETURN; }
+  // MPICH gives the errors of an object that was never given a handler to MPI_COMM_WORLD's.
+  bool defers_to_world() const {
+#ifdef OPEN_MPI
+    return false;
+#else
+    return !chosen_ && is_fatal();
+#endif
+  }
   // Empty for the predefined handlers.
   Errhandler::Function function() const { return user_ ? user_->function : nullptr; }
 
  private:
   MPI_Errhandler handle_;
   Ref<Errhandler> user_;
+  bool chosen_ = false;
 };
 
 bool is_predefined_errhandler(MPI_Errhandler handle);

@@ -46,6 +46,7 @@ int raise_on_comm(MPI_Comm comm, int code, const char* function) {
     const Comm* const world = Comm::lookup(MPI_COMM_WORLD);
     culprit = world->errhandler.is_fatal() ? self : world;
   }
+  if (culprit->errhandler.defers_to_world()) culprit = Comm::lookup(MPI_COMM_WORLD);
   return invoke_handler(culprit->errhandler, culprit->public_handle(), code, function);
 }
 

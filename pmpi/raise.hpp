@@ -26,6 +26,9 @@ int invoke_handler(const handles::ErrhandlerSlot& slot, Handle handle, int code,
     const handles::Outside outside;
     int given = code;
     handler(&handle, &given);
+#ifndef OPEN_MPI
+    if constexpr (std::is_same_v<Handle, MPI_File>) return given;  // as ROMIO does
+#endif
   }
   return code;
 }
@@ -41,7 +44,7 @@ template <class T>
   if constexpr (std::is_same_v<T, handles::Comm>) {
     return raise_on_comm(handle, fault.code, function);
   } else {
-    if (const T* object = T::lookup(handle))
+    if (const T* object = T::lookup(handle); object != nullptr && !object->errhandler.defers_to_world())
       return invoke_handler(object->errhandler, handle, fault.code, function);
     return raise_on_comm(MPI_COMM_NULL, fault.code, function);
   }

@@ -8,6 +8,14 @@
 namespace pmpi::body {
 namespace {
 
+// A window starts with all the hints that it knows, and does not report others.
+void update_hints(handles::Hints& known, MPI_Info info) {
+  for (const auto& [key, value] : hints_of(info)) {
+    const auto hint = std::ranges::find(known, key, &handles::Hints::value_type::first);
+    if (hint != known.end()) hint->second = value;
+  }
+}
+
 using handles::Exposure;
 
 // Returns this rank's base.
@@ -20,11 +28,12 @@ void* make_window(int flavor, void* base, Exposure::Part part, MPI_Info info, MP
   // One collective as far as the gate knows: there is no safe point from here on.
   auto made = Ref<Win>::adopt(Win::create(duplicate_of(parent, "a window")));
   made->hints = {{"no_locks", "false"},
+                 {"alloc_shared_noncontig", "false"},
                  {"accumulate_ordering", "rar,raw,war,waw"},
                  {"accumulate_ops", "same_op_no_op"},
                  {"same_size", "false"},
                  {"same_disp_unit", "false"}};
-  handles::merge_hints(made->hints, hints_of(info));
+  update_hints(made->hints, info);
   natively([&] {
     made->data = std::make_unique<Exposure>(*made->comm, flavor, base, part);
     made->lock_words = std::make_unique<Exposure>(*made->comm, MPI_WIN_FLAVOR_ALLOCATE, nullptr,
@@ -111,7 +120,7 @@ void Win_get_info(MPI_Win win, MPI_Info* info) {
   required(info) = handles::Info::adopt(handles::info_of(Win::at(win).hints));
 }
 
-void Win_set_info(MPI_Win win, MPI_Info info) { handles::merge_hints(Win::at(win).hints, hints_of(info)); }
+void Win_set_info(MPI_Win win, MPI_Info info) { update_hints(Win::at(win).hints, info); }
 
 void Win_get_name(MPI_Win win, char* name, int* length) {
   give_text(Win::at(win).name, MPI_MAX_OBJECT_NAME, name, length);

@@ -97,7 +97,7 @@ class Wrapper:
 
     def new_comm(self) -> list[str]:
         comm, made = str(self.first("MPI_Comm")), str(self.first("MPI_Comm", 1))
-        return [f"Comm& on = Comm::at({comm});", f"MPI_Comm& handle = required({made});",
+        return [f"Comm& on = Comm::at({comm});", f"MPI_Comm& handle = required({made}) = MPI_COMM_NULL;",
                 f'handle = hand_out(make_comm(on, "{self.function.symbol}", [&](MPI_Comm* real) {{',
                 f"  return {self.call({comm: 'on.real', made: 'real'})};", "}));"]
 

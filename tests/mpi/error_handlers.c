@@ -36,8 +36,27 @@ static void check_text(int code, const char* expected) {
   if (strcmp(text, expected) != 0) FAIL("error %d reads '%s'", code, text);
 }
 
+/* MPICH falls back on the world's handler, and a call that fails makes no communicator. */
+static void fail_without_a_handler_of_its_own(void) {
+#ifndef OPEN_MPI
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  const int too_many = world_size + 1;
+  const int periodic = 0;
+  MPI_Comm grid = MPI_COMM_WORLD;
+  if (MPI_VERSION == 4) {
+    CHECK(MPI_Cart_create(copy, 1, &too_many, &periodic, 0, &grid) != MPI_SUCCESS);
+    CHECK(grid == MPI_COMM_NULL);
+  }
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_free(&copy);
+#endif
+}
+
 int main(void) {
   test_init();
+  fail_without_a_handler_of_its_own();
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   MPI_Comm_create_errhandler(record, &handler);
   MPI_Comm recording = test_reversed_world();

@@ -30,6 +30,7 @@ int main(void) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);
   MPI_Info_set(info, "accumulate_ordering", "none");
+  MPI_Info_set(info, "unheard_of", "yes");
   MPI_Win_allocate(kCells * sizeof *sums, sizeof *sums, info, MPI_COMM_WORLD, &sums, &win);
   MPI_Win_set_info(win, info);
   MPI_Info_free(&info);
@@ -57,6 +58,8 @@ int main(void) {
   MPI_Win_get_info(win, &info);
   MPI_Info_get(info, "accumulate_ordering", sizeof ordering - 1, ordering, &found);
   CHECK(found && strcmp(ordering, "none") == 0);
+  MPI_Info_get(info, "unheard_of", sizeof ordering - 1, ordering, &found);
+  CHECK(!found);
   MPI_Info_free(&info);
   MPI_Win_unlock_all(win);
   MPI_Win_unlock_all(mutex);
