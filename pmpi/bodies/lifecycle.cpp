@@ -49,19 +49,20 @@ void stop() {
   check(runtime().stop_mpi());
 }
 
+constinit pid_t session_process = 0;
+
 // A rank that fails, or a child that the program forked, must not wait for the other ranks.
-void stop_at_exit() {
-  static constinit pid_t rank_process = 0;
-  if (std::exchange(rank_process, ::getpid()) != 0) return;
-  const auto handler = [](int status, void*) {
-    if (status != 0 || !running || ::getpid() != rank_process || (initialized && !finalized)) return;
-    try {
-      const Call call;
-      stop();
-    } catch (const std::exception& error) {
-      base::error("rank {}: MPI did not end cleanly: {}", world.rank, error.what());
-    }
-  };
+void stop_if_succeeded(int status, void* /*unused*/) {
+  if (status != 0 || !running || ::getpid() != session_process || (initialized && !finalized)) return;
+  try {
+    const Call call;
+    stop();
+  } catch (const std::exception& error) {
+    base::error("rank {}: MPI did not end cleanly: {}", world.rank, error.what());
+  }
+}
+
+void at_exit(void (*handler)(int, void*)) {
   const handles::Outside outside;
   ::on_exit(handler, nullptr);
 }
@@ -91,12 +92,20 @@ void Finalized(int* flag) { required(flag) = finalized ? 1 : 0; }
 
 int begin_session(int wanted) {
   start(nullptr, nullptr, wanted);
-  stop_at_exit();
+  if (std::exchange(session_process, ::getpid()) == 0) at_exit(stop_if_succeeded);
   ++sessions;
   return thread_level;
 }
 
 void end_session() { --sessions; }
+
+// The new MPI's own exit handlers would run first, and MPICH 5 leaves its launcher in one.
+void renew_exit_handler() {
+  if (session_process == 0) return;
+  at_exit([](int status, void*) {
+    if (sessions == 0) stop_if_succeeded(status, nullptr);
+  });
+}
 
 double Wtime() { return mpi.Wtime() + clock_offset; }
 

@@ -18,6 +18,8 @@ void Finalized(int* flag);
 // Returns the thread level.
 int begin_session(int wanted);
 void end_session();
+// After a restart.
+void renew_exit_handler();
 
 // Goes on from where it stood at the checkpoint.
 double Wtime();
