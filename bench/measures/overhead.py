@@ -125,7 +125,7 @@ def two_phase(build: Build, repeats: int) -> Iterator[Row]:
 
 def idle_memory(build: Build, repeats: int) -> Iterator[Row]:
     def resident(preload: bool) -> float:
-        with Job("bench_latency", build=build, dedicated=True, preload=preload) as job:
+        with Job("bench_latency", build=build, dedicated=True, preload=preload, stock=True) as job:
             job.run()
             texts = [job.launch.rank(rank).read("smaps_rollup") for rank in range(job.ranks)]
             return max(int(re.findall(rb"^Rss: *(\d+)", text, re.MULTILINE)[0]) for text in texts) * 1024.0

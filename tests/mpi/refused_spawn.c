@@ -1,6 +1,7 @@
 /* MPI_Comm_spawn works, and the child, which inherits the settings, keeps out of the job's directory. A
  * checkpoint is refused by name while they are connected. Debian's MPICH cannot spawn.
  * test-ranks: 1
+ * test-env: OMPI_MCA_btl_tcp_if_include=lo
  * test-mpi: openmpi */
 #include "mpitest.h"
 
