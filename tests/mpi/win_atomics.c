@@ -1,5 +1,7 @@
 /* A mutex made of MPI_Compare_and_swap, sums of a Fortran type among many others, and a window's hints.
- * test-ranks: 3 */
+ * Open MPI 4.1 by itself crashes in the swap.
+ * test-ranks: 3
+ * test-modes: continue restart cross */
 #include <sched.h>
 #include <string.h>
 
