@@ -52,7 +52,8 @@ class TwoHosts(harness.TestCase):
 
     def test_windows_follow_their_ranks_to_another_host_and_back(self):
         cluster = self.cluster()
-        job = self.job("win_counters", ranks=3)
+        # Debian turns off the one component of Open MPI that has windows over TCP.
+        job = self.job("win_counters", ranks=3, env={"OMPI_MCA_osc": "^ucx"})
         for on_first in (3, 2):
             cluster.place(job, on_first)
             job.start()
