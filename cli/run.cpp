@@ -109,7 +109,7 @@ class Supervisor {
       } else if (has_stopped) {
         return requeue();
       } else if (!has_crashed(code)) {
-        return code;
+        return final_code(code);
       } else if (ranks_ != size_that_ran) {
         base::warn("the job cannot start with {} ranks; going back to {}", ranks_, size_that_ran);
         ranks_ = size_that_ran;
@@ -178,7 +178,7 @@ class Supervisor {
     } else if (launcher > 0 && info.si_code != SI_KERNEL) {  // the terminal signals the whole group itself
       ::kill(launcher, signal);
     }
-    if (is_ending(signal) && (!is_request(signal) || settings_.stop_on_signal)) ending_ = true;
+    if (is_ending(signal) && (!is_request(signal) || settings_.stop_on_signal)) ending_ = signal;
     return true;
   }
 
@@ -225,6 +225,11 @@ class Supervisor {
            !store::is_finished(dir_);
   }
 
+  // Hydra now and then exits with 0 after it has passed on a signal that ended the ranks.
+  int final_code(int code) const {
+    return code == 0 && ending_ && !store::is_finished(dir_) ? kExitBySignal + *ending_ : code;
+  }
+
   // Ranks can outlive a launcher that was killed.
   bool await_free_directory() {
     const base::Deadline deadline = base::deadline_in(kLongestDeath);
@@ -260,7 +265,7 @@ class Supervisor {
   int ranks_ = 0;
   bool request_pending_ = false;
   bool stop_asked_ = false;
-  bool ending_ = false;
+  std::optional<int> ending_;  // the signal that has told us to end
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import harness
 from harness.damage import flip_bit
@@ -97,6 +98,14 @@ class Run(harness.TestCase):
         self.assertNotIn("relaunch", rival.expect_failure("still running"))
         job.launch.process.signal(signal.SIGTERM)
         self.assertNotIn("relaunch", job.launch.expect_failure())
+
+    def test_a_terminated_job_is_no_success_whatever_its_launcher_says(self):
+        job = self.job()
+        script = "import signal as s; s.pthread_sigmask(0, [15]); print('ready', flush=True); s.sigwait([15])"
+        run = self.supervise(job, "--dir", job.dir, line=[sys.executable, "-c", script])
+        run.wait_for("ready")
+        run.process.signal(signal.SIGTERM)
+        run.expect_exit(128 + signal.SIGTERM)
 
     def test_the_size_comes_from_the_allocation(self):
         job = self.job()
