@@ -6,6 +6,7 @@ import pwd
 import re
 import shutil
 import signal
+import struct
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -172,6 +173,11 @@ class Job:
 
         self.wait_until(runs, "the job to run")
 
+    def control_port(self) -> int:
+        """Rank 0's, from the contact file: see format_contact() in control/address.cpp."""
+        address, = re.findall(r"ckptpmpi-contact-1 (\w+)", (self.dir / "ckptpmpi-job/contact").read_text())
+        return int(struct.unpack("<H", bytes.fromhex(address)[-2:])[0])
+
     def wait_for_checkpoint(self, newer_than: int = 0) -> int:
         """Waits until a checkpoint with a higher id is listed. Returns the newest id."""
         return int(self.wait_until(
@@ -249,8 +255,9 @@ class Job:
         self.expect_one_life()
 
     def expect_one_life(self) -> None:
+        """A rank that resumes from before an announcement repeats it, with the same birthmark."""
         said = self.announcements()
-        begun = sorted((a.rank, a.birthmark) for a in said if a.kind == "begin")
+        begun = sorted({(a.rank, a.birthmark) for a in said if a.kind == "begin"})
         ended = sorted({(a.rank, a.birthmark) for a in said if a.kind == "end"})
         require([rank for rank, _ in begun] == list(range(self.ranks)), f"ranks began as {begun}: a rerun?")
         require(ended == begun, f"ranks began as {begun} and ended as {ended}")

@@ -16,6 +16,11 @@ static int storm_point;
 /* Lives in memory only, so a rank that ends with the value that it began with was not run again. */
 static unsigned long long birthmark;
 
+/* Before MPI_Init, since a checkpoint can fall between that and test_begin(). */
+__attribute__((constructor)) static void draw_birthmark(void) {
+  CHECK_EQ(getrandom(&birthmark, sizeof birthmark, 0), sizeof birthmark);
+}
+
 static void announce(const char* kind, const char* detail) {
   char line[256];
   const int length =
@@ -55,7 +60,6 @@ void test_begin(int rank, int size) {
   previous_rank = (rank + size - 1) % size;
   const char* path = getenv("TEST_BOARD");
   if (path != NULL) snprintf(board, sizeof board, "%s", path);
-  CHECK_EQ(getrandom(&birthmark, sizeof birthmark, 0), sizeof birthmark);
   announce("begin", "");
 }
 

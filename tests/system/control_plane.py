@@ -2,7 +2,6 @@
 # test-mpi: mpich
 
 import random
-import re
 import signal
 import socket
 import struct
@@ -11,12 +10,6 @@ from contextlib import ExitStack, suppress
 import harness
 
 STRAGGLER = "rank 1 on pair (it has called"
-
-
-def control_port(job):
-    """From the contact file: see format_contact() in control/address.cpp."""
-    address = re.search(r"ckptpmpi-contact-1 (\w+)", (job.dir / "ckptpmpi-job/contact").read_text())[1]
-    return struct.unpack("<H", bytes.fromhex(address)[-2:])[0]
 
 
 class LateCut(harness.TestCase):
@@ -31,14 +24,14 @@ class LateCut(harness.TestCase):
         job.finish(3)
 
     def test_a_timeout_names_them_too_and_the_job_runs_on(self):
-        job = self.job("interleavings", "message_after_collective", ranks=4, env={"CKPT_TIMEOUT": "2s"})
+        job = self.job("interleavings", "message_after_collective", ranks=4, env={"CKPT_TIMEOUT": "5s"})
         job.run()
         job.wait_until_running()
         job.command("checkpoint", "--stop").expect_failure("CKPT_TIMEOUT", STRAGGLER)
-        self.assertEqual(job.launch.output.count(STRAGGLER), 1)
         self.assertEqual(job.checkpoints(), [])
         job.release(1)
         job.finish(3)
+        self.assertEqual(job.launch.output.count(STRAGGLER), 1)
 
     def test_status_names_a_rank_that_does_not_answer(self):
         job = self.job("worker", ranks=4)
@@ -58,7 +51,7 @@ class Strangers(harness.TestCase):
         job = self.job("worker", ranks=2)
         job.run()
         job.wait_until_running()
-        place = ("127.0.0.1", control_port(job))
+        place = ("127.0.0.1", job.control_port())
         noise = random.Random(1).randbytes
         # A command, and then rank 1, with a wrong token; the first goes on to ask for a stop.
         hellos = [struct.pack("<8sQiiQ32s", b"ckptpmpi", 1, rank, 0, 0, noise(32)) for rank in (-1, 1)]

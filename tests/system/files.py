@@ -37,7 +37,8 @@ class Rollback(FileCase):
     def test_several_restarts_from_one_checkpoint(self):
         job = self.run_past_a_checkpoint(ordinary_user=True)
         job.resume()
-        job.wait_until(lambda: (job.work / "closed.1").read_text() == "123", "the job to write again")
+        for name in ("closed.0", "closed.1"):
+            job.wait_until(lambda: (job.work / name).read_text() == "123", "the job to write again")
         job.kill()
         job.start()
         self.expect_whole(job)

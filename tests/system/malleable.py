@@ -28,8 +28,8 @@ class DataSets(harness.TestCase):
         if self.build.mpi != "mpich":
             self.skipTest("the arithmetic is the same under both MPIs, and needs 4 GiB")
         job = self.job("data_huge", "save", ranks=1)
-        job.start().expect_exit(0, seconds=120)
-        job.start(job.line[0], "restore", ranks=2).expect_exit(0, seconds=120)
+        job.start().expect_exit(0)
+        job.start(job.line[0], "restore", ranks=2).expect_exit(0)
 
     def test_bad_input_gives_one_named_error_and_changes_nothing(self):
         job = self.job("data_errors", ranks=3)
@@ -115,7 +115,9 @@ class Heat(harness.TestCase):
             self.assertIn(text, output)
         for index in job.dir.rglob("rank-1.index"):
             index.unlink()
-        job.start().expect_failure("CKPT_DATA_ERR_DAMAGED")
+        # On MPI_Abort MPICH's launcher exits at once, and drops what it has not yet passed on.
+        job.start("sh", "-c", 'exec "$@" 2>> errors', "sh", *job.line).expect_failure()
+        self.assertIn("CKPT_DATA_ERR_DAMAGED", (job.work / "errors").read_text())
         self.assertIn("at step 0", job.start(env={"CKPT_RESTART": "never"}).expect_exit(0))
 
     def test_a_request_to_stop_reaches_the_program_and_leaves_no_image(self):

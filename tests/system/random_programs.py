@@ -1,4 +1,6 @@
 """A short run of what tests/soak_programs.py does at length."""
+# Its jobs run at idle priority, so any other test would starve them.
+# test-alone: yes
 
 import harness
 from harness.random_programs import Tally, try_program

@@ -70,7 +70,8 @@ class Run(harness.TestCase):
         launch = self.supervise(job, "--dir", "5%%", "--max-restarts", 1, line=line, env=variables)
         first, second = (row.split() for row in launch.expect_exit(3).splitlines() if row.startswith("/"))
         self.assertEqual(first, [f"{job.work}/5%%", "1h"])
-        self.assertLess(float(second[1].removesuffix("s")), 3600)
+        # In tenths of a second, and the first launch may take less.
+        self.assertTrue(3000 < float(second[1].removesuffix("s")) <= 3600, second)
 
     def test_a_requeued_job_does_not_start_afresh_and_no_requeue_is_heeded(self):
         job = self.job(env={"CKPT_RESTART": "never"})

@@ -44,8 +44,9 @@ class Refusals(harness.TestCase):
 class Warnings(harness.TestCase):
     def test_a_missing_criu_is_known_from_the_start(self):
         job = self.job(env={"CKPT_CRIU": "/no/such/criu"})
-        self.assertEqual(job.run().output.count("checkpoints will fail"), 1)
+        job.run().wait_for("checkpoints will fail")
         job.finish()
+        self.assertEqual(job.output.count("checkpoints will fail"), 1)
 
 
 class Signals(harness.TestCase):
@@ -70,8 +71,9 @@ class Signals(harness.TestCase):
         job = self.job(env={"CKPT_SIGNAL": "term, usr1", "CKPT_ON_SIGNAL": "Stop"})
         job.run()
         for number in (signal.SIGTERM, signal.SIGUSR1):
-            for rank in range(job.ranks):
-                job.signal(rank, number)
+            ranks = [job.launch.rank(rank) for rank in range(job.ranks)]  # the first signal ends them all
+            for process in ranks:
+                process.signal(number)
             self.assertNotIn("BAD TERMINATION", job.launch.expect_exit(75))
             job.resume()
         job.finish()

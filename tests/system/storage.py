@@ -110,6 +110,8 @@ class Directories(harness.TestCase):
                 (cgroup / limit).write_text(f"{mib << 20}\n")
                 (cgroup / usage).write_text(f"{100 << 20}\n")
             job.checkpoint()
+            if waits:
+                job.launch.wait_for("too little memory")
             self.assertEqual("too little memory for a second copy" in job.output, waits)
         newest = job.checkpoints()[-1]
         self.assertGreater(newest["pause_seconds"], newest["write_seconds"])

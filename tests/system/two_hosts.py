@@ -1,4 +1,6 @@
 """A job moves between hosts, and survives losing one."""
+# Some cuts must be reached over TCP within a short CKPT_TIMEOUT.
+# test-alone: yes
 
 import re
 
@@ -17,6 +19,15 @@ class TwoHosts(harness.TestCase):
         self.assertEqual(places, [rank < on_first for rank in range(job.ranks)])
         enough = cluster.second.packets_received() + 300
         job.wait_until(lambda: cluster.second.packets_received() > enough, "the ranks to talk over TCP")
+
+    def wait_for_control_links(self, job, cluster, count):
+        """Each TCP connection recovers from an outage at its own next retransmission."""
+        line = ["ss", "-Htn", "state", "established", f"sport = :{job.control_port()}"]
+
+        def unacknowledged():
+            return [int(row.split()[1]) for row in cluster.first.run(*line).splitlines()]
+
+        job.wait_until(lambda: unacknowledged() == [0] * count, "rank 0's control links to recover")
 
     def finish_on_one_host(self, job, cluster):
         """Plain MPICH often hangs in MPI_Finalize over TCP, so every job here ends on one host."""
@@ -110,6 +121,7 @@ class TwoHosts(harness.TestCase):
         job.command("checkpoint").expect_failure("rank 2")
         cluster.second.connect(True)
         self.expect_traffic(job, cluster, 2)
+        self.wait_for_control_links(job, cluster, 2)
         job.stop()
         self.finish_on_one_host(job, cluster)
 
