@@ -12,7 +12,11 @@ namespace drain {
 
 using handles::Win;
 
-void fence(Win& win);
+// These report a wrong program as MPICH does. Open MPI lets it pass, and programs rely on that.
+void require_access_epoch(const Win& win);
+void require_no_epoch(const Win& win);
+
+void fence(Win& win, bool is_last);
 
 // A lock on another host's memory is taken at the first access, as MPI allows. `rank` may be kAllTargets.
 void lock(Win& win, int rank, bool exclusive, bool unchecked);

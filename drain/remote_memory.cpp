@@ -24,13 +24,14 @@ using Count = MPI_Count;
 using Count = int;
 #endif
 
-// Calls `plain` or `with_request` with the origin's buffers, the target, and `rest`.
+// Calls `plain` or `with_request` with the origin's buffers, the target, `rest` and the window.
 template <class Plain, class WithRequest, class Buffers, class... Rest>
 void hand_to_mpi(Plain plain, WithRequest with_request, MPI_Request* real, Buffers buffers,
-                 const Target& target, Rest... rest) {
+                 const Exposure& memory, const Target& target, Rest... rest) {
+  const MPI_Aint displacement = memory.real_displacement(target.rank, target.displacement);
   const auto arguments =
-      std::tuple_cat(buffers, std::tuple(target.rank, target.displacement, Count(target.count),
-                                         real_of<Datatype>(target.type), rest...));
+      std::tuple_cat(buffers, std::tuple(target.rank, displacement, Count(target.count),
+                                         real_of<Datatype>(target.type), rest..., memory.real));
   check(real == nullptr ? std::apply(plain, arguments)
                         : std::apply(with_request, std::tuple_cat(arguments, std::tuple(real))));
 }
@@ -126,12 +127,12 @@ class Access final : public Operation {
 
 void put(const Exposure& memory, const Data& origin, const Target& target, MPI_Request* real) {
   if (memory.direct()) return copy(origin, mapped(memory, target));
-  hand_to_mpi(CKPT_WIDEST(Put), CKPT_WIDEST(Rput), real, for_mpi(origin), target, memory.real);
+  hand_to_mpi(CKPT_WIDEST(Put), CKPT_WIDEST(Rput), real, for_mpi(origin), memory, target);
 }
 
 void get(const Exposure& memory, const Data& origin, const Target& target, MPI_Request* real) {
   if (memory.direct()) return copy(mapped(memory, target), origin);
-  hand_to_mpi(CKPT_WIDEST(Get), CKPT_WIDEST(Rget), real, for_mpi(origin), target, memory.real);
+  hand_to_mpi(CKPT_WIDEST(Get), CKPT_WIDEST(Rget), real, for_mpi(origin), memory, target);
 }
 
 void accumulate(const Exposure& memory, const Data& origin, const Data* result, const Target& target,
@@ -147,11 +148,10 @@ void accumulate(const Exposure& memory, const Data& origin, const Data* result, 
       combine(origin, there, op);
     }
   } else if (result == nullptr) {
-    hand_to_mpi(CKPT_WIDEST(Accumulate), CKPT_WIDEST(Raccumulate), real, for_mpi(origin), target, op,
-                memory.real);
+    hand_to_mpi(CKPT_WIDEST(Accumulate), CKPT_WIDEST(Raccumulate), real, for_mpi(origin), memory, target, op);
   } else {
     hand_to_mpi(CKPT_WIDEST(Get_accumulate), CKPT_WIDEST(Rget_accumulate), real,
-                std::tuple_cat(for_mpi(origin), for_mpi(*result)), target, op, memory.real);
+                std::tuple_cat(for_mpi(origin), for_mpi(*result)), memory, target, op);
   }
 }
 
@@ -159,7 +159,8 @@ void compare_and_swap(const Exposure& memory, const void* origin, const void* ex
                       const Target& target) {
   if (!memory.direct()) {
     return check(mpi.Compare_and_swap(origin, expected, result, real_of<Datatype>(target.type), target.rank,
-                                      target.displacement, memory.real));
+                                      memory.real_displacement(target.rank, target.displacement),
+                                      memory.real));
   }
   const Data there = mapped(memory, target);
   const Bytes old(packed_size(there));

@@ -29,7 +29,12 @@ class ErrhandlerSlot {
   // With a new reference, which the application frees.
   MPI_Errhandler get() const;
 
-  bool is_fatal() const { return !user_ && handle_ != MPI_ERRORS_RETURN; }
+  bool is_fatal() const {
+#ifdef MPIR_ERRORS_THROW_EXCEPTIONS
+    if (handle_ == MPIR_ERRORS_THROW_EXCEPTIONS) return false;  // the C++ bindings throw what is returned
+#endif
+    return !user_ && handle_ != MPI_ERRORS_RETURN;
+  }
   // MPICH gives the errors of an object that was never given a handler to MPI_COMM_WORLD's.
   bool defers_to_world() const {
 #ifdef OPEN_MPI
@@ -48,5 +53,7 @@ class ErrhandlerSlot {
 };
 
 bool is_predefined_errhandler(MPI_Errhandler handle);
+// Gives a predefined handle a function, as Open MPI's C++ bindings do for the handler that throws.
+void define_errhandler(MPI_Errhandler predefined, Kind kind, Errhandler::Function function);
 
 }  // namespace handles

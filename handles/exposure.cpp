@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kPage = 4096;
+constexpr MPI_Aint kWindowAlignment = 16;
 
 std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
 
@@ -23,6 +24,7 @@ bool is_allocated(int flavor) { return flavor == MPI_WIN_FLAVOR_ALLOCATE || flav
 Exposure::Exposure(Comm& comm, int its_flavor, void* base, Part own)
     : flavor(its_flavor), comm_(comm), base_(static_cast<std::byte*>(base)), own_(own) {
   if (is_allocated(flavor)) allocate();
+  if (flavor == MPI_WIN_FLAVOR_CREATE) find_skews();
   open();
 }
 
@@ -58,14 +60,25 @@ void Exposure::allocate() {
   std::fill_n(base_, own_.size, std::byte{0});
 }
 
+void Exposure::find_skews() {
+  const Skew own{own_.size == 0 ? 0 : reinterpret_cast<MPI_Aint>(base_) % kWindowAlignment, own_.unit};
+  int any = own.bytes != 0 ? 1 : 0;
+  check(mpi.Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_LOR, comm_.real));
+  if (any == 0) return;
+  skews_.resize(comm_.size);
+  check(mpi.Allgather(&own, sizeof own, MPI_BYTE, skews_.data(), sizeof own, MPI_BYTE, comm_.real));
+}
+
 void Exposure::open() {
   real = MPI_WIN_NULL;
   if (shared_ || comm_.size == 1) return;
-  if (own_.unit > INT_MAX) fail(MPI_ERR_DISP);
+  const MPI_Aint skew = real_displacement(comm_.rank, 0);
+  const MPI_Aint unit = skews_.empty() ? own_.unit : 1;
+  if (unit > INT_MAX) fail(MPI_ERR_DISP);
   check(flavor == MPI_WIN_FLAVOR_DYNAMIC
             ? mpi.Win_create_dynamic(MPI_INFO_NULL, comm_.real, &real)
-            : mpi.Win_create(base_of(comm_.rank), own_.size, static_cast<int>(own_.unit), MPI_INFO_NULL,
-                             comm_.real, &real));
+            : mpi.Win_create(base_of(comm_.rank) - skew, own_.size + skew, static_cast<int>(unit),
+                             MPI_INFO_NULL, comm_.real, &real));
   check(mpi.Win_set_errhandler(real, MPI_ERRORS_RETURN));
   for (const auto& [base, size] : attached_) check(mpi.Win_attach(real, const_cast<void*>(base), size));
   check(mpi.Win_lock_all(MPI_MODE_NOCHECK, real));

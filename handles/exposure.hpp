@@ -35,6 +35,10 @@ class Exposure {
   // For this rank, or for any if direct().
   std::byte* base_of(int rank) const { return segment_ != nullptr ? segment_ + offsets_[rank] : base_; }
   Part part_of(int rank) const { return parts_.empty() ? own_ : parts_[rank]; }
+  // What the real window takes for the application's displacement.
+  MPI_Aint real_displacement(int rank, MPI_Aint displacement) const {
+    return skews_.empty() ? displacement : skews_[rank].bytes + displacement * skews_[rank].unit;
+  }
   // Makes direct accumulations atomic. Null if the rank is alone. Never held at a safe point.
   std::atomic_flag* latch_of(int rank) const;
 
@@ -53,13 +57,22 @@ class Exposure {
   MPI_Win real = MPI_WIN_NULL;
 
  private:
+  struct Skew {
+    MPI_Aint bytes;
+    MPI_Aint unit;
+  };
+
   void allocate();
+  void find_skews();
   void open();
 
   Comm& comm_;
   std::byte* base_;
   Part own_;
   std::map<const void*, MPI_Aint> attached_;
+  // MPICH 4.0 over UCX silently rounds a window's base down to 16 bytes. So if any rank's needs it, the real
+  // window starts there and counts in bytes. Otherwise this is empty.
+  std::vector<Skew> skews_;
 
   // For memory that the layer allocated.
   std::vector<Part> parts_;

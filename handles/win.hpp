@@ -35,6 +35,7 @@ class Win : public Object<Win, MPI_Win, Kind::Win> {
   std::unique_ptr<Exposure> data;
   std::unique_ptr<Exposure> lock_words;  // one on each rank
 
+  bool fenced = false;        // a fence may have begun an epoch, and no other kind has begun since
   std::map<int, Lock> locks;  // by target
   // Set during MPI_Win_lock_all: what a target that is not in `locks` yet needs.
   std::optional<Lock> lock_for_all;

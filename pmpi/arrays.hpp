@@ -31,6 +31,7 @@ class Array {
     if (values != nullptr && length > 0) copy_.assign(values, values + length);
   }
   const T* get() const { return copy_.empty() ? given_ : copy_.data(); }
+  const T* given() const { return given_; }
 
  private:
   const T* given_;
@@ -42,6 +43,7 @@ class TypeArray {
  public:
   TypeArray(const MPI_Datatype* types, MPI_Count length);
   MPI_Datatype* get();
+  const MPI_Datatype* given() const { return given_; }
 
  private:
   struct Element {
@@ -53,5 +55,11 @@ class TypeArray {
   std::pmr::vector<Element> elements_{drain::pool()};
   std::pmr::vector<MPI_Datatype> reals_{drain::pool()};
 };
+
+// For two arrays of which `other` is at least as long.
+template <class Copy>
+auto copy_unless_alias(Copy& copy, Copy& other) {
+  return copy.given() == other.given() ? other.get() : copy.get();
+}
 
 }  // namespace pmpi

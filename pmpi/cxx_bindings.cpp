@@ -1,5 +1,7 @@
-// The C++ bindings that MPI 3 removed. They create an object through the C API, and then tell MPI through a
-// private function that its callbacks are C++. These stand in for those functions.
+// The C++ bindings that MPI 3 removed. They make or change objects that have callbacks through private
+// functions of MPI, which would crash on a virtual handle. These stand in for those functions.
+#include <dlfcn.h>
+
 #include "handles/op.hpp"
 #include "pmpi/entry.hpp"
 
@@ -24,6 +26,91 @@ constinit Code call_reduction = nullptr;
 }  // namespace
 
 #ifdef OPEN_MPI
+
+namespace {
+
+using handles::Kind;
+
+// `dispatcher` names the function of the bindings that makes a C++ object of the handle. It is looked up from
+// `caller`, since the bindings may have been loaded privately.
+MPI_Errhandler make_cxx_errhandler(Kind kind, const char* dispatcher, Code function, const void* caller) {
+  Dl_info bindings{};
+  ::dladdr(caller, &bindings);
+  void* found = ::dlsym(RTLD_DEFAULT, dispatcher);
+  if (found == nullptr) found = ::dlsym(::dlopen(bindings.dli_fname, RTLD_LAZY | RTLD_NOLOAD), dispatcher);
+  const auto dispatch = reinterpret_cast<void (*)(void*, int*, const char*, Code)>(found);
+  const handles::Call call;
+  return handles::Errhandler::create(kind,
+                                     [=](void* handle, int* code) { dispatch(handle, code, "", function); })
+      .handle();
+}
+
+template <class Handle>
+void define_thrower(MPI_Errhandler predefined, Kind kind, void (*function)(Handle*, int*, ...)) {
+  handles::define_errhandler(predefined, kind,
+                             [=](void* handle, int* code) { function(static_cast<Handle*>(handle), code); });
+}
+
+}  // namespace
+
+CKPT_EXPORT MPI_Errhandler ompi_cxx_errhandler_create_comm(Code function) {
+  return make_cxx_errhandler(Kind::Comm, "ompi_mpi_cxx_comm_errhandler_invoke", function,
+                             __builtin_return_address(0));
+}
+
+CKPT_EXPORT MPI_Errhandler ompi_cxx_errhandler_create_win(Code function) {
+  return make_cxx_errhandler(Kind::Win, "ompi_mpi_cxx_win_errhandler_invoke", function,
+                             __builtin_return_address(0));
+}
+
+CKPT_EXPORT MPI_Errhandler ompi_cxx_errhandler_create_file(Code function) {
+  return make_cxx_errhandler(Kind::File, "ompi_mpi_cxx_file_errhandler_invoke", function,
+                             __builtin_return_address(0));
+}
+
+CKPT_EXPORT void ompi_cxx_errhandler_set_callbacks(MPI_Errhandler predefined,
+                                                   MPI_Comm_errhandler_function* on_comm,
+                                                   MPI_File_errhandler_function* on_file,
+                                                   MPI_Win_errhandler_function* on_win) {
+  const handles::Call call;
+  define_thrower(predefined, Kind::Comm, on_comm);
+  define_thrower(predefined, Kind::File, on_file);
+  define_thrower(predefined, Kind::Win, on_win);
+}
+
+CKPT_EXPORT int ompi_cxx_errhandler_invoke_comm(MPI_Comm comm, int code, const char* function) {
+  return pmpi::raise<handles::Comm>({code}, function, comm);
+}
+
+CKPT_EXPORT int ompi_cxx_attr_create_keyval_comm(MPI_Comm_copy_attr_function* copy,
+                                                 MPI_Comm_delete_attr_function* remove, int* keyval,
+                                                 void* state) {
+  return PMPI_Comm_create_keyval(copy, remove, keyval, state);
+}
+
+CKPT_EXPORT int ompi_cxx_attr_create_keyval_win(MPI_Win_copy_attr_function* copy,
+                                                MPI_Win_delete_attr_function* remove, int* keyval,
+                                                void* state) {
+  return PMPI_Win_create_keyval(copy, remove, keyval, state);
+}
+
+CKPT_EXPORT int ompi_cxx_attr_create_keyval_type(MPI_Type_copy_attr_function* copy,
+                                                 MPI_Type_delete_attr_function* remove, int* keyval,
+                                                 void* state) {
+  return PMPI_Type_create_keyval(copy, remove, keyval, state);
+}
+
+// Which class a callback's communicator has.
+CKPT_EXPORT int ompi_cxx_comm_get_type(MPI_Comm comm) {
+  enum { kIntracomm = 1, kIntercomm, kCartcomm, kGraphcomm };
+  int inter = 0;
+  int topology = MPI_UNDEFINED;
+  PMPI_Comm_test_inter(comm, &inter);
+  if (inter != 0) return kIntercomm;
+  PMPI_Topo_test(comm, &topology);
+  if (topology == MPI_CART) return kCartcomm;
+  return topology == MPI_GRAPH ? kGraphcomm : kIntracomm;
+}
 
 CKPT_EXPORT void ompi_op_set_cxx_callback(MPI_Op op, Code function) {
   const auto invoke = [](Code code, void* in, void* inout, MPI_Count count, MPI_Datatype type) {

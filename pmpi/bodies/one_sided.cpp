@@ -22,6 +22,7 @@ void operate(MPI_Win win, int rank, MPI_Request* request, Operation operation) {
   Win& window = Win::at(win);
   MPI_Request real = MPI_REQUEST_NULL;
   if (is_target(window, rank)) {
+    drain::require_access_epoch(window);
     drain::acquire(window, rank);
     operation(*window.data, request != nullptr ? &real : nullptr);
   }

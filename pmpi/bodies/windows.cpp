@@ -81,6 +81,7 @@ void Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win* win) {
 
 void Win_free(MPI_Win* win) {
   Win& window = Win::at(required(win));
+  drain::require_no_epoch(window);
   window.attributes.erase_all(win);
   drain::enter_collective(*window.comm);
   natively([&] {

@@ -69,7 +69,9 @@ void Fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank,
 void Compare_and_swap(const void* origin, const void* expected, void* result, MPI_Datatype type, int rank,
                       MPI_Aint displacement, MPI_Win win);
 
-inline void Win_fence(int, MPI_Win win) { drain::fence(Win::at(win)); }
+inline void Win_fence(int assertions, MPI_Win win) {
+  drain::fence(Win::at(win), (assertions & MPI_MODE_NOSUCCEED) != 0);
+}
 void Win_lock(int kind, int rank, int assertions, MPI_Win win);
 void Win_unlock(int rank, MPI_Win win);
 void Win_lock_all(int assertions, MPI_Win win);

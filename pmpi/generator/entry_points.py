@@ -49,7 +49,15 @@ class Wrapper:
         types = {p.name for p in self.parameters if p.base == "MPI_Datatype"}
         arrays = {name: length for name, length in self.arrays().items() if name in types}
         return ([f"TypeArray real_{name}({name}, {length});" for name, length in arrays.items()],
-                {name: f"real_{name}.get()" for name in arrays})
+                self.keeping_aliases({name: f"real_{name}" for name in arrays}))
+
+    def keeping_aliases(self, copies: dict[str, str]) -> dict[str, str]:
+        """The arguments for copied arrays. MPICH finds aliased buffers only if their arrays are aliases too."""
+        arguments = {name: f"{copy}.get()" for name, copy in copies.items()}
+        for sent, received in (("sendcounts", "recvcounts"), ("sendtypes", "recvtypes")):
+            if self.arrays().get(sent) == "extent.sent()" and sent in copies:
+                arguments[sent] = f"copy_unless_alias({copies[sent]}, {copies[received]})"
+        return arguments
 
     def extent(self) -> str:
         names = {p.name for p in self.parameters}
@@ -82,7 +90,7 @@ class Wrapper:
         types = {p.name for p in self.parameters if p.base == "MPI_Datatype"}
         copies = [f"{name} = {'TypeArray' if name in types else 'Array'}({name}, {length})"
                   for name, length in arrays.items()]
-        replaced = {comm: "real_comm", request: "real", **{name: f"{name}.get()" for name in arrays}}
+        replaced = {comm: "real_comm", request: "real", **self.keeping_aliases({name: name for name in arrays})}
         nonblocking = "I" + self.row.name.lower() + ("_c" if self.function.name.endswith("_c") else "")
         uses = {("void", 1): "buffer", ("MPI_Datatype", 0): "type", ("MPI_Op", 0): "op"}
         begin = "make_persistent_collective" if self.form == "persistent" else "start_collective"

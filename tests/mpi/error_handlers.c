@@ -54,6 +54,21 @@ static void fail_without_a_handler_of_its_own(void) {
 #endif
 }
 
+/* MPICH rejects a buffer that is both sent and received. */
+static void fail_on_aliased_buffers(void) {
+#ifndef OPEN_MPI
+  int values[2] = {0};
+  const int counts[] = {1, 1};
+  const int places[] = {0, 1};
+  const int bytes[] = {0, sizeof(int)};
+  const MPI_Datatype types[] = {MPI_INT, MPI_INT};
+  MPI_Request request = MPI_REQUEST_NULL;
+  CHECK(MPI_Alltoallw(values, counts, bytes, types, values, counts, bytes, types, MPI_COMM_WORLD));
+  CHECK(MPI_Ialltoallv(values, counts, places, MPI_INT, values, counts, places, MPI_INT, MPI_COMM_WORLD,
+                       &request));
+#endif
+}
+
 int main(void) {
   test_init();
   fail_without_a_handler_of_its_own();
@@ -67,6 +82,7 @@ int main(void) {
   MPI_Comm_dup(recording, &heir);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   const int kept_code = MPI_Send(NULL, -1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+  fail_on_aliased_buffers();
 
   int classes[3];
   int code = 0;
