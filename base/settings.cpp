@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cstdlib>
 #include <initializer_list>
 #include <numeric>
 
@@ -116,6 +117,11 @@ class Context {
       if (sides.size() != 2) fail("expected pairs such as /old/dir=/new/dir, separated by commas");
       map.push_back({path(sides[0]), path(sides[1])});
     }
+    // The program may know a directory through a symbolic link, but open files and the journal do not.
+    for (const PathMapping& given : std::vector(map)) {
+      PathMapping resolved{without_links(given.from), without_links(given.to)};
+      if (resolved.from != given.from && resolved.from != resolved.to) map.push_back(std::move(resolved));
+    }
     return map;
   }
 
@@ -129,6 +135,16 @@ class Context {
   }
 
  private:
+  // As far as the path exists.
+  static std::string without_links(const std::string& path) {
+    std::array<char, PATH_MAX> buffer{};
+    if (::realpath(path.c_str(), buffer.data()) != nullptr) return buffer.data();
+    const std::size_t slash = path.rfind('/');
+    return slash == 0 || slash == std::string::npos
+               ? path
+               : without_links(path.substr(0, slash)) + path.substr(slash);
+  }
+
   std::string working_dir() const {
     if (!working_dir_.empty()) return working_dir_;
     std::array<char, PATH_MAX> buffer{};

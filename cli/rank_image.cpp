@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include <array>
+#include <ctime>
 #include <set>
 
 #include "base/scoped_fd.hpp"
@@ -28,13 +29,19 @@ constexpr off_t kLargestKeptData = off_t{64} << 20;
 constexpr std::string_view kDeleted = " (deleted)";
 
 enum class Copy : std::uint64_t { None, Kept, OfACopy };
+// The job itself may write to data, and runs on while its image is written. So the copy of recent data may be
+// from after the cut.
+enum class Use : std::uint64_t { Software, Data, RecentData };
+constexpr std::time_t kRecentSeconds = 60;
 
 struct MappedFile {
   std::string name;  // in CRIU's images
   std::string path;
-  std::uint64_t size;
-  std::uint64_t modified;
-  Copy copy;
+  std::uint64_t size = 0;
+  std::uint64_t modified = 0;
+  std::uint64_t head = 0;
+  Copy copy = Copy::None;
+  Use use = Use::Software;
 };
 
 std::uint64_t modified_ns(const struct stat& status) {
@@ -57,6 +64,17 @@ base::ScopedFd open_to_read(const std::string& path) {
   return base::ScopedFd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
+// It holds the build id, which tells builds apart that have the same size and a fixed time.
+std::uint64_t checksum_of_head(int fd) {
+  std::array<char, 4096> head{};
+  return store::checksum(
+      std::string_view(head.data(), std::max<ssize_t>(0, ::pread(fd, head.data(), head.size(), 0))));
+}
+
+bool is_system_file(std::string_view path) {
+  return path.starts_with("/usr/") || path.starts_with("/lib") || path.starts_with("/etc/");
+}
+
 std::set<std::string> mapped_paths(pid_t snapshot) {
   const std::string links = fmt::format("/proc/{}/map_files/", snapshot);
   std::set<std::string> paths;
@@ -71,12 +89,19 @@ void save_file(store::RankWriter& writer, Fields& about, const std::string& dir,
   struct stat status {};
   if (!fd || ::fstat(fd.get(), &status) != 0) base::fail_errno("cannot read the mapped file {}", file.path);
   if (!S_ISREG(status.st_mode)) return;
-  if (status.st_size <= kLargestKeptData || is_elf(fd.get())) {
+  const bool is_code = is_elf(fd.get());
+  const std::time_t began = std::time(nullptr);
+  if (status.st_size <= kLargestKeptData || is_code) {
     writer.keep_file(file.path, fd.get());
     file.copy = file.path.starts_with(store::job_file(dir, "")) ? Copy::OfACopy : Copy::Kept;
   }
+  if (!is_code && !is_system_file(file.path) && file.copy != Copy::OfACopy &&
+      ::fstat(fd.get(), &status) == 0) {
+    file.use = status.st_mtime > began - kRecentSeconds ? Use::RecentData : Use::Data;
+  }
   about.add("name", file.name).add("path", file.path).add("size", static_cast<std::uint64_t>(status.st_size));
-  about.add("modified", modified_ns(status)).add("copy", static_cast<std::uint64_t>(file.copy));
+  about.add("modified", modified_ns(status)).add("head", checksum_of_head(fd.get()));
+  about.add("copy", static_cast<std::uint64_t>(file.copy)).add("use", static_cast<std::uint64_t>(file.use));
 }
 
 Fields read_surroundings(store::RankReader& reader) {
@@ -93,9 +118,12 @@ std::vector<MappedFile> mapped_files(const Fields& about) {
   const std::vector<std::uint64_t> sizes = about.numbers("size");
   const std::vector<std::uint64_t> times = about.numbers("modified");
   const std::vector<std::uint64_t> copies = about.numbers("copy");
+  const std::vector<std::uint64_t> heads = about.numbers("head");
+  const std::vector<std::uint64_t> uses = about.numbers("use");
   std::vector<MappedFile> files;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    files.push_back({names[i], paths.at(i), sizes.at(i), times.at(i), static_cast<Copy>(copies.at(i))});
+    files.push_back({names[i], paths.at(i), sizes.at(i), times.at(i), heads.at(i),
+                     static_cast<Copy>(copies.at(i)), static_cast<Use>(uses.at(i))});
   }
   return files;
 }
@@ -119,15 +147,22 @@ void require_executable_place(const MappedFile& file, const std::string& copy) {
 
 // The path to map, or nothing.
 std::string locate(const MappedFile& file, store::RankReader& reader,
-                   const std::vector<base::PathMapping>& map, MappedFiles& found) {
+                   const std::vector<base::PathMapping>& map, Rollback rollback, MappedFiles& found) {
   std::string same_size;
   for (const std::string& path : {base::map_path(map, file.path), file.path}) {
     struct stat status {};
-    if (::stat(path.c_str(), &status) != 0 || static_cast<std::uint64_t>(status.st_size) != file.size)
-      continue;
-    if (modified_ns(status) == file.modified) return path;
+    if (::stat(path.c_str(), &status) != 0) continue;
+    // A rollback sets a file's time back along with its contents.
+    if (file.use == Use::RecentData && rollback == Rollback::Done && modified_ns(status) < file.modified)
+      return path;
+    if (static_cast<std::uint64_t>(status.st_size) != file.size) continue;
+    if (modified_ns(status) == file.modified && checksum_of_head(open_to_read(path).get()) == file.head) {
+      found.awaits_rollback |= file.use == Use::RecentData;
+      return path;
+    }
     if (same_size.empty()) same_size = path;
   }
+  found.awaits_rollback |= file.use != Use::Software || file.copy == Copy::None;
   if (file.copy == Copy::None) {
     (same_size.empty() ? found.lost : found.altered).push_back(file.path);
     return same_size;
@@ -149,9 +184,9 @@ void save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::str
   const std::string link = fmt::format("/proc/{}/exe", snapshot);
   std::string executable = criu_bridge::read_link(link);
   if (executable.ends_with(kDeleted)) executable.resize(executable.size() - kDeleted.size());
-  save_file(writer, about, dir, link, {criu_bridge::executable_name(snapshot), executable, 0, 0, Copy::None});
+  save_file(writer, about, dir, link, {criu_bridge::executable_name(snapshot), executable});
   for (const std::string& path : mapped_paths(snapshot)) {
-    if (path != executable) save_file(writer, about, dir, path, {path, path, 0, 0, Copy::None});
+    if (path != executable) save_file(writer, about, dir, path, {path, path});
   }
   writer.put(kSurroundings, about.bytes());
 }
@@ -177,10 +212,11 @@ void require_suitable_cpu(store::RankReader& reader) {
   }
 }
 
-MappedFiles locate_mapped_files(store::RankReader& reader, const std::vector<base::PathMapping>& map) {
+MappedFiles locate_mapped_files(store::RankReader& reader, const std::vector<base::PathMapping>& map,
+                                Rollback rollback) {
   MappedFiles found;
   for (const MappedFile& file : mapped_files(read_surroundings(reader))) {
-    found.redirects[file.name] = locate(file, reader, map, found);
+    found.redirects[file.name] = locate(file, reader, map, rollback, found);
   }
   return found;
 }

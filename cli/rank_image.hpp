@@ -31,11 +31,15 @@ struct MappedFiles {
   std::vector<std::string> replaced;             // changed or gone, so the copy is used
   std::vector<std::string> altered;              // no copy, and written to since
   std::vector<std::string> lost;                 // no copy, and gone or of another size
+  bool awaits_rollback = false;                  // which may change the answer
 };
+
+enum class Rollback { Pending, Done };
 
 // These throw store::Damaged, or base::Error for what an older checkpoint would not mend.
 criu_bridge::Images load_images(store::RankReader& reader);
 void require_suitable_cpu(store::RankReader& reader);
-MappedFiles locate_mapped_files(store::RankReader& reader, const std::vector<base::PathMapping>& map);
+MappedFiles locate_mapped_files(store::RankReader& reader, const std::vector<base::PathMapping>& map,
+                                Rollback rollback);
 
 }  // namespace cli

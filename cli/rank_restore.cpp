@@ -24,17 +24,17 @@ RankRestore::RankRestore(const base::Settings& settings, const store::Manifest& 
 }
 
 void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
-  files_ = locate_mapped_files(reader_, settings_.path_map);
-  if (files_.lost.empty() && files_.altered.empty()) {
-    restore(restorer);
-  } else {
+  files_ = locate_mapped_files(reader_, settings_.path_map, Rollback::Pending);
+  if (files_.awaits_rollback) {
     reader_.check();
+  } else {
+    restore(restorer);
   }
 }
 
 std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge::Restorer& restorer) {
   if (!process_) {
-    files_ = locate_mapped_files(reader_, settings_.path_map);
+    files_ = locate_mapped_files(reader_, settings_.path_map, Rollback::Done);
     if (!files_.lost.empty()) {
       base::fail(
           "the job had mapped {}, which is gone or has another size, and was too large to be stored. Put "

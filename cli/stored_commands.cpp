@@ -1,4 +1,5 @@
 // `list` and `verify`, which need no running job.
+#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -6,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/survey.hpp"
+#include "process/files/rollback.hpp"
 #include "store/disk.hpp"
 #include "store/verify.hpp"
 
@@ -99,7 +101,9 @@ int verify(const std::string& dir, bool repair, Format format) {
   std::vector<JsonObject> objects;
   bool damaged = false;
   for (const Entry& entry : survey(dir)) {
-    const store::Findings findings = verify_with_progress(entry, repair);
+    store::Findings findings = verify_with_progress(entry, repair);
+    std::ranges::move(process::files::find_journal_damage(entry.dir, entry.checkpoint.id),
+                      std::back_inserter(findings.damage));
     // A running job may have dropped it meanwhile.
     if (!findings.damage.empty() && !store::exists(store::checkpoint_dir(entry.dir, entry.checkpoint.id)))
       continue;

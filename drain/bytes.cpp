@@ -9,9 +9,10 @@
 namespace drain {
 
 int copy_between(const Data& from, const Data& to, MPI_Status* status) {
+  const Peer self{handles::world.rank, 0};
   std::array<MPI_Request, 2> requests{};
-  check(native::receive(to, {0, 0}, handles::world.loopback, &requests[0]));
-  if (const int code = native::send(from, {0, 0}, handles::world.loopback, &requests[1]);
+  check(native::receive(to, self, handles::world.private_comm, &requests[0]));
+  if (const int code = native::send(from, self, handles::world.private_comm, &requests[1]);
       code != MPI_SUCCESS) {
     mpi.Cancel(&requests[0]);
     mpi.Wait(&requests[0], MPI_STATUS_IGNORE);
@@ -34,7 +35,7 @@ Bytes::Bytes(const Data& data) : Bytes(packed_size(data)) {
   if (size_ <= INT_MAX && data.buffer != MPI_BOTTOM) {
     int position = 0;
     check(mpi.Pack(data.buffer, static_cast<int>(data.count), native::type_of(data), memory_,
-                   static_cast<int>(size_), &position, handles::world.loopback));
+                   static_cast<int>(size_), &position, handles::world.private_comm));
     return;
   }
   const Packed packed(*this);

@@ -53,6 +53,15 @@ inline bool completes_undisturbed(MPI_Request* real, MPI_Status* status) {
 // Waits for a request that the application does not hold, and throws its error.
 void await(const Ref<Request>& request, MPI_Status* status = MPI_STATUS_IGNORE);
 
+namespace detail {
+
+inline void complete_send(Comm& comm, MPI_Request real) {
+  if (!completes_undisturbed(&real, MPI_STATUS_IGNORE)) [[unlikely]]
+    await(Request::native(Request::Role::Send, &comm, real));
+}
+
+}  // namespace detail
+
 inline Ref<Request> start_send(const Data& data, Peer to, Comm& comm) {
   MPI_Request real;
   check(native::send(data, to, comm.real, &real));
@@ -83,10 +92,7 @@ inline void send(const Data& data, Peer to, Comm& comm) {
   MPI_Request real;
   check(native::send(data, to, comm.real, &real));
   detail::count_send(comm, to);
-  if (real != handles::world.ended_send && !detail::completes_undisturbed(&real, MPI_STATUS_IGNORE))
-      [[unlikely]] {
-    await(Request::native(Request::Role::Send, &comm, real));
-  }
+  if (real != handles::world.ended_send) detail::complete_send(comm, real);
 }
 
 inline void receive(const Data& data, Peer from, Comm& comm, MPI_Status* status) {

@@ -14,12 +14,6 @@ seqnum::CommId root_id(Root root, int rank, seqnum::Seq serial = 0) {
   return seqnum::derive_id({0, 0}, serial, std::array{static_cast<int>(root), rank});
 }
 
-MPI_Comm duplicate_world() {
-  MPI_Comm copy = MPI_COMM_NULL;
-  check(mpi.Comm_dup(MPI_COMM_WORLD, &copy));
-  return copy;
-}
-
 }  // namespace
 
 void Comm::open_predefined() {
@@ -33,7 +27,7 @@ void Comm::open_predefined() {
   };
   world_ = make(MPI_COMM_WORLD, seqnum::kWorldId, "MPI_COMM_WORLD");
   self_ = make(MPI_COMM_SELF, root_id(Root::Self, world.rank), "MPI_COMM_SELF");
-  notes_ = make(duplicate_world(), root_id(Root::Notes, 0), "the library's own communicator");
+  notes_ = make(copy_of_world(), root_id(Root::Notes, 0), "the library's own communicator");
 }
 
 void Comm::close_predefined() {
@@ -124,7 +118,7 @@ void Comm::describe() {
 
 // Every rank goes through its communicators in the order of their ids, so no two wait for each other.
 void Comm::rebuild_all() {
-  notes_->real = duplicate_world();
+  notes_->real = copy_of_world();
   std::vector<Comm*> comms;
   for_each([&](Comm& comm) {
     if (comm.shape_) comms.push_back(&comm);

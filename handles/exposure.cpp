@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/log.hpp"
 #include "handles/shared_segment.hpp"
 
 namespace handles {
@@ -18,6 +19,13 @@ constexpr MPI_Aint kWindowAlignment = 16;
 std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
 
 bool is_allocated(int flavor) { return flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED; }
+
+std::string need_for_one_host(const Comm& comm, std::size_t size) {
+  return fmt::format(
+      "ranks {} share memory through MPI_Win_allocate_shared and must sit together on one host, with {} "
+      "bytes free in its /dev/shm. Launch again with such a placement",
+      fmt::join(local_members(comm.real), ", "), size);
+}
 
 }  // namespace
 
@@ -36,25 +44,41 @@ Exposure::~Exposure() {
   }
 }
 
-// The latches come first. The parts of a shared window follow each other without a gap, as the standard
-// wants.
+// Collective.
+bool Exposure::map_segment() {
+  const std::size_t start = comm_.rank == 0 ? 0 : offsets_[comm_.rank];
+  const std::size_t end = comm_.rank + 1 == comm_.size ? segment_size_ : offsets_[comm_.rank + 1];
+  std::byte* const mapped = map_shared_segment(comm_.real, {segment_size_, start, end}, segment_);
+  if (mapped != nullptr) segment_ = mapped;
+  return mapped != nullptr;
+}
+
+// The latches come first.
 void Exposure::allocate() {
+  const auto wanted = static_cast<std::size_t>(own_.alignment);
   if (comm_.size > 1) {
     parts_.resize(comm_.size);
     check(mpi.Allgather(&own_, sizeof own_, MPI_BYTE, parts_.data(), sizeof own_, MPI_BYTE, comm_.real));
     std::size_t end = round_up(comm_.size * kCacheLine, kPage);
     for (const Part& part : parts_) {
+      // Unless it is told otherwise, the standard wants the parts of a shared window without a gap.
+      if (flavor != MPI_WIN_FLAVOR_SHARED || part.alignment > 1) end = round_up(end, kPage);
       offsets_.push_back(end);
-      end += flavor == MPI_WIN_FLAVOR_SHARED ? part.size : round_up(part.size, kPage);
+      end += part.size;
     }
     segment_size_ = round_up(end + 1, kPage);
-    segment_ = map_shared_segment(comm_.real, segment_size_, nullptr);
-    shared_ = segment_ != nullptr;
+    const bool pages_suit =
+        std::ranges::max(parts_, {}, &Part::alignment).alignment <= static_cast<MPI_Aint>(kPage);
+    shared_ = (pages_suit || flavor == MPI_WIN_FLAVOR_SHARED) && map_segment();
     if (shared_) return;
-    if (flavor == MPI_WIN_FLAVOR_SHARED) fail(MPI_ERR_RMA_SHARED);
+    if (flavor == MPI_WIN_FLAVOR_SHARED) {
+      if (comm_.rank == 0) base::warn("{}", need_for_one_host(comm_, segment_size_));
+      fail(MPI_ERR_RMA_SHARED);
+    }
     parts_.clear();
   }
-  const std::size_t alignment = own_.size < static_cast<MPI_Aint>(kPage) ? kCacheLine : kPage;
+  const std::size_t alignment =
+      std::max(wanted, own_.size < static_cast<MPI_Aint>(kPage) ? kCacheLine : kPage);
   base_ = static_cast<std::byte*>(std::aligned_alloc(alignment, round_up(own_.size + 1, alignment)));
   if (base_ == nullptr) fail(MPI_ERR_NO_MEM);
   std::fill_n(base_, own_.size, std::byte{0});
@@ -112,14 +136,8 @@ void Exposure::save() {
 
 void Exposure::restore_memory() {
   if (!shared_) return;
-  shared_ = map_shared_segment(comm_.real, segment_size_, segment_) != nullptr;
-  if (!shared_ && flavor == MPI_WIN_FLAVOR_SHARED) {
-    base::fail(
-        "ranks {} share memory through MPI_Win_allocate_shared and must sit together on one host, with {} "
-        "bytes "
-        "free in its /dev/shm. Launch again with such a placement",
-        fmt::join(local_members(comm_.real), ", "), segment_size_);
-  }
+  shared_ = map_segment();
+  if (!shared_ && flavor == MPI_WIN_FLAVOR_SHARED) base::fail("{}", need_for_one_host(comm_, segment_size_));
   constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
   if (!shared_ && ::mmap(segment_, segment_size_, PROT_READ | PROT_WRITE, kPrivate, -1, 0) == MAP_FAILED) {
     base::fail_errno("cannot map the memory of a window");

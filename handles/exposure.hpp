@@ -21,6 +21,7 @@ class Exposure {
   struct Part {
     MPI_Aint size = 0;
     MPI_Aint unit = 1;
+    MPI_Aint alignment = 1;  // of memory that the layer allocates
   };
 
   // Collective, as is all that makes or frees a real window. `flavor` is an MPI_WIN_FLAVOR_*, and `base` is
@@ -63,6 +64,7 @@ class Exposure {
   };
 
   void allocate();
+  bool map_segment();
   void find_skews();
   void open();
 

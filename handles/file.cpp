@@ -1,5 +1,6 @@
 #include "handles/file.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -23,6 +24,11 @@ std::string absolute(std::string path) {
   std::array<char, PATH_MAX> directory{};
   if (path.starts_with('/') || ::getcwd(directory.data(), directory.size()) == nullptr) return path;
   return fmt::format("{}/{}", directory.data(), path);
+}
+
+ino_t inode_of(const std::string& path) {
+  struct stat status {};
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace
@@ -57,6 +63,7 @@ void File::open(const char* name, int access_mode) {
   const bool has_mark = mark != std::string::npos && given_[mark] == ':';
   if (has_mark && ::access(name, F_OK) != 0) prefix_ = given_.substr(0, mark + 1);
   path_ = absolute(given_.substr(prefix_.size()));
+  inode_ = inode_of(path_);
 }
 
 void File::close() {
@@ -111,7 +118,7 @@ void File::register_representations_again() {
 }
 
 void File::describe() {
-  if (::access(path_.c_str(), F_OK) != 0) {
+  if (inode_ == 0 || inode_of(path_) != inode_) {
     base::fail(
         "{} is open through MPI_File_open but has been deleted or renamed; no checkpoint can be taken until "
         "it is closed",
@@ -131,6 +138,7 @@ void File::rebuild(const std::vector<base::PathMapping>& path_map) {
   }
   if (code != MPI_SUCCESS)
     base::fail("MPI cannot open {} again: {}", path_, Failure(code, MPI_COMM_NULL).what());
+  inode_ = inode_of(path_);
   if (view_) check(apply(*view_, MPI_INFO_NULL));
   if (atomic_ != 0) check(mpi.File_set_atomicity(real, atomic_));
   check(mpi.File_seek(real, position_, MPI_SEEK_SET));

@@ -64,6 +64,7 @@ class File : public Object<File, MPI_File, Kind::File> {
   std::string given_;   // the name in the program's call
   std::string prefix_;  // such as "ufs:"
   std::string path_;    // absolute
+  ino_t inode_ = 0;     // a restart opens whatever has that path, so it must still be this file
   int mode_ = 0;
   std::optional<View> view_;
   Ref<Datatype> element_;

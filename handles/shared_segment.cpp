@@ -12,7 +12,7 @@
 namespace handles {
 
 // The name is random, so a rank that can open it shares the first rank's host.
-std::byte* map_shared_segment(MPI_Comm real_comm, std::size_t size, std::byte* address) {
+std::byte* map_shared_segment(MPI_Comm real_comm, SegmentPlan plan, std::byte* address) {
   int rank = 0;
   check(mpi.Comm_rank(real_comm, &rank));
   std::array<std::uint64_t, 2> key{};
@@ -32,8 +32,10 @@ std::byte* map_shared_segment(MPI_Comm real_comm, std::size_t size, std::byte* a
   if (rank == 0) ::shm_unlink(name().c_str());
   if (!one_host) return nullptr;
 
+  const auto [size, start, end] = plan;
   // Claiming the pages now turns a full /dev/shm into an error rather than a SIGBUS.
-  const bool has_room = rank != 0 || ::posix_fallocate(file.get(), 0, static_cast<off_t>(size)) == 0;
+  const bool has_room = start == end || ::posix_fallocate(file.get(), static_cast<off_t>(start),
+                                                          static_cast<off_t>(end - start)) == 0;
   const int flags = MAP_SHARED | (address != nullptr ? MAP_FIXED : 0);
   void* const mapped = ::mmap(address, size, PROT_READ | PROT_WRITE, flags, file.get(), 0);
   if (on_all_ranks(has_room && mapped != MAP_FAILED)) return static_cast<std::byte*>(mapped);

@@ -76,7 +76,16 @@ void TypeRecipe::discard(MPI_Datatype real_type) const {
 
 MPI_Datatype TypeRecipe::first_element() const {
   if (combiner_ == MPI_COMBINER_NAMED || is_f90_combiner(combiner_)) return build();
-  return parts_.empty() ? MPI_BYTE : parts_.front().first_element();
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const TypeRecipe& part = parts_[i];
+    // A structure's arguments begin with the number of its blocks, and then their lengths.
+    const bool is_unused = combiner_ == MPI_COMBINER_STRUCT &&
+                           (large_counts_.empty() ? integers_[i + 1] : large_counts_[i + 1]) == 0;
+    if (is_unused) continue;
+    const Layout layout = part.combiner_ == MPI_COMBINER_NAMED ? layout_of(part.named_) : part.layout_;
+    if (layout.size != 0) return part.first_element();
+  }
+  return MPI_BYTE;
 }
 
 MPI_Datatype TypeRecipe::build() const {

@@ -18,7 +18,7 @@ class TypeRecipe {
   // A real type with the same layout. Throws base::Error if MPI lays it out otherwise.
   MPI_Datatype build() const;
 
-  // The real handle of the first predefined type that it is made of.
+  // The real handle of the first predefined type of which it has any data.
   MPI_Datatype first_element() const;
 
  private:

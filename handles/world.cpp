@@ -5,17 +5,19 @@
 
 #include "base/scope_exit.hpp"
 #include "handles/failure.hpp"
+#include "process/neighbours.hpp"
 
 namespace handles {
 namespace {
 
-int count_ranks_on_host() {
-  MPI_Comm host = MPI_COMM_NULL;
-  int count = 0;
-  check(mpi.Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
-  check(mpi.Comm_size(host, &count));
-  check(mpi.Comm_free(&host));
-  return count;
+// MPI_Comm_split_type would do, but its communicators make MPICH allocate a pool of almost 1 MiB.
+void meet_neighbours() {
+  const process::Residence own = process::own_residence();
+  std::vector<process::Residence> all(world.size);
+  check(mpi.Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, world.private_comm));
+  std::erase_if(all, [&](const process::Residence& other) { return other.host != own.host; });
+  world.ranks_on_host = static_cast<int>(all.size());
+  process::note_neighbours(all);
 }
 
 // A handle that two open requests share can stand for nothing that needs completing.
@@ -37,18 +39,30 @@ void open_world() {
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
   check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
   check(mpi.Comm_size(MPI_COMM_WORLD, &world.size));
-  world.ranks_on_host = count_ranks_on_host();
-  check(mpi.Comm_dup(MPI_COMM_WORLD, &world.private_comm));
+  check(mpi.Comm_group(MPI_COMM_WORLD, &world.group));
+  world.private_comm = copy_of_world();
   // MPICH 4.0 crashes in Comm_create_group on a communicator whose own group was never asked for.
-  check(mpi.Comm_group(world.private_comm, &world.group));
-  check(mpi.Comm_dup(MPI_COMM_SELF, &world.loopback));
+  MPI_Group asked = MPI_GROUP_NULL;
+  check(mpi.Comm_group(world.private_comm, &asked));
+  check(mpi.Group_free(&asked));
+  meet_neighbours();
   world.ended_send = shared_handle_of_ended_sends();
 }
 
 void close_world() {
-  mpi.Comm_free(&world.loopback);
   mpi.Comm_free(&world.private_comm);
   mpi.Group_free(&world.group);
+}
+
+// Not MPI_Comm_dup: in Open MPI that runs a nonblocking collective on the world, after which every poll for
+// progress is slower for good.
+MPI_Comm copy_of_world() {
+  MPI_Comm copy = MPI_COMM_NULL;
+  check(mpi.Comm_create_group(MPI_COMM_WORLD, world.group, 0, &copy));
+  check(mpi.Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
+  // Open MPI's messages for it travel on the world, so none of the application's may start before they end.
+  check(mpi.Barrier(copy));
+  return copy;
 }
 
 Members members_of(MPI_Group real_group) {

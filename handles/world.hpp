@@ -22,8 +22,8 @@ struct World {
   MPI_Request
       ended_send{};  // what MPI gives every send that is over when it returns, or else the null request
   MPI_Group group{};
-  MPI_Comm private_comm{};  // for the runtime and for making communicators
-  MPI_Comm loopback{};      // this rank alone, for copying between datatypes
+  // For the runtime, for making communicators, and for a rank's messages to itself.
+  MPI_Comm private_comm{};
 };
 
 extern constinit World world __attribute__((visibility("hidden")));
@@ -32,6 +32,9 @@ extern constinit World world __attribute__((visibility("hidden")));
 void open_world();
 // Before the real MPI_Finalize.
 void close_world();
+
+// A new real communicator, while the application has nothing open on the world. Collective.
+MPI_Comm copy_of_world();
 
 // Has MPI_UNDEFINED for a process of another job.
 Members members_of(MPI_Group real_group);

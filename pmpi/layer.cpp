@@ -22,6 +22,10 @@ bool wait_until(const std::function<bool()>& done) {
   return true;
 }
 
+void before_exit(int status) {
+  if (process::where == process::Where::Application) body::stop_if_sessions_have_ended(status);
+}
+
 std::string refusal() { return handles::Blocker::refusal(); }
 
 void make_progress() {

@@ -51,6 +51,9 @@ void use_two_phase(bool on);
 // once if MPI is not running or a frame of MPI is below the caller.
 bool wait_until(const std::function<bool()>& done);
 
+// From an application thread that is about to end the process without its exit handlers.
+void before_exit(int status);
+
 // ---- A checkpoint, from the lead thread while the application's threads are parked ----
 
 // Why this rank cannot be saved now, naming the MPI function; empty if it can. Ask before agree(Frozen).

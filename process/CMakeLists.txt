@@ -1,4 +1,6 @@
 ckpt_layer(process USES ckpt_base ckpt_criu_bridge)
+# MPI reaches malloc through this layer, in its collectives too.
+target_compile_options(ckpt_process PRIVATE -fno-plt)
 
 # Functions with libc's names. Only libckptpmpi.so and the unit tests link these.
 file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "process/arch.hpp"
 #include "process/guarded.hpp"
 #include "process/ownership.hpp"
+#include "process/rebind.hpp"
 
 namespace process {
 namespace {
@@ -15,19 +15,8 @@ namespace {
 // The guest and all that it needs.
 struct Guest : std::vector<Library> {};
 
-void bind(const Library& library, std::span<const Library> guest) {
-  for (const auto table : library.relocations()) {
-    for (const RelocationEntry& relocation : table) {
-      const arch::Relocation kind = arch::relocation_kind(ELF64_R_TYPE(relocation.r_info));
-      if (kind != arch::Relocation::Binding && kind != arch::Relocation::Absolute) continue;
-      const char* const name = library.name_of(library.symbol_of(relocation));
-      if (!std::string_view(name).starts_with("MPI") && !std::string_view(name).starts_with("PMPI")) continue;
-      const Library* const definer = first_definer(guest, name);
-      if (definer == nullptr || ELF64_ST_TYPE(definer->definition(name)->st_info) == STT_TLS) continue;
-      library.write_word(reinterpret_cast<void*>(library.base() + relocation.r_offset),
-                         definer->base() + definer->definition(name)->st_value + relocation.r_addend);
-    }
-  }
+bool is_mpi_symbol(const Symbol& /*symbol*/, std::string_view name) {
+  return name.starts_with("MPI") || name.starts_with("PMPI");
 }
 
 }  // namespace
@@ -50,7 +39,7 @@ void dismiss_guest() { Guarded<Guest>()->clear(); }
 void bind_to_guest(std::span<const Library> brought) {
   const Guest guest = *Guarded<Guest>();
   if (guest.empty()) return;
-  for (const Library& library : brought) bind(library, guest);
+  for (const Library& library : brought) rebind(library, guest, is_mpi_symbol);
 }
 
 }  // namespace process

@@ -12,7 +12,8 @@ namespace process {
 
 pid_t kernel_pid();
 
-// Both leave any other pid as it is. The second also knows a process group, given as a negative pid.
+// Both leave any other pid as it is. The second also knows the host's other ranks, and a process group,
+// given as a negative pid.
 pid_t to_application_pid(pid_t kernel);
 pid_t to_kernel_pid(pid_t application);
 

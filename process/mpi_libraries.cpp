@@ -13,6 +13,7 @@
 #include "process/mpi_memory.hpp"
 #include "process/next.hpp"
 #include "process/ownership.hpp"
+#include "process/rebind.hpp"
 #include "process/redirect.hpp"
 #include "process/reload.hpp"
 #include "process/safe_place.hpp"
@@ -120,7 +121,29 @@ bool precedes_libc(std::span<const Library> all) {
   return libc == nullptr || std::any_of(all.data(), libc, is_own_library);
 }
 
+// A plugin that searches its own dependencies first would pass the layer by. Its heap is its own affair.
+void bind_to_us(std::span<const Library> all, const Library& plugin, std::span<const Library> before) {
+  const auto own = std::ranges::find_if(all, is_own_library);
+  for (const Library& library : with_dependencies(all, plugin)) {
+    if (is_among(before, library.id())) continue;
+    rebind(library, {own, 1}, [](const Symbol& symbol, std::string_view name) {
+      return symbol.st_shndx == SHN_UNDEF && !name.empty() && name != "free" && name != "realloc";
+    });
+  }
+}
+
+// So would a program that looks MPI's functions up in MPI's own handle, as ctypes and Julia do. Ours finds
+// the layer's first, and the rest in MPI.
+void* handle_for_application(std::span<const Library> all, const Library& opened, void* handle) {
+  const auto own = std::ranges::find_if(all, is_own_library);
+  const bool is_our_mpi =
+      opened.definition("PMPI_Init") != nullptr && std::ranges::count(own->needed(), opened.name()) != 0;
+  return is_our_mpi ? next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
+}
+
 }  // namespace
+
+constinit PathMover present_library_path = nullptr;
 
 void watch_mpi_libraries() {
   const std::vector<Library> all = loaded_libraries();
@@ -143,9 +166,17 @@ void* open_library(const void* caller, const char* path, int flags) {
   const NoParking loader_lock_is_held_around_constructors;
   const bool inside_mpi = where == Where::InsideMpi;
   // Such a library calls libc's free() directly.
-  if (inside_mpi && (flags & RTLD_DEEPBIND) != 0) set_block_marking(false);
-  const std::vector<Library> before = inside_mpi ? loaded_libraries() : std::vector<Library>();
-  void* handle = call_loader_for(caller, reinterpret_cast<void*>(next_dlopen.get()), path, flags);
+  const bool is_deep = (flags & RTLD_DEEPBIND) != 0;
+  if (inside_mpi && is_deep) set_block_marking(false);
+  const std::vector<Library> before = inside_mpi || is_deep ? loaded_libraries() : std::vector<Library>();
+  // The loader knows one that it has by the name from before the move.
+  const bool may_have_moved = !inside_mpi && present_library_path != nullptr && path != nullptr &&
+                              std::ranges::none_of(loaded_libraries(), [&](const Library& one) {
+                                return one.path() == std::string_view(path);
+                              });
+  const std::string moved = may_have_moved ? present_library_path(path) : "";
+  void* handle = call_loader_for(caller, reinterpret_cast<void*>(next_dlopen.get()),
+                                 may_have_moved ? moved.c_str() : path, flags);
   if (handle == nullptr || path == nullptr) return handle;
 
   const std::vector<Library> all = loaded_libraries();
@@ -160,7 +191,9 @@ void* open_library(const void* caller, const char* path, int flags) {
   }
   if (inside_mpi) bind_to_guest(brought);
   wake_libraries(brought);
-  return handle;
+  if (inside_mpi || is_own_library(opener)) return handle;
+  if (is_deep) bind_to_us(all, *opened, before);
+  return handle_for_application(all, *opened, handle);
 }
 
 int close_library(void* handle) {

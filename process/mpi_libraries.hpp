@@ -6,6 +6,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "process/library.hpp"
@@ -18,6 +19,9 @@ void watch_mpi_libraries();
 // dlopen and dlclose. `caller` is a return address.
 void* open_library(const void* caller, const char* path, int flags);
 int close_library(void* handle);
+// Set once a restart has moved the application's files.
+using PathMover = std::string (*)(std::string path);
+extern constinit PathMover present_library_path;
 
 // Cheap. Throws base::Error if a restart would fail.
 void require_resettable();

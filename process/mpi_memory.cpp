@@ -12,6 +12,7 @@
 namespace process {
 
 constinit std::array<std::atomic<marks::Mark*>, marks::kRegions> marks::regions{};
+constinit std::atomic<bool> marks::marking{false};
 
 namespace {
 
@@ -46,8 +47,6 @@ class Mappings {
 };
 
 struct RegionsInUse : std::vector<std::size_t> {};
-
-constinit std::atomic<bool> marking{false};
 
 marks::Mark* make_table(std::size_t region) {
   const Guarded<RegionsInUse> in_use;
@@ -92,19 +91,15 @@ Range pages_of(const void* start, std::size_t size) {
 
 }  // namespace
 
-void* mark_block(void* block) {
+void* marks::mark_in_new_region(void* block) {
   const auto address = reinterpret_cast<std::uintptr_t>(block);
-  const std::size_t region = address >> marks::kRegionBits;
-  const bool has_own_mark = address % (1U << marks::kGranuleBits) == 0 && region < marks::kRegions;
-  if (block == nullptr || !has_own_mark || !marking.load(std::memory_order_relaxed)) return block;
-  marks::Mark* table = marks::regions[region].load(std::memory_order_acquire);
-  if (table == nullptr) table = make_table(region);
-  if (table != nullptr) table[marks::place_of(address)].store(true, std::memory_order_relaxed);
+  if (marks::Mark* table = make_table(address >> kRegionBits))
+    table[place_of(address)].store(true, std::memory_order_relaxed);
   return block;
 }
 
 void set_block_marking(bool on) {
-  marking = on;
+  marks::marking = on;
   if (!on) clear_marks();
 }
 

@@ -26,13 +26,26 @@ inline constexpr std::size_t kMarksPerRegion = std::size_t{1} << (kRegionBits - 
 
 using Mark = std::atomic<bool>;
 extern constinit std::array<std::atomic<Mark*>, kRegions> regions __attribute__((visibility("hidden")));
+extern constinit std::atomic<bool> marking __attribute__((visibility("hidden")));
+
+[[gnu::cold]] void* mark_in_new_region(void* block);
 
 inline std::size_t place_of(std::uintptr_t address) { return (address >> kGranuleBits) % kMarksPerRegion; }
 
 }  // namespace marks
 
 // Returns the block.
-void* mark_block(void* block);
+inline void* mark_block(void* block) {
+  const auto address = reinterpret_cast<std::uintptr_t>(block);
+  const std::size_t region = address >> marks::kRegionBits;
+  const bool has_own_mark = address % (1U << marks::kGranuleBits) == 0 && region < marks::kRegions;
+  if (block == nullptr || !has_own_mark || !marks::marking.load(std::memory_order_relaxed)) [[unlikely]]
+    return block;
+  marks::Mark* const table = marks::regions[region].load(std::memory_order_acquire);
+  if (table == nullptr) return marks::mark_in_new_region(block);
+  table[marks::place_of(address)].store(true, std::memory_order_relaxed);
+  return block;
+}
 
 // Returns whether the block was marked.
 inline bool unmark_block(const void* block) {

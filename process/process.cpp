@@ -12,6 +12,7 @@
 #include "base/log.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
 #include "process/arch.hpp"
+#include "process/binding.hpp"
 #include "process/clocks.hpp"
 #include "process/environment.hpp"
 #include "process/identity.hpp"
@@ -55,6 +56,7 @@ void become_restored_process() {
   restarting = true;
   give_mpi_own_random_numbers(true);
   note_new_pid();
+  note_new_binding();
   restore_kernel_state();
   former_lead_tid = self.kernel.tid;
   self.change_id(kernel_tid());

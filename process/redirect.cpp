@@ -24,7 +24,7 @@ T* marked(T* block) {
   return where == Where::InsideMpi ? static_cast<T*>(mark_block(block)) : block;
 }
 
-void* on_malloc(std::size_t size) { return marked(std::malloc(size)); }
+[[gnu::flatten]] void* on_malloc(std::size_t size) { return marked(std::malloc(size)); }
 void* on_calloc(std::size_t count, std::size_t size) { return marked(std::calloc(count, size)); }
 void* on_memalign(std::size_t alignment, std::size_t size) { return marked(::memalign(alignment, size)); }
 char* on_strdup(const char* text) { return marked(::strdup(text)); }

@@ -78,6 +78,9 @@ void dispatch(int signal, siginfo_t* info, void* context) {
   if (handler == nullptr) return;
   // MPICH has a handler of its own for SIGUSR1, which is no reason to end the application's sleep.
   if (!is_claimed(signal) || dispositions[signal].application_handles) ++self.handlers_run;
+  if (info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL) {
+    info->si_pid = to_application_pid(info->si_pid);
+  }
   handler(signal, info, context);
 }
 

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "base/export.hpp"
+#include "pmpi/layer.hpp"
 #include "process/identity.hpp"
 #include "process/thread_state.hpp"
 #include "runtime/own_checkpoints.hpp"
@@ -45,6 +46,7 @@ void note_exit(int status, void* /*unused*/) {
 
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.
 [[noreturn]] void exit_at_once(int status) {
+  pmpi::before_exit(status);
   if (watching && this_rank().finalized) note_exit(status, nullptr);
   exit_now(status);
 }

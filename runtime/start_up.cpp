@@ -13,6 +13,7 @@
 #include "base/launcher.hpp"
 #include "criu_bridge/tool.hpp"
 #include "pmpi/layer.hpp"
+#include "process/binding.hpp"
 #include "process/files/files.hpp"
 #include "process/identity.hpp"
 #include "process/process.hpp"
@@ -53,6 +54,7 @@ void on_signal(int /*signal*/) {
 
 [[noreturn]] void resume(const Rank& rank) {
   try {
+    process::restore_launchers_binding();
     criu_bridge::exec_shepherd(criu_bridge::find_tool(), rank.settings.dir);
   } catch (const std::exception& error) {
     abort_job(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));

@@ -86,10 +86,13 @@ class Gate {
 
   // Takes the next number for a blocking collective. After false, poll admitted(counter, counter.issued()),
   // keeping MPI progressing and offering safe points. After true, enter it with no safe point in between.
-  bool pass(Counter& counter) {
+  bool pass(Counter& counter) { return pass_if_open(counter) || pass_closed(counter); }
+  // Its two halves. The first takes the number; after false, call the second.
+  bool pass_if_open(Counter& counter) {
     counter.firm_.store(counter.take_number(), std::memory_order_relaxed);
-    return still_open() || vote(counter, Kind::Blocking);
+    return still_open();
   }
+  bool pass_closed(Counter& counter) { return vote(counter, Kind::Blocking); }
 
   // Takes the next number for a nonblocking collective. After true, start it. After false, put it off, poll
   // admitted() and call started(). One that is not `firm` can be started again after a restart, and so holds

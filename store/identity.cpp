@@ -131,7 +131,8 @@ std::string difference(const JobIdentity& saved, const JobIdentity& now,
     return fmt::format("its arguments are {}, not {}", joined(mapped.arguments), joined(now.arguments));
   }
   if (saved.working_dir != now.working_dir && !same_path(mapped.working_dir, now.working_dir)) {
-    return fmt::format("its working directory is {}, not {}", mapped.working_dir, now.working_dir);
+    return fmt::format("its working directory is {}, not {} (if it has moved, set CKPT_PATH_MAP=old=new)",
+                       mapped.working_dir, now.working_dir);
   }
   if (saved.array_index != now.array_index) {
     return fmt::format("its job-array index is '{}', not '{}'", saved.array_index, now.array_index);

@@ -18,8 +18,6 @@ constexpr int kZstdLevel = 1;
 // did not, it leaves twice as many untried as the time before.
 constexpr std::size_t kQuartersKept = 3;
 constexpr unsigned kLongestSkip = 64;
-constexpr std::uint64_t kWriteBehind = std::uint64_t{4} << 20;
-constexpr std::uint64_t kLeftInCache = 8 * kWriteBehind;
 constexpr std::size_t kCachedBlocks = 8;
 
 // Lengthens `sum` with zeros if need be.
@@ -76,27 +74,8 @@ Piece PackWriter::write(std::span<const std::byte> bytes) {
   write_to(file_.get(), bytes, path_);
   const Piece piece{size_, bytes.size(), checksum(bytes)};
   size_ += bytes.size();
-  // The disk works while we go on, which leaves little for the final sync. Whole units only: writing to a
-  // page that is on its way to the disk would wait for it.
-  if (const std::uint64_t end = size_ - size_ % kWriteBehind; end > submitted_) {
-    ::sync_file_range(file_.get(), static_cast<off_t>(submitted_), static_cast<off_t>(end - submitted_),
-                      SYNC_FILE_RANGE_WRITE);
-    submitted_ = end;
-    if (spares_cache_ && end > dropped_ + kLeftInCache) drop_from_cache(end - kLeftInCache);
-  }
+  syncer_.grown_to(size_);
   return piece;
-}
-
-// This wait takes the place of the final sync as the one that hears of a failed write.
-void PackWriter::drop_from_cache(std::uint64_t end) {
-  const auto start = static_cast<off_t>(std::exchange(dropped_, end));
-  const off_t size = static_cast<off_t>(end) - start;
-  constexpr unsigned kAndWait =
-      SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-  if (::sync_file_range(file_.get(), start, size, kAndWait) != 0 && errno != ENOSYS) {
-    base::fail_errno("cannot write {}", path_);
-  }
-  ::posix_fadvise(file_.get(), start, size, POSIX_FADV_DONTNEED);
 }
 
 void PackWriter::flush_block() {
@@ -116,7 +95,7 @@ Pack PackWriter::finish(std::span<const Digest> digests) {
   if (!block_.empty()) flush_block();
   if (!parity_.empty()) flush_parity();
   pack_.digests = write(std::as_bytes(digests));
-  sync_file(file_.get(), path_);
+  syncer_.finish();
   return std::move(pack_);
 }
 

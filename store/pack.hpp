@@ -12,6 +12,7 @@
 #include "base/settings.hpp"
 #include "store/checksum.hpp"
 #include "store/index.hpp"
+#include "store/syncer.hpp"
 
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
@@ -25,14 +26,13 @@ class PackWriter {
  public:
   PackWriter(std::string path, CheckpointId id, base::Compression compression);
 
-  void spare_cache() { spares_cache_ = true; }
+  void spare_cache() { syncer_.spare_cache(); }
   std::uint32_t add(Chunk chunk);  // returns its number
   Pack finish(std::span<const Digest> digests);
 
  private:
   std::span<const std::byte> shrink(std::span<const std::byte> plain);
   Piece write(std::span<const std::byte> bytes);
-  void drop_from_cache(std::uint64_t end);
   void flush_block();
   void flush_parity();
 
@@ -45,9 +45,7 @@ class PackWriter {
   std::vector<std::byte> compressed_;
   std::vector<std::byte> parity_;
   std::uint64_t size_ = 0;
-  bool spares_cache_ = false;
-  std::uint64_t dropped_ = 0;
-  std::uint64_t submitted_ = 0;
+  Syncer syncer_{file_.get(), path_};
   unsigned blocks_to_skip_ = 0;
   unsigned next_skip_ = 1;
 };

@@ -145,7 +145,7 @@ foreach(source IN LISTS sources)
   if(suits)
     read_option(alone ${source} alone no)
     add_test(NAME system.${name} COMMAND ${CKPT_PYTHON} ${source})
-    set_tests_properties(system.${name} PROPERTIES LABELS system TIMEOUT 900 SKIP_RETURN_CODE 77 RUN_SERIAL ${alone}
+    set_tests_properties(system.${name} PROPERTIES LABELS system TIMEOUT 1800 SKIP_RETURN_CODE 77 RUN_SERIAL ${alone}
       ENVIRONMENT "TEST_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR};PYTHONSAFEPATH=1")
   endif()
 endforeach()

@@ -93,7 +93,7 @@ void redirect_files(Images& images, const std::map<std::string, std::string>& to
     const auto found = to_by_from.find(file.regular->name);
     if (found == to_by_from.end()) return;
     file.regular->name = const_cast<char*>(found->second.c_str());
-    file.regular->has_external = 0;
+    file.regular->has_external = file.regular->has_size = 0;
   });
 }
 

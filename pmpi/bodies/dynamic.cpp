@@ -2,6 +2,9 @@
 
 #include <list>
 
+#include "handles/file.hpp"
+#include "handles/win.hpp"
+
 namespace pmpi {
 
 MPI_Comm adopt_foreign(MPI_Comm real, const char* function) {
@@ -49,21 +52,32 @@ class BoundObject {
  public:
   BoundObject(void* object, int binding) : address_(object) {
     if (object == nullptr) return;
-    if (binding == MPI_T_BIND_MPI_COMM) translate<Comm>(comm_);
-    if (binding == MPI_T_BIND_MPI_DATATYPE) translate<handles::Datatype>(type_);
+    if (binding == MPI_T_BIND_MPI_COMM) translate<Comm>();
+    if (binding == MPI_T_BIND_MPI_DATATYPE) translate<handles::Datatype>();
+    if (binding == MPI_T_BIND_MPI_GROUP) translate<handles::Group>();
+    if (binding == MPI_T_BIND_MPI_OP) translate<handles::Op>();
+    if (binding == MPI_T_BIND_MPI_INFO) translate<handles::Info>();
+    if (binding == MPI_T_BIND_MPI_FILE) translate<handles::File>();
+    if (binding == MPI_T_BIND_MPI_WIN) {
+      const handles::Win* const win = handles::Win::find(*static_cast<MPI_Win*>(object));
+      if (win == nullptr || win->data->direct()) fail(MPI_T_ERR_INVALID_HANDLE);
+      address_ = &win->data->real;
+    }
+    // MPI has no object for these, or none that lasts.
+    if (binding == MPI_T_BIND_MPI_ERRHANDLER || binding == MPI_T_BIND_MPI_REQUEST ||
+        binding == MPI_T_BIND_MPI_MESSAGE) {
+      fail(MPI_T_ERR_INVALID_HANDLE);
+    }
   }
   void* address() const { return address_; }
 
  private:
   template <class T>
-  void translate(typename T::Handle& real) {
-    real = handles::real_of<T>(*static_cast<typename T::Handle*>(address_));
-    address_ = &real;
+  void translate() {
+    if (T* const object = T::find(*static_cast<typename T::Handle*>(address_))) address_ = &object->real;
   }
 
   void* address_;
-  MPI_Comm comm_ = MPI_COMM_NULL;
-  MPI_Datatype type_ = MPI_DATATYPE_NULL;
 };
 
 }  // namespace

@@ -54,6 +54,19 @@ void flush_one(MPI_Win win, int rank, Completion completion) {
   drain::flush(*window.data, rank, completion);
 }
 
+void flush_all(MPI_Win win, Completion completion) {
+  Win& window = Win::at(win);
+  if (!window.lock_for_all) {
+    // Another thread may unlock while this one waits.
+    for (auto lock = window.locks.begin(); lock != window.locks.end();) {
+      const int rank = lock->first;
+      drain::acquire(window, rank);
+      lock = window.locks.upper_bound(rank);
+    }
+  }
+  drain::flush(*window.data, drain::kAllTargets, completion);
+}
+
 }  // namespace
 
 void Put(const void* origin, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint displacement,
@@ -123,13 +136,9 @@ void Win_flush(int rank, MPI_Win win) { flush_one(win, rank, Completion::AtTarge
 
 void Win_flush_local(int rank, MPI_Win win) { flush_one(win, rank, Completion::AtOrigin); }
 
-void Win_flush_all(MPI_Win win) {
-  drain::flush(*Win::at(win).data, drain::kAllTargets, Completion::AtTarget);
-}
+void Win_flush_all(MPI_Win win) { flush_all(win, Completion::AtTarget); }
 
-void Win_flush_local_all(MPI_Win win) {
-  drain::flush(*Win::at(win).data, drain::kAllTargets, Completion::AtOrigin);
-}
+void Win_flush_local_all(MPI_Win win) { flush_all(win, Completion::AtOrigin); }
 
 void Win_post(MPI_Group group, int assertions, MPI_Win win) {
   drain::post(Win::at(win), ranks_in(Win::at(win), group), unchecked(assertions));

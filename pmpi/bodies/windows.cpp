@@ -8,6 +8,8 @@
 namespace pmpi::body {
 namespace {
 
+constexpr std::size_t kLeastAlignment = 64;
+
 // A window starts with all the hints that it knows, and does not report others.
 void update_hints(handles::Hints& known, MPI_Info info) {
   for (const auto& [key, value] : hints_of(info)) {
@@ -17,6 +19,15 @@ void update_hints(handles::Hints& known, MPI_Info info) {
 }
 
 using handles::Exposure;
+
+std::size_t alignment_asked(const handles::Hints& hints) {
+  const auto hint =
+      std::ranges::find(hints, "mpi_minimum_memory_alignment", &handles::Hints::value_type::first);
+  constexpr unsigned long kLargest = 1UL << 40;
+  return hint == hints.end()
+             ? 1
+             : std::bit_ceil(std::min(kLargest, std::strtoul(hint->second.c_str(), nullptr, 10)));
+}
 
 // Returns this rank's base.
 void* make_window(int flavor, void* base, Exposure::Part part, MPI_Info info, MPI_Comm comm, MPI_Win* win) {
@@ -34,6 +45,11 @@ void* make_window(int flavor, void* base, Exposure::Part part, MPI_Info info, MP
                  {"same_size", "false"},
                  {"same_disp_unit", "false"}};
   update_hints(made->hints, info);
+  const bool may_leave_gaps =
+      std::ranges::count(made->hints, handles::Hints::value_type("alloc_shared_noncontig", "true")) != 0;
+  if (flavor != MPI_WIN_FLAVOR_SHARED || may_leave_gaps) {
+    part.alignment = static_cast<MPI_Aint>(std::max(kLeastAlignment, alignment_asked(hints_of(info))));
+  }
   natively([&] {
     made->data = std::make_unique<Exposure>(*made->comm, flavor, base, part);
     made->lock_words = std::make_unique<Exposure>(*made->comm, MPI_WIN_FLAVOR_ALLOCATE, nullptr,
@@ -50,11 +66,7 @@ void* make_window(int flavor, void* base, Exposure::Part part, MPI_Info info, MP
 // The application's own heap, so that it is saved with the rest.
 void Alloc_mem(MPI_Aint size, MPI_Info info, void* base) {
   if (size < 0) fail(MPI_ERR_ARG);
-  std::size_t alignment = 64;
-  for (const auto& [key, value] : hints_of(info)) {
-    if (key != "mpi_minimum_memory_alignment") continue;
-    alignment = std::max<std::size_t>(alignment, std::bit_ceil(std::strtoul(value.c_str(), nullptr, 10)));
-  }
+  const std::size_t alignment = std::max(kLeastAlignment, alignment_asked(hints_of(info)));
   if (::posix_memalign(&required(static_cast<void**>(base)), alignment, size) != 0) fail(MPI_ERR_NO_MEM);
 }
 

@@ -179,14 +179,31 @@ class Wrapper:
                 "  fault = fault_of(error);", "}",
                 f"return {'fault.code' if self.function.name.startswith('T_') else raised};"]
 
+    def shortcut(self, general: str) -> list[str]:
+        f = self.function
+        if self.row.kind != "collective":
+            return [f"return shortcut::{f.name}({general}, {f.arguments});"]
+        unusual = [f"{self.handles[p.base].cpp}::is_virtual({p.name})"
+                   for p in self.parameters[:-1] if p.base in self.handles]
+        types = "".join(f", decltype({p.name})" for p in self.parameters[:-1])
+        return [f'static constexpr char kName[] = "{f.symbol}";',
+                f"return shortcut::Collective<&backend::Functions::{f.name}, kName{types}>::run(",
+                f"    {general}, {' || '.join(unusual) or 'false'}, {f.arguments});"]
+
     def text(self) -> str:
         f = self.function
-        is_hot = "hot" in self.row.options and self.form == "blocking"
+        options = self.row.options if self.form == "blocking" and not f.name.endswith("_c") else {}
+        flat = "__attribute__((flatten)) " if "hot" in options or "shortcut" in options else ""
+        exported = f"CKPT_EXPORT {flat}{f.result} P{f.symbol}"
+        passing = f"if (handles::inside_mpi()) [[unlikely]] return mpi.{f.name}({f.arguments});"
+        functions = {exported: [passing, *self.statements()]}
+        if "shortcut" in options:
+            general = f"general_{f.name}"
+            functions = {f"[[gnu::noinline, gnu::flatten]] static int {general}": functions[exported],
+                         exported: self.shortcut(general)}
         return "\n".join([
             f"#undef {f.symbol}", f"#undef P{f.symbol}",
-            f"CKPT_EXPORT {'__attribute__((flatten)) ' * is_hot}{f.result} P{f.symbol}({f.declarations}) {{",
-            f"  if (handles::inside_mpi()) [[unlikely]] return mpi.{f.name}({f.arguments});",
-            *(f"  {line}" for line in self.statements()), "}",
+            *("\n  ".join([f"{head}({f.declarations}) {{", *lines]) + "\n}" for head, lines in functions.items()),
             f'CKPT_EXPORT {f.result} {f.symbol}({f.declarations}) '
             f'__attribute__((weak, alias("P{f.symbol}")));',
             "", ""])
@@ -196,7 +213,7 @@ def main() -> None:
     header, folder, *bodies = map(Path, sys.argv[1:])
     table = Table()
     includes = "".join(f'#include "pmpi/bodies/{body.name}"\n' for body in bodies)
-    start = f'#include "pmpi/entry.hpp"\n{includes}\nusing namespace pmpi;\n\n'
+    start = f'#include "pmpi/shortcuts.hpp"\n{includes}\nusing namespace pmpi;\n\n'
     texts = dict.fromkeys(("own", "collective", "local"), start)
     for entry in table.classify(read_functions(header)):
         texts[entry.row.kind if entry.row.kind in texts else "local"] += Wrapper(entry, table).text()

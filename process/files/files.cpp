@@ -89,18 +89,37 @@ bool has_changed(const Input& input, const Status& now, bool moved, std::int64_t
   return size_of(now) != input.size || (!moved && modified_at(now) != input.modified);
 }
 
-void warn_of_changed_inputs(State& state, const Saved& saved, const std::string& epoch_dir) {
+void measure_closed_outputs(const State& state, Saved& saved) {
+  for (const std::string& path : state.outputs) {
+    const std::optional<Status> status = saved.being_written.contains(path) ? std::nullopt : status_of(path);
+    if (status && S_ISREG(status->st_mode) && std::ranges::count(state.streams, id_of(*status)) == 0) {
+      saved.closed_outputs[path] = size_of(*status);
+    }
+  }
+}
+
+void warn_of_changed_files(State& state, const Saved& saved, const std::string& epoch_dir) {
+  // Many ranks use the same file, and the first to make this mark speaks for all.
+  const auto is_first = [&](const std::string& path, const Status& now) {
+    const std::string mark =
+        fmt::format("{}/changed-{:016x}-{}", epoch_dir, store::checksum(path), modified_at(now));
+    const base::ScopedFd made(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
+    if (made) state.meeting_files.push_back(mark);
+    return made || errno != EEXIST;
+  };
+  for (const auto& [old_path, size] : saved.closed_outputs) {
+    const std::string path = moved_path(state.settings.path_map, old_path);
+    const std::optional<Status> now = status_of(path);
+    if (now && size_of(*now) != size && !state.excluded.contains(path) && is_first(path, *now)) {
+      base::warn("{} has gone from {} to {} bytes since the checkpoint, and that is not rolled back", path,
+                 size, size_of(*now));
+    }
+  }
   for (const auto& [old_path, input] : saved.inputs) {
     const std::string path = moved_path(state.settings.path_map, old_path);
     const std::optional<Status> now = status_of(path);
-    if (!now || state.excluded.contains(path) || !has_changed(input, *now, path != old_path, saved.time))
-      continue;
-    // Many ranks read the same file, and the first to make this mark speaks for all.
-    const std::string mark =
-        fmt::format("{}/changed-{:016x}-{}", epoch_dir, store::checksum(path), modified_at(*now));
-    const base::ScopedFd made(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
-    if (made) state.meeting_files.push_back(mark);
-    if (made || errno != EEXIST) {
+    if (now && !state.excluded.contains(path) && has_changed(input, *now, path != old_path, saved.time) &&
+        is_first(path, *now)) {
       base::warn("the input {} has changed since the checkpoint; the job keeps what it had read of it", path);
     }
   }
@@ -116,6 +135,8 @@ void move_remembered_paths(State& state) {
   const auto& map = state.settings.path_map;
   add_path_map(map);
   for (auto& [path, input] : std::exchange(state.inputs, {})) state.inputs[moved_path(map, path)] = input;
+  for (const std::string& path : std::exchange(state.outputs, {}))
+    state.outputs.insert(moved_path(map, path));
   for (auto& [name, path] : state.mpi_files) path = moved_path(map, path);
 }
 
@@ -208,6 +229,7 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   saved->inputs = state->inputs;
   save_descriptors(*state, *saved);
   save_mappings(*state, *saved);
+  measure_closed_outputs(*state, *saved);
   // Writes through a mapping change the file's time, and no rollback sets that back.
   for (const SharedMapping& mapping : saved->mappings) {
     if (mapping.may_write) saved->inputs.erase(mapping.path);
@@ -254,7 +276,7 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
   const std::string directory = moved_path(settings.path_map, saved.working_directory);
   if (::chdir(directory.c_str()) != 0) fail_to_reopen("the working directory " + directory);
   const std::uint64_t epoch = newest_epoch(settings.dir, saved.checkpoint);
-  warn_of_changed_inputs(*state, saved, store::journal_dir(settings.dir, epoch));
+  warn_of_changed_files(*state, saved, store::journal_dir(settings.dir, epoch));
   if (saved.input_cut_short) {
     base::warn(
         "rank {} had not received all of its standard input at the checkpoint. It now reads this "

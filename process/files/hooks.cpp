@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/scope_exit.hpp"
 #include "process/files/files.hpp"
 #include "process/files/maps.hpp"
@@ -17,6 +19,7 @@ namespace process::files {
 namespace {
 
 constexpr std::size_t kMostInputs = 64;
+constexpr std::size_t kMostOutputs = 64;
 constexpr std::size_t kLongestCommand = 60;
 
 // Set once the application has a shared mapping, and not before: MPI's own need no note until then.
@@ -63,7 +66,9 @@ void note_input(int fd, const Status& status, bool is_writable) {
 
 void note_entry(State& state, const std::string& path) {
   state.inputs.erase(path);
-  if (!state.excluded.contains(path)) state.written.add(path, inode_at(path));
+  if (state.excluded.contains(path)) return;
+  state.written.add(path, inode_at(path));
+  if (state.outputs.size() < kMostOutputs) state.outputs.insert(path);
 }
 
 // A signal handler may have interrupted malloc. It runs with its signal blocked.
@@ -243,11 +248,18 @@ int Naming::done(int result) {
   }
   if (change_ == Change::Remove || change_ == Change::Rename) {
     state->inputs.erase(path_);
+    state->outputs.erase(path_);
     if (!state->excluded.contains(path_)) state->written.remove(path_);
   } else {
     note_entry(*state, path_);
   }
   if (!other_.empty()) note_entry(*state, other_);
+  try {
+    if (change_ == Change::Make) note_new_name(path_, NewName::Linked);
+    if (change_ == Change::Rename) note_new_name(other_, NewName::Renamed);
+  } catch (const base::Error& error) {
+    base::debug("{}", error.what());
+  }
   return result;
 }
 

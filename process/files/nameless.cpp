@@ -54,6 +54,7 @@ void save_nameless(const State& state, Saved& saved, int fd, const Status& statu
   file.size = size_of(status);
   file.mode = status.st_mode & ACCESSPERMS;
   file.is_whole = true;
+  file.is_linkable = name_of(link) == fmt::format("#{}{}", status.st_ino, kDeletedSuffix);
   const base::ScopedFd reader(::open(proc_path(fd).c_str(), O_RDONLY | O_CLOEXEC));
   if (!reader) base::fail_errno("cannot read {}, which is open as descriptor {}", link, fd);
   for (const Extent& extent : data_extents(reader.get(), file.size)) {
@@ -79,10 +80,14 @@ void fail_to_reopen(const std::string& path) {
 }
 
 base::ScopedFd NamelessFiles::create(FileId id, const Nameless& file) {
-  if (!file.directory.empty()) {
+  const std::string directory = moved_path(state_.settings.path_map, file.directory);
+  if (file.is_linkable) {
+    base::ScopedFd made(::open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (made) return made;
+  }
+  if (!directory.empty()) {
     const std::string path =
-        fmt::format("{}/.ckptpmpi-{}-{}-{}", moved_path(state_.settings.path_map, file.directory),
-                    saved_.checkpoint, id.inode, file.born);
+        fmt::format("{}/.ckptpmpi-{}-{}-{}", directory, saved_.checkpoint, id.inode, file.born);
     base::ScopedFd made(::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
     const std::optional<Status> status = made ? status_of(made.get()) : std::nullopt;
     if (status && status->st_uid == ::geteuid()) {

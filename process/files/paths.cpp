@@ -10,13 +10,20 @@
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
+#include <map>
+#include <set>
 
+#include "base/immortal.hpp"
 #include "base/scoped_fd.hpp"
+#include "process/files/proc.hpp"
 
 namespace process::files {
 namespace {
 
 constexpr int kMostLinks = 40;
+constexpr std::size_t kMostFurtherNames = 4096;
+
+auto& further_names() { return base::immortal<std::map<FileId, std::string>, NewName>(); }
 
 std::string join(const std::string& directory, std::string_view name) {
   return fmt::format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", name);
@@ -84,9 +91,28 @@ std::optional<std::string> current_name(int fd, const Status& status) {
   std::string path = link_target(proc_path(fd));
   // NFS gives a removed file such a name for as long as it is open.
   if (name_of(path).starts_with(".nfs")) return std::nullopt;
-  const std::optional<Status> named = status_of(path);
-  if (!named || id_of(*named) != id_of(status)) return std::nullopt;
-  return path;
+  const auto leads_there = [&](const std::string& name) {
+    const std::optional<Status> named = status_of(name);
+    return named && id_of(*named) == id_of(status);
+  };
+  if (leads_there(path)) return path;
+  const auto other = further_names().find(id_of(status));
+  if (other != further_names().end() && leads_there(other->second)) return other->second;
+  return std::nullopt;
+}
+
+void note_new_name(const std::string& path, NewName kind) {
+  std::map<FileId, std::string>& names = further_names();
+  if (kind == NewName::Renamed && names.empty()) return;
+  const std::optional<Status> status = status_of(path);
+  if (!status || !S_ISREG(status->st_mode) || (kind == NewName::Renamed && !names.contains(id_of(*status))))
+    return;
+  if (names.size() >= kMostFurtherNames) {
+    std::set<FileId> open;
+    for (const int fd : open_descriptors()) open.insert(id_of(status_of(fd).value_or(Status{})));
+    std::erase_if(names, [&](const auto& name) { return !open.contains(name.first); });
+  }
+  names[id_of(*status)] = path;
 }
 
 std::optional<std::string> resolve(int at, const char* path, LastLink last) {

@@ -39,8 +39,11 @@ bool is_within(std::string_view path, std::string_view directory);  // or is tha
 std::string link_target(const std::string& path);  // empty if it is no symbolic link
 std::string proc_path(int fd);                     // opens the same file as `fd`, even one without a name
 
-// The name under which the file open at `fd` can be found now. None once that name has been removed.
+// The name under which the file open at `fd` can be found now: the one that it was opened by, or once that
+// has been removed, one that the application has linked it to. Neither function is thread-safe.
 std::optional<std::string> current_name(int fd, const Status& status);
+enum class NewName { Linked, Renamed };
+void note_new_name(const std::string& path, NewName kind);
 
 enum class LastLink { Follow, Keep };
 

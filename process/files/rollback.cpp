@@ -3,15 +3,14 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
-#include <cstdio>
 #include <memory>
 
 #include "base/error.hpp"
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
 #include "process/files/proc.hpp"
+#include "process/files/section.hpp"
 #include "process/files/undo.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
@@ -21,32 +20,6 @@ namespace {
 
 constexpr std::size_t kMostWarnings = 20;
 constexpr const char* kGoOnRegardless = "To resume with the files as they are, set CKPT_FILES_EXCLUDE=/";
-
-struct Step {
-  StoredRecord stored;
-  std::size_t log = 0;
-};
-
-// The records of one domain in one epoch.
-struct Section {
-  std::uint64_t epoch = 0;
-  std::string directory;
-  std::vector<std::string> logs{};
-  std::vector<Step> steps{};  // oldest first; only those still to be undone
-};
-
-template <class Number>
-Number leading_number(std::string_view text, Number otherwise) {
-  std::from_chars(text.data(), text.data() + text.size(), otherwise);
-  return otherwise;
-}
-
-std::vector<std::string> logs_in(const std::string& directory) {
-  std::vector<std::string> names = store::entries_of(directory);
-  std::erase_if(names, [](const std::string& name) { return !name.ends_with(kLogSuffix); });
-  std::ranges::sort(names);
-  return names;
-}
 
 // The regular files that the batch script, the launcher and this process print to.
 std::set<FileId> launch_outputs() {
@@ -73,13 +46,14 @@ class Rollback {
     if (sections_.empty()) return;
     launch_outputs_ = launch_outputs();
     for (Section& section : sections_) load(section);
+    hold_steps_for_missing_paths();
     refuse_if_lost();
   }
 
   void carry_out() {
     if (sections_.empty()) return;
     for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) undo(*section);
-    for (const Section& section : sections_) discard(section);
+    for (const Section& section : sections_) section.retire();
     report();
   }
 
@@ -112,39 +86,55 @@ class Rollback {
   }
 
   void find_sections(int rank) {
-    std::map<std::string, int> owners;
+    std::map<std::string, int> owners{{kSharedDomain, 0}};
     for (const std::uint64_t id : epochs_) {
-      const std::string epoch = store::journal_dir(settings_.dir, id);
-      for (const std::string& domain : store::entries_of(epoch)) {
-        const bool shared = domain == kSharedDomain;
-        if (!shared && !domain.starts_with(kHostDomainPrefix)) continue;
-        sections_.push_back({id, fmt::format("{}/{}", epoch, domain)});
-        int& owner = owners.try_emplace(domain, shared ? 0 : INT_MAX).first->second;
-        if (shared) continue;
-        for (const std::string& log : logs_in(sections_.back().directory)) {
-          owner = std::min(owner, leading_number(log, 0));
+      for (Section& section : sections_of(settings_.dir, id)) {
+        int& owner = owners.try_emplace(section.domain, INT_MAX).first->second;
+        if (owner != 0) {
+          for (const std::string& log : section.log_names())
+            owner = std::min(owner, static_cast<int>(to_number(log)));
         }
+        sections_.push_back(std::move(section));
       }
     }
-    std::erase_if(sections_,
-                  [&](const Section& section) { return owners[name_of(section.directory)] != rank; });
+    std::erase_if(sections_, [&](const Section& section) { return owners[section.domain] != rank; });
   }
 
   void load(Section& section) const {
-    const std::optional<std::string> progress = store::read_whole(section.directory + "/left", 32);
-    const auto left = leading_number(progress.value_or(""), SIZE_MAX);
-    if (left == 0) return;
-    for (const std::string& name : logs_in(section.directory)) {
-      const std::string& path = section.logs.emplace_back(fmt::format("{}/{}", section.directory, name));
-      LogContents contents = read_log(path);
-      if (contents.damaged && !everything_excluded()) refuse(path + " is damaged");
-      for (StoredRecord& stored : contents.records) {
-        locate(stored.record, section);
-        section.steps.push_back({std::move(stored), section.logs.size() - 1});
+    section.load();
+    if (!section.damaged_logs.empty() && !everything_excluded())
+      refuse(section.damaged_logs.front() + " is damaged");
+    for (Step& step : section.steps) locate(step.stored.record, section);
+  }
+
+  // A path is missing if it, or a directory above it, is gone, and the job has not made, removed or renamed
+  // that.
+  void hold_steps_for_missing_paths() {
+    std::set<std::string> explained;
+    for (const Section& section : sections_) {
+      for (const Step& step : section.steps) {
+        const Record& record = step.stored.record;
+        if (record.fact == Fact::Renamed) explained.insert(record.data);
+        if (record.fact == Fact::Renamed || record.fact == Fact::Absent || record.fact == Fact::Removed)
+          explained.insert(record.path);
       }
     }
-    std::ranges::stable_sort(section.steps, {}, [](const Step& step) { return step.stored.ticket; });
-    if (left < section.steps.size()) section.steps.resize(left);
+    const auto is_missing = [&](std::string path) {
+      if (is_left_alone(path) || status_of(path)) return false;
+      while (!status_of(parent_of(path))) path = parent_of(path);
+      for (std::string above = path; above != parent_of(above); above = parent_of(above)) {
+        if (explained.contains(above)) return false;
+      }
+      missing_.insert(path);
+      return true;
+    };
+    for (Section& section : sections_) {
+      for (Step& step : section.steps) {
+        const Record& record = step.stored.record;
+        step.is_held = record.fact != Fact::Note &&
+                       (is_missing(record.path) || (record.fact == Fact::Renamed && is_missing(record.data)));
+      }
+    }
   }
 
   // Makes the record's paths those of today.
@@ -182,7 +172,8 @@ class Rollback {
         if (record.fact == Fact::Renamed && !is_new(record.path)) {
           std::erase_if(created, [&](const std::string& path) { return is_within(record.data, path); });
         }
-        if (record.fact == Fact::Lost && !is_new(record.path) && !is_left_alone(record.path)) {
+        if (record.fact == Fact::Lost && !step.is_held && !is_new(record.path) &&
+            !is_left_alone(record.path)) {
           refuse(fmt::format("{} was changed afterwards, and {}", record.path, record.data),
                  fmt::format("To resume with that file as it is, add it to CKPT_FILES_EXCLUDE"));
         }
@@ -196,7 +187,7 @@ class Rollback {
       const Step& step = section.steps[left - 1];
       Record record = step.stored.record;
       if (record.fact == Fact::Note) notes_.insert(record.data);
-      if (record.fact == Fact::Note || is_left_alone(record.path)) continue;
+      if (record.fact == Fact::Note || step.is_held || is_left_alone(record.path)) continue;
       if (!std::exchange(marked, true)) mark_later_cuts_overtaken(settings_.dir, section.epoch);
       if (record.fact == Fact::Bytes) record.data = read_data(section.logs[step.log], step.stored);
       if (undo_.needs_fence(record)) record_progress(section, left);
@@ -217,25 +208,16 @@ class Rollback {
 
   void record_progress(const Section& section, std::size_t left) {
     undo_.fence();
-    store::replace_file(section.directory + "/left", fmt::format("{}\n", left));
-  }
-
-  // In one step, since the logs without their progress would be undone a second time.
-  static void discard(const Section& section) {
-    const std::string epoch = parent_of(section.directory);
-    const std::string undone = fmt::format("{}/undone-{}", epoch, name_of(section.directory));
-    store::remove_tree(undone);
-    if (::rename(section.directory.c_str(), undone.c_str()) != 0 && errno != ENOENT) {
-      base::fail_errno("cannot remove {}", section.directory);
-    }
-    store::sync_dir(epoch);
-    store::remove_tree(undone);
+    section.record_progress(left);
   }
 
   void report() const {
     for (const std::string& note : notes_) base::warn("{}", note);
     std::size_t warnings = 0;
-    for (const auto& [path, doubt] : undo_.doubts()) {
+    std::map<std::string, std::string> doubts = undo_.doubts();
+    for (const std::string& path : missing_)
+      doubts[path] = "it is missing. If it has moved, start again with CKPT_PATH_MAP";
+    for (const auto& [path, doubt] : doubts) {
       if (++warnings <= kMostWarnings) base::warn("{} could not be rolled back: {}", path, doubt);
     }
     if (warnings > kMostWarnings) base::warn("nor could {} more files", warnings - kMostWarnings);
@@ -254,9 +236,29 @@ class Rollback {
   std::vector<Section> sections_;  // oldest first
   std::set<FileId> launch_outputs_;
   std::set<std::string> notes_;
+  std::set<std::string> missing_;
 };
 
 }  // namespace
+
+std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64_t checkpoint) {
+  std::vector<std::string> damage;
+  for (const std::uint64_t id : store::journal_ids(dir)) {
+    if (id < checkpoint) continue;
+    for (Section& section : sections_of(dir, id)) {
+      try {
+        section.load();
+      } catch (const base::Error& error) {
+        if (store::exists(section.directory)) damage.emplace_back(error.what());
+      }
+      for (const std::string& log : section.damaged_logs) {
+        damage.push_back(
+            fmt::format("{} is damaged, so the job's files cannot be rolled back. {}", log, kGoOnRegardless));
+      }
+    }
+  }
+  return damage;
+}
 
 std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
                                      const base::Settings& settings) {

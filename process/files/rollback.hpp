@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/settings.hpp"
 
@@ -18,6 +19,9 @@ namespace process::files {
 // After a crash it can be done again, for the same checkpoint or an older one.
 [[nodiscard]] std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
                                                    const base::Settings& settings);
+
+// What would keep plan_roll_back() from reading the journals. Throws base::Error.
+std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64_t checkpoint);
 
 // For the image writer: makes Capture::files_to_sync durable. An entry is an absolute path, which may follow
 // the inode number that it had at the cut. One that ends in "//" stands for its whole file system. Throws

@@ -112,7 +112,7 @@ class Saver {
     return std::nullopt;
   }
 
-  // Nothing for a descriptor that is left to the new launcher, or is not known to be the application's.
+  // Nothing for a descriptor that is left to the new launcher.
   std::optional<Kind> classify(const Open& open) {
     const mode_t type = open.status.st_mode;
     if (const std::optional<int> stream = stream_of(open)) {
@@ -140,8 +140,11 @@ class Saver {
     return LauncherStream{STDIN_FILENO};
   }
 
+  // It may be libc's, such as the socket of syslog, which must not find one of MPI's at that number later.
+  static Kind placeholder() { return NamedFile{"/dev/null", {}, true}; }
+
   static std::optional<Kind> refuse(const Open& open, const std::string& what) {
-    if (open.label.owner == Owner::Unknown) return std::nullopt;
+    if (open.label.owner == Owner::Unknown) return placeholder();
     base::fail("descriptor {} of the application is {}, which cannot be saved", open.fd, what);
   }
 
@@ -210,7 +213,7 @@ class Saver {
     if (name == "[io_uring]") {
       base::fail("descriptor {} of the application is an io_uring, which cannot be saved", open.fd);
     }
-    if (open.label.owner == Owner::Unknown) return std::nullopt;
+    if (open.label.owner == Owner::Unknown) return placeholder();
     const std::string info = info_of(open);
     if (name == "[eventfd]") {
       return EventCounter{to_number(info_field(info, "eventfd-count"), 16),
@@ -220,7 +223,7 @@ class Saver {
     if (name == "[signalfd]") return save_signal_queue(info);
     if (name == "[eventpoll]") return save_poll_set(info);
     // All of these share one inode, so a stale label can match one that a raw system call made for MPI.
-    return name == "inotify" ? refuse(open, "an inotify instance") : std::nullopt;
+    return name == "inotify" ? refuse(open, "an inotify instance") : placeholder();
   }
 
   const State& state_;

@@ -31,7 +31,8 @@ struct Nameless {
   std::int64_t born = 0;  // tells it from an unrelated file of another host with the same inode number
   std::uint64_t size = 0;
   mode_t mode = S_IRUSR | S_IWUSR;
-  bool is_whole = false;  // `pieces` is all of it, and not just what is mapped
+  bool is_whole = false;     // `pieces` is all of it, and not just what is mapped
+  bool is_linkable = false;  // from O_TMPFILE, so the application may yet give it a name
   std::vector<Piece> pieces{};
 };
 
@@ -125,6 +126,7 @@ struct Saved {
   std::map<FileId, Nameless> nameless;
   std::uint64_t bytes_copied = 0;
   std::map<std::string, Input> inputs;
+  std::map<std::string, std::uint64_t> closed_outputs;  // their sizes
   std::map<std::string, ino_t> being_written;  // held open or mapped, by the application or for it by MPI
   bool input_cut_short = false;                // standard input had more to come than could be saved
 };

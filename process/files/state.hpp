@@ -55,6 +55,7 @@ struct State {
   Unsynced being_synced{};           // by the image writer of checkpoint `syncing`
   std::uint64_t syncing = 0;
   std::map<std::string, Input> inputs{};
+  std::set<std::string> outputs{};  // the first few, by which a restart checks its rollback
   std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
   std::map<std::uintptr_t, MappingOrigin> mappings{};
   std::vector<std::string> meeting_files{};  // until end_restart()

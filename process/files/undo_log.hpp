@@ -4,7 +4,8 @@
 //   <domain>/<rank>.<pid>.log   one process's records, in batches that each end with a ticket
 //   <domain>/order/<ticket>     empty files, which hand the tickets out
 //   <domain>/kept-<inode>       hard links to files that the job has removed
-//   <domain>/left               during a rollback: how many records are still to be undone
+//   <domain>/left               what is still to be undone: a count of the oldest records, then places of
+//   others held-<number>-<domain>/     a domain after a rollback that had to leave records for later
 //   overtaken                   the files have been rolled back to before this cut
 // A domain is "shared", or "host-<boot id>" for the files on one host's own disks.
 //

@@ -2,6 +2,7 @@
 // signal handlers. Signal handlers call these, so they are async-signal-safe.
 #include "process/identity.hpp"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -12,6 +13,7 @@
 #include <csignal>
 
 #include "process/arch.hpp"
+#include "process/binding.hpp"
 #include "process/clocks.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/signals.hpp"
@@ -86,7 +88,50 @@ CKPT_EXPORT int sched_getaffinity(pid_t pid, std::size_t size, cpu_set_t* cpus) 
 }
 
 CKPT_EXPORT int sched_setaffinity(pid_t pid, std::size_t size, const cpu_set_t* cpus) noexcept {
-  return CKPT_NEXT(sched_setaffinity)(meant(pid), size, cpus);
+  const process::PresentCpus present(size, cpus);
+  return CKPT_NEXT(sched_setaffinity)(meant(pid), present.size(), present.get());
+}
+
+CKPT_EXPORT int pthread_setaffinity_np(pthread_t thread, std::size_t size, const cpu_set_t* cpus) noexcept {
+  const process::PresentCpus present(size, cpus);
+  return CKPT_NEXT(pthread_setaffinity_np)(thread, present.size(), present.get());
+}
+
+CKPT_EXPORT int pthread_attr_setaffinity_np(pthread_attr_t* attributes, std::size_t size,
+                                            const cpu_set_t* cpus) noexcept {
+  const process::PresentCpus present(size, cpus);
+  return CKPT_NEXT(pthread_attr_setaffinity_np)(attributes, present.size(), present.get());
+}
+
+CKPT_EXPORT int sched_getscheduler(pid_t pid) noexcept { return CKPT_NEXT(sched_getscheduler)(meant(pid)); }
+
+CKPT_EXPORT int sched_setscheduler(pid_t pid, int policy, const sched_param* parameters) noexcept {
+  return CKPT_NEXT(sched_setscheduler)(meant(pid), policy, parameters);
+}
+
+CKPT_EXPORT int sched_getparam(pid_t pid, sched_param* parameters) noexcept {
+  return CKPT_NEXT(sched_getparam)(meant(pid), parameters);
+}
+
+CKPT_EXPORT int sched_setparam(pid_t pid, const sched_param* parameters) noexcept {
+  return CKPT_NEXT(sched_setparam)(meant(pid), parameters);
+}
+
+CKPT_EXPORT int prlimit(pid_t pid, __rlimit_resource resource, const rlimit* limit, rlimit* before) noexcept {
+  return CKPT_NEXT(prlimit)(meant(pid), resource, limit, before);
+}
+
+CKPT_EXPORT int prlimit64(pid_t pid, __rlimit_resource resource, const rlimit64* limit,
+                          rlimit64* before) noexcept {
+  return CKPT_NEXT(prlimit64)(meant(pid), resource, limit, before);
+}
+
+// A clock that holds the pid would not outlive a restart.
+CKPT_EXPORT int clock_getcpuclockid(pid_t pid, clockid_t* clock) noexcept {
+  if (pid != 0 && meant(pid) != process::kernel_pid())
+    return CKPT_NEXT(clock_getcpuclockid)(meant(pid), clock);
+  *clock = CLOCK_PROCESS_CPUTIME_ID;
+  return 0;
 }
 
 CKPT_EXPORT pid_t getpgid(pid_t pid) noexcept { return CKPT_NEXT(getpgid)(meant(pid)); }

@@ -7,6 +7,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/msg.h>
@@ -250,6 +251,10 @@ CKPT_EXPORT long syscall(long number, ...) noexcept {
   for (long& argument : arguments) argument = va_arg(list, long);
   va_end(list);
   const auto [a, b, c, d, e, f] = arguments;
+  if (number == SYS_sched_setaffinity) {  // LLVM's OpenMP run-time binds its threads in this way
+    return ::sched_setaffinity(static_cast<pid_t>(a), static_cast<unsigned>(b),
+                               reinterpret_cast<const cpu_set_t*>(c));
+  }
   const int operation = static_cast<int>(b) & ~FUTEX_PRIVATE_FLAG;
   if (number != SYS_futex || operation != FUTEX_WAIT_BITSET)
     return CKPT_NEXT(syscall)(number, a, b, c, d, e, f);

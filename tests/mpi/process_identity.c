@@ -3,6 +3,8 @@
  * test-ranks: 2
  * test-env: CHANGED=by-the-launcher REMOVED=by-the-launcher KEPT=by-the-launcher */
 #include <errno.h>
+#include <glob.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -68,11 +70,26 @@ static void check_pid(pid_t pid) {
     CHECK_EQ(kill(pid, handled[i]), 0);
     while (seen[handled[i]] == before) usleep(1000);
   }
+  struct rlimit limit;
+  CHECK(prlimit(pid, RLIMIT_NOFILE, NULL, &limit) == 0 && sched_getscheduler(pid) >= 0);
   char text[64];
+  snprintf(text, sizeof text, "/proc/%d/stat*", pid);
+  glob_t found;
+  CHECK_EQ(glob(text, 0, NULL, &found), 0);
+  globfree(&found);
   snprintf(text, sizeof text, "/proc/%d/comm", pid);
   FILE* file = fopen(text, "r");
   CHECK(file != NULL && fgets(text, sizeof text, file) != NULL && fclose(file) == 0);
   CHECK_EQ(strncmp(text, "process_ident", strlen("process_ident")), 0);
+}
+
+/* The ranks share a host. */
+static void signal_peer(const pid_t* pids) {
+  const int before = seen[SIGWINCH];
+  MPI_Barrier(MPI_COMM_WORLD);
+  CHECK_EQ(kill(pids[next_rank], SIGWINCH), 0);
+  while (seen[SIGWINCH] == before) usleep(1000);
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static void check_children(pid_t pid) {
@@ -96,6 +113,8 @@ int main(void) {
   setenv("CHANGED", "late", 1);
   unsetenv("REMOVED");
   const pid_t pid = getpid();
+  pid_t pids[2];
+  MPI_Allgather(&pid, 1, MPI_INT, pids, 1, MPI_INT, MPI_COMM_WORLD);
   for (int i = 0; i < LENGTH(handled); ++i) signal(handled[i], count);
   signal(SIGURG, count);
   CHECK_EQ(kill(pid, SIGURG), 0);
@@ -109,6 +128,7 @@ int main(void) {
     test_checkpoint();
     read_clocks(readings);
     check_pid(pid);
+    signal_peer(pids);
     for (const int before = ticks; ticks < before + 2;) usleep(1000);
   }
 

@@ -3,6 +3,7 @@
  * test-mpi-version: 4 */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "mpitest.h"
 
@@ -90,5 +91,6 @@ int main(void) {
   CHECK_EQ(MPI_Session_finalize(&session), MPI_SUCCESS);
   CHECK(session == MPI_SESSION_NULL);
   test_end();
+  if (rank == 0) _exit(0); /* past the exit handlers, which must not leave the others waiting */
   return 0;
 }

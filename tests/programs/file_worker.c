@@ -2,10 +2,12 @@
  *   held.RANK     held open in the working directory
  *   closed.RANK   opened each time, by the absolute path that it had at the start
  *   $ALSO         if that is set; all ranks share it
+ * With $MAPPED set the file "table" is mapped privately, and holds the last point's number that many times.
  * Each has read the files "input" and "deck" if they are there. With $ECHO set rank 0 copies a byte of
  * standard input to "echo" after each point. */
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "files.h"
 
@@ -20,10 +22,16 @@ int main(void) {
   snprintf(closed, sizeof closed, "%s/closed.%d", directory, world_rank);
   close(open("input", O_RDONLY));
   close(open("deck", O_RDWR)); /* as Fortran does */
+  const char* table =
+      getenv("MAPPED") ? mmap(NULL, 1, PROT_READ, MAP_PRIVATE, open("table", O_RDONLY), 0) : NULL;
 
   for (char point[] = "1"; point[0] <= '3'; ++point[0]) {
     test_meet();
     put_text(held, point);
+    if (table != NULL) {
+      CHECK_EQ(table[0], point[0] - 1);
+      for (char turn = '1'; turn <= point[0]; ++turn) put_file("table", turn == '1' ? "w" : "a", point);
+    }
     put_file(closed, "a", point);
     if (getenv("ALSO") != NULL) put_file(getenv("ALSO"), "a", point);
     if (getenv("ECHO") != NULL && world_rank == 0) {

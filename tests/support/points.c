@@ -17,7 +17,7 @@ static int storm_point;
 static unsigned long long birthmark;
 
 /* Before MPI_Init, since a checkpoint can fall between that and test_begin(). */
-__attribute__((constructor)) static void draw_birthmark(void) {
+__attribute__((constructor(101))) static void draw_birthmark(void) {
   CHECK_EQ(getrandom(&birthmark, sizeof birthmark, 0), sizeof birthmark);
 }
 

@@ -50,6 +50,18 @@ class ChangedCode(harness.TestCase):
         job.wait_until_running()
         job.finish()
 
+    def test_another_build_with_the_same_size_and_time(self):
+        job = self.job_with_own_code()
+        program = job.build.program("worker")
+        job.run()
+        job.stop()
+        before = program.stat()
+        rebuild(program, program.read_bytes().replace(b"GNU\0", b"GNU\1", 2))
+        os.utime(program, ns=(before.st_atime_ns, before.st_mtime_ns))
+        job.resume()
+        job.launch.wait_for("goes on with the stored copy")
+        job.finish()
+
     def test_code_replaced_under_the_running_job(self):
         job = self.job_with_own_code()
         mpi = self.give_own_mpi_library(job)

@@ -101,6 +101,45 @@ class Surroundings(FileCase):
         self.expect_whole(job)
         self.assertNotIn("warning", job.output)
 
+    def test_a_map_through_a_symbolic_link_after_a_launch_that_lacked_it(self):
+        job = self.run_past_a_checkpoint()
+        (job.root / "scratch").symlink_to(job.root)
+        old = job.root / "scratch" / job.work.name
+        job.work = job.work.rename(job.root / "new")
+        job.start().expect_failure("CKPT_PATH_MAP")
+        job.start(env={"CKPT_PATH_MAP": f"{old}={job.work}"})
+        self.expect_whole(job)
+
+    def test_a_copy_of_the_checkpoints_tells_of_files_that_it_cannot_take_back(self):
+        job = self.job("file_worker")
+        job.run()
+        self.advance(job, 1)
+        job.stop()
+        backup = Path(shutil.copytree(job.dir, job.root / "backup"))
+        job.resume()
+        self.advance(job, 2)
+        job.kill()
+        job.dir = backup
+        job.resume()
+        for name in ("closed.0 has gone from 1 to 2 bytes", "held.1 has grown from 1 to 2 bytes"):
+            job.launch.wait_for(name)
+
+    def test_a_mapped_file_that_is_rewritten_before_the_writer_copies_it(self):
+        job = self.job("file_worker", env={"MAPPED": "1"}, ranks=1)
+        (job.work / "table").write_text("0")
+        holds = job.hold("writer.started")
+        job.run()
+        self.advance(job, 1)
+        command = job.command("checkpoint")
+        writer = holds.wait("writer.started")
+        self.advance(job, 2, 3)
+        writer.release()
+        command.expect_exit(0)
+        job.kill()
+        job.start()
+        job.finish(4)
+        self.assertNotIn("warning", job.output)
+
     def test_missing_output_is_refused_and_changed_input_is_reported(self):
         job = self.run_past_a_checkpoint()
         os.rename(job.work / "held.1", job.root / "away")

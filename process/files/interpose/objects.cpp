@@ -25,6 +25,7 @@ using process::files::duplicated;
 using process::files::made_descriptor;
 using process::files::made_pair;
 using process::files::note_program;
+using process::files::PresentPath;
 
 namespace {
 
@@ -165,34 +166,34 @@ CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file
                             const posix_spawnattr_t* attributes, char* const arguments[],
                             char* const environment[]) {
   note_program(path);
-  return CKPT_NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment);
+  return CKPT_NEXT(posix_spawn)(pid, PresentPath(path).get(), actions, attributes, arguments, environment);
 }
 
 CKPT_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
                              const posix_spawnattr_t* attributes, char* const arguments[],
                              char* const environment[]) {
   note_program(name);
-  return CKPT_NEXT(posix_spawnp)(pid, name, actions, attributes, arguments, environment);
+  return CKPT_NEXT(posix_spawnp)(pid, PresentPath(name).get(), actions, attributes, arguments, environment);
 }
 
 CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
   note_program(path);
-  return CKPT_NEXT(execve)(path, arguments, environment);
+  return CKPT_NEXT(execve)(PresentPath(path).get(), arguments, environment);
 }
 
 CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
   note_program(path);
-  return CKPT_NEXT(execv)(path, arguments);
+  return CKPT_NEXT(execv)(PresentPath(path).get(), arguments);
 }
 
 CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
   note_program(name);
-  return CKPT_NEXT(execvp)(name, arguments);
+  return CKPT_NEXT(execvp)(PresentPath(name).get(), arguments);
 }
 
 CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
   note_program(name);
-  return CKPT_NEXT(execvpe)(name, arguments, environment);
+  return CKPT_NEXT(execvpe)(PresentPath(name).get(), arguments, environment);
 }
 
 CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {

@@ -1,0 +1,98 @@
+#include "process/files/section.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.hpp"
+#include "base/values.hpp"
+#include "process/files/paths.hpp"
+#include "process/files/proc.hpp"
+#include "store/disk.hpp"
+#include "store/layout.hpp"
+
+namespace process::files {
+namespace {
+
+constexpr std::string_view kHeldPrefix = "held-";
+constexpr std::size_t kHeldDigits = 6;
+constexpr std::size_t kLongestProgress = std::size_t{1} << 30;
+
+bool is_held_name(std::string_view name) {
+  return name.starts_with(kHeldPrefix) && name.size() > kHeldPrefix.size() + kHeldDigits;
+}
+
+void move_section(const std::string& from, const std::string& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0 && errno != ENOENT) base::fail_errno("cannot move {}", from);
+  store::sync_dir(parent_of(from));
+}
+
+}  // namespace
+
+std::vector<std::string> Section::log_names() const {
+  std::vector<std::string> names = store::entries_of(directory);
+  std::erase_if(names, [](const std::string& name) { return !name.ends_with(kLogSuffix); });
+  std::ranges::sort(names);
+  return names;
+}
+
+void Section::load() {
+  const std::string progress = store::read_whole(directory + "/left", kLongestProgress).value_or("");
+  std::vector<std::uint64_t> numbers;
+  for (const std::string_view word : base::split_list(progress, " \n")) numbers.push_back(to_number(word));
+  const std::uint64_t left = numbers.empty() ? UINT64_MAX : numbers.front();
+  if (left == 0 && numbers.size() == 1) return;
+  for (const std::string& name : log_names()) {
+    const std::string& path = logs.emplace_back(fmt::format("{}/{}", directory, name));
+    LogContents contents = read_log(path);
+    if (contents.damaged) damaged_logs.push_back(path);
+    for (StoredRecord& stored : contents.records) steps.push_back({std::move(stored), logs.size() - 1});
+  }
+  std::ranges::stable_sort(steps, {}, [](const Step& step) { return step.stored.ticket; });
+  for (std::size_t place = 0; place < steps.size(); ++place) steps[place].place = place;
+  std::erase_if(steps, [&](const Step& step) {
+    return step.place >= left && !std::binary_search(numbers.begin() + 1, numbers.end(), step.place);
+  });
+}
+
+void Section::record_progress(std::size_t left) const {
+  std::size_t unbroken = 0;
+  while (unbroken < left && steps[unbroken].place == unbroken) ++unbroken;
+  std::string text = std::to_string(unbroken);
+  for (std::size_t index = unbroken; index < steps.size(); ++index) {
+    if (index < left || steps[index].is_held) text += fmt::format(" {}", steps[index].place);
+  }
+  store::replace_file(directory + "/left", text + '\n');
+}
+
+void Section::retire() const {
+  const std::string epoch_dir = parent_of(directory);
+  if (std::ranges::none_of(steps, &Step::is_held)) {
+    // In one step, since the logs without their progress would be undone a second time.
+    const std::string undone = fmt::format("{}/undone-{}", epoch_dir, name_of(directory));
+    store::remove_tree(undone);
+    move_section(directory, undone);
+    store::remove_tree(undone);
+  } else if (!is_held_name(name_of(directory))) {
+    std::uint64_t last = 0;
+    for (const std::string& name : store::entries_of(epoch_dir)) {
+      if (is_held_name(name)) last = std::max(last, to_number(name.substr(kHeldPrefix.size())));
+    }
+    move_section(directory,
+                 fmt::format("{}/{}{:0{}}-{}", epoch_dir, kHeldPrefix, last + 1, kHeldDigits, domain));
+  }
+}
+
+std::vector<Section> sections_of(const std::string& dir, std::uint64_t epoch) {
+  const std::string epoch_dir = store::journal_dir(dir, epoch);
+  std::vector<std::string> names = store::entries_of(epoch_dir);
+  std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(!is_held_name(name), name); });
+  std::vector<Section> sections;
+  for (const std::string& name : names) {
+    std::string domain = is_held_name(name) ? name.substr(kHeldPrefix.size() + kHeldDigits + 1) : name;
+    if (domain != kSharedDomain && !domain.starts_with(kHostDomainPrefix)) continue;
+    sections.push_back({epoch, fmt::format("{}/{}", epoch_dir, name), std::move(domain)});
+  }
+  return sections;
+}
+
+}  // namespace process::files
