@@ -55,6 +55,11 @@ void await(const Ref<Request>& request, MPI_Status* status = MPI_STATUS_IGNORE);
 
 namespace detail {
 
+inline MPI_Request handle_for_send(Comm& comm, MPI_Request real) {
+  if (real == handles::world.ended_send) return Request::ended_send();
+  return Request::native(Request::Role::Send, &comm, real).disown().handle();
+}
+
 inline void complete_send(Comm& comm, MPI_Request real) {
   if (!completes_undisturbed(&real, MPI_STATUS_IGNORE)) [[unlikely]]
     await(Request::native(Request::Role::Send, &comm, real));
@@ -74,8 +79,7 @@ inline MPI_Request hand_out_send(const Data& data, Peer to, Comm& comm) {
   MPI_Request real;
   check(native::send(data, to, comm.real, &real));
   detail::count_send(comm, to);
-  if (real == handles::world.ended_send) return Request::ended_send();
-  return Request::native(Request::Role::Send, &comm, real).disown().handle();
+  return detail::handle_for_send(comm, real);
 }
 
 inline Ref<Request> start_receive(const Data& data, Peer from, Comm& comm) {

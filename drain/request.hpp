@@ -98,6 +98,7 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   static MPI_Request ended_send() {
     return ended_send_ != nullptr ? ended_send_->handle() : make_ended_send();
   }
+  static bool has_ended_send() { return ended_send_ != nullptr; }
   void unreferenced() {
     if (this != ended_send_) destroy();
   }

@@ -61,6 +61,9 @@ class Object {
     return slots_.load(std::memory_order_relaxed)[index];
   }
 
+  // Whether create() needs no memory.
+  static bool has_vacancy() { return vacant_ != nullptr; }
+
   // The caller owns the first reference.
   template <class... Args>
   static T& create(Args&&... args) {

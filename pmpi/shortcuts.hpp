@@ -66,17 +66,34 @@ struct Collective {
   }
 };
 
+[[gnu::always_inline]] inline Comm* enter_to_send(MPI_Comm handle, MPI_Datatype type, int to,
+                                                  bool is_unusual) {
+  Comm* const comm = enter(handle, is_unusual || handles::Datatype::is_virtual(type) || to == MPI_PROC_NULL);
+  if (comm == nullptr || comm->open_synchronous_sends == 0) [[likely]]
+    return comm;
+  leave();
+  return nullptr;
+}
+
+[[gnu::always_inline]] inline Comm* enter_to_receive(MPI_Comm handle, MPI_Datatype type, int from,
+                                                     bool is_unusual) {
+  Comm* const comm =
+      enter(handle, is_unusual || handles::Datatype::is_virtual(type) || from == MPI_PROC_NULL);
+  if (comm == nullptr || !comm->inbox) [[likely]]
+    return comm;
+  leave();
+  return nullptr;
+}
+
 [[gnu::noinline]] inline int finish_send(Comm& comm, MPI_Request real) {
   return finish("MPI_Send", comm, [&] { drain::detail::complete_send(comm, real); });
 }
 
 [[gnu::always_inline]] inline int Send(auto general, const void* buffer, int count, MPI_Datatype type, int to,
                                        int tag, MPI_Comm handle) {
-  Comm* const comm = enter(handle, handles::Datatype::is_virtual(type) || to == MPI_PROC_NULL);
-  if (comm == nullptr || comm->open_synchronous_sends != 0) [[unlikely]] {
-    if (comm != nullptr) leave();
+  Comm* const comm = enter_to_send(handle, type, to, false);
+  if (comm == nullptr) [[unlikely]]
     return general(buffer, count, type, to, tag, handle);
-  }
   MPI_Request real;
   if (const int code = mpi.Isend(buffer, count, type, to, tag, comm->real, &real); code != MPI_SUCCESS)
       [[unlikely]]
@@ -84,6 +101,52 @@ struct Collective {
   ++comm->balance;
   if (real != handles::world.ended_send) [[unlikely]]
     return finish_send(*comm, real);
+  leave();
+  return MPI_SUCCESS;
+}
+
+[[gnu::noinline, gnu::flatten]] inline int finish_isend(Comm& comm, MPI_Request* request) {
+  return finish("MPI_Isend", comm, [&] { *request = drain::detail::handle_for_send(comm, *request); });
+}
+
+[[gnu::always_inline]] inline int Isend(auto general, const void* buffer, int count, MPI_Datatype type,
+                                        int to, int tag, MPI_Comm handle, MPI_Request* request) {
+  Comm* const comm = enter_to_send(handle, type, to, request == nullptr);
+  if (comm == nullptr) [[unlikely]]
+    return general(buffer, count, type, to, tag, handle, request);
+  if (const int code = mpi.Isend(buffer, count, type, to, tag, comm->real, request); code != MPI_SUCCESS)
+      [[unlikely]]
+    return failed(code, "MPI_Isend", *comm);
+  ++comm->balance;
+  if (*request != handles::world.ended_send || !drain::Request::has_ended_send()) [[unlikely]]
+    return finish_isend(*comm, request);
+  *request = drain::Request::ended_send();
+  leave();
+  return MPI_SUCCESS;
+}
+
+[[gnu::cold, gnu::noinline]] inline int failed_irecv(int code, drain::Request& posted, MPI_Request* request) {
+  const Comm& comm = *posted.comm;
+  posted.release();
+  *request = MPI_REQUEST_NULL;
+  return failed(code, "MPI_Irecv", comm);
+}
+
+// The request is filled in first, so that no argument is needed after the call.
+[[gnu::always_inline]] inline int Irecv(auto general, void* buffer, int count, MPI_Datatype type, int from,
+                                        int tag, MPI_Comm handle, MPI_Request* request) {
+  Comm* const comm = enter_to_receive(handle, type, from, request == nullptr);
+  if (comm == nullptr || !drain::Request::has_vacancy()) [[unlikely]] {
+    if (comm != nullptr) leave();
+    return general(buffer, count, type, from, tag, handle, request);
+  }
+  drain::Request& posted =
+      drain::detail::track_receive({buffer, count, type}, {from, tag}, *comm, {}).disown();
+  *request = posted.handle();
+  if (const int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
+      code != MPI_SUCCESS) [[unlikely]]
+    return failed_irecv(code, posted, request);
+  --posted.comm->balance;
   leave();
   return MPI_SUCCESS;
 }
@@ -106,11 +169,9 @@ struct Posted {
 
 [[gnu::always_inline]] inline int Recv(auto general, void* buffer, int count, MPI_Datatype type, int from,
                                        int tag, MPI_Comm handle, MPI_Status* status) {
-  Comm* const comm = enter(handle, handles::Datatype::is_virtual(type) || from == MPI_PROC_NULL);
-  if (comm == nullptr || comm->inbox) [[unlikely]] {
-    if (comm != nullptr) leave();
+  Comm* const comm = enter_to_receive(handle, type, from, false);
+  if (comm == nullptr) [[unlikely]]
     return general(buffer, count, type, from, tag, handle, status);
-  }
   Posted posted{{buffer, count, type}, {from, tag}, comm, status, {}, 0};
   int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
   if (code == MPI_SUCCESS) [[likely]] {
