@@ -30,6 +30,7 @@ void* find(const char* symbol) {
 }  // namespace
 
 constinit Functions mpi{};
+constinit bool at_home = true;
 
 bool other_mpi_is_loaded() {
 #ifdef OPEN_MPI

@@ -16,6 +16,9 @@ struct Functions {
 
 extern constinit Functions mpi __attribute__((visibility("hidden")));
 
+// False while the table leads to another MPI than the one that this build is for.
+extern constinit bool at_home __attribute__((visibility("hidden")));
+
 // Fills the table, once. A function that is declared but not in the library returns an error.
 void load();
 

@@ -100,6 +100,7 @@ void Comm::unreferenced() {
   } else if (world.checkpointing) {
     describe();
   }
+  free_spent_receive();
   if (real != MPI_COMM_NULL) mpi.Comm_free(&real);
   inbox.reset();
   foreign.reset();

@@ -35,6 +35,7 @@ MPI_Request shared_handle_of_ended_sends() {
 constinit World world;
 
 void open_world() {
+  world.spent_receive = MPI_REQUEST_NULL;
   check(mpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
   check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
@@ -50,6 +51,7 @@ void open_world() {
 }
 
 void close_world() {
+  free_spent_receive();
   mpi.Comm_free(&world.private_comm);
   mpi.Group_free(&world.group);
 }

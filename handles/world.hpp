@@ -21,6 +21,7 @@ struct World {
   // Real handles, made again at a restart.
   MPI_Request
       ended_send{};  // what MPI gives every send that is over when it returns, or else the null request
+  MPI_Request spent_receive{};  // complete and not yet freed, or the null request
   MPI_Group group{};
   // For the runtime, for making communicators, and for a rank's messages to itself.
   MPI_Comm private_comm{};
@@ -44,6 +45,11 @@ MPI_Group group_of(const Members& members);
 MPI_Comm comm_of(const Members& members, int tag);
 // The same for an intercommunicator.
 MPI_Comm intercomm_of(const Members& local, const Members& remote, int tag);
+
+// That request keeps its communicator, so call this before freeing one.
+inline void free_spent_receive() {
+  if (world.spent_receive != MPI_REQUEST_NULL) backend::mpi.Request_free(&world.spent_receive);
+}
 
 // Lets MPI move its messages on.
 void progress();

@@ -160,6 +160,23 @@ struct Posted {
   int complete;
 };
 
+// Freeing a request while the next receive waits takes that off the latency. Open MPI would hide its error.
+inline bool frees_later() {
+#ifdef OPEN_MPI
+  return false;
+#else
+  return backend::at_home;
+#endif
+}
+
+inline int poll(Posted& posted) {
+  if (!frees_later()) return mpi.Test(&posted.real, &posted.complete, posted.status);
+  if (mpi.Request_get_status(posted.real, &posted.complete, posted.status) != MPI_SUCCESS) [[unlikely]]
+    return mpi.Test(&posted.real, &posted.complete, posted.status);
+  if (posted.complete != 0) handles::world.spent_receive = posted.real;
+  return MPI_SUCCESS;
+}
+
 [[gnu::cold, gnu::noinline]] inline int finish_receive(const Posted& posted) {
   return finish("MPI_Recv", *posted.comm, [&] {
     drain::await(drain::detail::track_receive(posted.data, posted.from, *posted.comm, posted.real),
@@ -176,7 +193,8 @@ struct Posted {
   int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
   if (code == MPI_SUCCESS) [[likely]] {
     --posted.comm->balance;
-    while ((code = mpi.Test(&posted.real, &posted.complete, posted.status)) == MPI_SUCCESS) {
+    if (frees_later()) handles::free_spent_receive();
+    while ((code = poll(posted)) == MPI_SUCCESS) {
       if (posted.complete != 0) {
         leave();
         return MPI_SUCCESS;

@@ -44,12 +44,14 @@ void use_guest(void* library) {
 #undef CKPT_MPI_FUNCTION
   ::dlerror();
   home_functions() = backend::mpi;
+  backend::at_home = false;
   fill_with_translations(backend::mpi);
   add_special_translations(backend::mpi);
 }
 
 void use_home() {
   if (const auto functions = std::exchange(home_functions(), std::nullopt)) backend::mpi = *functions;
+  backend::at_home = true;
   delete std::exchange(dictionary, nullptr);
 }
 

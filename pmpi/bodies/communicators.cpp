@@ -90,6 +90,7 @@ void Comm_free(MPI_Comm* comm) {
 void Comm_disconnect(MPI_Comm* comm) {
   Comm& on = strip(required(comm));
   drain::enter_collective(on);
+  handles::free_spent_receive();
   natively([&] { return on.foreign ? mpi.Comm_disconnect(&on.real) : mpi.Barrier(on.real); });
   on.free_handle(MPI_ERR_COMM);
   *comm = MPI_COMM_NULL;

@@ -48,7 +48,17 @@ int main(void) {
   /* A send that fails is not a message either. */
   CHECK_EQ(test_error_class(MPI_Send(out, 1, MPI_INT, world_size, 0, MPI_COMM_WORLD)), MPI_ERR_RANK);
   CHECK_EQ(test_error_class(MPI_Isend(out, 1, MPI_INT, 0, -5, MPI_COMM_WORLD, requests)), MPI_ERR_TAG);
-  CHECK_EQ(errors, 5);
+  CHECK_EQ(test_error_class(MPI_Irecv(in, 1, MPI_INT, world_size, 0, MPI_COMM_WORLD, requests)),
+           MPI_ERR_RANK);
+  CHECK_EQ(errors, 6);
   test_checkpoint();
+
+  /* The same for a message that no checkpoint has seen. */
+  MPI_Isend(out, kSent, MPI_INT, next_rank, 0, MPI_COMM_WORLD, requests);
+  CHECK_EQ(
+      test_error_class(MPI_Recv(in, kRoom, MPI_INT, previous_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)),
+      MPI_ERR_TRUNCATE);
+  MPI_Wait(requests, MPI_STATUS_IGNORE);
+  CHECK_EQ(errors, 7);
   return test_finalize();
 }
