@@ -36,6 +36,11 @@ class Exposure {
   // For this rank, or for any if direct().
   std::byte* base_of(int rank) const { return segment_ != nullptr ? segment_ + offsets_[rank] : base_; }
   Part part_of(int rank) const { return parts_.empty() ? own_ : parts_[rank]; }
+  // For the application. Both MPIs give null for an empty part of a shared window that has gaps.
+  std::byte* shown_base_of(int rank) const {
+    const Part part = part_of(rank);
+    return flavor == MPI_WIN_FLAVOR_SHARED && part.size == 0 && part.alignment > 1 ? nullptr : base_of(rank);
+  }
   // What the real window takes for the application's displacement.
   MPI_Aint real_displacement(int rank, MPI_Aint displacement) const {
     return skews_.empty() ? displacement : skews_[rank].bytes + displacement * skews_[rank].unit;

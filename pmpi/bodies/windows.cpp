@@ -56,7 +56,7 @@ void* make_window(int flavor, void* base, Exposure::Part part, MPI_Info info, MP
                                                   Exposure::Part{sizeof(std::int64_t), 1});
     return MPI_SUCCESS;
   });
-  void* const own = made->data->base_of(parent.rank);
+  void* const own = made->data->shown_base_of(parent.rank);
   *win = hand_out(std::move(made));
   return own;
 }
@@ -119,7 +119,7 @@ MPI_Aint query_shared(MPI_Win win, int rank, MPI_Aint* size, void* base) {
   if (rank < 0 || rank >= window.comm->size) fail(MPI_ERR_RANK);
   const bool visible = shared || rank == window.comm->rank;
   required(size) = visible ? memory.part_of(rank).size : 0;
-  required(static_cast<void**>(base)) = visible ? memory.base_of(rank) : nullptr;
+  required(static_cast<void**>(base)) = visible ? memory.shown_base_of(rank) : nullptr;
   return visible ? memory.part_of(rank).unit : 1;
 }
 
@@ -151,7 +151,7 @@ void Win_get_attr(MPI_Win win, int keyval, void* value, int* flag) {
     return;
   }
   const bool is_base = keyval == MPI_WIN_BASE;
-  handles::AttributeValue predefined(is_base ? window.data->base_of(window.comm->rank)
+  handles::AttributeValue predefined(is_base ? window.data->shown_base_of(window.comm->rank)
                                              : window.predefined_attribute(keyval));
   if (!is_base && predefined.for_c() == nullptr) fail(MPI_ERR_KEYVAL);
   give_attribute(&predefined, value, flag);

@@ -24,6 +24,7 @@ static void make_window(int layout) {
   long* own = NULL;
   MPI_Win_allocate_shared(bytes_of(world_rank), sizeof(long), info, MPI_COMM_WORLD, &own, &wins[layout]);
   MPI_Info_free(&info);
+  if (layout == 1 && world_rank == 1) CHECK(own == NULL);
   MPI_Win_lock_all(MPI_MODE_NOCHECK, wins[layout]);
   for (int rank = 0; rank < 3; rank += 2) {
     MPI_Aint bytes = 0;
