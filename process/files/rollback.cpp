@@ -246,15 +246,17 @@ std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64
   for (const std::uint64_t id : store::journal_ids(dir)) {
     if (id < checkpoint) continue;
     for (Section& section : sections_of(dir, id)) {
+      const std::size_t before = damage.size();
       try {
         section.load();
       } catch (const base::Error& error) {
-        if (store::exists(section.directory)) damage.emplace_back(error.what());
+        damage.emplace_back(error.what());
       }
       for (const std::string& log : section.damaged_logs) {
         damage.push_back(
             fmt::format("{} is damaged, so the job's files cannot be rolled back. {}", log, kGoOnRegardless));
       }
+      if (!store::exists(section.directory)) damage.resize(before);  // the running job has let it expire
     }
   }
   return damage;

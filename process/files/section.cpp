@@ -30,8 +30,12 @@ void move_section(const std::string& from, const std::string& to) {
 
 std::vector<std::string> Section::log_names() const {
   std::vector<std::string> names = store::entries_of(directory);
+  for (std::string& name : names) {
+    if (name.ends_with(kEndSuffix)) name.resize(name.size() - kEndSuffix.size());
+  }
   std::erase_if(names, [](const std::string& name) { return !name.ends_with(kLogSuffix); });
   std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
   return names;
 }
 

@@ -29,7 +29,7 @@ struct Section {
   std::vector<Step> steps{};  // oldest first; only those still to be undone
   std::vector<std::string> damaged_logs{};
 
-  std::vector<std::string> log_names() const;
+  std::vector<std::string> log_names() const;  // also of those that are lost
   void load();
   // Records that all but the first `left` steps are done, unless they are held.
   void record_progress(std::size_t left) const;

@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <limits>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "process/files/paths.hpp"
@@ -72,6 +73,14 @@ std::optional<StoredRecord> read_record(int fd, std::uint64_t position, const st
                       header.data_size};
 }
 
+std::string end_path(const std::string& log) { return fmt::format("{}{}", log, kEndSuffix); }
+
+std::uint64_t noted_end(const std::string& log) {
+  const base::ScopedFd note(::open(end_path(log).c_str(), O_RDONLY | O_CLOEXEC));
+  const std::optional<StoredRecord> stored = note ? read_record(note.get(), 0, end_path(log)) : std::nullopt;
+  return stored ? stored->record.number : 0;
+}
+
 void make_directory(const std::string& path) {
   if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) base::fail_errno("cannot create {}", path);
 }
@@ -110,7 +119,18 @@ void LogWriter::commit() {
   if (!log_) return;
   add({.fact = Fact::Ticket, .number = last_ticket_});
   if (::fdatasync(log_.get()) != 0) base::fail_errno("cannot sync {}", path_);
+  note_end();
   log_.reset();
+}
+
+// This tells a log that was cut short or lost from one whose writer died. It needs no sync and may fail, since
+// an older note is still true.
+void LogWriter::note_end() const {
+  const std::optional<Status> status = status_of(log_.get());
+  const base::ScopedFd note(::open(end_path(path_).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (!status || !note) return;
+  const std::string encoded = encode({.fact = Fact::Ticket, .number = size_of(*status)});
+  std::ignore = ::write(note.get(), encoded.data(), encoded.size());
 }
 
 void LogWriter::abort() noexcept {
@@ -143,7 +163,9 @@ void LogWriter::take_ticket() {
 }
 
 LogContents read_log(const std::string& path) {
+  const std::uint64_t end = noted_end(path);
   const base::ScopedFd log(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!log && errno == ENOENT) return {.records = {}, .damaged = true};
   const std::optional<Status> status = log ? status_of(log.get()) : std::nullopt;
   if (!status) base::fail_errno("cannot read {}", path);
 
@@ -159,7 +181,8 @@ LogContents read_log(const std::string& path) {
     while (with_ticket < contents.records.size())
       contents.records[with_ticket++].ticket = stored->record.number;
   }
-  if (position + sizeof(Header) < size_of(*status)) {
+  contents.damaged = position < end;
+  if (!contents.damaged && position + sizeof(Header) < size_of(*status)) {
     const std::optional<StoredRecord> last = read_record(log.get(), size_of(*status) - sizeof(Header), path);
     contents.damaged = last && last->record.fact == Fact::Ticket;
   }

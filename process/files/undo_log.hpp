@@ -1,12 +1,13 @@
 // The stored form of the undo journal.
 //
 // An epoch is the time from one cut to the next. Its directory, store::journal_dir(), holds:
-//   <domain>/<rank>.<pid>.log   one process's records, in batches that each end with a ticket
-//   <domain>/order/<ticket>     empty files, which hand the tickets out
-//   <domain>/kept-<inode>       hard links to files that the job has removed
-//   <domain>/left               what is still to be undone: a count of the oldest records, then places of
-//   others held-<number>-<domain>/     a domain after a rollback that had to leave records for later
-//   overtaken                   the files have been rolled back to before this cut
+//   <domain>/<rank>.<pid>.log     one process's records, in batches that each end with a ticket
+//   <domain>/<rank>.<pid>.log.end one record, whose number is a length that the log has durably reached
+//   <domain>/order/<ticket>       empty files, which hand the tickets out
+//   <domain>/kept-<inode>         hard links to files that the job has removed
+//   <domain>/left                 still to be undone: a count of the oldest records, then places of others
+//   held-<number>-<domain>/       a domain after a rollback that had to leave records for later
+//   overtaken                     the files have been rolled back to before this cut
 // A domain is "shared", or "host-<boot id>" for the files on one host's own disks.
 //
 // Invariant: a process reads what it is about to change, then takes a ticket, then makes the batch durable,
@@ -16,6 +17,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/scoped_fd.hpp"
@@ -25,6 +27,7 @@ namespace process::files {
 inline constexpr const char* kSharedDomain = "shared";
 inline constexpr const char* kHostDomainPrefix = "host-";
 inline constexpr const char* kLogSuffix = ".log";
+inline constexpr std::string_view kEndSuffix = ".end";
 inline constexpr const char* kOvertakenName = "overtaken";
 
 // The most that `Record::path` and `Record::data` may hold.
@@ -71,6 +74,7 @@ class LogWriter {
 
  private:
   void open_log();
+  void note_end() const;
 
   std::string directory_;
   int rank_;
@@ -93,7 +97,7 @@ struct LogContents {
   bool damaged = false;               // a committed batch cannot be read; an unfinished last one is no damage
 };
 
-// Throws base::Error if the log cannot be opened or is from a newer release.
+// Throws base::Error if the log cannot be opened, unless it is lost, or if it is from a newer release.
 LogContents read_log(const std::string& path);
 
 // When not even a Lost record can be written, the epoch's directory gets the sticky bit, which needs no

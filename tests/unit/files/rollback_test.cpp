@@ -164,6 +164,27 @@ TEST_F(Rollback, RefusesADamagedJournalButNotAnUnfinishedOne) {
   EXPECT_EQ(tree(), at_cut);
 }
 
+TEST_F(Rollback, RefusesAJournalThatIsCutShortOrLost) {
+  const Tree at_cut = run_past_a_cut([] {
+    put("a", "1");
+    put("b", "2");
+  });
+  const Tree after = tree();
+  const std::string log = only_log();
+  const std::string whole = contents_of(log);
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    put(log, whole.substr(0, size));
+    ASSERT_EQ(find_journal_damage(settings_.dir, 1).size(), 1) << size;
+  }
+  EXPECT_NE(refusal(1).find("is damaged"), std::string::npos);
+  std::filesystem::remove(log);
+  EXPECT_NE(refusal(1).find("is damaged"), std::string::npos);
+  EXPECT_EQ(tree(), after);
+  put(log, whole);
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(Rollback, RefusesIfTheJournalCouldNotBeWritten) {
   run_past_a_cut([&] {
     ::signal(SIGXFSZ, SIG_IGN);
