@@ -4,7 +4,12 @@
 #include <optional>
 #include <string_view>
 
+#include "base/clock.hpp"
+
 namespace base {
+
+// Launchers kill the job when its first rank fails, which must not be before rank 0 has said why.
+inline constexpr Seconds kHeadStartOfRoot{1};
 
 struct LaunchPlace {
   int rank = 0;

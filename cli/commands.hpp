@@ -10,6 +10,8 @@
 
 namespace cli {
 
+inline constexpr int kExitUsage = 2;
+
 enum class Format { Text, Json };
 
 int checkpoint(const std::string& dir, bool stop, Format format);

@@ -39,9 +39,9 @@ void print_for_scripts(const std::vector<Finding>& findings) {
 
 }  // namespace
 
-int doctor(const std::string& program, bool json) {
+int doctor(const std::string& program, Format format) {
   const std::vector<Finding> findings = diagnose(program);
-  (json ? print_for_scripts : print_for_people)(findings);
+  (format == Format::Json ? print_for_scripts : print_for_people)(findings);
   return std::ranges::count(findings, Finding::Verdict::Failed, &Finding::verdict) == 0 ? 0 : 1;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/commands.hpp"
 #include "store/layout.hpp"
 
 namespace cli {
@@ -12,7 +13,7 @@ namespace cli {
 int restart(const std::string& dir, std::optional<store::CheckpointId> id);
 
 // `program` may be empty.
-int doctor(const std::string& program, bool json);
+int doctor(const std::string& program, Format format);
 
 // Runs the commands that only the library starts. Nothing if `argv` is not one of them.
 std::optional<int> run_internal(int argc, char** argv);

@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr int kExitUsage = 2;
+using cli::kExitUsage;
 
 struct Arguments {
   std::string dir;
@@ -114,10 +114,11 @@ class CommandLine {
             [&options] { return cli::run(options); });
     run->add_option("--dir", options.dir, "The checkpoint directory, rather than CKPT_DIR");
     run->add_option("--max-restarts", options.max_restarts, "Relaunches after crashes, at most")
-        ->check(CLI::NonNegativeNumber)
+        ->transform(decimal())
         ->capture_default_str();
     run->add_option("-n,--ranks", options.ranks,
                     "The first value of {n} in the launch line; default: Slurm's tasks")
+        ->transform(decimal())
         ->check(CLI::Range(1, store::kMostRanks));
     run->add_flag("--requeue,!--no-requeue", options.requeue,
                   "Under Slurm, requeue a job that has stopped at a checkpoint (the default)");
@@ -126,7 +127,7 @@ class CommandLine {
 
   void add_doctor() {
     with_json(add("doctor", "Try a real dump and restore as this user, and say how to mend what fails",
-                  [this] { return cli::doctor(given_.program, given_.json); }))
+                  [this] { return cli::doctor(given_.program, given_.format()); }))
         ->add_option("PROGRAM", given_.program, "Also list its MPI calls that cannot be checkpointed");
   }
 
@@ -134,7 +135,7 @@ class CommandLine {
   static CLI::Validator decimal() {
     return {[](std::string& text) -> std::string {
               if (text.empty() || text.find_first_not_of("0123456789") != std::string::npos) {
-                return "'" + text + "' is not a positive whole number";
+                return "'" + text + "' is not a whole number of 0 or more";
               }
               text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
               return {};

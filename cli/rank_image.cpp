@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/utsname.h>
 
 #include <array>
 #include <ctime>
 #include <set>
 
+#include "base/host.hpp"
 #include "base/scoped_fd.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/cpu.hpp"
@@ -46,12 +46,6 @@ struct MappedFile {
 
 std::uint64_t modified_ns(const struct stat& status) {
   return static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
-}
-
-std::string host_name() {
-  utsname names{};
-  ::uname(&names);
-  return names.nodename;
 }
 
 bool is_elf(int fd) {
@@ -178,7 +172,9 @@ std::string locate(const MappedFile& file, store::RankReader& reader,
 
 void save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::string& dir) {
   Fields about;
-  about.add("version", kSurroundingsVersion).add("host", host_name()).add("cpu", criu_bridge::cpu_features());
+  about.add("version", kSurroundingsVersion)
+      .add("host", base::host_name())
+      .add("cpu", criu_bridge::cpu_features());
 
   // Alone among files, the executable can still be read after it has been deleted.
   const std::string link = fmt::format("/proc/{}/exe", snapshot);
@@ -208,7 +204,7 @@ void require_suitable_cpu(store::RankReader& reader) {
   const std::string mismatch = criu_bridge::cpu_mismatch(about.text("cpu"), criu_bridge::cpu_features());
   if (!mismatch.empty()) {
     base::fail("the CPU of {} {}. Restart on the kind of CPU that {} has (under Slurm, with --constraint)",
-               host_name(), mismatch, about.text("host"));
+               base::host_name(), mismatch, about.text("host"));
   }
 }
 

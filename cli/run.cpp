@@ -271,16 +271,19 @@ class Supervisor {
 }  // namespace
 
 int run(const RunOptions& options) {
-  if (options.command.empty())
-    base::fail("give the launch line after '--', as in 'ckptpmpi run -- mpirun -n 4 ./app'");
+  if (options.command.empty()) {
+    base::error("give the launch line after '--', as in 'ckptpmpi run -- mpirun -n 4 ./app'");
+    return kExitUsage;
+  }
   LaunchLine line(options.command);
+  if (options.ranks && !line.has_rank_placeholder()) {
+    base::error("--ranks needs {{n}} in the launch line, as in 'mpirun -n {{n}} ./app'");
+    return kExitUsage;
+  }
   if (!options.dir.empty()) line.set("CKPT_DIR", options.dir);
   base::Settings settings = line.settings();
   base::set_log_level(settings.log_level);
   if (settings.dir.empty()) base::fail("no checkpoint directory: set CKPT_DIR, or give --dir");
-  if (options.ranks && !line.has_rank_placeholder()) {
-    base::fail("--ranks needs {{n}} in the launch line, as in 'mpirun -n {{n}} ./app'");
-  }
   return Supervisor(options, std::move(line), std::move(settings)).run();
 }
 

@@ -109,7 +109,7 @@ class Shepherd {
         base::fail("there is no checkpoint in {}", settings_.dir);
       store::require_private(settings_.dir);
     } catch (const base::Error& error) {
-      if (!is_first()) std::this_thread::sleep_for(std::chrono::seconds(1));  // an exit may get rank 0 killed
+      if (!is_first()) std::this_thread::sleep_for(base::kHeadStartOfRoot);
       if (is_first() || !store::exists(request_.dir)) base::error("{}", error.what());
       throw Refused();
     }

@@ -1,10 +1,8 @@
 # libckptpmpi.so: the layers that have entry points, whole, and whatever they use of the others.
 add_library(ckptpmpi SHARED)
 foreach(layer runtime pmpi process_interpose files_interpose malleable)
-  if(TARGET ckpt_${layer})
-    target_sources(ckptpmpi PRIVATE $<TARGET_OBJECTS:ckpt_${layer}>)
-    target_link_libraries(ckptpmpi PRIVATE ckpt_${layer})
-  endif()
+  target_sources(ckptpmpi PRIVATE $<TARGET_OBJECTS:ckpt_${layer}>)
+  target_link_libraries(ckptpmpi PRIVATE ckpt_${layer})
 endforeach()
 
 set(ckpt_exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

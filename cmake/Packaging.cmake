@@ -8,7 +8,7 @@ set_target_properties(ckptpmpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for
 install(DIRECTORY include/ckptpmpi DESTINATION include)
 install(FILES man/ckptpmpi.1 DESTINATION share/man/man1)
 install(FILES man/ckptpmpi.7 DESTINATION share/man/man7)
-install(FILES README.md DESTINATION share/doc/ckptpmpi OPTIONAL)
+install(FILES README.md DESTINATION share/doc/ckptpmpi)
 install(DIRECTORY docs examples DESTINATION share/doc/ckptpmpi USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE)
 
 set(staged ${PROJECT_BINARY_DIR}/packaging)
@@ -31,7 +31,7 @@ set(CPACK_PACKAGE_DESCRIPTION
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "criu (>= 4.0)")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "criu (>= 4.1)")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${staged}/postinst ${staged}/prerm)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${staged}/system-links.cmake)

@@ -5,7 +5,6 @@
 #include <netinet/in.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <charconv>
@@ -15,6 +14,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
 #include "base/scope_exit.hpp"
 
 namespace control {
@@ -81,12 +81,6 @@ base::ScopedFd listen_on(const Ip& ip) {
   return listens ? std::move(socket) : base::ScopedFd();
 }
 
-std::string host_name() {
-  utsname names{};
-  ::uname(&names);
-  return names.nodename;
-}
-
 template <class Plain>
 std::string to_hex(const Plain& value) {
   static_assert(std::has_unique_object_representations_v<Plain>);
@@ -150,7 +144,7 @@ Address nearest_first(Address address) {
 }
 
 std::string format_contact(const Address& address, const Token& token) {
-  return std::string(kContactPrefix) + to_hex(address) + to_hex(token) + host_name();
+  return std::string(kContactPrefix) + to_hex(address) + to_hex(token) + base::host_name();
 }
 
 Contact parse_contact(std::string_view text) {
@@ -167,7 +161,7 @@ Contact parse_contact(std::string_view text) {
 }
 
 bool out_of_reach(const Contact& contact) {
-  return contact.address.ips[0] == kLoopback && contact.host != host_name();
+  return contact.address.ips[0] == kLoopback && contact.host != base::host_name();
 }
 
 Listener::Listener(bool loopback_only) {

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/quiet_thread.hpp"
 #include "base/scope_exit.hpp"
 #include "control/fence.hpp"
 #include "control/limits.hpp"
@@ -97,17 +98,13 @@ void Plane::Engine::connect() {
 }
 
 void Plane::Engine::start_thread() {
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  const base::SignalsBlocked blocked;
   pthread_t thread{};
   const auto main = [](void* engine) -> void* {
     static_cast<Engine*>(engine)->run();
     return nullptr;
   };
   const int error = ::pthread_create(&thread, nullptr, main, this);
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0)
     base::fail("rank {} cannot start its control thread: {}", config_.rank, base::errno_text(error));
   thread_ = thread;

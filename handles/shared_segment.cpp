@@ -8,8 +8,21 @@
 
 #include "base/scoped_fd.hpp"
 #include "handles/failure.hpp"
+#include "process/thread.hpp"
 
 namespace handles {
+namespace {
+
+// This turns a full /dev/shm into an error rather than a SIGBUS. On older kernels any signal, such as a
+// checkpoint's, makes the call fail and undo its work.
+bool claim_pages(int fd, std::size_t start, std::size_t size) {
+  const process::SignalMask mask = process::change_signal_mask(SIG_SETMASK, process::kAllSignals);
+  const int error = ::posix_fallocate(fd, static_cast<off_t>(start), static_cast<off_t>(size));
+  process::change_signal_mask(SIG_SETMASK, mask);
+  return error == 0;
+}
+
+}  // namespace
 
 // The name is random, so a rank that can open it shares the first rank's host.
 std::byte* map_shared_segment(MPI_Comm real_comm, SegmentPlan plan, std::byte* address) {
@@ -33,9 +46,7 @@ std::byte* map_shared_segment(MPI_Comm real_comm, SegmentPlan plan, std::byte* a
   if (!one_host) return nullptr;
 
   const auto [size, start, end] = plan;
-  // Claiming the pages now turns a full /dev/shm into an error rather than a SIGBUS.
-  const bool has_room = start == end || ::posix_fallocate(file.get(), static_cast<off_t>(start),
-                                                          static_cast<off_t>(end - start)) == 0;
+  const bool has_room = start == end || claim_pages(file.get(), start, end - start);
   const int flags = MAP_SHARED | (address != nullptr ? MAP_FIXED : 0);
   void* const mapped = ::mmap(address, size, PROT_READ | PROT_WRITE, flags, file.get(), 0);
   if (on_all_ranks(has_room && mapped != MAP_FAILED)) return static_cast<std::byte*>(mapped);

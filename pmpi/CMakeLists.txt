@@ -21,6 +21,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp bodies/*.cpp)
 ckpt_layer(pmpi SOURCES ${sources} ${entry_points} USES ckpt_drain)
 set_source_files_properties(${entry_points} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fortran/CMakeLists.txt)
-  add_subdirectory(fortran)
-endif()
+add_subdirectory(fortran)

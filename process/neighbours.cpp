@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <vector>
 
+#include "base/host.hpp"
 #include "process/arch.hpp"
 #include "process/identity.hpp"
 #include "process/proc_files.hpp"
@@ -33,9 +33,7 @@ bool is_relative(pid_t pid) {
 }  // namespace
 
 Residence own_residence() {
-  utsname names{};
-  ::uname(&names);
-  const std::string host = fmt::format("{} {} {}", names.nodename, inode_of("/proc/self/ns/net"),
+  const std::string host = fmt::format("{} {} {}", base::host_name(), inode_of("/proc/self/ns/net"),
                                        read_kernel_file("/proc/sys/kernel/random/boot_id"));
   return {std::hash<std::string>()(host), inode_of("/proc/self/ns/pid"), to_application_pid(kernel_pid()),
           kernel_pid()};

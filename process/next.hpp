@@ -7,6 +7,8 @@
 
 namespace process {
 
+void* find_next(const char* name) noexcept;
+
 // Looks the function up on first use, so it works before any constructor has run. That first use is not
 // async-signal-safe: call get() early for a function that signal handlers reach.
 //
@@ -28,7 +30,7 @@ class Next {
 
  private:
   [[gnu::cold, gnu::noinline]] Function* look_up() noexcept {
-    auto* found = reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name_));
+    auto* found = reinterpret_cast<Function*>(find_next(name_));
     function_.store(found, std::memory_order_relaxed);
     return found;
   }

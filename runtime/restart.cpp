@@ -86,8 +86,10 @@ void start_new_mpi(const Rank& rank) {
   if (number != rank.number || ranks != rank.ranks) {
     base::fail(
         "the job has {} ranks, but MPI takes this process for rank {} of {}. Launch as many ranks, with the "
-        "launcher of this MPI (srun needs --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI)",
-        rank.ranks, number, ranks);
+        "launcher of {} (srun needs --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI). To resume under the "
+        "other "
+        "MPI, install ckptpmpi-{}, the build for it, and launch that build's 'ckptpmpi restart'",
+        rank.ranks, number, ranks, rank.mpi, rank.mpi == "mpich" ? "openmpi" : "mpich");
   }
 }
 

@@ -25,9 +25,6 @@
 namespace runtime {
 namespace {
 
-// Launchers kill the job when its first rank fails, which must not be before rank 0 has said why.
-constexpr base::Seconds kHeadStartOfRoot{1};
-
 // Async-signal-safe.
 void on_signal(int /*signal*/) {
   const Rank& rank = this_rank();
@@ -47,7 +44,7 @@ void on_signal(int /*signal*/) {
   if (rank.is_root()) {
     report_fatal(why);
   } else {
-    std::this_thread::sleep_for(kHeadStartOfRoot);
+    std::this_thread::sleep_for(base::kHeadStartOfRoot);
   }
   exit_now(EXIT_FAILURE);
 }

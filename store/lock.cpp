@@ -1,19 +1,17 @@
 #include "store/lock.hpp"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <condition_variable>
 #include <ctime>
 #include <mutex>
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/quiet_thread.hpp"
 #include "store/checksum.hpp"
@@ -71,19 +69,12 @@ std::string own_boot_id() {
 }
 
 std::string own_record(const std::string& token) {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  return fmt::format("{}\n{}\nprocess {} on host {}\n", token, own_boot_id(), ::getpid(), host.data());
+  return fmt::format("{}\n{}\nprocess {} on host {}\n", token, own_boot_id(), ::getpid(), base::host_name());
 }
 
 // No lease where only one kernel can reach the files: there its locks are the whole truth.
 std::optional<base::Seconds> lease_for(const std::string& dir) {
-  constexpr long kZfsMagic = 0x2fc12fc1;
-  constexpr std::array<long, 7> kLocal{EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,
-                                       TMPFS_MAGIC,      F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC,
-                                       kZfsMagic};
-  struct statfs system {};
-  if (::statfs(dir.c_str(), &system) == 0 && std::ranges::count(kLocal, system.f_type) != 0) return {};
+  if (base::is_on_local_file_system(dir)) return {};
   return kNetworkLease;
 }
 

@@ -54,7 +54,8 @@ int ckpt_data_protect_block(ckpt_data* set, const char* name, void* buffer, int6
                             MPI_Datatype type);
 int ckpt_data_unprotect(ckpt_data* set, const char* name);
 
-/* The global count of an array in the newest commit, to size a buffer by, or a negative error. */
+/* The global count of an array in the newest commit, to size a buffer by, or a negative error:
+ * CKPT_DATA_ERR_NAME if the array has not been saved. */
 int64_t ckpt_data_saved_count(ckpt_data* set, const char* name);
 
 /* Fills every protected array from the newest whole commit, whatever its ranks and layouts were. Returns 1,

@@ -8,6 +8,7 @@
 #include "drain/buffered.hpp"
 #include "drain/point_to_point.hpp"
 #include "pmpi/layer.hpp"
+#include "process/identity.hpp"
 
 namespace pmpi::body {
 namespace {
@@ -51,9 +52,12 @@ void stop() {
 
 constinit pid_t session_process = 0;
 
+// The same across restarts, inside the layer and outside it.
+pid_t lasting_pid() { return process::to_application_pid(process::kernel_pid()); }
+
 // A rank that fails, or a child that the program forked, must not wait for the other ranks.
 void stop_if_succeeded(int status, void* /*unused*/) {
-  if (status != 0 || !running || ::getpid() != session_process || (initialized && !finalized)) return;
+  if (status != 0 || !running || lasting_pid() != session_process || (initialized && !finalized)) return;
   try {
     const Call call;
     stop();
@@ -92,7 +96,7 @@ void Finalized(int* flag) { required(flag) = finalized ? 1 : 0; }
 
 int begin_session(int wanted) {
   start(nullptr, nullptr, wanted);
-  if (std::exchange(session_process, ::getpid()) == 0) at_exit(stop_if_succeeded);
+  if (std::exchange(session_process, lasting_pid()) == 0) at_exit(stop_if_succeeded);
   ++sessions;
   return thread_level;
 }

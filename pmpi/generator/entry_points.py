@@ -52,7 +52,7 @@ class Wrapper:
                 self.keeping_aliases({name: f"real_{name}" for name in arrays}))
 
     def keeping_aliases(self, copies: dict[str, str]) -> dict[str, str]:
-        """The arguments for copied arrays. MPICH finds aliased buffers only if their arrays are aliases too."""
+        """The arguments for copied arrays. MPICH finds aliased buffers only if their arrays are too."""
         arguments = {name: f"{copy}.get()" for name, copy in copies.items()}
         for sent, received in (("sendcounts", "recvcounts"), ("sendtypes", "recvtypes")):
             if self.arrays().get(sent) == "extent.sent()" and sent in copies:
@@ -90,7 +90,8 @@ class Wrapper:
         types = {p.name for p in self.parameters if p.base == "MPI_Datatype"}
         copies = [f"{name} = {'TypeArray' if name in types else 'Array'}({name}, {length})"
                   for name, length in arrays.items()]
-        replaced = {comm: "real_comm", request: "real", **self.keeping_aliases({name: name for name in arrays})}
+        replaced = {comm: "real_comm", request: "real",
+                    **self.keeping_aliases({name: name for name in arrays})}
         nonblocking = "I" + self.row.name.lower() + ("_c" if self.function.name.endswith("_c") else "")
         uses = {("void", 1): "buffer", ("MPI_Datatype", 0): "type", ("MPI_Op", 0): "op"}
         begin = "make_persistent_collective" if self.form == "persistent" else "start_collective"
@@ -203,7 +204,8 @@ class Wrapper:
                          exported: self.shortcut(general)}
         return "\n".join([
             f"#undef {f.symbol}", f"#undef P{f.symbol}",
-            *("\n  ".join([f"{head}({f.declarations}) {{", *lines]) + "\n}" for head, lines in functions.items()),
+            *("\n  ".join([f"{head}({f.declarations}) {{", *lines]) + "\n}"
+              for head, lines in functions.items()),
             f'CKPT_EXPORT {f.result} {f.symbol}({f.declarations}) '
             f'__attribute__((weak, alias("P{f.symbol}")));',
             "", ""])

@@ -1,14 +1,13 @@
 #include "process/files/journal.hpp"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
 #include "base/log.hpp"
 #include "process/files/proc.hpp"
 #include "store/disk.hpp"
@@ -21,10 +20,6 @@ constexpr std::uint64_t kBlock = std::uint64_t{256} << 10;
 constexpr std::uint64_t kMostReadAhead = 256;  // blocks
 // Forgetting costs only records that were not needed.
 constexpr std::size_t kMostRemembered = 100'000;
-constexpr long kZfsMagic = 0x2fc12fc1;
-constexpr std::array<long, 8> kHostFileSystems{
-    EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
-    OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,     RAMFS_MAGIC,       kZfsMagic};
 
 // Another rank has removed the file meanwhile, and so has saved it.
 struct Vanished : std::exception {};
@@ -90,12 +85,8 @@ Journal::Journal(const base::Settings& settings, const Exclusions& excluded, std
 
 std::string Journal::domain_of(const std::string& directory, dev_t device) const {
   Status ours{};
-  struct statfs system {};
   const bool beside_checkpoints = ::stat(settings_.dir.c_str(), &ours) == 0 && ours.st_dev == device;
-  if (beside_checkpoints || ::statfs(directory.c_str(), &system) != 0 ||
-      std::ranges::find(kHostFileSystems, system.f_type) == kHostFileSystems.end()) {
-    return kSharedDomain;
-  }
+  if (beside_checkpoints || !base::is_on_local_file_system(directory)) return kSharedDomain;
   const std::string boot = read_kernel_file("/proc/sys/kernel/random/boot_id");
   return kHostDomainPrefix + boot.substr(0, boot.find('\n'));
 }

@@ -23,6 +23,13 @@ std::vector<Extent> data_extents(int fd, std::uint64_t size) {
   return errno == ENXIO ? extents : std::vector<Extent>{{0, size}};
 }
 
+// The kernel grants a write lease only on a file that has been opened just once.
+bool is_open_elsewhere(int fd) {
+  if (::fcntl(fd, F_SETLEASE, F_WRLCK) != 0) return errno == EAGAIN;
+  ::fcntl(fd, F_SETLEASE, F_UNLCK);
+  return false;
+}
+
 }  // namespace
 
 Nameless describe_nameless(const std::string& link, std::int64_t born) {
@@ -54,7 +61,8 @@ void save_nameless(const State& state, Saved& saved, int fd, const Status& statu
   file.size = size_of(status);
   file.mode = status.st_mode & ACCESSPERMS;
   file.is_whole = true;
-  file.is_linkable = name_of(link) == fmt::format("#{}{}", status.st_ino, kDeletedSuffix);
+  file.is_linkable =
+      name_of(link) == fmt::format("#{}{}", status.st_ino, kDeletedSuffix) && !is_open_elsewhere(fd);
   const base::ScopedFd reader(::open(proc_path(fd).c_str(), O_RDONLY | O_CLOEXEC));
   if (!reader) base::fail_errno("cannot read {}, which is open as descriptor {}", link, fd);
   for (const Extent& extent : data_extents(reader.get(), file.size)) {

@@ -47,6 +47,7 @@ class Rollback {
     launch_outputs_ = launch_outputs();
     for (Section& section : sections_) load(section);
     hold_steps_for_missing_paths();
+    hold_steps_before_held_renames();
     refuse_if_lost();
   }
 
@@ -137,6 +138,28 @@ class Rollback {
     }
   }
 
+  // Until a rename is undone, its two names do not lead to the files that older records mean.
+  void hold_steps_before_held_renames() {
+    std::set<std::string> names;
+    const auto is_tied = [&](const std::string& path) {
+      return std::ranges::any_of(
+          names, [&](const std::string& name) { return is_within(path, name) || is_within(name, path); });
+    };
+    for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) {
+      for (std::size_t left = section->steps.size(); left > 0; --left) {
+        Step& step = section->steps[left - 1];
+        const Record& record = step.stored.record;
+        const bool is_rename = record.fact == Fact::Renamed;
+        if (!step.is_held && record.fact != Fact::Note && !is_left_alone(record.path) &&
+            (is_tied(record.path) || (is_rename && is_tied(record.data)))) {
+          step.is_held = true;
+          waiting_.insert(record.path);
+        }
+        if (step.is_held && is_rename) names.insert({record.path, record.data});
+      }
+    }
+  }
+
   // Makes the record's paths those of today.
   void locate(Record& record, const Section& section) const {
     if (record.fact == Fact::Note) return;
@@ -215,6 +238,8 @@ class Rollback {
     for (const std::string& note : notes_) base::warn("{}", note);
     std::size_t warnings = 0;
     std::map<std::string, std::string> doubts = undo_.doubts();
+    for (const std::string& path : waiting_)
+      doubts[path] = "the job renamed it to or from a path that is missing";
     for (const std::string& path : missing_)
       doubts[path] = "it is missing. If it has moved, start again with CKPT_PATH_MAP";
     for (const auto& [path, doubt] : doubts) {
@@ -237,6 +262,7 @@ class Rollback {
   std::set<FileId> launch_outputs_;
   std::set<std::string> notes_;
   std::set<std::string> missing_;
+  std::set<std::string> waiting_;  // for one that is missing
 };
 
 }  // namespace

@@ -123,11 +123,12 @@ void LogWriter::commit() {
   log_.reset();
 }
 
-// This tells a log that was cut short or lost from one whose writer died. It needs no sync and may fail, since
-// an older note is still true.
+// This tells a log that was cut short or lost from one whose writer died. It needs no sync and may fail,
+// since an older note is still true.
 void LogWriter::note_end() const {
   const std::optional<Status> status = status_of(log_.get());
-  const base::ScopedFd note(::open(end_path(path_).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const base::ScopedFd note(
+      ::open(end_path(path_).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!status || !note) return;
   const std::string encoded = encode({.fact = Fact::Ticket, .number = size_of(*status)});
   std::ignore = ::write(note.get(), encoded.data(), encoded.size());

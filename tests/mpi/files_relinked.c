@@ -10,8 +10,20 @@ static void publish(int fd, const char* name) {
   CHECK_EQ(linkat(AT_FDCWD, path, AT_FDCWD, name, AT_SYMLINK_FOLLOW), 0);
 }
 
+/* Rank 0 makes a file that never has a name, and rank 1 opens it through /proc. */
+static int share_unnamed_file(void) {
+  int fd = world_rank == 0 ? open(".", O_RDWR | O_TMPFILE, 0600) : -1;
+  char path[48];
+  snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+  MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+  if (world_rank != 0) fd = open(path, O_RDWR);
+  CHECK(fd >= 0);
+  return fd;
+}
+
 int main(void) {
   test_init();
+  const int shared = share_unnamed_file();
   enter_own_directory();
   const int moved = open("first", O_WRONLY | O_CREAT, 0644);
   put_text(moved, "a");
@@ -33,5 +45,8 @@ int main(void) {
   put_text(moved, "c");
   CHECK_FILE("third", "abc");
   CHECK_FILE("result", "xy");
+  if (world_rank == 0) put_text(shared, "both");
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (world_rank == 1) CHECK(reads_text(shared, "both", true));
   return test_finalize();
 }

@@ -1,5 +1,5 @@
 ! The module ckptpmpi: a checkpoint from Fortran, with hooks, a section and excluded memory.
-! test-modes: continue restart
+! test-modes: continue restart cross
 ! test-ranks: 2
 module hooks
   use, intrinsic :: iso_c_binding

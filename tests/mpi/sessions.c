@@ -88,6 +88,11 @@ int main(void) {
     test_exercise(comms[i]);
     MPI_Comm_free(&comms[i]);
   }
+  if (rank == 1) {
+    MPI_Session another = MPI_SESSION_NULL;
+    CHECK_EQ(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &another), MPI_SUCCESS);
+    CHECK_EQ(MPI_Session_finalize(&another), MPI_SUCCESS);
+  }
   CHECK_EQ(MPI_Session_finalize(&session), MPI_SUCCESS);
   CHECK(session == MPI_SESSION_NULL);
   test_end();

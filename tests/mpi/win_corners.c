@@ -1,7 +1,7 @@
 /* Alignment that hints ask for, an accumulation whose type starts with an empty block, and a lock that a
  * flush of all targets takes.
  * test-ranks: 2
- * test-modes: continue restart */
+ * test-modes: continue restart cross */
 #include <stdint.h>
 
 #include "mpitest.h"

@@ -29,6 +29,24 @@ class AnotherMpi(harness.TestCase):
         job.resume()
         job.finish()
 
+    def test_the_other_launcher_with_this_build_says_what_to_install(self):
+        job = self.job()
+        job.run()
+        job.stop()
+        other = self.build.other()
+        launch = job.launch_with(*other.launch_line(job.ranks, {}), self.build.command, "restart", job.dir)
+        launch.expect_failure(f"install ckptpmpi-{other.mpi}", "untouched")
+        job.resume()
+        job.finish()
+
+    def test_a_call_that_the_new_mpi_cannot_serve_is_an_error_by_name(self):
+        job = self.job("lacking")
+        job.run()
+        job.stop()
+        job.release()
+        job.build = self.build.other()
+        job.restart().expect_failure("MPI_Register_datarep")
+
     # With two ranks every order of a sum gives the same bits.
     def test_a_real_program(self):
         workload = LAMMPS if self.build.mpi == "openmpi" else SCALAPACK

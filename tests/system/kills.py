@@ -1,4 +1,4 @@
-"""SIGKILL at every named step of a checkpoint and of a restart loses nothing and leaves nothing behind.
+"""SIGKILL at the named steps of a checkpoint and of a restart loses nothing and leaves nothing behind.
 
 The steps are read from the sources, so a new one is tried without being listed here. The two MPIs share the
 cases between them; with TEST_ALL_KILLS=1 each runs all."""
@@ -26,7 +26,7 @@ class Kills(harness.TestCase):
     def setUp(self):
         self.running = self.job("worker", 4)
         confine_shared_memory(self.running)
-        self.holds = self.running.hold(*CHECKPOINT_STEPS, *steps("restart."))
+        self.holds = self.running.hold(*CHECKPOINT_STEPS, *steps("restart.", "finalize."))
         self.holds.release_all()
         self.running.run()
         self.running.checkpoint()
@@ -99,6 +99,14 @@ class Kills(harness.TestCase):
             self.assertNotIn("warning", job.launch.output)
             expect_nothing_left(job)
         job.finish()
+
+    def test_a_kill_while_the_job_ends(self):
+        job = self.running
+        self.kill("rank", self.hold_at("finalize.agreed", job.release)[1])
+        self.expect_end()
+        self.assertEqual(job.report_of("status")["state"], "stopped")
+        job.start().wait_for("from checkpoint 1")
+        job.launch.expect_exit(0)
 
     def test_a_kill_during_a_restart(self):
         job = self.running

@@ -91,7 +91,7 @@ class Run(harness.TestCase):
         self.supervise(job, env=slurm).expect_exit(harness.EXIT_STOPPED)
         self.assertEqual(calls.read_text(), "requeue 42\n")
 
-    def test_neither_a_refusal_nor_termination_is_a_crash(self):
+    def test_neither_a_rival_nor_termination_is_a_crash(self):
         job = self.job()
         self.supervise(job)
         job.wait_at(1)
@@ -123,6 +123,10 @@ class Run(harness.TestCase):
         self.supervise(job, line=["env", "CKPT_DIR=a", "CKPT_KEEP=many", "true"]).expect_failure("CKPT_KEEP")
         self.assertNotIn("relaunch", self.supervise(job, "--dir", "a", line=["/absent"]).expect_exit(127))
         job.spawn(self.build.command, "run", "--max-restarts", "-1", "--", "true").expect_exit(2)
+        job.spawn(self.build.command, "run", "--dir", "a").expect_exit(2)
+        self.supervise(job, "--dir", "a", "-n", 2, line=["true"]).expect_exit(2)
+        padded = self.supervise(job, "--dir", "a", "-n", "010", line=["echo", "{n}"])
+        self.assertEqual(padded.expect_exit(0), "10\n")
 
 
 if __name__ == "__main__":

@@ -61,8 +61,6 @@ CKPT_EXPORT ssize_t readlinkat(int directory, const char* path, char* target, si
 }
 
 CKPT_EXPORT char* realpath(const char* path, char* resolved) noexcept {
-  // Before glibc 2.36, dlsym finds an old version that needs a buffer.
-  if (resolved == nullptr) return ::canonicalize_file_name(path);
   return CKPT_NEXT(realpath)(PresentPath(path).get(), resolved);
 }
 

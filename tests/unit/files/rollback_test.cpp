@@ -140,6 +140,23 @@ TEST_F(Rollback, HoldsTheRecordsOfAMissingDirectoryUntilItIsFound) {
   EXPECT_TRUE(store::entries_of(store::journal_dir(settings_.dir, 1)).empty());
 }
 
+TEST_F(Rollback, HoldsWhatCameBeforeARenameToOrFromAMissingDirectory) {
+  store::make_private_dir(work_ + "/out");
+  put(work_ + "/out/incoming", "incoming");
+  put(work_ + "/replaced", "replaced");
+  put(work_ + "/outgoing", "outgoing");
+  const Tree at_cut = run_past_a_cut([] {
+    std::rename("out/incoming", "replaced");
+    put("outgoing", "changed", "a");
+    std::rename("outgoing", "out/outgoing");
+  });
+  ASSERT_EQ(std::rename((work_ + "/out").c_str(), (root_ + "/away").c_str()), 0);
+  EXPECT_NE(restart_and_listen(1).find("/replaced could not be rolled back"), std::string::npos);
+  ASSERT_EQ(std::rename((root_ + "/away").c_str(), (work_ + "/out").c_str()), 0);
+  EXPECT_EQ(restart_and_listen(1).find("warning"), std::string::npos);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(Rollback, RefusesACheckpointThatTheFilesHaveBeenTakenBackPast) {
   run_past_a_cut([] { put("log", "line", "a"); });
   cut(2);
