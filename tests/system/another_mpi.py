@@ -33,9 +33,11 @@ class AnotherMpi(harness.TestCase):
         job = self.job()
         job.run()
         job.stop()
-        other = self.build.other()
-        launch = job.launch_with(*other.launch_line(job.ranks, {}), self.build.command, "restart", job.dir)
-        launch.expect_failure(f"install ckptpmpi-{other.mpi}", "untouched")
+        job.build = self.build.other()
+        launcher = job.build.launch_line(job.ranks, {})
+        launch = job.launch_with(*launcher, self.build.command, "restart", job.dir)
+        launch.expect_failure(f"install ckptpmpi-{job.build.mpi}", "untouched")
+        job.build = self.build
         job.resume()
         job.finish()
 
@@ -43,7 +45,7 @@ class AnotherMpi(harness.TestCase):
         job = self.job("lacking")
         job.run()
         job.stop()
-        job.release()
+        job.release(outcome="restarted")
         job.build = self.build.other()
         job.restart().expect_failure("MPI_Register_datarep")
 

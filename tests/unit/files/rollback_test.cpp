@@ -194,7 +194,7 @@ TEST_F(Rollback, RefusesAJournalThatIsCutShortOrLost) {
     ASSERT_EQ(find_journal_damage(settings_.dir, 1).size(), 1) << size;
   }
   EXPECT_NE(refusal(1).find("is damaged"), std::string::npos);
-  std::filesystem::remove(log);
+  ASSERT_EQ(::unlink(log.c_str()), 0);
   EXPECT_NE(refusal(1).find("is damaged"), std::string::npos);
   EXPECT_EQ(tree(), after);
   put(log, whole);
