@@ -35,7 +35,7 @@ std::vector<std::string> Section::log_names() const {
   }
   std::erase_if(names, [](const std::string& name) { return !name.ends_with(kLogSuffix); });
   std::ranges::sort(names);
-  names.erase(std::ranges::unique(names).begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 
