@@ -67,7 +67,6 @@ void forget_mpi() noexcept { drain::forget_mpi(); }
 
 void rebuild(const std::vector<base::PathMapping>& path_map) {
   body::continue_time();
-  body::renew_exit_handler();
   handles::open_world();
   handles::rebuild_objects(path_map);
   drain::rebuild();

@@ -15,6 +15,7 @@
 #include "process/binding.hpp"
 #include "process/clocks.hpp"
 #include "process/environment.hpp"
+#include "process/exit_handlers.hpp"
 #include "process/identity.hpp"
 #include "process/mpi_libraries.hpp"
 #include "process/parking.hpp"
@@ -124,6 +125,7 @@ MpiStartUp::MpiStartUp() {
 }
 
 MpiStartUp::~MpiStartUp() {
+  keep_exit_handlers_back(false);
   try {
     if (restarting) reinstate_application_handlers();
     note_timers_after_mpi();

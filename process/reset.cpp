@@ -1,11 +1,10 @@
 #include "process/reset.hpp"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <climits>
 
 #include "base/log.hpp"
+#include "process/exit_handlers.hpp"
 #include "process/guarded.hpp"
 #include "process/mpi_libraries.hpp"
 #include "process/mpi_memory.hpp"
@@ -25,7 +24,6 @@ struct ThreadKey {
 struct WithThreadLocals : std::vector<Library> {};
 
 constinit std::array<ThreadKey, PTHREAD_KEYS_MAX> thread_keys{};
-constinit bool discarding = false;
 
 bool lies_in(std::span<const Library> libraries, const void* address) {
   return std::ranges::any_of(libraries,
@@ -44,17 +42,14 @@ void delete_thread_keys(std::span<const Library> half) {
 // libc files exit and fork handlers under the library's __dso_handle. That symbol is hidden, but it is a word
 // that holds its own address, and naming other such words does no harm.
 void discard_exit_and_fork_handlers(const Library& library) {
-  discarding = true;
   for (const Segment& segment : library.segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
     const std::uintptr_t start = library.range_of(segment).start;
     const std::uintptr_t aligned = (start + sizeof(void*) - 1) & ~(sizeof(void*) - 1);
     for (std::uintptr_t at = aligned; at + sizeof(void*) <= start + segment.p_filesz; at += sizeof(void*)) {
-      if (*reinterpret_cast<const std::uintptr_t*>(at) == at)
-        abi::__cxa_finalize(reinterpret_cast<void*>(at));
+      if (*reinterpret_cast<const std::uintptr_t*>(at) == at) discard_handlers(reinterpret_cast<void*>(at));
     }
   }
-  discarding = false;
 }
 
 // The lead thread keeps its signal stack, whoever gave it one.
@@ -85,8 +80,6 @@ void note_thread_key(pthread_key_t key, const void* creator, void (*destructor)(
   if (key < thread_keys.size()) thread_keys[key] = {creator, reinterpret_cast<const void*>(destructor)};
 }
 
-bool discarding_exit_handlers() { return discarding; }
-
 void reset_thread_locals() {
   const WithThreadLocals libraries = *Guarded<WithThreadLocals>();
   for (const Library& library : libraries) reload_thread_locals(library);
@@ -110,6 +103,7 @@ void reset_mpi_half() {
     forget_mpi_memory();
   }
 
+  keep_exit_handlers_back(true);
   reload_libraries(half);
   list_thread_locals(half);
   reset_thread_locals();

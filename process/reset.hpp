@@ -8,9 +8,6 @@ namespace process {
 // `creator` is the return address of pthread_key_create, or null once the key is deleted.
 void note_thread_key(pthread_key_t key, const void* creator, void (*destructor)(void*));
 
-// True while libc runs the old MPI half's exit handlers only to be rid of them. They must then do nothing.
-bool discarding_exit_handlers();
-
 // Each thread that is started again calls this, for the libraries that were reset.
 void reset_thread_locals();
 

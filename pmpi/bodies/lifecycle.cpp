@@ -103,12 +103,6 @@ int begin_session(int wanted) {
 
 void end_session() { --sessions; }
 
-// The new MPI's own exit handlers would run first, and MPICH 5 leaves its launcher in one.
-void renew_exit_handler() {
-  if (session_process == 0) return;
-  at_exit([](int status, void*) { stop_if_sessions_have_ended(status); });
-}
-
 void stop_if_sessions_have_ended(int status) {
   if (sessions == 0) stop_if_succeeded(status, nullptr);
 }

@@ -18,8 +18,6 @@ void Finalized(int* flag);
 // Returns the thread level.
 int begin_session(int wanted);
 void end_session();
-// After a restart.
-void renew_exit_handler();
 void stop_if_sessions_have_ended(int exit_status);
 
 // Goes on from where it stood at the checkpoint.

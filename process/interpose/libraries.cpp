@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "process/exit_handlers.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/mpi_libraries.hpp"
 #include "process/mpi_memory.hpp"
@@ -16,15 +17,12 @@
 
 namespace {
 
-struct ExitHandler {
-  void (*function)(void*);
-  void* argument;
-};
+using process::ExitHandler;
 
 void run_exit_handler(void* registered) {
   const ExitHandler handler = *static_cast<ExitHandler*>(registered);
   std::free(registered);
-  if (!process::discarding_exit_handlers()) handler.function(handler.argument);
+  process::run_unless_discarded(handler);
 }
 
 using Free = void(void*) noexcept;
@@ -66,12 +64,18 @@ CKPT_EXPORT int dl_iterate_phdr(int (*visit)(dl_phdr_info*, std::size_t, void*),
 
 // Which half a library is in is not known yet when its constructors run, so every handler is wrapped.
 CKPT_EXPORT int __cxa_atexit(void (*function)(void*), void* argument, void* library) noexcept {
+  if (process::kept_back({function, argument, library})) return 0;
   auto* handler = static_cast<ExitHandler*>(std::malloc(sizeof(ExitHandler)));
   if (handler == nullptr) return -1;
-  *handler = {function, argument};
+  *handler = {function, argument, library};
   const int result = CKPT_NEXT(__cxa_atexit)(run_exit_handler, handler, library);
   if (result != 0) std::free(handler);
   return result;
+}
+
+CKPT_EXPORT void __cxa_finalize(void* library) {
+  CKPT_NEXT(__cxa_finalize)(library);
+  process::run_kept_handlers(library);
 }
 
 CKPT_EXPORT int pthread_key_create(pthread_key_t* key, void (*destructor)(void*)) noexcept {

@@ -19,7 +19,8 @@ static void record(MPI_Comm* comm, int* code, ...) {
 }
 
 static int send_to_nobody(MPI_Comm comm) {
-  return test_error_class(MPI_Send(NULL, 0, MPI_INT, world_size, 0, comm));
+  last_code = MPI_SUCCESS;
+  return test_handled_class(MPI_Send(NULL, 0, MPI_INT, world_size, 0, comm), &last_code);
 }
 
 static void check_recorded(MPI_Comm comm) {

@@ -96,6 +96,7 @@ int main(void) {
   CHECK_EQ(MPI_Session_finalize(&session), MPI_SUCCESS);
   CHECK(session == MPI_SESSION_NULL);
   test_end();
-  if (rank == 0) _exit(0); /* past the exit handlers, which must not leave the others waiting */
+  /* Past the exit handlers, which must not leave the others waiting. MPICH 5 leaves its launcher in one. */
+  if (rank == 0 && MPI_VERSION < 5) _exit(0);
   return 0;
 }

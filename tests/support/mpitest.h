@@ -57,6 +57,8 @@ void test_exercise(MPI_Comm comm);
 /* Whether a request is still open after MPI has had ample occasion to complete it. */
 bool test_stays_open(MPI_Request* request);
 int test_error_class(int code);
+/* The same for a call whose error handler has noted the code. Plain MPICH 5 then returns MPI_SUCCESS. */
+int test_handled_class(int returned, const int* noted);
 
 /* Fills a buffer with bytes that depend on `seed` and their position, and recognises them. */
 void test_fill(void* buffer, size_t bytes, int seed);

@@ -52,6 +52,10 @@ int test_error_class(int code) {
   return error_class;
 }
 
+int test_handled_class(int returned, const int* noted) {
+  return test_error_class(MPI_VERSION >= 5 && returned == MPI_SUCCESS ? *noted : returned);
+}
+
 void test_check_status(const MPI_Status* status, int source, int tag, MPI_Datatype type, int count,
                        const char* file, int line) {
   int actual_count = -1;

@@ -123,6 +123,18 @@ TEST(Reset, TakesHandlersKeysThreadsAndMemoryAway) {
   });
 }
 
+TEST(Reset, RunsTheNewMpisExitHandlersAfterTheApplications) {
+  expect_success([] {
+    static bool application_is_done = false;
+    sample_counts counts{};
+    counts.at_exit = [] { ::_exit(application_is_done ? 0 : 1); };
+    start_with_plugin(counts);
+    std::atexit([] { application_is_done = true; });
+    for (int round = 0; round < 2; ++round) restart({}, [&] { open_plugin().run(&counts); });
+    std::exit(2);
+  });
+}
+
 TEST(Reset, LeavesTheApplicationsRandomNumbersAndTokensAlone) {
   expect_success([] {
     sample_counts counts{};

@@ -40,7 +40,11 @@ static bool is_pristine(void) {
 }
 
 /* `outside` is lost in a reset, so a handler that runs after one crashes. */
-static void on_exit_handler(void) { ++outside->exits; }
+static void on_exit_handler(void) {
+  ++outside->exits;
+  if (outside->at_exit != NULL) outside->at_exit();
+}
+
 static void on_fork(void) { ++outside->forks; }
 static void on_signal(int signal) { outside->signals += signal != 0; }
 

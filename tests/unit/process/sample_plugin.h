@@ -8,6 +8,7 @@
 /* Lives outside the library. */
 struct sample_counts {
   int exits;
+  void (*at_exit)(void); /* may be null */
   int forks;
   int signals;
   pthread_key_t key;
