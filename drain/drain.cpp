@@ -44,7 +44,7 @@ Remainder step() {
   start_admitted_collectives();
   if (may_take_messages) left.unsettled += drain_unmatched();
   Request::for_each([&](Request& request) { settle(request, left); });
-  Message::for_each([&](Message& message) { left.unsettled += message.settle() ? 0 : 1; });
+  Message::for_each([&](Message& message) { left.unsettled += message.settle(may_take_messages) ? 0 : 1; });
   Comm::for_each([&](const Comm& comm) { left.in_flight += comm.balance; });
   return left;
 }

@@ -73,8 +73,9 @@ Message::Held Message::held() {
   return streams;
 }
 
-bool Message::settle() {
+bool Message::settle(bool may_take) {
   if (!drained_) {
+    if (!may_take) return false;
     auto drained = std::make_unique<Drained>(status_);
     drained->fetch(&real_);
     drained_ = std::move(drained);

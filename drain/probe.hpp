@@ -17,8 +17,8 @@ class Message : public handles::Object<Message, MPI_Message, handles::Kind::Mess
   // Uses the message up.
   static Ref<Request> receive(const Data& data, MPI_Message* handle);
 
-  // While frozen: takes the data out of MPI, and says whether all of it is here.
-  bool settle();
+  // While frozen: takes the data out of MPI if it may, and says whether all of it is here.
+  bool settle(bool may_take);
 
   // Those that a drain has taken out of MPI, by communicator, source and tag, newest first.
   using Held = std::map<std::tuple<seqnum::CommId, int, int>, std::vector<Drained*>>;

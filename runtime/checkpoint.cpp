@@ -62,12 +62,14 @@ bool freeze(const control::Attempt& attempt) {
 
 // True once no message is in flight anywhere.
 bool drain(const control::Attempt& attempt) {
+  base::hold_point("checkpoint.frozen");
   pmpi::begin_drain();
   base::ScopeExit abandon(pmpi::abandon_drain);
   base::hold_point("checkpoint.draining");
   for (bool drained = false; !drained;) {
     control::Tally tally;
     tally.sums = pmpi::drain_step();
+    base::hold_point("checkpoint.drain_step");
     const control::Verdict verdict = plane().agree(attempt, Step::Drain, tally, pmpi::drain_step);
     if (verdict.kind != Kind::Go) return false;
     drained = pmpi::drained(verdict.sums);
