@@ -47,6 +47,17 @@ LogLevel parse_log_level(std::string_view text) {
                                  {"off", Off}});
 }
 
+Accepted parse_accepted(std::string_view text) {
+  Accepted accepted;
+  for (const std::string_view word : split_list(text, ",:;+ \t")) {
+    if (lower_case(word) == "none") continue;
+    accepted.*choose<bool Accepted::*>(word, {{"inputs", &Accepted::inputs},
+                                              {"environment", &Accepted::environment},
+                                              {"files", &Accepted::files}}) = true;
+  }
+  return accepted;
+}
+
 Seconds positive_duration(std::string_view text) {
   const Seconds span = parse_duration(text);
   if (span <= Seconds::zero()) fail("expected a time above zero");
@@ -207,6 +218,7 @@ constexpr auto kVariables = std::to_array<Variable>({
        using enum Compression;
        r.into.compression = choose<Compression>(r.text, {{"auto", Auto}, {"zstd", Zstd}, {"none", None}});
      }},
+    {"CKPT_ACCEPT", [](const Reading& r) { r.into.accept = parse_accepted(r.text); }},
     {"CKPT_PATH_MAP", [](const Reading& r) { r.into.path_map = r.context.path_map(r.text); }},
     {"CKPT_FILES_LIMIT", [](const Reading& r) { r.into.files_limit = parse_size(r.text); }},
     {"CKPT_FILES_EXCLUDE", [](const Reading& r) { r.into.files_exclude = r.context.patterns(r.text); }},

@@ -25,6 +25,13 @@ struct PathMapping {
   std::string to;
 };
 
+// What may have changed while the job was stopped without the restart being refused.
+struct Accepted {
+  bool inputs = false;
+  bool environment = false;
+  bool files = false;
+};
+
 struct Settings {
   std::string dir;  // absolute, with %j and %a filled in; empty when checkpointing is off
   std::vector<int> signals{SIGUSR2};
@@ -37,6 +44,7 @@ struct Settings {
   bool skip_if_finished = false;
   std::optional<Protocol> protocol;  // unset: hybrid, unless the program needs two-phase
   Compression compression = Compression::Auto;
+  Accepted accept;
   std::vector<PathMapping> path_map;
   std::uint64_t files_limit = std::uint64_t{4} << 30;
   std::vector<std::string> files_exclude;  // absolute, or starting with *

@@ -13,23 +13,38 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
 #include "base/launcher.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/local_socket.hpp"
+#include "store/checksum.hpp"
 #include "store/disk.hpp"
 
 namespace cli {
 namespace {
 
 constexpr std::size_t kLongestNote = 16384;
-constexpr std::size_t kTicketSize = 16;
-constexpr base::Seconds kGrace{15};  // rank 0 gives up first, since it knows who is missing
+constexpr std::size_t kNumberSize = 16;
+constexpr std::size_t kTicketSize = 2 * kNumberSize;  // a random number, then the host
+constexpr base::Seconds kGrace{15};                   // rank 0 gives up first, since it knows who is missing
 
-std::string random_ticket() {
+std::string random_number() {
   std::uint64_t number = 0;
   if (::getrandom(&number, sizeof number, 0) != sizeof number) base::fail_errno("cannot get random bytes");
   return fmt::format("{:016x}", number);
+}
+
+std::string random_ticket() {
+  return fmt::format("{}{:016x}", random_number(), store::checksum(base::host_name()));
+}
+
+std::vector<std::uint64_t> hosts_in(std::string_view tickets) {
+  std::vector<std::uint64_t> hosts;
+  for (; !tickets.empty(); tickets.remove_prefix(kTicketSize)) {
+    std::from_chars(&tickets[kNumberSize], tickets.data() + kTicketSize, hosts.emplace_back(), 16);
+  }
+  return hosts;
 }
 
 // Asks often at first and then ever less, so that a wait costs a sixteenth more and a file server little.
@@ -116,7 +131,7 @@ void Meeting::require_room() const {
 }
 
 void Meeting::open_room(base::Seconds patience) {
-  room_ = fmt::format("{}/{}", place_, random_ticket());
+  room_ = fmt::format("{}/{}", place_, random_number());
   store::make_private_dir(room_ + "/answers");
   std::vector<std::string> tickets = gather(patience);
   tickets[0] = random_ticket();
@@ -131,6 +146,7 @@ void Meeting::open_room(base::Seconds patience) {
     }
     all += tickets[rank];
   }
+  hosts_ = hosts_in(all);
   post(room_ + "/answers", answer_name(round_), all);
 }
 
@@ -141,8 +157,11 @@ void Meeting::find_room(base::Seconds patience) {
     if (!visited.contains(room)) post(room, note_name(round_, rank_), ticket);
     visited.insert(room);
     const std::optional<std::string> all = read_answer(room, round_, kTicketSize * ranks_);
-    return all && all->size() == kTicketSize * ranks_ &&
-           all->substr(kTicketSize * rank_, kTicketSize) == ticket;
+    if (!all || all->size() != kTicketSize * ranks_ ||
+        all->substr(kTicketSize * rank_, kTicketSize) != ticket)
+      return false;
+    hosts_ = hosts_in(*all);
+    return true;
   };
   std::string trouble = "Every rank must be given the same CKPT_DIR, on a file system that all hosts share";
   const bool found = poll_until(patience + kGrace, [&] {

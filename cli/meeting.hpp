@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,8 @@ class Meeting {
 
   // Names this launch and no other.
   const std::string& room() const { return room_; }
+  // By rank; equal for ranks on one host.
+  const std::vector<std::uint64_t>& hosts() const { return hosts_; }
 
  private:
   void require_launcher() const;
@@ -54,6 +57,7 @@ class Meeting {
   int ranks_;
   pid_t launcher_;
   std::string room_;
+  std::vector<std::uint64_t> hosts_;
   int round_ = 0;
 };
 

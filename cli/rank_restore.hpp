@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/settings.hpp"
+#include "cli/conditions.hpp"
 #include "cli/rank_image.hpp"
 #include "criu_bridge/driver/restore.hpp"
 #include "store/rank_reader.hpp"
@@ -15,6 +16,8 @@ namespace cli {
 class RankRestore {
  public:
   RankRestore(const base::Settings& settings, const store::Manifest& manifest, int rank);
+
+  base::Records records() { return load_records(reader_); }
 
   // Restores the rank, asleep. If it maps a file that only the rollback can bring back, just checks the
   // image.

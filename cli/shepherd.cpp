@@ -188,6 +188,8 @@ class Shepherd {
     patience_ += base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond);
     if (!restorer_) restorer_.emplace(criu_bridge::find_criu(settings_.criu), meeting_->room());
     attempt_.emplace(settings_, manifest_, place_.rank);
+    records_ = attempt_->records();
+    require_conditions({settings_, manifest_, place_.rank, records_, meeting_->hosts()});
     attempt_->before_rollback(*restorer_);
     base::hold_point("restart.restored");
   }
@@ -247,6 +249,7 @@ class Shepherd {
   std::optional<store::Lock> lock_;  // rank 0's, for as long as the job lives
   std::optional<Meeting> meeting_;
   store::Manifest manifest_;
+  base::Records records_;
   bool has_fallen_back_ = false;
   std::optional<criu_bridge::Restorer> restorer_;
   std::optional<RankRestore> attempt_;

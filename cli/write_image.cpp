@@ -8,6 +8,7 @@
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "cli/conditions.hpp"
 #include "cli/rank_image.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/dump.hpp"
@@ -83,6 +84,7 @@ void write(const WriteRequest& request, WriteState& state) {
     criu_bridge::executable_name(request.snapshot);  // throws the real cause if the snapshot has died
     throw;
   }
+  save_records(writer, request.records);
   save_images(writer, stream_pages(request, writer, state));
   base::hold_point("writer.syncing");
   process::files::sync_files(request.files_to_sync);

@@ -100,7 +100,8 @@ pid_t spawn_orphan(const std::string& tool, int input, int output, bool gives_wa
   return launch.helper;
 }
 
-Fields encode(const WriteRequest& request) {
+// A record may hold any byte, so each follows the message in a frame of its own.
+std::string encode(const WriteRequest& request) {
   Fields message;
   message.add("version", kProtocolVersion).add("release", CKPT_VERSION);
   message.add("snapshot", static_cast<std::uint64_t>(request.snapshot)).add("dir", request.dir);
@@ -111,7 +112,12 @@ Fields encode(const WriteRequest& request) {
     message.add("compress", request.compression == base::Compression::Zstd ? "zstd" : "none");
   }
   for (const std::string& path : request.files_to_sync) message.add("sync", path);
-  return message;
+  std::string records;
+  for (const auto& [name, contents] : request.records) {
+    message.add("record", name);
+    records += frame(contents);
+  }
+  return frame(message.bytes()) + records;
 }
 
 }  // namespace
@@ -134,6 +140,11 @@ WriteRequest read_write_request(int fd) {
   }
   request.log_level = static_cast<base::LogLevel>(message.number("log_level"));
   request.files_to_sync = message.all("sync");
+  for (const std::string& name : message.all("record")) {
+    std::optional<std::string> contents = read_frame(fd);
+    if (!contents) base::fail("the rank's record of its {} is above {} bytes", name, kLargestMessage);
+    request.records[name] = std::move(*contents);
+  }
   return request;
 }
 
@@ -151,7 +162,7 @@ void report_write_state(int fd, const WriteState& state) {
 
 ImageWriter::ImageWriter(const std::string& tool, const WriteRequest& request) {
   const base::ScopedFd input(::memfd_create("ckpt-request", MFD_CLOEXEC));
-  const std::string bytes = frame(encode(request).bytes());
+  const std::string bytes = encode(request);
   if (!input || ::pwrite(input.get(), bytes.data(), bytes.size(), 0) != static_cast<ssize_t>(bytes.size())) {
     base::fail_errno("cannot pass the request to the image writer");
   }

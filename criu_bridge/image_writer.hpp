@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/records.hpp"
 #include "base/scoped_fd.hpp"
 #include "base/settings.hpp"
 #include "criu_bridge/lifeline.hpp"
@@ -26,6 +27,7 @@ struct WriteRequest {
   std::string criu;                        // Settings::criu
   bool job_runs_on = true;                 // the writer then yields to the rank
   std::vector<std::string> files_to_sync;  // files or directories; those that are gone are skipped
+  base::Records records;
   base::LogLevel log_level = base::LogLevel::Info;
 };
 

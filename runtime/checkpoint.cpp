@@ -107,7 +107,7 @@ void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture
         "there is too little memory for a second copy of the job, so it waits while checkpoint {} is written",
         cut.attempt.id);
   }
-  dump->start(cut, std::move(files.files_to_sync), job_runs_on);
+  dump->start(cut, std::move(files.files_to_sync), std::move(files.records), job_runs_on);
   files = {};
   rank.host->follow(cut.attempt, std::move(dump));
   base::hold_point("checkpoint.writing");

@@ -47,7 +47,8 @@ void Dump::end_snapshot() {
   if (snapshot_ > 0) process::end_snapshot(std::exchange(snapshot_, 0));
 }
 
-void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, bool job_runs_on) {
+void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, base::Records records,
+                 bool job_runs_on) {
   const Rank& rank = this_rank();
   criu_bridge::WriteRequest request;
   request.snapshot = snapshot_;
@@ -59,6 +60,7 @@ void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, bool jo
   request.log_level = rank.settings.log_level;
   request.job_runs_on = job_runs_on;
   request.files_to_sync = std::move(files_to_sync);
+  request.records = std::move(records);
   writer_ = std::make_unique<criu_bridge::ImageWriter>(rank.tool, request);
   job_runs_on_ = job_runs_on;
   pause_seconds_ = base::seconds_since(cut.reached);

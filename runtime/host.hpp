@@ -32,7 +32,7 @@ class Dump {
   ~Dump();
 
   // Throws base::Error. Unless the job runs on, the whole write counts as pause.
-  void start(const Cut& cut, std::vector<std::string> files_to_sync, bool job_runs_on);
+  void start(const Cut& cut, std::vector<std::string> files_to_sync, base::Records records, bool job_runs_on);
   int fd() const { return writer_->fd(); }
   control::Written read();
 

@@ -9,10 +9,10 @@
 #include "process/files/descriptors.hpp"
 #include "process/files/maps.hpp"
 #include "process/files/owners.hpp"
+#include "process/files/present_path.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/state.hpp"
 #include "process/files/stdio_writes.hpp"
-#include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
 
@@ -83,48 +83,6 @@ void start_recording(State& state, const Saved& saved, std::uint64_t epoch) {
   open_journal(state, epoch, saved.rank);
 }
 
-// The job itself may have changed a file after reading it. A copied directory has new times all over.
-bool has_changed(const Input& input, const Status& now, bool moved, std::int64_t cut) {
-  if ((!input.is_open && modified_at(now) <= cut) || (input.is_writable && moved)) return false;
-  return size_of(now) != input.size || (!moved && modified_at(now) != input.modified);
-}
-
-void measure_closed_outputs(const State& state, Saved& saved) {
-  for (const std::string& path : state.outputs) {
-    const std::optional<Status> status = saved.being_written.contains(path) ? std::nullopt : status_of(path);
-    if (status && S_ISREG(status->st_mode) && std::ranges::count(state.streams, id_of(*status)) == 0) {
-      saved.closed_outputs[path] = size_of(*status);
-    }
-  }
-}
-
-void warn_of_changed_files(State& state, const Saved& saved, const std::string& epoch_dir) {
-  // Many ranks use the same file, and the first to make this mark speaks for all.
-  const auto is_first = [&](const std::string& path, const Status& now) {
-    const std::string mark =
-        fmt::format("{}/changed-{:016x}-{}", epoch_dir, store::checksum(path), modified_at(now));
-    const base::ScopedFd made(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
-    if (made) state.meeting_files.push_back(mark);
-    return made || errno != EEXIST;
-  };
-  for (const auto& [old_path, size] : saved.closed_outputs) {
-    const std::string path = moved_path(state.settings.path_map, old_path);
-    const std::optional<Status> now = status_of(path);
-    if (now && size_of(*now) != size && !state.excluded.contains(path) && is_first(path, *now)) {
-      base::warn("{} has gone from {} to {} bytes since the checkpoint, and that is not rolled back", path,
-                 size, size_of(*now));
-    }
-  }
-  for (const auto& [old_path, input] : saved.inputs) {
-    const std::string path = moved_path(state.settings.path_map, old_path);
-    const std::optional<Status> now = status_of(path);
-    if (now && !state.excluded.contains(path) && has_changed(input, *now, path != old_path, saved.time) &&
-        is_first(path, *now)) {
-      base::warn("the input {} has changed since the checkpoint; the job keeps what it had read of it", path);
-    }
-  }
-}
-
 // The journal goes on in the newest epoch, which the rollback has emptied, so every older cut sees it.
 std::uint64_t newest_epoch(const std::string& dir, std::uint64_t checkpoint) {
   store::make_private_dir(store::journal_dir(dir, checkpoint));
@@ -134,9 +92,7 @@ std::uint64_t newest_epoch(const std::string& dir, std::uint64_t checkpoint) {
 void move_remembered_paths(State& state) {
   const auto& map = state.settings.path_map;
   add_path_map(map);
-  for (auto& [path, input] : std::exchange(state.inputs, {})) state.inputs[moved_path(map, path)] = input;
-  for (const std::string& path : std::exchange(state.outputs, {}))
-    state.outputs.insert(moved_path(map, path));
+  state.usage.move(map);
   for (auto& [name, path] : state.mpi_files) path = moved_path(map, path);
 }
 
@@ -226,17 +182,12 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   saved->rank = rank;
   saved->time = wall_time();
   saved->working_directory = working_directory();
-  saved->inputs = state->inputs;
   save_descriptors(*state, *saved);
   save_mappings(*state, *saved);
-  measure_closed_outputs(*state, *saved);
-  // Writes through a mapping change the file's time, and no rollback sets that back.
-  for (const SharedMapping& mapping : saved->mappings) {
-    if (mapping.may_write) saved->inputs.erase(mapping.path);
-  }
+  save_usage(*state, *saved);
 
   const Unsynced files = files_to_sync(*state, *saved);
-  Capture result{{}, files.entries(), saved};
+  Capture result{{}, files.entries(), {}, saved};
   for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
   // A restart warns if this is missing.
   if (rank == 0)

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "base/records.hpp"
 #include "base/settings.hpp"
 #include "process/process.hpp"
 
@@ -50,6 +51,7 @@ struct Saved;
 struct Capture {
   std::vector<Range> reserved;             // for Plan::reserved
   std::vector<std::string> files_to_sync;  // for sync_files() in the image writer
+  base::Records records;                   // for the conditions of a restart
   std::shared_ptr<Saved> saved;            // for reopen(); may be large, so drop it once the snapshot exists
 };
 

@@ -1,115 +1,32 @@
 #include "process/files/hooks.hpp"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
-#include <sys/shm.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/scope_exit.hpp"
 #include "process/files/files.hpp"
-#include "process/files/maps.hpp"
 #include "process/files/state.hpp"
 
 namespace process::files {
 namespace {
 
-constexpr std::size_t kMostInputs = 64;
-constexpr std::size_t kMostOutputs = 64;
 constexpr std::size_t kLongestCommand = 60;
 
-// Set once the application has a shared mapping, and not before: MPI's own need no note until then.
-constinit std::atomic<bool> has_shared_mappings{false};
-
-auto keep_errno() {
-  return base::ScopeExit([before = errno] { errno = before; });
-}
-
-bool is_usable() { return is_on() && !holds_state(); }
-bool is_application() { return where != Where::InsideMpi && is_usable(); }
 bool may_be_mpi_file() { return has_mpi_files.load(std::memory_order_relaxed) && is_usable(); }
 bool is_recording() { return epoch_count.load(std::memory_order_relaxed) != 0; }
-
-Owner present_owner() {
-  switch (mode.load(std::memory_order_acquire)) {
-    case Mode::NotStarted:
-      return where == Where::InsideMpi ? Owner::Foreign : Owner::Constructor;
-    case Mode::On:
-      return where == Where::InsideMpi ? Owner::Foreign : Owner::Application;
-    case Mode::Off:
-      break;
-  }
-  return Owner::Unknown;
-}
 
 bool is_mpi_file(const State& state, const std::optional<std::string>& path) {
   return path && std::ranges::any_of(state.mpi_files, [&](const auto& file) { return file.second == *path; });
 }
 
-// Allocators read the kernel's files as they start, so this must not allocate. Software is not an input.
-bool may_be_input(std::string_view path) {
-  constexpr std::array<std::string_view, 3> kSystem{"/usr/", "/etc/", "/lib/"};
-  const auto starts = [&](std::string_view prefix) { return path.starts_with(prefix); };
-  return !is_kernel_path(path) && std::ranges::none_of(kSystem, starts) && !path.ends_with(".pyc") &&
-         path.find("/site-packages/") == std::string_view::npos;
-}
-
-void note_input(int fd, const Status& status, bool is_writable) {
-  const Locked state;
-  if (state->inputs.size() >= kMostInputs) return;
-  state->inputs[link_target(proc_path(fd))] = {size_of(status), modified_at(status), false, is_writable};
-}
-
 void note_entry(State& state, const std::string& path) {
-  state.inputs.erase(path);
-  if (state.excluded.contains(path)) return;
-  state.written.add(path, inode_at(path));
-  if (state.outputs.size() < kMostOutputs) state.outputs.insert(path);
-}
-
-// A signal handler may have interrupted malloc. It runs with its signal blocked.
-bool may_park_here() {
-  const bool may_be_in_handler = self.handlers_run > 0 && change_signal_mask(SIG_BLOCK, 0) != 0;
-  return self.no_parking == 0 && !may_be_in_handler && ::syscall(SYS_getpid) == state_pid();
-}
-
-std::uintptr_t page_end(std::uintptr_t address) {
-  const auto page = static_cast<std::uintptr_t>(::getpagesize());
-  return (address + page - 1) / page * page;
-}
-
-void note_origin(const void* address, std::size_t size, MappingOrigin origin) {
-  const auto start = reinterpret_cast<std::uintptr_t>(address);
-  origin.end = page_end(start + size);
-  if (origin.kind != MappingOrigin::Kind::Foreign) has_shared_mappings = true;
-  if (!has_shared_mappings) return;
-  const Locked state;
-  set_origin(*state, start, origin);
+  if (!state.excluded.contains(path)) state.written.add(path, inode_at(path));
 }
 
 }  // namespace
-
-Unparkable::~Unparkable() {
-  set_where(before_);
-  if (pause_ == Pause::IfWanted && before_ == Where::Application &&
-      parking_wanted.load(std::memory_order_relaxed) && may_park_here()) {
-    const auto kept = keep_errno();
-    safe_point();
-  }
-}
-
-PresentPath::PresentPath(const char* given) : path_(given) {
-  if (given == nullptr || given[0] != '/' || where == Where::InsideMpi) return;
-  path_ = translate_proc_path(given, in_proc_);
-  if (has_path_maps() && !is_kernel_path(given)) {
-    moved_ = present_path(given);
-    path_ = moved_.c_str();
-  }
-}
 
 void Writing::record(Watch& watch, int fd, std::int64_t offset, std::uint64_t size, Pause pause) {
   if (holds_state()) return;
@@ -147,6 +64,7 @@ Reshaping::Reshaping(const char* path, Extent extent) {
   if (!resolved || (!by_application && !is_mpi_file(*state, resolved))) return;
   if (state->journal) state->journal->before_change(*resolved, extent);
   note_entry(*state, *resolved);
+  state->usage.changed(*resolved);
 }
 
 Opening::Opening(Place place, int flags) : flags_(flags), owner_(present_owner()), path_(place.path) {
@@ -192,6 +110,8 @@ void Opening::note_written(int fd, const Status& status) const {
   if (status.st_nlink == 0) return;
   const std::string path = link_target(proc_path(fd));
   note_entry(*state, path);
+  if (found_ != Found::File) state->usage.made(path);
+  state->usage.changed(path);
   if (!state->journal || found_ == Found::File) return;
   if (found_ == Found::NotLookedFor) return state->journal->created_unannounced(path, status);
   state->journal->created(status);
@@ -208,11 +128,7 @@ int Opening::done(int fd) {
     note_written(fd, *status);
     watched = watched && std::ranges::count(Locked()->streams, id_of(*status)) == 0;
   }
-  // Fortran opens its inputs for writing too, unless it is told not to.
-  const bool reads = !recorded_ || ((flags_ & (O_ACCMODE | O_APPEND)) == O_RDWR && status->st_size > 0);
-  if (reads && is_regular && owner_ == Owner::Application && path_ != nullptr && may_be_input(path_)) {
-    note_input(fd, *status, recorded_);
-  }
+  if (is_regular && owner_ == Owner::Application && path_ != nullptr) note_opened(fd, *status, path_, flags_);
   set_label(fd, {owner_, id_of(*status)}, watched);
   return fd;
 }
@@ -247,13 +163,15 @@ int Naming::done(int result) {
     if (const std::optional<Status> status = status_of(path_)) state->journal->created(*status);
   }
   if (change_ == Change::Remove || change_ == Change::Rename) {
-    state->inputs.erase(path_);
-    state->outputs.erase(path_);
     if (!state->excluded.contains(path_)) state->written.remove(path_);
   } else {
     note_entry(*state, path_);
   }
   if (!other_.empty()) note_entry(*state, other_);
+  if (change_ == Change::Make || change_ == Change::MakeDirectory) state->usage.made(path_);
+  if (change_ == Change::Remove) state->usage.removed(path_);
+  if (change_ == Change::Rename) state->usage.renamed(path_, other_);
+  if (change_ == Change::Exchange) state->usage.exchanged(path_, other_);
   try {
     if (change_ == Change::Make) note_new_name(path_, NewName::Linked);
     if (change_ == Change::Rename) note_new_name(other_, NewName::Renamed);
@@ -269,93 +187,13 @@ void note_made(const char* path) {
   const std::optional<std::string> resolved = resolve(AT_FDCWD, path, LastLink::Keep);
   if (!resolved) return;
   note_entry(*state, *resolved);
+  state->usage.made(*resolved);
   const std::optional<Status> status = status_of(*resolved);
   if (state->journal && status) state->journal->created_unannounced(*resolved, *status);
 }
 
-int made_descriptor(int fd, std::uint64_t detail) {
-  const Owner owner = present_owner();
-  if (fd < 0 || owner == Owner::Unknown) return fd;
-  const auto kept = keep_errno();
-  if (const std::optional<Status> status = status_of(fd))
-    set_label(fd, {owner, id_of(*status), detail}, false);
-  return fd;
-}
-
-int made_pair(int result, const int* ends) {
-  if (result != 0 || present_owner() == Owner::Unknown) return result;
-  for (int end = 0; end < 2; ++end) {
-    const std::optional<Status> other = status_of(ends[1 - end]);
-    made_descriptor(ends[end], other ? other->st_ino : 0);
-  }
-  return result;
-}
-
-int duplicated(int to, int from) {
-  const Owner owner = present_owner();
-  if (to < 0 || to == from || owner == Owner::Unknown) return to;
-  // A vfork child shares the labels but not the descriptors.
-  if (is_on() && ::syscall(SYS_getpid) != state_pid()) return to;
-  if (owner == Owner::Foreign && to > STDERR_FILENO && watch_of(from) == nullptr) return made_descriptor(to);
-  copy_label(from, to);
-  return to;
-}
-
 void flags_changed(int fd) {
   if (watch_of(fd) != nullptr) set_watched(fd, true);
-}
-
-Mapped::Mapped(int flags, int fd, Extent extent)
-    : fd_((flags & MAP_ANONYMOUS) != 0 ? -1 : fd), extent_(extent), by_application_(is_application()) {
-  if (!by_application_) return;
-  unparkable_.emplace();
-  const Reshaping reshaping(fd_, extent);
-}
-
-void* Mapped::done(void* address) {
-  if (address == MAP_FAILED || !is_usable()) return address;
-  const auto kept = keep_errno();
-  MappingOrigin origin;
-  if (by_application_) {
-    const std::optional<Status> status = fd_ >= 0 ? status_of(fd_) : std::nullopt;
-    origin = {.kind = MappingOrigin::Kind::Anonymous, .may_write = true};
-    const std::string path = status ? link_target(proc_path(fd_)) : std::string();
-    if (status && is_gpu(path, *status)) {
-      origin = {.kind = MappingOrigin::Kind::Gpu, .gpu = path};
-    } else if (status && path != "/dev/zero") {
-      origin = {MappingOrigin::Kind::File, 0, id_of(*status), birth_of(fd_),
-                (::fcntl(fd_, F_GETFL) & O_ACCMODE) == O_RDWR};
-    }
-  }
-  note_origin(address, extent_.size, origin);
-  return address;
-}
-
-void note_remapped(const void* from, std::size_t old_size, const void* to, std::size_t size) {
-  if (to == MAP_FAILED || !has_shared_mappings || !is_application()) return;
-  const Locked state;
-  const MappingOrigin* found = origin_at(*state, reinterpret_cast<std::uintptr_t>(from));
-  if (found == nullptr) return;
-  MappingOrigin origin = *found;
-  const auto start = reinterpret_cast<std::uintptr_t>(to);
-  origin.end = page_end(start + size);
-  set_origin(*state, start, origin);
-  if (state->journal && origin.may_write && size > old_size) record_mapped(*state->journal, start);
-}
-
-void note_semaphore(const void* address) {
-  if (address != nullptr && is_application()) {
-    note_origin(address, 1, {.kind = MappingOrigin::Kind::Semaphore, .may_write = true});
-  }
-}
-
-void note_system_v(const void* address, int id) {
-  if (address == MAP_FAILED || !is_usable()) return;
-  const auto kept = keep_errno();
-  shmid_ds segment{};
-  ::shmctl(id, IPC_STAT, &segment);
-  note_origin(address, std::max<std::size_t>(segment.shm_segsz, 1),
-              {.kind = is_application() ? MappingOrigin::Kind::SystemV : MappingOrigin::Kind::Foreign});
 }
 
 void note_program(const char* command) {

@@ -13,46 +13,12 @@
 #include <optional>
 #include <string>
 
+#include "process/files/caller.hpp"
 #include "process/files/journal.hpp"
 #include "process/files/owners.hpp"
-#include "process/identity.hpp"
-#include "process/thread_state.hpp"
+#include "process/files/present_path.hpp"
 
 namespace process::files {
-
-// Whether the thread may take part in a checkpoint when the call is over. One that does little but write
-// would hardly ever be caught between two calls.
-enum class Pause { IfWanted, Never };
-
-class Unparkable {
- public:
-  explicit Unparkable(Pause pause = Pause::IfWanted) : before_(where), pause_(pause) {
-    set_where(Where::InsideMpi);
-  }
-  Unparkable(const Unparkable&) = delete;
-  Unparkable& operator=(const Unparkable&) = delete;
-  ~Unparkable();
-
- private:
-  Where before_;
-  Pause pause_;
-};
-
-// A path as the application gave it, led to where the file is after restarts: see CKPT_PATH_MAP and
-// translate_proc_path().
-class PresentPath {
- public:
-  explicit PresentPath(const char* given);
-  PresentPath(const PresentPath&) = delete;
-  PresentPath& operator=(const PresentPath&) = delete;
-
-  const char* get() const { return path_; }
-
- private:
-  ProcPath in_proc_;
-  std::string moved_;
-  const char* path_;
-};
 
 struct Place {
   int directory = AT_FDCWD;
@@ -126,29 +92,7 @@ class Naming {
 // After a directory has been made under a name that libc chose.
 void note_made(const char* path);
 
-// Label descriptors that no path leads to. Each returns its first argument.
-int made_descriptor(int fd, std::uint64_t detail = 0);
-int made_pair(int result, const int* ends);
-int duplicated(int to, int from);
 void flags_changed(int fd);
-
-// Around an mmap with MAP_SHARED.
-class Mapped {
- public:
-  Mapped(int flags, int fd, Extent extent);
-
-  void* done(void* address);
-
- private:
-  int fd_;
-  Extent extent_;
-  bool by_application_;
-  std::optional<Unparkable> unparkable_;
-};
-
-void note_remapped(const void* from, std::size_t old_size, const void* to, std::size_t size);
-void note_semaphore(const void* address);
-void note_system_v(const void* address, int id);
 
 // Before another program is started, whose changes to files no journal sees.
 void note_program(const char* command);

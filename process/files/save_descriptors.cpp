@@ -157,11 +157,7 @@ class Saver {
       save_nameless(state_, saved_, open.fd, open.status);
       return NamelessFile{id_of(open.status)};
     }
-    if (open.can_write()) {
-      saved_.being_written[*name] = open.status.st_ino;
-    } else {
-      saved_.inputs[*name] = {size_of(open.status), modified_at(open.status), true};
-    }
+    if (open.can_write()) saved_.being_written[*name] = open.status.st_ino;
     return NamedFile{*name, open.status, optional};
   }
 

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "process/files/paths.hpp"
+#include "process/files/usage.hpp"
 #include "process/process.hpp"
 
 namespace process::files {
@@ -106,14 +107,6 @@ struct SharedMapping {
   std::optional<std::string> contents{};  // of a named file that it can write to
 };
 
-// A file that the application has read.
-struct Input {
-  std::uint64_t size = 0;
-  std::int64_t modified = 0;
-  bool is_open = false;
-  bool is_writable = false;  // so the job itself may have changed it since
-};
-
 struct Saved {
   std::uint64_t checkpoint = 0;
   int rank = 0;
@@ -125,8 +118,7 @@ struct Saved {
   std::vector<SharedMapping> mappings;
   std::map<FileId, Nameless> nameless;
   std::uint64_t bytes_copied = 0;
-  std::map<std::string, Input> inputs;
-  std::map<std::string, std::uint64_t> closed_outputs;  // their sizes
+  SavedUsage usage;
   std::map<std::string, ino_t> being_written;  // held open or mapped, by the application or for it by MPI
   bool input_cut_short = false;                // standard input had more to come than could be saved
 };

@@ -9,7 +9,6 @@
 
 #include "process/files/files.hpp"
 #include "process/files/stdio_writes.hpp"
-#include "process/mpi_libraries.hpp"
 
 namespace process::files {
 namespace {
@@ -17,13 +16,10 @@ namespace {
 // Beyond this it is cheaper to sync the file system.
 constexpr std::size_t kMostUnsyncedPaths = 1024;
 
-using PathMaps = std::vector<std::vector<base::PathMapping>>;
-
 constinit State* state = nullptr;
 constinit pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit thread_local bool holding __attribute__((tls_model("initial-exec"))) = false;
 constinit std::atomic<int> pid{0};
-constinit PathMaps* path_maps = nullptr;  // changes only while the process has one thread
 
 void lock() {
   holding = true;
@@ -109,24 +105,6 @@ void open_journal(State& held, std::uint64_t epoch, int rank) {
     held.journal->note(
         "what the job wrote through stdio is not rolled back: this C library is unknown to us");
   }
-}
-
-void add_path_map(const std::vector<base::PathMapping>& map) {
-  const auto same = [](const base::PathMapping& one, const base::PathMapping& other) {
-    return one.from == other.from && one.to == other.to;
-  };
-  if (map.empty() || (path_maps != nullptr && std::ranges::equal(path_maps->back(), map, same))) return;
-  if (path_maps == nullptr) path_maps = new PathMaps;
-  path_maps->push_back(map);
-  present_library_path = present_path;
-}
-
-bool has_path_maps() { return path_maps != nullptr; }
-
-std::string present_path(std::string name) {
-  if (path_maps == nullptr) return name;
-  for (const auto& map : *path_maps) name = moved_path(map, name);
-  return name;
 }
 
 }  // namespace process::files

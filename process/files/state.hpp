@@ -54,8 +54,7 @@ struct State {
   Unsynced written{};                // since the last cut
   Unsynced being_synced{};           // by the image writer of checkpoint `syncing`
   std::uint64_t syncing = 0;
-  std::map<std::string, Input> inputs{};
-  std::set<std::string> outputs{};  // the first few, by which a restart checks its rollback
+  Usage usage{};
   std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
   std::map<std::uintptr_t, MappingOrigin> mappings{};
   std::vector<std::string> meeting_files{};  // until end_restart()
@@ -98,9 +97,5 @@ void forget_other_threads();
 
 // Changes are recorded in the journal of `epoch` from now on.
 void open_journal(State& state, std::uint64_t epoch, int rank);
-
-// The path maps of the restarts so far. The application may still hold names from before each.
-void add_path_map(const std::vector<base::PathMapping>& map);
-bool has_path_maps();
 
 }  // namespace process::files

@@ -1,8 +1,6 @@
-// Calls that make descriptors without a path, shared mappings and child processes.
-#include <alloca.h>
+// Calls that make descriptors without a path, and shared mappings.
 #include <fcntl.h>
 #include <semaphore.h>
-#include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
@@ -14,18 +12,15 @@
 #include <unistd.h>
 
 #include <cstdarg>
-#include <cstdio>
-#include <cstdlib>
 
 #include "process/files/hooks.hpp"
 #include "process/files/interpose/alias.hpp"
+#include "process/files/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
 
 using process::files::duplicated;
 using process::files::made_descriptor;
 using process::files::made_pair;
-using process::files::note_program;
-using process::files::PresentPath;
 
 namespace {
 
@@ -33,21 +28,6 @@ void* map(void* start, size_t size, int protection, int flags, int fd, off_t off
   if ((flags & MAP_SHARED) == 0) return CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset);
   process::files::Mapped mapped(flags, fd, {static_cast<std::uint64_t>(offset), size});
   return mapped.done(CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset));
-}
-
-// Takes the arguments of execl and its kin off `rest`. They go on the stack, since a vfork child shares the
-// heap.
-template <class Call>
-int with_arguments(const char* first, va_list& rest, Call call) {
-  std::size_t count = 1;
-  va_list counted;
-  va_copy(counted, rest);
-  for (const char* next = first; next != nullptr; next = va_arg(counted, const char*)) ++count;
-  va_end(counted);
-  auto** arguments = static_cast<char**>(alloca(count * sizeof(char*)));
-  arguments[0] = const_cast<char*>(first);
-  for (std::size_t index = 1; index < count; ++index) arguments[index] = va_arg(rest, char*);
-  return call(arguments);
 }
 
 }  // namespace
@@ -148,82 +128,6 @@ CKPT_EXPORT sem_t* sem_open(const char* name, int flags, ...) noexcept {
   sem_t* semaphore = CKPT_NEXT(sem_open)(name, flags, mode, value);
   process::files::note_semaphore(semaphore);
   return semaphore;
-}
-
-CKPT_EXPORT int system(const char* command) {
-  note_program(command);
-  return CKPT_NEXT(system)(command);
-}
-
-CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
-  note_program(command);
-  FILE* stream = CKPT_NEXT(popen)(command, mode);
-  if (stream != nullptr) made_descriptor(::fileno_unlocked(stream));
-  return stream;
-}
-
-CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
-                            const posix_spawnattr_t* attributes, char* const arguments[],
-                            char* const environment[]) {
-  note_program(path);
-  return CKPT_NEXT(posix_spawn)(pid, PresentPath(path).get(), actions, attributes, arguments, environment);
-}
-
-CKPT_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
-                             const posix_spawnattr_t* attributes, char* const arguments[],
-                             char* const environment[]) {
-  note_program(name);
-  return CKPT_NEXT(posix_spawnp)(pid, PresentPath(name).get(), actions, attributes, arguments, environment);
-}
-
-CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
-  note_program(path);
-  return CKPT_NEXT(execve)(PresentPath(path).get(), arguments, environment);
-}
-
-CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
-  note_program(path);
-  return CKPT_NEXT(execv)(PresentPath(path).get(), arguments);
-}
-
-CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
-  note_program(name);
-  return CKPT_NEXT(execvp)(PresentPath(name).get(), arguments);
-}
-
-CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
-  note_program(name);
-  return CKPT_NEXT(execvpe)(PresentPath(name).get(), arguments, environment);
-}
-
-CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {
-  note_program(arguments[0]);
-  return CKPT_NEXT(fexecve)(fd, arguments, environment);
-}
-
-CKPT_EXPORT int execl(const char* path, const char* first, ...) noexcept {
-  va_list rest;
-  va_start(rest, first);
-  const int result = with_arguments(first, rest, [&](char** arguments) { return ::execv(path, arguments); });
-  va_end(rest);
-  return result;
-}
-
-CKPT_EXPORT int execlp(const char* name, const char* first, ...) noexcept {
-  va_list rest;
-  va_start(rest, first);
-  const int result = with_arguments(first, rest, [&](char** arguments) { return ::execvp(name, arguments); });
-  va_end(rest);
-  return result;
-}
-
-CKPT_EXPORT int execle(const char* path, const char* first, ...) noexcept {
-  va_list rest;
-  va_start(rest, first);
-  const int result = with_arguments(
-      first, rest, [&](char** arguments) { return ::execve(path, arguments, va_arg(rest, char**)); });
-  va_end(rest);
-  return result;
 }
 
 CKPT_ALSO_AS(fcntl64, fcntl);

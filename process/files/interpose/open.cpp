@@ -12,6 +12,7 @@
 
 #include "process/files/hooks.hpp"
 #include "process/files/interpose/alias.hpp"
+#include "process/files/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
 
 namespace {
