@@ -115,9 +115,7 @@ class Saver {
   // Nothing for a descriptor that is left to the new launcher.
   std::optional<Kind> classify(const Open& open) {
     const mode_t type = open.status.st_mode;
-    if (const std::optional<int> stream = stream_of(open)) {
-      return *stream == STDIN_FILENO ? standard_input(open) : LauncherStream{*stream};
-    }
+    if (const std::optional<int> stream = stream_of(open)) return LauncherStream{*stream};
     if (open.label.owner == Owner::Launcher) {
       const auto name =
           S_ISREG(type) && !open.can_write() ? current_name(open.fd, open.status) : std::nullopt;
@@ -130,14 +128,6 @@ class Saver {
     if (S_ISFIFO(type) && link.starts_with("pipe:")) return pipe_end(open);
     if (S_ISSOCK(type)) return socket_end(open);
     return device(open, link);
-  }
-
-  // The new launcher would feed the input from its start, so what is left of it is saved where that can be.
-  Kind standard_input(const Open& open) {
-    if (S_ISREG(open.status.st_mode)) return *file(open, link_target(proc_path(open.fd)));
-    if (S_ISFIFO(open.status.st_mode) && peer_has_closed(open.fd)) return *pipe_end(open);
-    if (!S_ISCHR(open.status.st_mode) && unread_bytes(open.fd) > 0) saved_.input_cut_short = true;
-    return LauncherStream{STDIN_FILENO};
   }
 
   // It may be libc's, such as the socket of syslog, which must not find one of MPI's at that number later.
