@@ -9,12 +9,14 @@
 #include <string>
 #include <vector>
 
+#include "base/variables.hpp"
 #include "process/process.hpp"
+#include "process/variable_notes.hpp"
 
 namespace process {
 namespace {
 
-using Variables = std::map<std::string, std::string>;
+using base::Variables;
 
 struct Environment {
   Variables baseline;
@@ -28,24 +30,23 @@ Environment& state() {
   return *instance;
 }
 
-void add(Variables& variables, std::string_view entry) {
-  const std::size_t equals = entry.find('=');
-  if (equals != std::string_view::npos) variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
-}
-
-Variables current_variables() {
-  Variables variables;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) add(variables, *entry);
-  return variables;
+// Comparing with the baseline misses a variable that was given the value that it had.
+void collect_changes_to_same_value(Environment& environment) {
+  for (const VariableNote& note : variable_notes()) {
+    if (note.kind != VariableNote::Kind::Set || belongs_to_mpi_half(note.caller)) continue;
+    const auto now = environment.baseline.find(note.text);
+    environment.changes.emplace(
+        note.text, now != environment.baseline.end() ? std::optional(now->second) : std::nullopt);
+  }
 }
 
 }  // namespace
 
-void take_environment_baseline() { state().baseline = current_variables(); }
+void take_environment_baseline() { state().baseline = base::present_variables(); }
 
 void collect_environment_changes() {
   Environment& environment = state();
-  Variables now = current_variables();
+  Variables now = base::present_variables();
   for (const auto& [name, value] : now) {
     const auto before = environment.baseline.find(name);
     if (before == environment.baseline.end() || before->second != value) environment.changes[name] = value;
@@ -59,8 +60,8 @@ void collect_environment_changes() {
 void adopt_environment(std::span<const std::string> launcher) {
   collect_environment_changes();
   Environment& environment = state();
-  Variables merged;
-  for (const std::string& entry : launcher) add(merged, entry);
+  collect_changes_to_same_value(environment);
+  Variables merged = base::parse_variables(launcher);
   for (const auto& [name, value] : environment.changes) {
     if (value) {
       merged[name] = *value;

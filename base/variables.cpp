@@ -1,0 +1,98 @@
+#include "base/variables.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "base/values.hpp"
+
+namespace base {
+namespace {
+
+// Shell patterns. docs/environment.md lists them for users.
+constexpr std::string_view kSurroundings =
+    // Batch systems
+    "SLURM* SRUN_* SBATCH_* SALLOC_* PBS_* LSB_* LSF_* LS_JOBPID LS_SUBCWD LS_EXEC* SGE_* JOB_ID JOB_NAME "
+    "JOB_SCRIPT NSLOTS NHOSTS NQUEUES QUEUE RESTARTED PE_HOSTFILE COBALT_* FLUX_* PALS_* ALPS_* OAR_* "
+    "_CONDOR_* ENVIRONMENT NCPUS "
+    // Launchers, MPIs and networks
+    "OMPI_* OPAL_* ORTE_* PRTE_* PMI_* PMIX_* HYDRA_* HYDI_* MPIR_* MPICH_* MPIEXEC_* MPIRUN_* MPI_LOCAL* "
+    "MPI_HOME MPI_ROOT MPI_DIR I_MPI_* MV2_* UCX_* UCC_* FI_* PSM_* PSM2_* PSM3_* HFI_* IPATH_* HWLOC_* "
+    "GFORTRAN_UNBUFFERED_PRECONNECTED "
+    // The host and the devices that the job was given
+    "HOST HOSTNAME HOSTTYPE *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK "
+    // Scratch directories, which are path maps
+    "TMPDIR TMP TEMP TEMPDIR "
+    // The login session
+    "SSH_* DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_* DBUS_* KRB5CCNAME TERM TERM_* TERMCAP COLORTERM COLUMNS "
+    "LINES LS_COLORS TMUX TMUX_* STY WINDOW WINDOWID GPG_* MAIL HOME USER LOGNAME SHELL EDITOR VISUAL PAGER "
+    "LANG LANGUAGE LC_* TZ INVOCATION_ID JOURNAL_STREAM SYSTEMD_* "
+    // The shell, modules and the loader
+    "_ PWD OLDPWD SHLVL PS1 BASH_* PATH MANPATH INFOPATH LD_* LOADEDMODULES _LMFILES_* MODULE* LMOD_* "
+    "__LMOD_* __MODULES_* _ModuleTable* *_modshare "
+    // Ours
+    "CKPT_*";
+
+constexpr std::string_view kTuning =
+    "OMP_* GOMP_* KMP_* MKL_* OPENBLAS_* GOTO_* GOTOBLAS_* BLIS_* TBB_* *_NUM_THREADS *_MAX_THREADS MALLOC_* "
+    "TCMALLOC_* MIMALLOC_* GLIBC_TUNABLES ?SAN_OPTIONS CUDA_* NCCL_*";
+
+constexpr std::string_view kSecrets =
+    "*secret* *token* *passw* *pass *_pw *key *key_* *credential* *auth* *cookie*";
+constexpr std::size_t kLongestPlainValue = 64;
+constexpr char kDigestMark = '\x01';
+
+bool matches_any(std::string_view patterns, const std::string& name) {
+  return std::ranges::any_of(split_list(patterns, " "), [&](std::string_view pattern) {
+    return ::fnmatch(std::string(pattern).c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+// A path must stay readable for the path map. A URL may hold a password.
+bool may_be_secret(std::string_view name, std::string_view value) {
+  if (value.starts_with('/')) return false;
+  return value.size() > kLongestPlainValue || value.find('@') != std::string_view::npos ||
+         matches_any(kSecrets, lower_case(name));
+}
+
+}  // namespace
+
+Variables parse_variables(std::span<const std::string> entries) {
+  Variables variables;
+  for (const std::string& entry : entries) {
+    const std::size_t equals = entry.find('=');
+    if (equals != std::string::npos) variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  return variables;
+}
+
+Variables present_variables() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return parse_variables(entries);
+}
+
+VariableKind kind_of_variable(std::string_view name) {
+  if (matches_any(kSurroundings, std::string(name))) return VariableKind::Surroundings;
+  return matches_any(kTuning, std::string(name)) ? VariableKind::Tuning : VariableKind::Input;
+}
+
+std::string allocation_id(const Variables& variables) {
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID"}) {
+    if (const auto found = variables.find(name); found != variables.end()) return found->second;
+  }
+  return {};
+}
+
+std::string stored_value(std::string_view name, std::string_view value) {
+  if (!may_be_secret(name, value)) return std::string(value);
+  return fmt::format("{}{:016x}", kDigestMark, hash_text(value));
+}
+
+bool is_digest(std::string_view stored) { return stored.starts_with(kDigestMark); }
+
+}  // namespace base

@@ -1,0 +1,103 @@
+#include "process/variables.hpp"
+
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "base/variables.hpp"
+#include "criu_bridge/fields.hpp"
+#include "process/library.hpp"
+#include "process/ownership.hpp"
+#include "process/variable_notes.hpp"
+
+namespace process {
+namespace {
+
+struct Launches {
+  std::string program;
+  std::string directory;
+  std::vector<std::string> arguments;
+  base::Variables given;    // by the present launch
+  base::Variables earlier;  // by earlier ones only. A runtime's copy of the environment still has them
+};
+
+Launches& launches() {
+  static auto* const instance = new Launches;
+  return *instance;
+}
+
+// The loader passes main's arguments to every constructor.
+__attribute__((constructor)) void note_arguments(int count, char** arguments) {
+  if (count > 0) launches().arguments.assign(arguments + 1, arguments + count);
+}
+
+bool counts_as_read(const VariableNote& note) {
+  const base::VariableKind kind = base::kind_of_variable(note.text);
+  if (kind == base::VariableKind::Surroundings) return false;
+  const std::optional<Library> reader = library_at(note.caller);
+  if (kind == base::VariableKind::Tuning) return reader && reader->is_executable();
+  return !reader || !(is_own_library(*reader) || belongs_to_mpi_half(note.caller));
+}
+
+std::set<std::string> names_read(std::span<const VariableNote> notes) {
+  std::set<std::string> names;
+  for (const VariableNote& note : notes) {
+    if (note.kind == VariableNote::Kind::Read && counts_as_read(note)) names.emplace(note.text);
+  }
+  return names;
+}
+
+void add_values(criu_bridge::Fields& record, std::string_view field, const base::Variables& variables) {
+  for (const auto& [name, value] : variables) {
+    if (base::kind_of_variable(name) != base::VariableKind::Surroundings)
+      record.add(field, name + '=' + base::stored_value(name, value));
+  }
+}
+
+}  // namespace
+
+void note_first_launch() {
+  Launches& state = launches();
+  std::error_code ignored;
+  state.program = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  state.directory = std::filesystem::current_path(ignored);
+  state.given = base::present_variables();
+  begin_noting_variables_set();
+}
+
+std::string variables_record() {
+  const Launches& state = launches();
+  const std::vector<VariableNote> notes = variable_notes();
+  criu_bridge::Fields record;
+  record.add("program", state.program).add("directory", state.directory);
+  record.add("allocation", base::allocation_id(state.given));
+  for (const std::string& argument : state.arguments) record.add("argument", argument);
+  add_values(record, "given", state.given);
+  add_values(record, "earlier", state.earlier);
+  for (const std::string& name : names_read(notes)) record.add("read", name);
+  if (variable_reads_were_lost()) record.add("read_any", 1);
+  for (const VariableNote& note : notes) {
+    if (note.kind == VariableNote::Kind::Source) record.add("source", note.text);
+    if (note.kind == VariableNote::Kind::ChildWord) record.add("child", note.text);
+  }
+  return record.bytes();
+}
+
+std::vector<std::string> note_new_launch(std::span<const std::string> environment, bool as_it_is) {
+  Launches& state = launches();
+  std::vector<std::string> whole(environment.begin(), environment.end());
+  base::Variables before = std::exchange(state.given, base::parse_variables(environment));
+  if (as_it_is) {
+    state.earlier.clear();
+    return whole;
+  }
+  for (const std::string& name : names_read(variable_notes())) {
+    const auto old = before.find(name);
+    if (old != before.end() && state.given.insert(*old).second) whole.push_back(name + '=' + old->second);
+  }
+  state.earlier.merge(before);
+  std::erase_if(state.earlier, [&](const auto& variable) { return state.given.contains(variable.first); });
+  return whole;
+}
+
+}  // namespace process
