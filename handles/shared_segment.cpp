@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include <array>
 
@@ -33,6 +34,7 @@ std::byte* map_shared_segment(MPI_Comm real_comm, SegmentPlan plan, std::byte* a
   base::ScopedFd file;
   if (rank == 0 && ::getrandom(key.data(), sizeof key, 0) == sizeof key) {
     file.reset(::shm_open(name().c_str(), O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
+    ::fchmod(file.get(), S_IRUSR | S_IWUSR);  // whatever the umask is
   }
   check(mpi.Bcast(key.data(), sizeof key, MPI_BYTE, 0, real_comm));
   if (rank != 0) file.reset(::shm_open(name().c_str(), O_RDWR, 0));

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <tuple>
 
@@ -51,7 +52,42 @@ bool has_acl(const std::string& path) {
   return ::getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0;
 }
 
+// umask() can read the mask only by changing it, under the program's threads.
+mode_t present_umask() {
+  constexpr std::string_view kLabel = "Umask:";
+  std::array<char, 128> text{};  // it is the second line
+  const base::ScopedFd status(::open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+  base::read_full(status.get(), text.data(), text.size() - 1);
+  const char* const label = std::strstr(text.data(), kLabel.data());
+  return label == nullptr ? 0 : static_cast<mode_t>(std::strtoul(label + kLabel.size(), nullptr, 8));
+}
+
+// Gives the owner those of `mode`'s rights that the umask has withheld, also where a peer has made the file a
+// moment ago. Leaves errno alone.
+void lift_umask(const char* path, mode_t mode) {
+  const base::ScopeExit keep_errno([cause = errno] { errno = cause; });
+  struct stat status {};
+  if (::stat(path, &status) != 0 || (mode & ~status.st_mode) == 0) return;
+  const mode_t withheld = mode & ~status.st_mode & present_umask();
+  if (withheld != 0) ::chmod(path, (status.st_mode & ALLPERMS) | withheld);
+}
+
 }  // namespace
+
+int mkdir_private(const char* path) {
+  const int result = ::mkdir(path, S_IRWXU);
+  if (result == 0 || errno == EEXIST) lift_umask(path, S_IRWXU);
+  return result;
+}
+
+base::ScopedFd open_private(const char* path, int flags) {
+  constexpr mode_t kMode = S_IRUSR | S_IWUSR;
+  const auto open_file = [&] { return base::ScopedFd(::open(path, flags | O_CREAT | O_CLOEXEC, kMode)); };
+  base::ScopedFd file = open_file();
+  if (!file && errno != EACCES) return file;
+  lift_umask(path, kMode);
+  return file ? std::move(file) : open_file();
+}
 
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
@@ -72,10 +108,10 @@ std::vector<std::string> entries_of(const std::string& path) {
 }
 
 void make_private_dir(const std::string& path) {
-  int result = ::mkdir(path.c_str(), S_IRWXU);
-  if (result != 0 && errno == ENOENT && parent_of(path) != path) {
+  int result = mkdir_private(path.c_str());
+  if (result != 0 && (errno == ENOENT || errno == EACCES) && parent_of(path) != path) {
     make_private_dir(parent_of(path));
-    result = ::mkdir(path.c_str(), S_IRWXU);
+    result = mkdir_private(path.c_str());
   }
   if (result == 0) {
     try_sync_dir(parent_of(path));  // which the user may not be allowed to read
@@ -107,7 +143,7 @@ void require_private(const std::string& path) {
 }
 
 base::ScopedFd create_private_file(const std::string& path) {
-  base::ScopedFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  base::ScopedFd file = open_private(path.c_str(), O_WRONLY | O_TRUNC);
   if (!file) base::fail_errno("cannot create {}", path);
   return file;
 }
@@ -161,9 +197,7 @@ bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset) {
   return true;
 }
 
-base::ScopedFd open_lock_file(const std::string& path) {
-  return base::ScopedFd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-}
+base::ScopedFd open_lock_file(const std::string& path) { return open_private(path.c_str(), O_RDWR); }
 
 Locking try_lock(int fd, off_t byte) {
   struct flock range {};

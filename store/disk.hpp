@@ -13,6 +13,11 @@
 
 namespace store {
 
+// mkdir, and open with O_CREAT and O_CLOEXEC, for the owner only and whatever the umask is. They neither
+// throw nor allocate, and fail as those calls do, with errno.
+int mkdir_private(const char* path);
+base::ScopedFd open_private(const char* path, int flags);
+
 bool exists(const std::string& path);
 
 // The names in a directory, in no order; none if it does not exist.

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
 
@@ -20,9 +21,10 @@ SocketDir::SocketDir(const std::string& place, std::string_view socket_name) {
       error = errno;
       continue;
     }
+    ::chmod(path_.c_str(), S_IRWXU);  // whatever the umask is
     const base::ScopedFd dir(::open(path_.c_str(), O_PATH | O_CLOEXEC));
     listener_ = listen_at(fmt::format("/proc/self/fd/{}/{}", dir.get(), socket_name));
-    if (listener_) return;
+    if (listener_ && ::chmod(fmt::format("{}/{}", path_, socket_name).c_str(), S_IRWXU) == 0) return;
     error = errno;
     remove();
   }
