@@ -164,6 +164,13 @@ void note_fresh_start(const std::string& dir) {
   }
 }
 
+std::vector<std::string> enter_epoch(std::uint64_t epoch, int rank) {
+  if (!is_on()) return {};
+  const Locked state;
+  open_journal(*state, epoch, rank);
+  return state->written.entries();
+}
+
 bool has_child_processes() {
   if (!is_on()) return false;
   const Locked state;

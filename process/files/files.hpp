@@ -41,6 +41,10 @@ class [[nodiscard]] MpiStartUp {
 // have changed the files. Throws nothing.
 void note_fresh_start(const std::string& dir);
 
+// On every rank, for an epoch of epochs.hpp: from now on changes to files are recorded in its journal.
+// Returns what sync_files() must make durable before a launch may go back to it. Throws nothing.
+std::vector<std::string> enter_epoch(std::uint64_t epoch, int rank);
+
 // Whether capture() would refuse because of a child process, as during system() or popen(). An ended child
 // counts until the application has waited for it, so its threads must run again before the answer can change.
 // From any thread, also while the others are parked. One system call if there is no child. Throws nothing.

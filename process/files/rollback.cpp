@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "process/files/epochs.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/section.hpp"
 #include "process/files/undo.hpp"
@@ -52,10 +53,18 @@ class Rollback {
   }
 
   void carry_out() {
-    if (sections_.empty()) return;
     for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) undo(*section);
     for (const Section& section : sections_) section.retire();
+    if (start_of(settings_.dir) == checkpoint_) forget_start(settings_.dir);
     report();
+  }
+
+  PendingChanges pending() const {
+    PendingChanges changes;
+    for (const Section& section : sections_) {
+      for (const Step& step : section.steps) changes.paths.insert(step.stored.record.path);
+    }
+    return changes;
   }
 
  private:
@@ -286,6 +295,30 @@ std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64
     }
   }
   return damage;
+}
+
+bool PendingChanges::touches(std::string path) const {
+  while (!paths.contains(path) && path != parent_of(path)) path = parent_of(path);
+  return paths.contains(path);
+}
+
+PendingChanges pending_changes(const std::string& dir, std::uint64_t checkpoint,
+                               const base::Settings& settings) {
+  base::Settings here = settings;
+  here.dir = dir;
+  Rollback rollback(here, checkpoint);
+  rollback.plan(0);
+  return rollback.pending();
+}
+
+std::string why_roll_back_is_refused(const std::string& dir, std::uint64_t checkpoint,
+                                     const base::Settings& settings) {
+  try {
+    std::ignore = plan_roll_back(dir, checkpoint, 0, settings);
+  } catch (const base::Error& error) {
+    return error.what();
+  }
+  return {};
 }
 
 std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,

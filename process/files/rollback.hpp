@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +21,26 @@ namespace process::files {
 // After a crash it can be done again, for the same checkpoint or an older one.
 [[nodiscard]] std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
                                                    const base::Settings& settings);
+
+// The epoch to roll back to, if the newest run in `dir` has changed files and has no checkpoint. It stays the
+// same until all ranks of a launch are in MPI_Init, and is gone after that rollback. Throws base::Error.
+std::optional<std::uint64_t> unfinished_start(const std::string& dir);
+
+// Why plan_roll_back() would refuse on this host, with the way out; empty if it would not.
+std::string why_roll_back_is_refused(const std::string& dir, std::uint64_t checkpoint,
+                                     const base::Settings& settings);
+
+// What the rollback will change. Paths are today's, with CKPT_PATH_MAP applied.
+struct PendingChanges {
+  // Whether it brings back, rewrites or takes away `path` or a directory above it.
+  bool touches(std::string path) const;
+
+  std::set<std::string> paths;
+};
+
+// Reads all the journals, so ask only about a file that looks wrong. Throws base::Error.
+PendingChanges pending_changes(const std::string& dir, std::uint64_t checkpoint,
+                               const base::Settings& settings);
 
 // What would keep plan_roll_back() from reading the journals. Throws base::Error.
 std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64_t checkpoint);

@@ -1,0 +1,88 @@
+#include "process/files/epochs.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "process/files/proc.hpp"
+#include "process/files/rollback.hpp"
+#include "store/catalog.hpp"
+#include "store/disk.hpp"
+#include "store/layout.hpp"
+
+namespace process::files {
+namespace {
+
+constexpr std::size_t kLongestStart = 64;
+
+// It holds the epoch and the run's id.
+std::string start_path(const std::string& dir) { return store::job_file(dir, "start"); }
+
+std::uint64_t newest_run(const std::string& dir) {
+  const std::optional<store::JobRecord> job = store::read_job_record(dir);
+  return job ? job->run : 0;
+}
+
+void drop_epochs_before(const std::string& dir, std::uint64_t epoch) {
+  for (const auto& ids : {store::committed_ids(dir), store::partial_ids(dir)}) {
+    if (!ids.empty()) epoch = std::min(epoch, ids.front());
+  }
+  for (const std::uint64_t id : store::journal_ids(dir)) {
+    if (id < epoch) store::remove_tree(store::journal_dir(dir, id));
+  }
+}
+
+}  // namespace
+
+std::uint64_t make_epoch(const std::string& dir, store::Job& job) {
+  const std::uint64_t epoch = job.reserve();
+  store::make_private_dir(store::journal_dir(dir, epoch));
+  return epoch;
+}
+
+// Epochs and checkpoints share their numbers, and a directory's first checkpoint is to be number 1.
+std::uint64_t make_first_epoch(const std::string& dir, store::Job& job) {
+  forget_start(dir);
+  const std::uint64_t epoch = store::journal_ids(dir).empty() ? 0 : job.reserve();
+  store::make_private_dir(store::journal_dir(dir, epoch));
+  set_start(dir, epoch);
+  return epoch;
+}
+
+void set_start(const std::string& dir, std::uint64_t epoch) {
+  store::replace_file(start_path(dir), fmt::format("{} {}\n", epoch, newest_run(dir)));
+  drop_epochs_before(dir, epoch);
+}
+
+void forget_start(const std::string& dir) {
+  if (::unlink(start_path(dir).c_str()) == 0) {
+    store::sync_dir(store::job_file(dir, ""));
+  } else if (errno != ENOENT) {
+    base::fail_errno("cannot remove {}", start_path(dir));
+  }
+  drop_epochs_before(dir, UINT64_MAX);
+}
+
+std::optional<std::uint64_t> start_of(const std::string& dir) {
+  const std::string text = store::read_whole(start_path(dir), kLongestStart).value_or("");
+  const std::vector<std::string_view> words = split(text, " \n");
+  if (words.size() != 2 || to_number(words[1]) != newest_run(dir)) return std::nullopt;
+  return to_number(words[0]);
+}
+
+std::optional<std::uint64_t> unfinished_start(const std::string& dir) {
+  const std::optional<std::uint64_t> start = start_of(dir);
+  if (!start) return std::nullopt;
+  for (const std::uint64_t id : store::committed_ids(dir)) {
+    if (!store::read_checkpoint(dir, id).superseded) return std::nullopt;
+  }
+  // Its checkpoints have all been removed, and the first of them had let the start expire.
+  if (!store::exists(store::journal_dir(dir, *start))) return std::nullopt;
+  const bool has_records = std::ranges::any_of(store::journal_ids(dir), [&](std::uint64_t id) {
+    return id >= *start && !store::entries_of(store::journal_dir(dir, id)).empty();
+  });
+  return has_records ? start : std::nullopt;
+}
+
+}  // namespace process::files
