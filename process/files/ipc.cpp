@@ -1,0 +1,1 @@
+// System V objects as the kernel has them.
