@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/scoped_fd.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 
@@ -31,7 +32,7 @@ std::uint64_t checksum_file(int fd, const std::string& path, int copy_to) {
   for (off_t offset = 0;;) {
     const ssize_t got = ::pread(fd, buffer.data(), buffer.size(), offset);
     if (got < 0 && errno == EINTR) continue;
-    if (got < 0) base::fail_errno("cannot read {}", path);
+    if (got < 0) fail_to_read(path);
     if (got == 0) return XXH3_64bits_digest(&state);
     const auto size = static_cast<std::size_t>(got);
     XXH3_64bits_update(&state, buffer.data(), size);

@@ -5,6 +5,7 @@
 #include "store/checksum.hpp"
 #include "store/codec.hpp"
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {
@@ -116,6 +117,8 @@ Index read_index(const std::string& dir, const Manifest& manifest, int rank) {
                 index.rank == static_cast<std::uint32_t>(rank),
             "it belongs to another rank, checkpoint or job");
     return index;
+  } catch (const Unreadable&) {
+    throw;
   } catch (const base::Error& error) {
     throw Damaged(fmt::format("{} is damaged or unreadable: {}", path, error.what()));
   }

@@ -12,6 +12,7 @@
 #include "base/scope_exit.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {
@@ -80,9 +81,13 @@ std::string kept_path(const std::string& place, const KeptFile& file) {
 void check_kept(const std::string& place, const KeptFile& file) {
   const std::string path = kept_path(place, file);
   try {
-    const base::ScopedFd copy(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    if (!copy) base::fail_errno("it cannot be opened");
-    if (checksum_file(copy.get(), path) != file.checksum) base::fail("its checksum does not match");
+    through_outage([&] {
+      const base::ScopedFd copy(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+      if (!copy) fail_to_read(path);
+      if (checksum_file(copy.get(), path) != file.checksum) base::fail("its checksum does not match");
+    });
+  } catch (const Unreadable&) {
+    throw;
   } catch (const base::Error& error) {
     throw Damaged(fmt::format("{}, the copy of {}, is damaged: {}", path, file.name, error.what()));
   }

@@ -9,6 +9,7 @@
 
 #include "base/log.hpp"
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {
@@ -103,23 +104,37 @@ PackReader::PackReader(std::string path, const Pack& pack, OnDamage on_damage)
     : path_(std::move(path)),
       pack_(&pack),
       on_damage_(on_damage),
-      file_(::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)),
       zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx),
       cache_(kCachedBlocks) {
-  struct stat status {};
-  if (!file_ || ::fstat(file_.get(), &status) != 0) {
-    throw Damaged(fmt::format("cannot open {}: {}", path_, base::errno_text(errno)));
-  }
   if (!zstd_) throw std::bad_alloc();
-  if (static_cast<std::uint64_t>(status.st_size) != pack.file_size()) {
-    throw Damaged(
-        fmt::format("{} is damaged: it has {} bytes, not {}", path_, status.st_size, pack.file_size()));
+  if (const std::uint64_t size = through_outage([this] { return open_file(); }); size != pack.file_size()) {
+    throw Damaged(fmt::format("{} is damaged: it has {} bytes, not {}", path_, size, pack.file_size()));
   }
+}
+
+std::uint64_t PackReader::open_file() {
+  file_.reset(::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file_ && errno == ENOENT)
+    throw Damaged(fmt::format("cannot open {}: {}", path_, base::errno_text(errno)));
+  struct stat status {};
+  if (!file_ || ::fstat(file_.get(), &status) != 0) fail_to_read(path_);
+  return static_cast<std::uint64_t>(status.st_size);
+}
+
+bool PackReader::read(std::span<std::byte> bytes, std::uint64_t offset) {
+  bool may_be_stale = false;
+  return through_outage([&] {
+    if (std::exchange(may_be_stale, true)) open_file();
+    errno = 0;
+    if (read_at(file_.get(), bytes, offset)) return true;
+    if (errno != 0 && errno != EINTR) fail_to_read(path_);
+    return false;
+  });
 }
 
 bool PackReader::load(const Piece& piece, std::vector<std::byte>& into) {
   into.resize(piece.size);
-  return read_at(file_.get(), into, piece.offset) && checksum(into) == piece.checksum;
+  return read(into, piece.offset) && checksum(into) == piece.checksum;
 }
 
 bool PackReader::is_sound(const Piece& piece) { return load(piece, scratch_); }
@@ -127,7 +142,7 @@ bool PackReader::is_sound(const Piece& piece) { return load(piece, scratch_); }
 std::vector<Digest> PackReader::digests() {
   std::vector<Digest> digests(pack_->digests.size / sizeof(Digest));
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(digests));
-  if (!read_at(file_.get(), bytes, pack_->digests.offset) || checksum(bytes) != pack_->digests.checksum) {
+  if (!read(bytes, pack_->digests.offset) || checksum(bytes) != pack_->digests.checksum) {
     throw damage_at(pack_->digests);
   }
   return digests;

@@ -82,6 +82,10 @@ class PackReader {
     std::vector<std::byte> bytes;
   };
 
+  // Returns the file's size.
+  std::uint64_t open_file();
+  // False at the end of the file. Throws Unreadable.
+  bool read(std::span<std::byte> bytes, std::uint64_t offset);
   bool load(const Piece& piece, std::vector<std::byte>& into);
   bool rebuild(const Piece& piece, std::vector<std::byte>& into);
   void load_block(std::size_t block, std::vector<std::byte>& into);

@@ -156,7 +156,7 @@ class RankWriter::State {
         table_.add_pack(static_cast<std::uint32_t>(old_.size() + 1), reader.digests());
         old_.emplace_back(std::move(reader));
       }
-    } catch (const Damaged& damage) {
+    } catch (const base::Error& damage) {
       base::warn("{}; the new checkpoint does not use it", damage.what());
     }
   }
