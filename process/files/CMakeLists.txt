@@ -1,5 +1,5 @@
 # What the tools need too: the journal's format and the rollback.
-set(journal_sources epochs.cpp paths.cpp proc.cpp rollback.cpp section.cpp set_aside.cpp undo.cpp undo_log.cpp)
+set(journal_sources epochs.cpp ipc.cpp paths.cpp proc.cpp rollback.cpp section.cpp set_aside.cpp undo.cpp undo_log.cpp)
 ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_process ckpt_store)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)

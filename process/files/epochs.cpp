@@ -24,7 +24,9 @@ std::uint64_t newest_run(const std::string& dir) {
   return job ? job->run : 0;
 }
 
+// A data set drops the epochs of its commits itself.
 void drop_epochs_before(const std::string& dir, std::uint64_t epoch) {
+  if (!store::data_set_names(dir).empty()) return;
   for (const auto& ids : {store::committed_ids(dir), store::partial_ids(dir)}) {
     if (!ids.empty()) epoch = std::min(epoch, ids.front());
   }

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "process/files/descriptors.hpp"
 #include "process/files/maps.hpp"
+#include "process/files/needs.hpp"
 #include "process/files/owners.hpp"
 #include "process/files/present_path.hpp"
 #include "process/files/proc.hpp"
@@ -24,15 +25,12 @@ constexpr int kInputPipeSize = 1 << 20;
 
 constinit std::atomic<std::uint64_t> last_durable{0};
 
-// Other libraries' constructors may have run before ours. Files that they opened count as the application's.
+// Other libraries' constructors may have run before ours. What closes on exec has not come through one.
 void label_present_descriptors(State& state) {
   for (const int fd : open_descriptors()) {
     const std::optional<Status> status = status_of(fd);
-    if (!status) continue;
-    if (label_of(fd, *status).owner != Owner::Constructor) {
+    if (status && label_of(fd, *status).owner == Owner::Unknown && ::fcntl(fd, F_GETFD) == 0) {
       label_inherited(state, fd, fd);
-    } else {
-      set_label(fd, {Owner::Unknown, id_of(*status)}, false);
     }
   }
 }
@@ -121,6 +119,7 @@ MpiStartUp::MpiStartUp() {
   // Here and not in the first pause: it reads the list of mappings.
   watch_stdio_writes();
   if (base::launch_place().rank == 0) ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, kInputPipeSize);
+  note_mpi_starting(*state);
   try {
     descriptors_before_ = open_descriptors();
     children_before_ = child_processes();
@@ -132,6 +131,7 @@ MpiStartUp::MpiStartUp() {
 MpiStartUp::~MpiStartUp() {
   if (!is_on()) return;
   const Locked state;
+  note_mpi_started(*state);
   try {
     for (const int fd : open_descriptors()) {
       const std::optional<Status> status = status_of(fd);
@@ -190,12 +190,14 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   saved->time = wall_time();
   saved->working_directory = working_directory();
   save_descriptors(*state, *saved);
+  save_system_v(*state, *saved);
   save_mappings(*state, *saved);
   save_usage(*state, *saved);
 
   const Unsynced files = files_to_sync(*state, *saved);
   Capture result{{}, files.entries(), {}, saved};
   for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
+  record_needs(*saved, result.records);
   // A restart warns if this is missing.
   if (rank == 0)
     result.files_to_sync.push_back(parent_of(store::journal_dir(state->settings.dir, checkpoint)));
@@ -235,12 +237,7 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
   if (::chdir(directory.c_str()) != 0) fail_to_reopen("the working directory " + directory);
   const std::uint64_t epoch = newest_epoch(settings.dir, saved.checkpoint);
   warn_of_changed_files(*state, saved, store::journal_dir(settings.dir, epoch));
-  if (saved.input_cut_short) {
-    base::warn(
-        "rank {} had not received all of its standard input at the checkpoint. It now reads this "
-        "launch's from the start, so give it only what was left, or let it read a file",
-        saved.rank);
-  }
+  restore_system_v(*state, saved);
   {
     NamelessFiles nameless(*state, saved);
     restore_mappings(*state, saved, nameless);
@@ -257,6 +254,7 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
 void end_restart() {
   const Locked state;
   for (const std::string& path : std::exchange(state->meeting_files, {})) ::unlink(path.c_str());
+  end_meetings(*state);
 }
 
 void declare_mpi_file(const char* name) {

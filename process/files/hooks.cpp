@@ -9,6 +9,7 @@
 #include "base/log.hpp"
 #include "process/files/files.hpp"
 #include "process/files/state.hpp"
+#include "process/variable_notes.hpp"
 
 namespace process::files {
 namespace {
@@ -71,6 +72,8 @@ Opening::Opening(Place place, int flags) : flags_(flags), owner_(present_owner()
   const bool changes =
       ((flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC)) != 0) && (flags & O_PATH) == 0;
   if (changes && place.path != nullptr && (is_application() || may_be_mpi_file())) prepare(place);
+  is_named_input_ = !changes && owner_ == Owner::Application && place.path != nullptr &&
+                    (place.directory == AT_FDCWD || place.path[0] == '/');
 }
 
 Opening::Opening() : flags_(O_RDWR), owner_(present_owner()), recorded_(is_application()) {
@@ -129,6 +132,7 @@ int Opening::done(int fd) {
     watched = watched && std::ranges::count(Locked()->streams, id_of(*status)) == 0;
   }
   if (is_regular && owner_ == Owner::Application && path_ != nullptr) note_opened(fd, *status, path_, flags_);
+  if (is_regular && is_named_input_) note_possible_source(path_);
   set_label(fd, {owner_, id_of(*status)}, watched);
   return fd;
 }

@@ -68,6 +68,7 @@ class Opening {
   Owner owner_;
   const char* path_ = nullptr;
   bool recorded_ = false;  // changes through this descriptor go into the journal
+  bool is_named_input_ = false;
   Found found_ = Found::NotLookedFor;
   std::optional<Unparkable> unparkable_;
 };

@@ -12,6 +12,7 @@
 
 #include "base/settings.hpp"
 #include "process/files/journal.hpp"
+#include "process/files/objects.hpp"
 #include "process/files/saved.hpp"
 #include "process/thread.hpp"
 #include "process/thread_state.hpp"
@@ -55,6 +56,7 @@ struct State {
   Unsynced being_synced{};           // by the image writer of checkpoint `syncing`
   std::uint64_t syncing = 0;
   Usage usage{};
+  Objects objects{};
   std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
   std::map<std::uintptr_t, MappingOrigin> mappings{};
   std::vector<std::string> meeting_files{};  // until end_restart()

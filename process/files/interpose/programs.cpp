@@ -10,6 +10,7 @@
 #include "process/files/hooks.hpp"
 #include "process/files/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/variable_notes.hpp"
 
 using process::files::made_descriptor;
 using process::files::note_program;
@@ -35,11 +36,13 @@ int with_arguments(const char* first, va_list& rest, Call call) {
 }  // namespace
 
 CKPT_EXPORT int system(const char* command) {
+  process::note_child_command(command, nullptr);
   note_program(command);
   return CKPT_NEXT(system)(command);
 }
 
 CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
+  process::note_child_command(command, nullptr);
   note_program(command);
   FILE* stream = CKPT_NEXT(popen)(command, mode);
   if (stream != nullptr) made_descriptor(::fileno_unlocked(stream));
@@ -49,6 +52,7 @@ CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
 CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
                             const posix_spawnattr_t* attributes, char* const arguments[],
                             char* const environment[]) {
+  process::note_child_command(path, arguments);
   note_program(path);
   return CKPT_NEXT(posix_spawn)(pid, PresentPath(path).get(), actions, attributes, arguments, environment);
 }
@@ -56,31 +60,37 @@ CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file
 CKPT_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
                              const posix_spawnattr_t* attributes, char* const arguments[],
                              char* const environment[]) {
+  process::note_child_command(name, arguments);
   note_program(name);
   return CKPT_NEXT(posix_spawnp)(pid, PresentPath(name).get(), actions, attributes, arguments, environment);
 }
 
 CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
+  process::note_child_command(path, arguments);
   note_program(path);
   return CKPT_NEXT(execve)(PresentPath(path).get(), arguments, environment);
 }
 
 CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
+  process::note_child_command(path, arguments);
   note_program(path);
   return CKPT_NEXT(execv)(PresentPath(path).get(), arguments);
 }
 
 CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
+  process::note_child_command(name, arguments);
   note_program(name);
   return CKPT_NEXT(execvp)(PresentPath(name).get(), arguments);
 }
 
 CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
+  process::note_child_command(name, arguments);
   note_program(name);
   return CKPT_NEXT(execvpe)(PresentPath(name).get(), arguments, environment);
 }
 
 CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {
+  process::note_child_command(arguments[0], arguments);
   note_program(arguments[0]);
   return CKPT_NEXT(fexecve)(fd, arguments, environment);
 }
