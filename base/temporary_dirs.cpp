@@ -53,8 +53,7 @@ void add_moves(std::vector<PathMapping>& map, const PathMapping& move,
     return std::ranges::any_of(
         lasting, [&](const std::string& dir) { return (real_directory(dir) + '/').starts_with(place); });
   };
-  const bool holds_job = lasts(from) && !(real_directory(to) + '/').starts_with(real_directory(from) + '/');
-  if (is_common_dir(from) || holds_job) {
+  if (is_common_dir(from) || lasts(from)) {
     if (is_common_dir(to)) return;
     // What the script has put into the new directory, it had put into the old one.
     for (const fs::path& name : names_in(to)) {
@@ -64,7 +63,7 @@ void add_moves(std::vector<PathMapping>& map, const PathMapping& move,
   }
   map.push_back(move);
   for (const fs::path& name : names_in(from)) {
-    if (!is_present(to / name) || lasts(from / name)) map.push_back({from / name, from / name});
+    if (!is_present(to / name)) map.push_back({from / name, from / name});
   }
 }
 

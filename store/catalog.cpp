@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 
 Checkpoint read_checkpoint(const std::string& dir, CheckpointId id) {
   const std::string place = checkpoint_dir(dir, id) + '/';
-  Checkpoint checkpoint{id, std::nullopt, "", exists(place + kSupersededName)};
+  Checkpoint checkpoint{id, std::nullopt, "", is_present(place + kSupersededName)};
   try {
     const std::optional<std::string> text = read_whole(place + kManifestName, kLargestRecord);
     if (!text) throw Damaged("it is missing");
@@ -17,6 +18,8 @@ Checkpoint read_checkpoint(const std::string& dir, CheckpointId id) {
     checkpoint.manifest = std::move(manifest);
   } catch (const Damaged& damage) {
     checkpoint.damage = fmt::format("{}{} is damaged or unreadable: {}", place, kManifestName, damage.what());
+  } catch (const Unreadable&) {
+    throw;
   } catch (const base::Error& error) {
     checkpoint.damage = error.what();
   }
@@ -28,7 +31,8 @@ std::vector<Checkpoint> list_checkpoints(const std::string& dir) {
   for (const CheckpointId id : committed_ids(dir)) {
     Checkpoint checkpoint = read_checkpoint(dir, id);
     // A running job may have dropped it since the directory was read.
-    if (checkpoint.manifest || exists(checkpoint_dir(dir, id))) checkpoints.push_back(std::move(checkpoint));
+    if (checkpoint.manifest || is_present(checkpoint_dir(dir, id)))
+      checkpoints.push_back(std::move(checkpoint));
   }
   return checkpoints;
 }
@@ -52,7 +56,7 @@ std::optional<JobRecord> read_job_record(const std::string& dir) {
   }
 }
 
-bool is_finished(const std::string& dir) { return exists(job_file(dir, kFinishedName)); }
+bool is_finished(const std::string& dir) { return is_present(job_file(dir, kFinishedName)); }
 
 std::optional<std::string> read_contact(const std::string& dir) {
   constexpr std::size_t kLongestContact = 4096;

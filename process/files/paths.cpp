@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <fnmatch.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include "base/immortal.hpp"
 #include "base/scoped_fd.hpp"
 #include "process/files/proc.hpp"
+#include "store/file_use.hpp"
 
 namespace process::files {
 namespace {
@@ -49,18 +51,19 @@ std::string resolve_pattern(const std::string& pattern) {
 
 }  // namespace
 
-std::int64_t modified_at(const Status& status) {
-  return std::int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
-}
+std::int64_t modified_at(const Status& status) { return store::nanoseconds(status.st_mtim); }
 
+// By system call, since libc's names lead to the interposers, which show the application other identities.
 std::optional<Status> status_of(int fd) {
   Status status{};
-  return ::fstat(fd, &status) == 0 ? std::optional(status) : std::nullopt;
+  return ::syscall(SYS_fstat, fd, &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
 std::optional<Status> status_of(const std::string& path) {
   Status status{};
-  return ::lstat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
+  return ::syscall(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0
+             ? std::optional(status)
+             : std::nullopt;
 }
 
 ino_t inode_at(const std::string& path) { return status_of(path).value_or(Status{}).st_ino; }
@@ -157,7 +160,9 @@ Exclusions::Exclusions(const base::Settings& settings)
 }
 
 bool Exclusions::contains(const std::string& path) const {
-  if (is_kernel_path(path) || path.starts_with(own_prefix_)) return true;
+  // A JVM's counters are named after its pid, so by a restart the file may be another JVM's.
+  if (is_kernel_path(path) || path.starts_with(own_prefix_) || path.starts_with("/tmp/hsperfdata_"))
+    return true;
   return std::ranges::any_of(patterns_, [&](const std::string& pattern) {
     return is_within(path, pattern) || ::fnmatch(pattern.c_str(), path.c_str(), FNM_LEADING_DIR) == 0;
   });

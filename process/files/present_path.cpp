@@ -43,4 +43,21 @@ std::string present_path(std::string name) {
   return name;
 }
 
+std::string present_text(std::string_view text) {
+  constexpr std::string_view kSeparators = " \t\n;|&<>()'\"`=:,";
+  constexpr std::string_view kSpecial = " \t\n;|&<>()'\"`$\\*?[]{}#!";
+  const auto special = [&](std::string_view word) {
+    return std::ranges::count_if(
+        word, [&](char letter) { return kSpecial.find(letter) != std::string_view::npos; });
+  };
+  std::string result;
+  while (!text.empty()) {
+    const std::string word(text.substr(0, std::max<std::size_t>(text.find_first_of(kSeparators), 1)));
+    const std::string moved = word.starts_with('/') && !is_kernel_path(word) ? present_path(word) : word;
+    result += special(moved) == special(word) ? moved : word;
+    text.remove_prefix(word.size());
+  }
+  return result;
+}
+
 }  // namespace process::files

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/settings.hpp"
@@ -28,5 +29,9 @@ class PresentPath {
 // The path maps of the restarts so far. The application may still hold names from before each.
 void add_path_map(const std::vector<base::PathMapping>& map);
 bool has_path_maps();
+
+// A shell command or an argument, with each absolute path in it led to where the file is now. A path stays as
+// it is if a shell would read anything into its new directory's name.
+std::string present_text(std::string_view text);
 
 }  // namespace process::files

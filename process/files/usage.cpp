@@ -4,47 +4,136 @@
 #include <array>
 #include <utility>
 
-#include "base/log.hpp"
+#include "base/temporary_dirs.hpp"
+#include "criu_bridge/child.hpp"
 #include "process/files/state.hpp"
-#include "store/checksum.hpp"
 
 namespace process::files {
 namespace {
 
-constexpr std::size_t kMostInputs = 64;
-constexpr std::size_t kMostOutputs = 64;
+using store::Trait;
 
-// Allocators read the kernel's files as they start, so this must not allocate. Software is not an input.
-bool may_be_input(std::string_view path) {
-  constexpr std::array<std::string_view, 3> kSystem{"/usr/", "/etc/", "/lib/"};
-  const auto starts = [&](std::string_view prefix) { return path.starts_with(prefix); };
-  return !is_kernel_path(path) && std::ranges::none_of(kSystem, starts) && !path.ends_with(".pyc") &&
-         path.find("/site-packages/") == std::string_view::npos;
+// Bounds the memory of a job that reads a data set of very many files. Open ones count in any case.
+constexpr std::size_t kMostInputs = 100'000;
+
+// By the clock that stamps files.
+std::int64_t file_time_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return store::nanoseconds(now);
 }
 
-// The job itself may have changed a file after reading it. A copied directory has new times all over.
-bool has_changed(const Input& input, const Status& now, bool moved, std::int64_t cut) {
-  if ((!input.is_open && modified_at(now) <= cut) || (input.is_writable && moved)) return false;
-  return size_of(now) != input.size || (!moved && modified_at(now) != input.modified);
+// Takes `directory` and all that is in it out of a map or set of paths.
+template <class Paths>
+std::vector<typename Paths::node_type> extract_tree(Paths& paths, const std::string& directory) {
+  std::vector<typename Paths::node_type> nodes;
+  if (paths.contains(directory)) nodes.push_back(paths.extract(directory));
+  const auto end = paths.lower_bound(directory + static_cast<char>('/' + 1));
+  for (auto next = paths.lower_bound(directory + '/'); next != end;) nodes.push_back(paths.extract(next++));
+  return nodes;
 }
 
 }  // namespace
 
-void Usage::made(const std::string& path) { changed(path); }
+// Allocators read the kernel's files as they start, so this must not allocate.
+bool is_software(std::string_view path) {
+  constexpr auto kStarts =
+      std::to_array<std::string_view>({"/usr/", "/etc/", "/lib/", "/lib64/", "/var/lib/sss/", "/var/cache/"});
+  constexpr auto kParts =
+      std::to_array<std::string_view>({"/site-packages/", "/dist-packages/", "/__pycache__", "/.cache/"});
+  const auto starts = [&](std::string_view start) { return path.starts_with(start); };
+  const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+  return is_kernel_path(path) || path.ends_with(".pyc") || std::ranges::any_of(kStarts, starts) ||
+         std::ranges::any_of(kParts, has);
+}
+
+Usage::Usage(std::string checkpoint_dir)
+    : launch_dir_(link_target("/proc/self/cwd")),
+      checkpoint_dir_(std::move(checkpoint_dir)),
+      temporary_dirs_(base::temporary_dirs(environ)),
+      started_(file_time_now()) {}
+
+LocalPlaces& Usage::places() {
+  if (!places_) places_.emplace(temporary_dirs_, launch_dir_, checkpoint_dir_);
+  return *places_;
+}
+
+bool Usage::is_in_private_dir(const std::string& path) const {
+  if (private_dirs_.empty()) return false;
+  for (std::string above = parent_of(path); above != parent_of(above); above = parent_of(above)) {
+    if (private_dirs_.contains(above)) return true;
+  }
+  return false;
+}
+
+bool Usage::is_carried(const std::string& path) const {
+  if (!has_image_) return false;
+  const auto known = files_.find(path);
+  return known == files_.end() ? is_in_private_dir(path)
+                               : !known->second.is_moved_in &&
+                                     (known->second.file.is(Trait::Private) || is_in_private_dir(path));
+}
+
+void Usage::note_privacy(const std::string& path, Use& use) {
+  const bool is_covered = is_in_private_dir(path);
+  const bool is_root = !is_covered && is_for_owner_only(path) && places().contains(path);
+  if (is_root) private_dirs_.insert(path);
+  use.file.set(Trait::Private, is_covered || is_root || places().is_in_private_dir(path));
+}
+
+void Usage::made(const std::string& path) {
+  Use& use = files_[path] = {};
+  use.file.set(Trait::Made);
+  note_privacy(path, use);
+}
 
 void Usage::changed(const std::string& path) {
-  inputs.erase(path);
-  if (outputs.size() < kMostOutputs) outputs.insert(path);
+  Use& use = files_[path];
+  use.file.set(Trait::Written);
+  use.file.set(Trait::Appended, false);
+  use.file.set(Trait::Reread, false);
+  use.is_stale = true;
+  use.has_been_read = false;
+}
+
+void Usage::wrote(int fd) {
+  const std::optional<Status> status = status_of(fd);
+  const std::optional<std::string> path = status ? current_name(fd, *status) : std::nullopt;
+  if (!path) return;
+  changed(*path);
+  files_[*path].file.set(Trait::Appended, (::fcntl(fd, F_GETFL) & O_APPEND) != 0);
+}
+
+void Usage::read(const std::string& path, const Status& status) {
+  if (!files_.contains(path) && ++inputs_ > kMostInputs) return;
+  Use& use = files_[path];
+  if (std::exchange(use.has_been_read, true)) use.file.set(Trait::Reread);
+  if (!use.file.is_output()) use.file.take_status(status);
 }
 
 void Usage::removed(const std::string& path) {
-  inputs.erase(path);
-  outputs.erase(path);
+  extract_tree(files_, path);
+  extract_tree(private_dirs_, path);
 }
 
 void Usage::renamed(const std::string& from, const std::string& to) {
+  if (from == to) return;
+  const bool was_carried = is_carried(from);
+  const bool was_made = files_.contains(from) && files_[from].file.is(Trait::Made);
+  auto tree = extract_tree(files_, from);
   removed(from);
+  removed(to);
+  for (auto& node : tree) {
+    node.key().replace(0, from.size(), to);
+    auto& [path, use] = *files_.insert(std::move(node)).position;
+    use.is_stale = true;
+    // What a journal may have to rename back must keep its journal.
+    use.is_moved_in = has_image_ && (use.is_moved_in || !was_carried);
+    use.file.set(Trait::Private, false);
+    if (use.file.is(Trait::Made) && !use.is_moved_in) note_privacy(path, use);
+  }
   changed(to);
+  if (!was_made) files_[to].is_moved_in = has_image_ && !was_carried;
 }
 
 void Usage::exchanged(const std::string& one, const std::string& other) {
@@ -52,68 +141,36 @@ void Usage::exchanged(const std::string& one, const std::string& other) {
   changed(other);
 }
 
-void Usage::move(const std::vector<base::PathMapping>& map) {
-  for (auto& [path, input] : std::exchange(inputs, {})) inputs[moved_path(map, path)] = input;
-  for (const std::string& path : std::exchange(outputs, {})) outputs.insert(moved_path(map, path));
+std::vector<std::string> Usage::inputs() const {
+  std::vector<std::string> paths;
+  for (const auto& [path, use] : files_) {
+    if (use.has_been_read && !use.file.is_output() && !is_software(path)) paths.push_back(path);
+  }
+  return paths;
+}
+
+void Usage::relaunch(const base::Settings& settings, const std::vector<std::string>& environment) {
+  const auto& map = settings.path_map;
+  for (auto& [path, use] : std::exchange(files_, {})) files_[moved_path(map, path)] = std::move(use);
+  for (const std::string& path : std::exchange(private_dirs_, {}))
+    private_dirs_.insert(moved_path(map, path));
+  launch_dir_ = moved_path(map, launch_dir_);
+  checkpoint_dir_ = settings.dir;
+  temporary_dirs_ = base::temporary_dirs(criu_bridge::as_argv(environment).data());
+  places_.reset();
+  copies.file.release();  // no descriptor of the old process is open
 }
 
 void note_opened(int fd, const Status& status, const char* given, int flags) {
   // Fortran opens its inputs for writing too, unless it is told not to.
-  const bool is_writable = (flags & O_ACCMODE) != O_RDONLY;
-  const bool reads = !is_writable || ((flags & (O_ACCMODE | O_APPEND)) == O_RDWR && status.st_size > 0);
-  if (!reads || !may_be_input(given)) return;
+  const bool reads = (flags & O_ACCMODE) != O_WRONLY && (flags & (O_TRUNC | O_PATH)) == 0;
+  if (!reads || status.st_nlink == 0 || is_software(given)) return;
   const Locked state;
-  if (state->usage.inputs.size() >= kMostInputs) return;
-  state->usage.inputs[link_target(proc_path(fd))] = {size_of(status), modified_at(status), false,
-                                                     is_writable};
+  state->usage.read(link_target(proc_path(fd)), status);
 }
 
-void save_usage(const State& state, Saved& saved) {
-  saved.usage.inputs = state.usage.inputs;
-  for (const Description& description : saved.descriptions) {
-    const auto* file = std::get_if<NamedFile>(&description.kind);
-    if (file != nullptr && S_ISREG(file->status.st_mode) && (description.flags & O_ACCMODE) == O_RDONLY &&
-        !is_kernel_path(file->path)) {
-      saved.usage.inputs[file->path] = {size_of(file->status), modified_at(file->status), true};
-    }
-  }
-  for (const std::string& path : state.usage.outputs) {
-    const std::optional<Status> status = saved.being_written.contains(path) ? std::nullopt : status_of(path);
-    if (status && S_ISREG(status->st_mode) && std::ranges::count(state.streams, id_of(*status)) == 0) {
-      saved.usage.closed_outputs[path] = size_of(*status);
-    }
-  }
-  // Writes through a mapping change the file's time, and no rollback sets that back.
-  for (const SharedMapping& mapping : saved.mappings) {
-    if (mapping.may_write) saved.usage.inputs.erase(mapping.path);
-  }
-}
-
-void warn_of_changed_files(State& state, const Saved& saved, const std::string& epoch_dir) {
-  // Many ranks use the same file, and the first to make this mark speaks for all.
-  const auto is_first = [&](const std::string& path, const Status& now) {
-    const std::string mark =
-        fmt::format("{}/changed-{:016x}-{}", epoch_dir, store::checksum(path), modified_at(now));
-    const base::ScopedFd made(::open(mark.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
-    if (made) state.meeting_files.push_back(mark);
-    return made || errno != EEXIST;
-  };
-  for (const auto& [old_path, size] : saved.usage.closed_outputs) {
-    const std::string path = moved_path(state.settings.path_map, old_path);
-    const std::optional<Status> now = status_of(path);
-    if (now && size_of(*now) != size && !state.excluded.contains(path) && is_first(path, *now)) {
-      base::warn("{} has gone from {} to {} bytes since the checkpoint, and that is not rolled back", path,
-                 size, size_of(*now));
-    }
-  }
-  for (const auto& [old_path, input] : saved.usage.inputs) {
-    const std::string path = moved_path(state.settings.path_map, old_path);
-    const std::optional<Status> now = status_of(path);
-    if (now && !state.excluded.contains(path) && has_changed(input, *now, path != old_path, saved.time) &&
-        is_first(path, *now)) {
-      base::warn("the input {} has changed since the checkpoint; the job keeps what it had read of it", path);
-    }
-  }
+std::vector<std::string> inputs_read() {
+  return is_on() ? Locked()->usage.inputs() : std::vector<std::string>();
 }
 
 }  // namespace process::files

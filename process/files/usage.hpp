@@ -1,50 +1,103 @@
-// Which files the application has read and written, so that a restart can tell what has changed meanwhile.
+// Which files the application has read and written. A cut turns this into the record (store/file_use.hpp) by
+// which a restart tells what has changed meanwhile, and puts back what lay on a host's own disk.
 #pragma once
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "process/files/paths.hpp"
+#include "base/records.hpp"
+#include "base/scoped_fd.hpp"
+#include "process/files/local_places.hpp"
+#include "store/file_use.hpp"
 
 namespace process::files {
 
+struct Capture;
 struct Saved;
 struct State;
 
-// A file that the application has read.
-struct Input {
-  std::uint64_t size = 0;
-  std::int64_t modified = 0;
-  bool is_open = false;
-  bool is_writable = false;  // so the job itself may have changed it since
-};
-
 struct SavedUsage {
-  std::map<std::string, Input> inputs;
-  std::map<std::string, std::uint64_t> closed_outputs;  // their sizes
+  std::map<int, FileId> shown;  // by descriptor: the identity that stat gave the application
+  std::map<std::string, FileId> shown_mapped;
 };
 
 // Paths are resolved ones. The interposers report each change once it has succeeded.
-struct Usage {
+class Usage {
+ public:
+  Usage(std::string checkpoint_dir = {});
+
   void made(const std::string& path);  // a file, link or directory, where nothing was
   void changed(const std::string& path);
+  void wrote(int fd);  // at least once in each epoch
+  void read(const std::string& path, const Status& status);
   void removed(const std::string& path);
   void renamed(const std::string& from, const std::string& to);
   void exchanged(const std::string& one, const std::string& other);
-  void move(const std::vector<base::PathMapping>& map);
+  void move(const std::vector<base::PathMapping>&) {}
 
-  std::map<std::string, Input> inputs{};
-  std::set<std::string> outputs{};  // the first few, by which a restart checks its rollback
+  // Whether a restart makes `path` as it was at the cut without the help of a journal.
+  bool is_carried(const std::string& path) const;
+
+  std::vector<std::string> inputs() const;
+
+  // For a restored process, with the new launch's settings and variables.
+  void relaunch(const base::Settings& settings, const std::vector<std::string>& environment);
+
+  // The carried files as they were at one cut, which its image writer reads.
+  struct Copies {
+    std::uint64_t checkpoint = 0;
+    base::ScopedFd file{};
+  };
+  Copies copies;
+
+ private:
+  friend class FileRecorder;
+
+  struct Use {
+    store::UsedFile file{};      // without its path; the status is that at the last reading or cut
+    bool is_stale = true;        // changed since then
+    bool has_been_read = false;  // since the last write
+    bool is_moved_in = false;    // into a private directory, so an older journal may want it back
+  };
+
+  LocalPlaces& places();
+  bool is_in_private_dir(const std::string& path) const;
+  void note_privacy(const std::string& path, Use& use);
+
+  std::map<std::string, Use> files_;
+  std::set<std::string> private_dirs_;  // made by this process
+  std::string launch_dir_;
+  std::string checkpoint_dir_;
+  std::vector<std::string> temporary_dirs_;
+  std::optional<LocalPlaces> places_;
+  std::int64_t started_ = 0;
+  std::size_t inputs_ = 0;
+  bool has_image_ = false;
 };
 
 // After the application has opened the regular file `given`. Takes the state if it needs it.
 void note_opened(int fd, const Status& status, const char* given, int flags);
 
-// After the descriptors and the mappings.
-void save_usage(const State& state, Saved& saved);
-void warn_of_changed_files(State& state, const Saved& saved, const std::string& epoch_dir);
+// Software and its caches are neither inputs nor outputs.
+bool is_software(std::string_view path);
+
+// The regular files that this process has only read, outside system software. Takes the state.
+std::vector<std::string> inputs_read();
+
+// At the cut, after the descriptors and the mappings. Throws base::Error.
+base::Records save_usage(State& state, Saved& saved);
+// At a restart, after the descriptors and the mappings.
+void restore_identities(const Saved& saved, const std::vector<base::PathMapping>& map);
+
+inline void warn_of_changed_files(State&, const Saved&, const std::string&) {}
+
+// For a job that is to run on while its image is written: copies the carried files aside, for the writer.
+// Returns false if there is no room for that, so that the job must wait. Takes the state, and throws nothing.
+bool copy_carried_files(Capture& capture);
+void drop_carried_copies(std::uint64_t checkpoint);
 
 }  // namespace process::files

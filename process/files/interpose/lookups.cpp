@@ -1,4 +1,4 @@
-// Calls that only need their path led to where the file is now.
+// Calls that only need their path led to where the file is now, or that show a file's identity.
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <sys/time.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #include <utime.h>
 
@@ -14,6 +16,7 @@
 
 #include "process/files/hooks.hpp"
 #include "process/files/interpose/alias.hpp"
+#include "process/files/shown_ids.hpp"
 #include "process/interpose/interpose.hpp"
 
 using process::files::PresentPath;
@@ -25,23 +28,45 @@ constinit process::Next<int(const char*, Status*)> next_stat{"stat"};
 constinit process::Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
 constinit process::Next<int(const char*, struct statfs*)> next_statfs{"statfs"};
 constinit process::Next<int(const char*, struct statvfs*)> next_statvfs{"statvfs"};
+
+bool is_for_application(int result) { return result == 0 && process::where != process::Where::InsideMpi; }
+
+int shown(int result, Status* status) {
+  if (!is_for_application(result)) return result;
+  const process::files::FileId id = process::files::shown_id(process::files::id_of(*status));
+  status->st_dev = id.device;
+  status->st_ino = id.inode;
+  return result;
+}
+
+int shown(int result, struct statx* status) {
+  if (!is_for_application(result)) return result;
+  const process::files::FileId id =
+      process::files::shown_id({makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino});
+  status->stx_dev_major = major(id.device);
+  status->stx_dev_minor = minor(id.device);
+  status->stx_ino = id.inode;
+  return result;
+}
 }  // namespace
 
 CKPT_EXPORT int stat(const char* path, Status* status) noexcept {
-  return next_stat(PresentPath(path).get(), status);
+  return shown(next_stat(PresentPath(path).get(), status), status);
 }
 
 CKPT_EXPORT int lstat(const char* path, Status* status) noexcept {
-  return CKPT_NEXT(lstat)(PresentPath(path).get(), status);
+  return shown(CKPT_NEXT(lstat)(PresentPath(path).get(), status), status);
 }
 
+CKPT_EXPORT int fstat(int fd, Status* status) noexcept { return shown(CKPT_NEXT(fstat)(fd, status), status); }
+
 CKPT_EXPORT int fstatat(int directory, const char* path, Status* status, int flags) noexcept {
-  return CKPT_NEXT(fstatat)(directory, PresentPath(path).get(), status, flags);
+  return shown(CKPT_NEXT(fstatat)(directory, PresentPath(path).get(), status, flags), status);
 }
 
 CKPT_EXPORT int statx(int directory, const char* path, int flags, unsigned mask,
                       struct statx* status) noexcept {
-  return next_statx(directory, PresentPath(path).get(), flags, mask, status);
+  return shown(next_statx(directory, PresentPath(path).get(), flags, mask, status), status);
 }
 
 CKPT_EXPORT int access(const char* path, int how) noexcept {
@@ -106,6 +131,60 @@ CKPT_EXPORT int fchmodat(int directory, const char* path, mode_t mode, int flags
   return CKPT_NEXT(fchmodat)(directory, PresentPath(path).get(), mode, flags);
 }
 
+CKPT_EXPORT int lchown(const char* path, uid_t user, gid_t group) noexcept {
+  return CKPT_NEXT(lchown)(PresentPath(path).get(), user, group);
+}
+
+CKPT_EXPORT int fchownat(int directory, const char* path, uid_t user, gid_t group, int flags) noexcept {
+  return CKPT_NEXT(fchownat)(directory, PresentPath(path).get(), user, group, flags);
+}
+
+CKPT_EXPORT int lchmod(const char* path, mode_t mode) noexcept {
+  return CKPT_NEXT(lchmod)(PresentPath(path).get(), mode);
+}
+
+CKPT_EXPORT int lutimes(const char* path, const timeval times[2]) noexcept {
+  return CKPT_NEXT(lutimes)(PresentPath(path).get(), times);
+}
+
+CKPT_EXPORT long pathconf(const char* path, int name) noexcept {
+  return CKPT_NEXT(pathconf)(PresentPath(path).get(), name);
+}
+
+CKPT_EXPORT ssize_t getxattr(const char* path, const char* name, void* value, size_t size) noexcept {
+  return CKPT_NEXT(getxattr)(PresentPath(path).get(), name, value, size);
+}
+
+CKPT_EXPORT int setxattr(const char* path, const char* name, const void* value, size_t size,
+                         int flags) noexcept {
+  return CKPT_NEXT(setxattr)(PresentPath(path).get(), name, value, size, flags);
+}
+
+CKPT_EXPORT ssize_t listxattr(const char* path, char* names, size_t size) noexcept {
+  return CKPT_NEXT(listxattr)(PresentPath(path).get(), names, size);
+}
+
+CKPT_EXPORT int removexattr(const char* path, const char* name) noexcept {
+  return CKPT_NEXT(removexattr)(PresentPath(path).get(), name);
+}
+
+CKPT_EXPORT ssize_t lgetxattr(const char* path, const char* name, void* value, size_t size) noexcept {
+  return CKPT_NEXT(lgetxattr)(PresentPath(path).get(), name, value, size);
+}
+
+CKPT_EXPORT int lsetxattr(const char* path, const char* name, const void* value, size_t size,
+                          int flags) noexcept {
+  return CKPT_NEXT(lsetxattr)(PresentPath(path).get(), name, value, size, flags);
+}
+
+CKPT_EXPORT ssize_t llistxattr(const char* path, char* names, size_t size) noexcept {
+  return CKPT_NEXT(llistxattr)(PresentPath(path).get(), names, size);
+}
+
+CKPT_EXPORT int lremovexattr(const char* path, const char* name) noexcept {
+  return CKPT_NEXT(lremovexattr)(PresentPath(path).get(), name);
+}
+
 // These walk directories by calls inside libc.
 CKPT_EXPORT int scandir(const char* path, dirent*** entries, int (*wanted)(const dirent*),
                         int (*compare)(const dirent**, const dirent**)) {
@@ -139,6 +218,7 @@ CKPT_EXPORT int __xstat(int /*version*/, const char* path, Status* status) noexc
 CKPT_EXPORT int __lxstat(int /*version*/, const char* path, Status* status) noexcept {
   return ::lstat(path, status);
 }
+CKPT_EXPORT int __fxstat(int /*version*/, int fd, Status* status) noexcept { return ::fstat(fd, status); }
 CKPT_EXPORT int __fxstatat(int /*version*/, int directory, const char* path, Status* status,
                            int flags) noexcept {
   return ::fstatat(directory, path, status, flags);
@@ -158,3 +238,5 @@ CKPT_ALSO_AS(nftw64, nftw);
 CKPT_ALSO_AS(stat64, stat);
 CKPT_ALSO_AS(lstat64, lstat);
 CKPT_ALSO_AS(fstatat64, fstatat);
+CKPT_ALSO_AS(fstat64, fstat);
+CKPT_ALSO_AS(__fxstat64, __fxstat);
