@@ -17,6 +17,7 @@
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 #include "store/checksum.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {
@@ -72,6 +73,37 @@ void lift_umask(const char* path, mode_t mode) {
   if (withheld != 0) ::chmod(path, (status.st_mode & ALLPERMS) | withheld);
 }
 
+std::vector<std::string> list_once(const std::string& path) {
+  DIR* dir = ::opendir(path.c_str());
+  if (dir == nullptr && errno == ENOENT) return {};
+  if (dir == nullptr) fail_to_read(path);
+  const base::ScopeExit close([dir] { ::closedir(dir); });
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = ::readdir(dir);
+    if (entry == nullptr && errno != 0) fail_to_read(path);
+    if (entry == nullptr) return names;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+}
+
+std::optional<std::string> read_once(const std::string& path, std::size_t limit) {
+  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file && errno == ENOENT) return std::nullopt;
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0) fail_to_read(path);
+  if (!S_ISREG(status.st_mode)) base::fail("{} is not a regular file", path);
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size > limit) base::fail("{} is larger than the limit of {} bytes", path, limit);
+  std::string contents(size, '\0');
+  const ssize_t got = base::read_full(file.get(), contents.data(), size);
+  if (got < 0) fail_to_read(path);
+  contents.resize(static_cast<std::size_t>(got));
+  return contents;
+}
+
 }  // namespace
 
 int mkdir_private(const char* path) {
@@ -92,19 +124,7 @@ base::ScopedFd open_private(const char* path, int flags) {
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 std::vector<std::string> entries_of(const std::string& path) {
-  DIR* dir = ::opendir(path.c_str());
-  if (dir == nullptr && errno == ENOENT) return {};
-  if (dir == nullptr) base::fail_errno("cannot read the directory {}", path);
-  const base::ScopeExit close([dir] { ::closedir(dir); });
-  std::vector<std::string> names;
-  for (;;) {
-    errno = 0;
-    const dirent* entry = ::readdir(dir);
-    if (entry == nullptr && errno != 0) base::fail_errno("cannot read the directory {}", path);
-    if (entry == nullptr) return names;
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
-  }
+  return through_outage([&] { return list_once(path); });
 }
 
 void make_private_dir(const std::string& path) {
@@ -126,7 +146,9 @@ void make_private_dir(const std::string& path) {
 
 void require_private(const std::string& path) {
   struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) base::fail_errno("cannot use {}", path);
+  through_outage([&] {
+    if (::stat(path.c_str(), &status) != 0) fail_to_read(path);
+  });
   if (status.st_uid != ::geteuid()) {
     base::fail(
         "{} belongs to another user (uid {}), and a checkpoint is code that would run as you. Use a "
@@ -149,7 +171,9 @@ base::ScopedFd create_private_file(const std::string& path) {
 }
 
 void write_to(int fd, std::span<const std::byte> bytes, const std::string& path) {
-  if (!base::write_all(fd, bytes.data(), bytes.size())) base::fail_errno("cannot write {}", path);
+  if (base::write_all(fd, bytes.data(), bytes.size())) return;
+  if (errno == EFBIG) base::fail("cannot write {}: File too large. Raise `ulimit -f`", path);
+  base::fail_errno("cannot write {}", path);
 }
 
 void sync_file(int fd, const std::string& path) {
@@ -172,18 +196,7 @@ void replace_file(const std::string& path, std::string_view contents) {
 }
 
 std::optional<std::string> read_whole(const std::string& path, std::size_t limit) {
-  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  if (!file && errno == ENOENT) return std::nullopt;
-  struct stat status {};
-  if (!file || ::fstat(file.get(), &status) != 0) base::fail_errno("cannot open {}", path);
-  if (!S_ISREG(status.st_mode)) base::fail("{} is not a regular file", path);
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size > limit) base::fail("{} is larger than the limit of {} bytes", path, limit);
-  std::string contents(size, '\0');
-  const ssize_t got = base::read_full(file.get(), contents.data(), size);
-  if (got < 0) base::fail_errno("cannot read {}", path);
-  contents.resize(static_cast<std::size_t>(got));
-  return contents;
+  return through_outage([&] { return read_once(path, limit); });
 }
 
 bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset) {
