@@ -48,7 +48,8 @@ Exposure::~Exposure() {
 bool Exposure::map_segment() {
   const std::size_t start = comm_.rank == 0 ? 0 : offsets_[comm_.rank];
   const std::size_t end = comm_.rank + 1 == comm_.size ? segment_size_ : offsets_[comm_.rank + 1];
-  std::byte* const mapped = map_shared_segment(comm_.real, {segment_size_, start, end}, segment_);
+  std::byte* const mapped =
+      map_shared_segment(comm_.real, {segment_size_, start, end, flavor == MPI_WIN_FLAVOR_SHARED}, segment_);
   if (mapped != nullptr) segment_ = mapped;
   return mapped != nullptr;
 }

@@ -30,7 +30,9 @@ std::byte* map_shared_segment(MPI_Comm real_comm, SegmentPlan plan, std::byte* a
   int rank = 0;
   check(mpi.Comm_rank(real_comm, &rank));
   std::array<std::uint64_t, 2> key{};
-  const auto name = [&] { return fmt::format("/ckptpmpi-{:016x}{:016x}", key[0], key[1]); };
+  const auto name = [&] {
+    return fmt::format("/ckptpmpi-{}{:016x}{:016x}", plan.program_shares ? "window-" : "", key[0], key[1]);
+  };
   base::ScopedFd file;
   if (rank == 0 && ::getrandom(key.data(), sizeof key, 0) == sizeof key) {
     file.reset(::shm_open(name().c_str(), O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
@@ -47,7 +49,7 @@ std::byte* map_shared_segment(MPI_Comm real_comm, SegmentPlan plan, std::byte* a
   if (rank == 0) ::shm_unlink(name().c_str());
   if (!one_host) return nullptr;
 
-  const auto [size, start, end] = plan;
+  const auto [size, start, end, program_shares] = plan;
   const bool has_room = start == end || claim_pages(file.get(), start, end - start);
   const int flags = MAP_SHARED | (address != nullptr ? MAP_FIXED : 0);
   void* const mapped = ::mmap(address, size, PROT_READ | PROT_WRITE, flags, file.get(), 0);

@@ -13,6 +13,7 @@ struct SegmentPlan {
   // This rank claims the pages of this range, which so lie near its core. The ranks' ranges cover the whole.
   std::size_t own_start;
   std::size_t own_end;
+  bool program_shares;  // its name then tells a restart to keep the ranks on one host
 };
 
 // Collective. Returns new zeroed memory, at `address` unless that is null. Returns null on all ranks, and
