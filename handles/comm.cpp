@@ -71,6 +71,7 @@ void Comm::open(MPI_Comm made, seqnum::CommId call, const char* function) {
                          fmt::format("a communicator of {} ranks from {}", size + remote_size, function));
   }
   counter->set_owner(this);
+  set_name(name_);
 }
 
 Ref<Comm> Comm::make_child() {
@@ -87,7 +88,7 @@ MPI_Comm Comm::public_handle() const {
 
 void Comm::set_name(std::string name) {
   name_ = std::move(name);
-  if (!name_.empty()) world.gate->relabel(*counter, name_);
+  if (!name_.empty() && counter != nullptr) world.gate->relabel(*counter, name_);
 }
 
 void Comm::unreferenced() {

@@ -39,6 +39,13 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
     return *comm;
   }
 
+  // Also finds one that MPI_Comm_idup has yet to finish, for the calls that need only what the layer keeps.
+  // mpi4py sets such a one's error handler.
+  static Comm& even_unfinished(MPI_Comm handle) {
+    Comm* const comm = find(handle);
+    return comm != nullptr && comm->counter == nullptr && !comm->handle_freed() ? *comm : at(handle);
+  }
+
   // The layer's own copy of the world, for messages that are drained and restored like the application's.
   static Comm& notes() { return *notes_; }
 

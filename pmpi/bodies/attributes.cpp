@@ -31,7 +31,7 @@ int* predefined_comm_attribute(int keyval) {
 }
 
 void Comm_get_attr(MPI_Comm comm, int keyval, void* value, int* flag) {
-  Comm& on = Comm::at(comm);
+  Comm& on = Comm::even_unfinished(comm);
   if (Keyval::is_virtual(keyval)) {
     give_attribute(on.attributes.find(Keyval::at(keyval, Kind::Comm)), value, flag);
     return;
@@ -41,11 +41,11 @@ void Comm_get_attr(MPI_Comm comm, int keyval, void* value, int* flag) {
 }
 
 void Comm_set_attr(MPI_Comm comm, int keyval, void* value) {
-  Comm::at(comm).attributes.set(&comm, Keyval::at(keyval, Kind::Comm), AttributeValue(value));
+  Comm::even_unfinished(comm).attributes.set(&comm, Keyval::at(keyval, Kind::Comm), AttributeValue(value));
 }
 
 void Comm_delete_attr(MPI_Comm comm, int keyval) {
-  Comm::at(comm).attributes.erase(&comm, Keyval::at(keyval, Kind::Comm));
+  Comm::even_unfinished(comm).attributes.erase(&comm, Keyval::at(keyval, Kind::Comm));
 }
 
 void Type_get_attr(MPI_Datatype type, int keyval, void* value, int* flag) {

@@ -49,6 +49,8 @@ class Duplication final : public drain::CollectiveCall {
 void start_duplicating(Comm& parent, Hints hints, MPI_Comm& handle, MPI_Request& request) {
   Ref<Comm> copy = parent.make_child();
   furnish(*copy, parent, std::move(hints));
+  copy->rank = parent.rank;
+  copy->size = parent.size;
   const auto duplication = std::make_shared<Duplication>(copy);
   request = hand_out(drain::start_collective(parent, duplication));
   duplication->call = parent.last_call();
@@ -97,10 +99,10 @@ void Comm_disconnect(MPI_Comm* comm) {
 }
 
 void Comm_get_name(MPI_Comm comm, char* name, int* length) {
-  give_text(Comm::at(comm).name(), MPI_MAX_OBJECT_NAME, name, length);
+  give_text(Comm::even_unfinished(comm).name(), MPI_MAX_OBJECT_NAME, name, length);
 }
 
-void Comm_set_name(MPI_Comm comm, const char* name) { Comm::at(comm).set_name(take_name(name)); }
+void Comm_set_name(MPI_Comm comm, const char* name) { Comm::even_unfinished(comm).set_name(take_name(name)); }
 
 // As MPI itself would: Open MPI reports every key that it was given, and MPICH those that it knows.
 void Comm_get_info(MPI_Comm comm, MPI_Info* info) {
@@ -117,7 +119,7 @@ void Comm_get_info(MPI_Comm comm, MPI_Info* info) {
 }
 
 void Comm_set_info(MPI_Comm comm, MPI_Info info) {
-  handles::merge_hints(Comm::at(comm).hints, hints_of(info));
+  handles::merge_hints(Comm::even_unfinished(comm).hints, hints_of(info));
 }
 
 void Group_free(MPI_Group* group) {

@@ -5,8 +5,8 @@
 
 namespace pmpi::body {
 
-inline void Comm_rank(MPI_Comm comm, int* rank) { required(rank) = Comm::at(comm).rank; }
-inline void Comm_size(MPI_Comm comm, int* size) { required(size) = Comm::at(comm).size; }
+inline void Comm_rank(MPI_Comm comm, int* rank) { required(rank) = Comm::even_unfinished(comm).rank; }
+inline void Comm_size(MPI_Comm comm, int* size) { required(size) = Comm::even_unfinished(comm).size; }
 
 void Comm_dup(MPI_Comm comm, MPI_Comm* copy);
 void Comm_dup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm* copy);

@@ -22,13 +22,13 @@ void Comm_create_errhandler(auto... arguments) {
   create_errhandler<MPI_Comm>(handles::Kind::Comm, arguments...);
 }
 inline void Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler* errhandler) {
-  required(errhandler) = Comm::at(comm).errhandler.get();
+  required(errhandler) = Comm::even_unfinished(comm).errhandler.get();
 }
 inline void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler) {
-  Comm::at(comm).errhandler.set(errhandler, handles::Kind::Comm);
+  Comm::even_unfinished(comm).errhandler.set(errhandler, handles::Kind::Comm);
 }
 inline void Comm_call_errhandler(MPI_Comm comm, int code) {
-  invoke_handler(Comm::at(comm).errhandler, comm, code, "MPI_Comm_call_errhandler");
+  invoke_handler(Comm::even_unfinished(comm).errhandler, comm, code, "MPI_Comm_call_errhandler");
 }
 void Errhandler_free(MPI_Errhandler* errhandler);
 

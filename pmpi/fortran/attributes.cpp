@@ -85,7 +85,7 @@ void give(const AttributeValue* found, Integer* value, int* flag) {
 template <class Integer>
 int get_from_comm(const char* function, MPI_Comm comm, int keyval, Integer* value, int* flag) {
   const auto get = [&] {
-    Comm& on = Comm::at(comm);
+    Comm& on = Comm::even_unfinished(comm);
     if (Keyval::is_virtual(keyval)) {
       give(on.attributes.find(Keyval::at(keyval, Kind::Comm)), value, flag);
       return;
@@ -98,7 +98,9 @@ int get_from_comm(const char* function, MPI_Comm comm, int keyval, Integer* valu
 }
 
 int set_on_comm(const char* function, MPI_Comm comm, int keyval, AttributeValue value) {
-  const auto set = [&] { Comm::at(comm).attributes.set(&comm, Keyval::at(keyval, Kind::Comm), value); };
+  const auto set = [&] {
+    Comm::even_unfinished(comm).attributes.set(&comm, Keyval::at(keyval, Kind::Comm), value);
+  };
   return in_layer(function, set, comm);
 }
 
