@@ -1,7 +1,9 @@
 // x86-64 only.
 #include "criu_bridge/driver/cpu.hpp"
 
+#include <cpuid.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -19,6 +21,28 @@ constexpr std::array<std::string_view, 29> kInstructionSets{
     "fma", "gfni",   "movbe", "movdir", "pclmul", "pni",     "popcnt",     "rdrand", "rdseed", "rdtscp",
     "rtm", "sha_ni", "sse",   "ssse3",  "vaes",   "vpclmul", "xop",        "xsavec", "apx"};
 constexpr std::array<std::string_view, 2> kWiderRegisters{"avx", "avx512f"};
+
+// The parts of a signal frame that hold AVX's and AVX-512's registers, and the protection keys.
+constexpr std::array<unsigned, 5> kFrameParts{2, 5, 6, 7, 9};
+constexpr std::string_view kFramePart = "frame-part-";
+
+std::string signal_frame_layout() {
+  unsigned size = 0;
+  unsigned offset = 0;
+  unsigned features = 0;
+  unsigned unused = 0;
+  __cpuid(1, unused, unused, features, unused);
+  if ((features & bit_OSXSAVE) == 0) return "";
+  unsigned enabled = 0;
+  asm("xgetbv" : "=a"(enabled), "=d"(unused) : "c"(0));
+  std::string layout;
+  for (const unsigned part : kFrameParts) {
+    if ((enabled >> part & 1) == 0) continue;
+    __cpuid_count(0xd, part, size, offset, unused, unused);
+    layout += fmt::format("{}{}-at-{} ", kFramePart, part, offset);
+  }
+  return layout;
+}
 
 std::vector<std::string_view> words_of(std::string_view text) { return base::split_list(text, " "); }
 
@@ -44,17 +68,25 @@ std::string cpu_features() {
       features.append(flag).push_back(' ');
     }
   }
-  return features;
+  return features + signal_frame_layout();
 }
 
 std::string cpu_mismatch(std::string_view saved, std::string_view here) {
   const std::vector<std::string_view> old_features = words_of(saved);
   const std::vector<std::string_view> new_features = words_of(here);
   std::string lacking;
+  bool frames_differ = false;
   for (const std::string_view feature : old_features) {
-    if (!has(new_features, feature)) lacking.append(lacking.empty() ? "lacks " : ", ").append(feature);
+    if (has(new_features, feature)) continue;
+    if (feature.starts_with(kFramePart)) {
+      frames_differ = true;
+    } else {
+      lacking.append(lacking.empty() ? "lacks " : ", ").append(feature);
+    }
   }
   if (!lacking.empty()) return lacking + ", which the job's libraries may be using";
+  if (frames_differ)
+    return "saves its registers in another layout, so the job's threads would lose their values";
   for (const std::string_view feature : kWiderRegisters) {
     if (has(new_features, feature) && !has(old_features, feature)) {
       return "has wider vector registers (" + std::string(feature) + ") than the job's libc has room for";

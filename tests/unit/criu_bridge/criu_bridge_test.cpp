@@ -154,6 +154,7 @@ TEST(Cpu, MustHaveAllFeaturesAndNoWiderRegisters) {
   EXPECT_NE(cpu_features().find("sse2 "), std::string::npos);
   EXPECT_EQ(cpu_mismatch("sse2 avx ", "avx sse2 avx2 "), "");
   EXPECT_TRUE(cpu_mismatch("sse2 avx avx2 fma ", "sse2 avx ").starts_with("lacks avx2, fma,"));
+  EXPECT_NE(cpu_mismatch("frame-part-5-at-1088 ", "frame-part-5-at-832 ").find("layout"), std::string::npos);
   EXPECT_NE(cpu_mismatch("avx ", "avx avx512f ").find("avx512f"), std::string::npos);
 }
 
