@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -58,6 +59,13 @@ int become_helper(void* argument) {
   if (::syscall(SYS_dup3, input, STDIN_FILENO, 0) >= 0 &&
       ::syscall(SYS_dup3, output, STDOUT_FILENO, 0) >= 0) {
     close_from(3);
+    ::syscall(SYS_umask, S_IRWXG | S_IRWXO);
+    for (const int resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA}) {
+      rlimit limit{};
+      ::getrlimit(resource, &limit);
+      limit.rlim_cur = limit.rlim_max;
+      ::setrlimit(resource, &limit);
+    }
     const Scheduling modest{.niceness = ::getpriority(PRIO_PROCESS, 0) + kNiceness};
     if (launch.gives_way) ::syscall(SYS_sched_setattr, 0, &modest, 0);
     ::syscall(SYS_execve, launch.argv[0], launch.argv, launch.environment);
@@ -163,6 +171,12 @@ void report_write_state(int fd, const WriteState& state) {
 ImageWriter::ImageWriter(const std::string& tool, const WriteRequest& request) {
   const base::ScopedFd input(::memfd_create("ckpt-request", MFD_CLOEXEC));
   const std::string bytes = encode(request);
+  rlimit largest_file{};
+  ::getrlimit(RLIMIT_FSIZE, &largest_file);
+  if (bytes.size() > largest_file.rlim_cur) {  // the write would raise SIGXFSZ
+    base::fail("the limit on file sizes, {} bytes, leaves no room for an image. Raise `ulimit -f`",
+               largest_file.rlim_cur);
+  }
   if (!input || ::pwrite(input.get(), bytes.data(), bytes.size(), 0) != static_cast<ssize_t>(bytes.size())) {
     base::fail_errno("cannot pass the request to the image writer");
   }

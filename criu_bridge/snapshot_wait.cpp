@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,40 +21,98 @@ namespace {
 
 constexpr std::uint64_t kAllSignals = ~std::uint64_t{0};
 
+constexpr std::size_t kSmallPage = 4096;
+constexpr std::size_t kSmallestHugePage = std::size_t{2} << 20;
+
 constinit std::uint64_t last_wake_key = 0;
 
 void set_name(const char* name) { ::syscall(SYS_prctl, PR_SET_NAME, name, 0, 0, 0); }
 
-// Puts anonymous memory with the same contents in the place of one line of /proc/self/maps.
-void detach_from_file(std::string_view line) {
-  std::uintptr_t start = 0;
-  std::uintptr_t end = 0;
-  const char* next = std::from_chars(line.begin(), line.end(), start, 16).ptr + 1;
-  const char* modes = std::from_chars(next, line.end(), end, 16).ptr + 1;
-  if (modes[3] != 'p') return;
-  const std::size_t size = end - start;
-  const long copy = ::syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (copy == -1) return;  // CRIU then names the mapping
-  // Through /proc, pages that are protected can be read, and those beyond the end of the file do not fault.
-  const long memory = ::syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY);
-  if (memory < 0) return;
-  for (std::size_t done = 0; done < size;) {
-    const long got = ::syscall(SYS_pread64, memory, copy + done, size - done, start + done);
-    if (got <= 0) break;
-    done += static_cast<std::size_t>(got);
-  }
-  ::syscall(SYS_close, memory);
-  const int protection = (modes[0] == 'r' ? PROT_READ : 0) | (modes[1] == 'w' ? PROT_WRITE : 0) |
-                         (modes[2] == 'x' ? PROT_EXEC : 0);
-  if (::syscall(SYS_mprotect, copy, size, protection) != 0) return;
-  ::syscall(SYS_mremap, copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start);
-}
+bool is_anonymous_huge(std::string_view line) { return line.ends_with(" /anon_hugepage (deleted)"); }
 
-// NFS keeps a deleted file that is in use under a name of this form, until its last user is gone.
-bool is_deleted(std::string_view line) {
-  return line.ends_with(" (deleted)") || line.substr(line.rfind('/') + 1).starts_with(".nfs0");
-}
+// Copies one line of /proc/self/maps into anonymous memory, which can then take its place.
+class MappingCopy {
+ public:
+  explicit MappingCopy(std::string_view line) : line_(line) {
+    std::uintptr_t end = 0;
+    const char* next = std::from_chars(line.begin(), line.end(), start_, 16).ptr + 1;
+    modes_ = std::from_chars(next, line.end(), end, 16).ptr + 1;
+    size_ = end - start_;
+    copy_ = ::syscall(SYS_mmap, 0, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                      -1, 0);
+  }
+  MappingCopy(const MappingCopy&) = delete;
+  MappingCopy& operator=(const MappingCopy&) = delete;
+  ~MappingCopy() {
+    if (copy_ != -1) ::syscall(SYS_munmap, copy_, size_);
+    ::syscall(SYS_close, memory_);
+  }
+
+  // Pages beyond the end of the file cannot be read, and the program would fault there. It still does.
+  void replace_file() {
+    if (copy_ == -1 || memory_ < 0) return;
+    const std::size_t readable = read(0, size_);
+    if (readable == size_ || is_end_of_file(readable)) replace(readable);
+  }
+
+  // Reading a page that was never touched would take one from the pool, or fail if that is empty.
+  void replace_huge_pages() {
+    if (copy_ == -1 || memory_ < 0) return;
+    for (std::size_t offset = 0; offset < size_; offset += kSmallestHugePage) {
+      unsigned char resident = 1;
+      ::syscall(SYS_mincore, start_ + offset, 1, &resident);
+      if ((resident & 1) == 0 && is_anonymous_huge(line_)) continue;
+      if (read(offset, kSmallestHugePage) != kSmallestHugePage && (resident & 1) != 0) return;
+    }
+    replace(size_);
+  }
+
+ private:
+  // Through /proc, pages that are protected can be read, and those that cannot be read do not fault.
+  std::size_t read(std::size_t offset, std::size_t size) const {
+    std::size_t done = 0;
+    for (long got = 0; done < size; done += static_cast<std::size_t>(got)) {
+      got = ::syscall(SYS_pread64, memory_, copy_ + offset + done, size - done, start_ + offset + done);
+      if (got <= 0) break;
+    }
+    return done;
+  }
+
+  // Only root may ask for the size of a deleted file. But code lies within it, and nothing follows its end.
+  bool is_end_of_file(std::size_t offset) const {
+    std::array<char, 64> path{"/proc/self/map_files/"};
+    char* next = std::to_chars(path.data() + std::strlen(path.data()), path.end(), start_, 16).ptr;
+    *next++ = '-';
+    std::to_chars(next, path.end(), start_ + size_, 16);
+    std::size_t first = 0;
+    std::from_chars(modes_ + sizeof "rwxp", line_.end(), first, 16);
+    struct stat status {};
+    if (::syscall(SYS_newfstatat, AT_FDCWD, path.data(), &status, 0) == 0)
+      return first + offset >= static_cast<std::size_t>(status.st_size);
+    for (std::size_t step = kSmallPage; offset + step < size_; step *= 2) {
+      if (read(offset + step, 1) != 0) return false;
+    }
+    return modes_[2] != 'x' && read(size_ - 1, 1) == 0;
+  }
+
+  void replace(std::size_t accessible) {
+    const int protection = (modes_[0] == 'r' ? PROT_READ : 0) | (modes_[1] == 'w' ? PROT_WRITE : 0) |
+                           (modes_[2] == 'x' ? PROT_EXEC : 0);
+    if (::syscall(SYS_mprotect, copy_, size_, protection) != 0 ||
+        ::syscall(SYS_mremap, copy_, size_, size_, MREMAP_MAYMOVE | MREMAP_FIXED, start_) == -1) {
+      return;
+    }
+    copy_ = -1;
+    ::syscall(SYS_mprotect, start_ + accessible, size_ - accessible, PROT_NONE);
+  }
+
+  std::string_view line_;
+  const char* modes_;
+  std::uintptr_t start_ = 0;
+  std::size_t size_;
+  long copy_;
+  long memory_ = ::syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY);
+};
 
 // A program or library that was rebuilt or upgraded under the running job has no path left. Without root,
 // neither CRIU nor the image writer could read it.
@@ -66,7 +125,9 @@ void detach_from_deleted_files() {
     std::string_view rest(text.data(), kept + static_cast<std::size_t>(got));
     for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
          rest.remove_prefix(end + 1)) {
-      if (is_deleted(rest.substr(0, end))) detach_from_file(rest.substr(0, end));
+      const std::string_view line = rest.substr(0, end);
+      if (!is_private_and_deleted(line)) continue;
+      is_anonymous_huge(line) ? MappingCopy(line).replace_huge_pages() : MappingCopy(line).replace_file();
     }
     kept = rest.size();
     std::memmove(text.data(), rest.data(), kept);
@@ -92,6 +153,14 @@ std::uint64_t next_order() {
 }
 
 }  // namespace
+
+// NFS keeps a deleted file that is in use under a name of this form, until its last user is gone.
+bool is_private_and_deleted(std::string_view line) {
+  return (line.ends_with(" (deleted)") || line.substr(line.rfind('/') + 1).starts_with(".nfs0")) &&
+         line[line.find(' ') + std::strlen("rwxp")] == 'p';
+}
+
+void copy_huge_pages(std::string_view line) { MappingCopy(line).replace_huge_pages(); }
 
 void wait_for_writer() { next_order(); }
 

@@ -9,8 +9,15 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace criu_bridge {
+
+// Both take a line of /proc/PID/maps, and are async-signal-safe. The snapshot puts ordinary anonymous memory
+// in the place of huge pages and of deleted files. A mapping that it cannot read stays, for the writer to
+// name.
+void copy_huge_pages(std::string_view line);
+bool is_private_and_deleted(std::string_view line);
 
 // Returns once a writer is about to dump the snapshot. Work before that would take the core from a rank that
 // has yet to run on. Every signal must be blocked. Async-signal-safe.

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/hold_point.hpp"
+#include "base/values.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
@@ -120,6 +121,14 @@ void await_snapshot(pid_t snapshot) {
 void prepare_snapshot(pid_t snapshot) {
   send_order(snapshot, kPrepare);
   await_snapshot(snapshot);
+  const std::string mappings = read_proc(fmt::format("/proc/{}/maps", snapshot));
+  for (const std::string_view line : base::split_list(mappings, "\n")) {
+    if (!is_private_and_deleted(line)) continue;
+    base::fail(
+        "the memory that is mapped from {} cannot be read, or there is no room for a copy. Check that file "
+        "system, and the host's free memory",
+        line.substr(line.find('/')));
+  }
 }
 
 std::string executable_name(pid_t snapshot) {
