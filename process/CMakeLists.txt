@@ -6,6 +6,7 @@ target_compile_options(ckpt_process PRIVATE -fno-plt)
 file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)
 ckpt_layer(process_interpose SOURCES ${interposers} USES ckpt_process)
 target_compile_options(ckpt_process_interpose PRIVATE -Wno-ignored-attributes)
+set_source_files_properties(interpose/memory.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 ckpt_unit_tests(process USES $<LINK_LIBRARY:WHOLE_ARCHIVE,ckpt_process_interpose>)
 if(TARGET unit_process)

@@ -50,6 +50,16 @@ std::uintptr_t trap_return(std::uintptr_t caller_stack, ReturnTrap on_return);
 // it seems to come from the code at [code, code + size).
 void* call_as_if_from(const void* code, std::size_t size, void* function, const void* a, std::uintptr_t b);
 
+// The address of a stub that notes that it was called, and then jumps to `function`.
+inline constexpr std::size_t kCallStubs = 1024;
+std::uintptr_t call_stub(std::size_t number, std::uintptr_t function);
+bool stub_was_called(std::size_t number);
+
+// Registers that the kernel lends only on request: the process's permissions, and, in a restored one, asking
+// for them again. A thread must also have used them before it can return from a signal that saved them.
+std::uint64_t register_permissions();
+void regain_registers(std::uint64_t permissions);
+
 using SignalHandler = void (*)(int, siginfo_t*, void*);
 // For signals that glibc's sigaction rejects. The handler runs with all signals blocked. Returns the one
 // before.

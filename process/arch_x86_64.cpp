@@ -21,14 +21,18 @@ void ckpt_signal_return();
 void ckpt_return_trap();
 void* ckpt_call_through(const void* a, std::uintptr_t b, void* function, const void* return_instruction);
 constinit std::atomic<process::arch::ReturnTrap> ckpt_on_return [[gnu::used]]{nullptr};
+void ckpt_call_stubs();
+constinit std::array<std::atomic<std::uintptr_t>, process::arch::kCallStubs> ckpt_stub_functions
+    [[gnu::used]]{};
+constinit std::array<std::atomic<bool>, process::arch::kCallStubs> ckpt_stubs_called [[gnu::used]]{};
 }
 
 // Unwinders know a signal frame by the very bytes of ckpt_signal_return, if no unwind table covers the byte
 // before it. The trap keeps the registers that hold a result; the x87 stack is never touched.
 asm(R"(
   .pushsection .text
-  .hidden ckpt_signal_return, ckpt_return_trap, ckpt_call_through
-  .globl ckpt_signal_return, ckpt_return_trap, ckpt_call_through
+  .hidden ckpt_signal_return, ckpt_return_trap, ckpt_call_through, ckpt_call_stubs
+  .globl ckpt_signal_return, ckpt_return_trap, ckpt_call_through, ckpt_call_stubs
   nop
 ckpt_signal_return:
   movq $15, %rax
@@ -55,8 +59,18 @@ ckpt_call_through:
   jmp *%rdx
 1:
   ret
+  .balign 16
+ckpt_call_stubs:
+  .set .Lstub, 0
+  .rept 1024
+  movb $1, ckpt_stubs_called + .Lstub(%rip)
+  jmp *ckpt_stub_functions + 8 * .Lstub(%rip)
+  .balign 16
+  .set .Lstub, .Lstub + 1
+  .endr
   .popsection
 )");
+static_assert(process::arch::kCallStubs == 1024);
 
 namespace process::arch {
 namespace {
@@ -64,6 +78,10 @@ namespace {
 constexpr std::array<unsigned char, 2> kSyscallInstruction{0x0f, 0x05};
 constexpr unsigned char kReturnInstruction = 0xc3;
 constexpr std::uintptr_t kRedZone = 128;
+constexpr std::size_t kStubSize = 16;
+constexpr int kGetRegisterPermissions = 0x1022;  // ARCH_GET_XCOMP_PERM
+constexpr int kRequestRegisters = 0x1023;        // ARCH_REQ_XCOMP_PERM
+constexpr int kTileRegisters = 18;               // AMX
 
 std::uintptr_t register_value(const ucontext_t& context, int which) {
   return static_cast<std::uintptr_t>(context.uc_mcontext.gregs[which]);
@@ -125,6 +143,31 @@ void* call_as_if_from(const void* code, std::size_t size, void* function, const 
   const void* way_back = code == nullptr ? nullptr : std::memchr(code, kReturnInstruction, size);
   if (way_back == nullptr) return reinterpret_cast<void* (*)(const void*, std::uintptr_t)>(function)(a, b);
   return ckpt_call_through(a, b, function, way_back);
+}
+
+std::uintptr_t call_stub(std::size_t number, std::uintptr_t function) {
+  ckpt_stub_functions[number] = function;
+  return reinterpret_cast<std::uintptr_t>(&ckpt_call_stubs) + number * kStubSize;
+}
+
+bool stub_was_called(std::size_t number) { return ckpt_stubs_called[number]; }
+
+std::uint64_t register_permissions() {
+  std::uint64_t permissions = 0;
+  system_call(SYS_arch_prctl, kGetRegisterPermissions, &permissions);
+  return permissions;
+}
+
+void regain_registers(std::uint64_t permissions) {
+  if ((permissions >> kTileRegisters & 1) == 0 ||
+      system_call(SYS_arch_prctl, kRequestRegisters, kTileRegisters) != 0)
+    return;
+  struct alignas(64) {
+    std::array<std::uint8_t, 16> palette{1};
+    std::array<std::uint16_t, 16> bytes_in_a_row{64};
+    std::array<std::uint8_t, 16> rows{1};
+  } const one_tile;
+  asm volatile("ldtilecfg %0; tilezero %%tmm0; tilerelease" : : "m"(one_tile));
 }
 
 SignalHandler install_raw_handler(int signal, SignalHandler handler) {

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "process/arch.hpp"
+#include "process/former_threads.hpp"
 
 namespace process {
 namespace {
@@ -21,6 +22,12 @@ constexpr seconds kLargestStep{60};
 
 constexpr std::array kAdjusted{CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_BOOTTIME,
                                CLOCK_PROCESS_CPUTIME_ID};
+
+// The kernel's numbers for CPU clocks: the complement of an id, above three bits for the kind.
+constexpr int kClockKindBits = 3;
+constexpr clockid_t kOfAThread = 4;
+constexpr clockid_t kBySchedulersCount = 2;
+constexpr clockid_t kOwnProcessClock = -(1 << kClockKindBits) | kBySchedulersCount;
 
 struct Clock {
   Nanoseconds offset{};
@@ -55,7 +62,25 @@ timespec to_timespec(Nanoseconds span) {
   return {span / seconds(1), (span % seconds(1)).count()};
 }
 
+clockid_t clock_of_thread(pid_t thread) {
+  return ~thread * (1 << kClockKindBits) | kOfAThread | kBySchedulersCount;
+}
+
+pid_t thread_of_clock(clockid_t clock) {
+  return clock < 0 && (clock & kOfAThread) != 0 ? ~(clock >> kClockKindBits) : 0;
+}
+
+clockid_t present_clock(clockid_t clock) {
+  const pid_t thread = thread_of_clock(clock);
+  return thread == 0 ? clock : clock + (thread - present_thread_id(thread)) * (1 << kClockKindBits);
+}
+
+bool clocks_have_offsets() { return earlier.by_clock != Nanoseconds{}; }
+
 Nanoseconds clock_offset(clockid_t clock) {
+  if (clock == CLOCK_THREAD_CPUTIME_ID) return self.earlier.by_clock;
+  if (const pid_t thread = thread_of_clock(clock)) return earlier_processor_time_of(thread);
+  if (clock == kOwnProcessClock) clock = CLOCK_PROCESS_CPUTIME_ID;
   const auto index = static_cast<std::size_t>(clock == CLOCK_MONOTONIC_COARSE ? CLOCK_MONOTONIC : clock);
   return index < clocks.size() ? clocks[index].offset : Nanoseconds{};
 }
@@ -65,13 +90,20 @@ Nanoseconds monotonic_now() {
   return application_time(CLOCK_MONOTONIC);
 }
 
+ProcessorTime processor_time_used(int who) {
+  rusage usage{};
+  timespec time{};
+  arch::system_call(SYS_getrusage, who, &usage);
+  arch::system_call(SYS_clock_gettime,
+                    who == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID, &time);
+  return {from_timeval(usage.ru_utime), from_timeval(usage.ru_stime), to_duration(time)};
+}
+
 ProcessorTime earlier_processor_time() { return earlier; }
 
 void save_clocks() {
   for (const clockid_t id : kAdjusted) clocks[id].saved = application_time(id);
-  rusage usage{};
-  arch::system_call(SYS_getrusage, RUSAGE_SELF, &usage);
-  saved_usage = {earlier.user + from_timeval(usage.ru_utime), earlier.system + from_timeval(usage.ru_stime)};
+  saved_usage = earlier + processor_time_used(RUSAGE_SELF);
 }
 
 void resume_clocks() {

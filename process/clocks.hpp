@@ -19,14 +19,19 @@ Nanoseconds to_duration(const timespec& time);
 // Zero for a negative span.
 timespec to_timespec(Nanoseconds span);
 
+// A thread's CPU clock is made of its id.
+clockid_t clock_of_thread(pid_t thread);
+pid_t thread_of_clock(clockid_t clock);  // 0 for any other clock
+// The same clock, under the id that its thread has now.
+clockid_t present_clock(clockid_t clock);
+
+bool clocks_have_offsets();
 Nanoseconds clock_offset(clockid_t clock);
 // The application's monotonic time.
 Nanoseconds monotonic_now();
 
-struct ProcessorTime {
-  Nanoseconds user{};
-  Nanoseconds system{};
-};
+// By this process or this thread, as the kernel counts: `who` is as for getrusage.
+ProcessorTime processor_time_used(int who);
 // What the processes before this one have used.
 ProcessorTime earlier_processor_time();
 

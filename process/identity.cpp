@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "process/arch.hpp"
+#include "process/former_threads.hpp"
 #include "process/neighbours.hpp"
 
 namespace process {
@@ -38,6 +39,11 @@ pid_t to_application_pid(pid_t kernel) { return kernel == rank_pid ? first_pid :
 pid_t to_kernel_pid(pid_t application) {
   if (application == first_pid) return rank_pid;
   return application == -first_pid && first_pid > 1 ? -rank_pid : to_neighbours_pid(application);
+}
+
+pid_t to_kernel_thread_id(pid_t application) {
+  const pid_t pid = to_kernel_pid(application);
+  return pid != application ? pid : present_thread_id(application);
 }
 
 bool is_rank_process() { return rank_pid == 0 || rank_pid == kernel_pid(); }

@@ -16,6 +16,8 @@ pid_t kernel_pid();
 // given as a negative pid.
 pid_t to_application_pid(pid_t kernel);
 pid_t to_kernel_pid(pid_t application);
+// For calls that take a pid or the id of any thread.
+pid_t to_kernel_thread_id(pid_t application);
 
 // False in a child that the application has forked.
 bool is_rank_process();

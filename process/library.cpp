@@ -211,6 +211,10 @@ std::optional<Library> library_at(const void* address) {
   return search.found;
 }
 
+bool is_among(std::span<const Library> libraries, const void* id) {
+  return std::ranges::find(libraries, id, &Library::id) != libraries.end();
+}
+
 const Library* first_definer(std::span<const Library> libraries, const SymbolName& name) {
   const auto found = std::ranges::find_if(
       libraries, [&name](const Library& library) { return library.definition(name) != nullptr; });

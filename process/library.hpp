@@ -60,6 +60,7 @@ class Library {
   const char* name_of(const Symbol& symbol) const { return strings_ + symbol.st_name; }
   const char* version_needed(const Symbol& symbol) const;  // null if any will do
   const Symbol* definition(const SymbolName& name) const;
+  std::uintptr_t address_of(const SymbolName& defined) const { return base_ + definition(defined)->st_value; }
   // The symbols that it takes from other libraries.
   std::vector<const char*> imports() const;
 
@@ -84,6 +85,7 @@ class Library {
 // In the order of loading, the executable first.
 std::vector<Library> loaded_libraries();
 std::optional<Library> library_at(const void* address);
+bool is_among(std::span<const Library> libraries, const void* id);
 const Library* first_definer(std::span<const Library> libraries, const SymbolName& name);
 
 // Calls dlopen as `caller` would have: where it searches depends on who asks.

@@ -8,15 +8,18 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "process/excluded_memory.hpp"
 #include "process/guarded.hpp"
 #include "process/guest.hpp"
 #include "process/mpi_memory.hpp"
+#include "process/name_clashes.hpp"
 #include "process/next.hpp"
 #include "process/ownership.hpp"
 #include "process/rebind.hpp"
 #include "process/redirect.hpp"
 #include "process/reload.hpp"
 #include "process/safe_place.hpp"
+#include "process/transports.hpp"
 
 namespace process {
 namespace {
@@ -41,10 +44,6 @@ struct Registry {
   std::optional<Library> libc;
   Original libc_code;
 };
-
-bool is_among(std::span<const Library> libraries, const void* id) {
-  return std::ranges::find(libraries, id, &Library::id) != libraries.end();
-}
 
 Member& admit(Registry& registry, const Library& library) {
   const auto [entry, is_new] = registry.members.try_emplace(library.id());
@@ -141,9 +140,41 @@ void* handle_for_application(std::span<const Library> all, const Library& opened
   return is_our_mpi ? next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
 }
 
+void adopt_opened_libraries(std::span<const Library> all, const Library& opened,
+                            std::span<const Library> before) {
+  if (is_among(before, opened.id())) return;
+  std::vector<Library> scope = with_dependencies(all, opened);
+  std::ranges::reverse(scope);
+  std::vector<Library> fresh = scope;
+  std::erase_if(fresh, [before](const Library& library) { return is_among(before, library.id()); });
+  settle_name_clashes(all, fresh, scope);
+  watch_transport_calls(all, fresh);
+}
+
+// Such a tool keeps terabytes of shadow memory, and its own list of the threads and their ids.
+void refuse_sanitizer() {
+  const std::vector<Library> all = loaded_libraries();
+  for (const auto& [symbol, name] : {std::pair{"__asan_init", "address"},
+                                     {"__tsan_init", "thread"},
+                                     {"__msan_init", "memory"},
+                                     {"__lsan_init", "leak"}}) {
+    if (first_definer(all, symbol) == nullptr) continue;
+    base::fail(
+        "the program runs under the {0} sanitizer, whose shadow memory cannot be saved. Build it without "
+        "-fsanitize={0}, and do not preload the sanitizer's library",
+        name);
+  }
+}
+
 }  // namespace
 
 constinit PathMover present_library_path = nullptr;
+
+void adopt_linked_libraries() {
+  const std::vector<Library> all = loaded_libraries();
+  settle_name_clashes(all, all, {});
+  watch_transport_calls(all, all);
+}
 
 void watch_mpi_libraries() {
   const std::vector<Library> all = loaded_libraries();
@@ -168,12 +199,12 @@ void* open_library(const void* caller, const char* path, int flags) {
   // Such a library calls libc's free() directly.
   const bool is_deep = (flags & RTLD_DEEPBIND) != 0;
   if (inside_mpi && is_deep) set_block_marking(false);
-  const std::vector<Library> before = inside_mpi || is_deep ? loaded_libraries() : std::vector<Library>();
+  if (is_deep) end_exclusions_for_good();
+  const std::vector<Library> before = loaded_libraries();
   // The loader knows one that it has by the name from before the move.
-  const bool may_have_moved = !inside_mpi && present_library_path != nullptr && path != nullptr &&
-                              std::ranges::none_of(loaded_libraries(), [&](const Library& one) {
-                                return one.path() == std::string_view(path);
-                              });
+  const bool may_have_moved =
+      !inside_mpi && present_library_path != nullptr && path != nullptr &&
+      std::ranges::none_of(before, [&](const Library& one) { return one.path() == std::string_view(path); });
   const std::string moved = may_have_moved ? present_library_path(path) : "";
   void* handle = call_loader_for(caller, reinterpret_cast<void*>(next_dlopen.get()),
                                  may_have_moved ? moved.c_str() : path, flags);
@@ -193,6 +224,7 @@ void* open_library(const void* caller, const char* path, int flags) {
   wake_libraries(brought);
   if (inside_mpi || is_own_library(opener)) return handle;
   if (is_deep) bind_to_us(all, *opened, before);
+  adopt_opened_libraries(all, *opened, before);
   return handle_for_application(all, *opened, handle);
 }
 
@@ -200,10 +232,14 @@ int close_library(void* handle) {
   const NoParking loader_lock_is_held_around_destructors;
   const int result = next_dlclose(handle);
   if (result == 0) forget_unloaded();
+  end_unmapped_exclusions();
   return result;
 }
 
 void require_resettable() {
+  refuse_sanitizer();
+  const std::vector<Opening> openings = Guarded<Registry>()->openings;
+  require_transports_unused(openings);
   const Guarded<Registry> registry;
   if (!registry->interposed) {
     base::fail(

@@ -13,7 +13,7 @@ struct Revised {
   const char* current;
 };
 
-constexpr std::array<Revised, 11> kRevised{{{"glob", "GLIBC_2.2.5", "GLIBC_2.27"},
+constexpr std::array<Revised, 13> kRevised{{{"glob", "GLIBC_2.2.5", "GLIBC_2.27"},
                                             {"lio_listio", "GLIBC_2.2.5", "GLIBC_2.4"},
                                             {"nftw", "GLIBC_2.2.5", "GLIBC_2.3.3"},
                                             {"posix_spawn", "GLIBC_2.2.5", "GLIBC_2.15"},
@@ -23,7 +23,9 @@ constexpr std::array<Revised, 11> kRevised{{{"glob", "GLIBC_2.2.5", "GLIBC_2.27"
                                             {"pthread_setaffinity_np", "GLIBC_2.3.3", "GLIBC_2.3.4"},
                                             {"realpath", "GLIBC_2.2.5", "GLIBC_2.3"},
                                             {"sched_getaffinity", "GLIBC_2.3.3", "GLIBC_2.3.4"},
-                                            {"sched_setaffinity", "GLIBC_2.3.3", "GLIBC_2.3.4"}}};
+                                            {"sched_setaffinity", "GLIBC_2.3.3", "GLIBC_2.3.4"},
+                                            {"timer_create", "GLIBC_2.2.5", "GLIBC_2.34"},
+                                            {"timer_settime", "GLIBC_2.2.5", "GLIBC_2.34"}}};
 
 }  // namespace
 

@@ -9,6 +9,20 @@ constexpr std::array kRunTime{"ld-linux", "libc.so",     "libm.so",       "libmv
                               "librt.so", "libanl.so",   "libpthread.so", "libutil.so", "libresolv.so",
                               "libnss_",  "libgcc_s.so", "libstdc++.so",  "linux-vdso"};
 constexpr std::array kPartsOfMpi{"libopen-pal.so", "libopen-rte.so"};
+constexpr std::array kTransports{"libucp.so",
+                                 "libuct.so",
+                                 "libucs.so",
+                                 "libucm.so",
+                                 "libucc.so",
+                                 "libpmix.so",
+                                 "libpmi.so",
+                                 "libpmi2.so",
+                                 "libfabric.so",
+                                 "libpsm2.so",
+                                 "libpsm_infinipath.so",
+                                 "libibverbs.so",
+                                 "librdmacm.so",
+                                 "libhcoll.so"};
 // They link to MPI's private libraries, but a thread may be parked in or above them, and what state they keep
 // is the application's: MPICH's note where Fortran's MPI_IN_PLACE lies.
 constexpr std::array kBindings{"libmpi_cxx.so", "libmpichcxx.so",  "libmpicxx.so", "libmpi_mpifh.so",
@@ -21,7 +35,8 @@ bool is_named(const Library& library, std::span<const char* const> prefixes) {
 
 bool is_root(const Library& library) {
   if (library.is_executable() || is_own_library(library)) return false;
-  return is_named(library, kPartsOfMpi) || library.definition("PMPI_Init") != nullptr;
+  return is_named(library, kPartsOfMpi) || is_transport(library) ||
+         library.definition("PMPI_Init") != nullptr;
 }
 
 const Library* find(std::span<const Library> libraries, const void* id) {
@@ -42,19 +57,6 @@ void add_with_dependencies(std::span<const Library> all, const Library& library,
     if (needed != all.end()) add_with_dependencies(all, *needed, seen, ordered);
   }
   ordered.push_back(library);
-}
-
-std::vector<Library> reachable_from_mpi(std::span<const Library> all, std::span<const Opening> openings) {
-  std::vector<const void*> seen;
-  std::vector<Library> reached;
-  for (const Library& library : all) {
-    if (is_root(library)) add_with_dependencies(all, library, seen, reached);
-  }
-  for (const Opening& opening : openings) {
-    const Library* opened = find(all, opening.opened);
-    if (opening.inside_mpi && opened != nullptr) add_with_dependencies(all, *opened, seen, reached);
-  }
-  return reached;
 }
 
 // The ids of those among `candidates` that `user` uses.
@@ -78,11 +80,26 @@ std::vector<const void*> used_by(const Library& user, std::span<const Library> a
 
 bool is_own_library(const Library& library) { return library.contains(&kRunTime); }
 
+bool is_transport(const Library& library) { return is_named(library, kTransports); }
+
 std::vector<Library> with_dependencies(std::span<const Library> all, const Library& library) {
   std::vector<const void*> seen;
   std::vector<Library> ordered;
   add_with_dependencies(all, library, seen, ordered);
   return ordered;
+}
+
+std::vector<Library> reachable_from_mpi(std::span<const Library> all, std::span<const Opening> openings) {
+  std::vector<const void*> seen;
+  std::vector<Library> reached;
+  for (const Library& library : all) {
+    if (is_root(library)) add_with_dependencies(all, library, seen, reached);
+  }
+  for (const Opening& opening : openings) {
+    const Library* opened = find(all, opening.opened);
+    if (opening.inside_mpi && opened != nullptr) add_with_dependencies(all, *opened, seen, reached);
+  }
+  return reached;
 }
 
 std::vector<Library> find_mpi_half(std::span<const Library> all, std::span<const Opening> openings) {

@@ -1,8 +1,8 @@
 // Decides which libraries form the MPI half.
 //
-// It is libmpi with its core, and whatever these need or have opened, less what the application also uses.
-// Use means importing a symbol or calling dlopen. Being named in DT_NEEDED does not count, since compiler
-// wrappers link MPI's private libraries into the executable.
+// It is libmpi with its core and the transports, and whatever these need or have opened, less what the
+// application also uses. Use means importing a symbol or calling dlopen. Being named in DT_NEEDED does not
+// count, since compiler wrappers link MPI's private libraries into the executable.
 #pragma once
 
 #include <span>
@@ -22,10 +22,14 @@ struct Opening {
 };
 
 bool is_own_library(const Library& library);
+// See transports.hpp.
+bool is_transport(const Library& library);
 
 // `library` and all that it needs, each after those that it needs itself. The C and C++ run-time is left out.
 std::vector<Library> with_dependencies(std::span<const Library> all, const Library& library);
 
+// The MPI half, and what it shares with the application.
+std::vector<Library> reachable_from_mpi(std::span<const Library> all, std::span<const Opening> openings);
 std::vector<Library> find_mpi_half(std::span<const Library> all, std::span<const Opening> openings);
 
 }  // namespace process

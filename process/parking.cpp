@@ -14,6 +14,7 @@
 #include "process/identity.hpp"
 #include "process/proc_files.hpp"
 #include "process/process.hpp"
+#include "process/program_limits.hpp"
 #include "process/reset.hpp"
 #include "process/safe_place.hpp"
 #include "process/summons.hpp"
@@ -46,6 +47,7 @@ constinit std::atomic<std::size_t> entry_count{0};
 constinit std::atomic<Wanted> wanted{Wanted::Nobody};
 constinit std::atomic<int> still_running{0};  // a hint: it only says when to wake the lead thread
 constinit std::uintptr_t last_obstacle = 0;
+constinit const std::function<void()>* present_errand = nullptr;
 
 std::span<Entry> roll() { return {entries.data(), entry_count.load()}; }
 std::uintptr_t pack(pid_t tid, Answer answer) {
@@ -99,7 +101,14 @@ void park(Entry& entry, pid_t tid) {
       self.held = 0;
     }
   }
-  while (self.held == 1) wait_while(self.held, 1);
+  for (int state = self.held; state == 1 || state == 3; state = self.held) {
+    if (state == 3) {
+      (*present_errand)();
+      self.held = 1;
+      wake(self.held);
+    }
+    wait_while(self.held, 1);
+  }
   self.held = 0;
   change_signal_mask(SIG_SETMASK, mask);
 }
@@ -240,10 +249,15 @@ void park_if_wanted(const ucontext_t* interrupted) {
 bool threads_are_wanted() { return wanted != Wanted::Nobody; }
 
 bool park_application_threads(base::Deadline deadline) {
-  return park_in_rounds(Wanted::Application, deadline);
+  const bool parked = park_in_rounds(Wanted::Application, deadline);
+  if (parked) lift_program_limits();
+  return parked;
 }
 
-void release_application_threads() { release(true); }
+void release_application_threads() {
+  reimpose_program_limits();
+  release(true);
+}
 
 bool park_mpi_threads(base::Deadline deadline) { return park_in_rounds(Wanted::Everybody, deadline); }
 
@@ -263,6 +277,25 @@ std::string why_not_parked() {
     default:
       return thread + " does not answer signals: it may be stopped, or waiting for a device or a file server";
   }
+}
+
+std::vector<pid_t> parked_application_threads() {
+  std::vector<pid_t> tids;
+  for (const Entry& entry : roll()) {
+    const Thread* thread = parked_thread(entry);
+    if (thread != nullptr && !thread->in_mpi_half()) tids.push_back(thread->kernel.tid);
+  }
+  return tids;
+}
+
+void run_on_thread(pid_t tid, const std::function<void()>& errand) {
+  if (tid == kernel_tid()) return errand();
+  Thread& thread = *parked_thread(*std::ranges::find_if(
+      roll(), [tid](const Entry& entry) { return parked_thread(entry) != nullptr && tid_of(entry) == tid; }));
+  present_errand = &errand;
+  thread.held = 3;
+  wake(thread.held);
+  while (thread.held == 3) wait_while(thread.held, 3);
 }
 
 void end_mpi_threads() {
@@ -286,9 +319,9 @@ std::vector<NewThreadId> restart_application_threads() {
   for (const Entry& entry : roll()) {
     Thread* thread = parked_thread(entry);
     if (thread == nullptr) continue;
-    const NewThreadId id{thread->kernel.tid, restart(*thread, thread->resume_point)};
-    thread->change_id(id.now);
-    ids.push_back(id);
+    const pid_t before = thread->kernel.tid;
+    thread->change_id(restart(*thread, thread->resume_point));
+    ids.push_back({thread->first_tid, before, thread->kernel.tid, thread->earlier.by_clock});
   }
   return ids;
 }

@@ -7,9 +7,11 @@
 
 #include <ucontext.h>
 
+#include <functional>
 #include <vector>
 
 #include "base/clock.hpp"
+#include "process/former_threads.hpp"
 #include "process/thread.hpp"
 
 namespace process {
@@ -22,14 +24,15 @@ bool threads_are_wanted();
 bool park_mpi_threads(base::Deadline deadline);
 void release_mpi_threads();
 
+// From the lead thread, while every other is parked. The errand may allocate, since none holds a lock of
+// libc's.
+std::vector<pid_t> parked_application_threads();
+void run_on_thread(pid_t tid, const std::function<void()>& errand);
+
 // In a restored process. Each thread of the old MPI half runs once more, only to end, so that glibc takes
 // back its stack, its thread-local storage and its cached memory. Throws base::Error.
 void end_mpi_threads();
 
-struct NewThreadId {
-  pid_t before;
-  pid_t now;
-};
 // In a restored process. The threads stay parked until they are released. Throws base::Error.
 std::vector<NewThreadId> restart_application_threads();
 

@@ -19,6 +19,7 @@
 #include "process/identity.hpp"
 #include "process/mpi_libraries.hpp"
 #include "process/parking.hpp"
+#include "process/program_limits.hpp"
 #include "process/signals.hpp"
 #include "process/snapshot_memory.hpp"
 #include "process/stand_ins.hpp"
@@ -38,10 +39,11 @@ constinit pid_t former_lead_tid = 0;
 
 // Runs in the snapshot, which has one thread with all signals blocked: async-signal-safe. Returns in the
 // restored process.
-void be_snapshot(const Plan& plan, pid_t rank) {
+void be_snapshot(const Plan& plan, std::span<const std::string> huge_pages, pid_t rank) {
   system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   if (system_call(SYS_getppid) != rank) system_call(SYS_exit_group, 1);
   system_call(SYS_setsid);
+  for (const std::string& mapping : huge_pages) criu_bridge::copy_huge_pages(mapping);
   if (system_call(SYS_close_range, 0, ~0U, 0) != 0) {  // before Linux 5.9
     std::array<unsigned long, 2> limit{};
     system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, limit.data());
@@ -58,6 +60,7 @@ void become_restored_process() {
   give_mpi_own_random_numbers(true);
   note_new_pid();
   note_new_binding();
+  note_launchers_limits();
   restore_kernel_state();
   former_lead_tid = self.kernel.tid;
   self.change_id(kernel_tid());
@@ -69,8 +72,9 @@ void become_restored_process() {
 // invisible to the application's wait() and SIGCHLD handler. Returns 0 in the restored process, or -errno.
 //
 // The child's copies of the descriptors keep the application's file locks alive, so this waits until they are
-// closed.
-pid_t raw_fork(const Plan& plan) {
+// closed. Before that it copies huge pages: if the rank wrote to one, and the pool had none left for a copy,
+// the kernel would take the page from the child.
+pid_t raw_fork(const Plan& plan, std::span<const std::string> huge_pages) {
   const pid_t rank = kernel_pid();
   std::array<int, 2> until_closed{};
   if (const long result = system_call(SYS_pipe2, until_closed.data(), O_CLOEXEC); result < 0)
@@ -78,12 +82,12 @@ pid_t raw_fork(const Plan& plan) {
   const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
   const auto pid = static_cast<pid_t>(system_call(SYS_clone, 0, 0, 0, 0, 0));
   if (pid == 0) {
-    be_snapshot(plan, rank);
+    be_snapshot(plan, huge_pages, rank);
     become_restored_process();
   } else {
     system_call(SYS_close, until_closed[1]);
     pollfd closed{until_closed[0], POLLIN, 0};
-    system_call(SYS_poll, &closed, 1, kMillisecondsToClose);
+    system_call(SYS_poll, &closed, 1, huge_pages.empty() ? kMillisecondsToClose : -1);
     system_call(SYS_close, until_closed[0]);
   }
   change_signal_mask(SIG_SETMASK, mask);
@@ -91,9 +95,10 @@ pid_t raw_fork(const Plan& plan) {
 }
 
 pid_t fork_whole_process(const Plan& plan) {
+  const std::vector<std::string> huge_pages = private_huge_mappings();
   while (true) {
     const ForkAdvice advice = ForkAdvice::lift();
-    const pid_t pid = raw_fork(plan);
+    const pid_t pid = raw_fork(plan, huge_pages);
     // Advice that was given by a raw system call shows as a smaller child.
     const bool is_whole =
         pid <= 0 || advice.looked() || address_space_size(pid) == address_space_size(kernel_pid());
@@ -108,6 +113,8 @@ pid_t fork_whole_process(const Plan& plan) {
 
 void start() {
   become_rank_process();
+  note_launchers_limits();
+  adopt_linked_libraries();
   take_environment_baseline();
 }
 
@@ -166,7 +173,8 @@ void end_snapshot(pid_t pid) {
 
 void revive_threads() {
   std::vector<NewThreadId> threads = restart_application_threads();
-  threads.push_back({former_lead_tid, kernel_tid()});
+  threads.push_back({self.first_tid, former_lead_tid, kernel_tid(), self.earlier.by_clock});
+  note_new_thread_ids(threads);
   system_call(SYS_sigaltstack, &self.kernel.signal_stack, nullptr);  // MPI may have installed its own
   restore_timers(threads);
   create_summons_timer();

@@ -88,7 +88,8 @@ void reset_mpi_half();
 // Starts the parked threads and the application's timers again. Throws base::Error.
 void revive_threads();
 
-// The whole pages within the range are left out of images. Both return false for a range that wraps around.
+// The whole pages within the range are left out of images, as far as excluded_memory.hpp allows. Both return
+// false for a range that wraps around.
 bool exclude_memory(void* start, std::size_t size);
 bool include_memory(void* start, std::size_t size);
 

@@ -4,20 +4,29 @@
 
 namespace process {
 
-void rebind(const Library& library, std::span<const Library> definers,
-            bool (*wanted)(const Symbol& symbol, std::string_view name)) {
+void rebind(const Library& library, const std::function<std::uintptr_t(const Symbol& symbol)>& choose) {
   for (const auto table : library.relocations()) {
     for (const RelocationEntry& relocation : table) {
+      if (ELF64_R_SYM(relocation.r_info) == 0) continue;
       const arch::Relocation kind = arch::relocation_kind(ELF64_R_TYPE(relocation.r_info));
       if (kind != arch::Relocation::Binding && kind != arch::Relocation::Absolute) continue;
       const Symbol& symbol = library.symbol_of(relocation);
-      const char* const name = library.name_of(symbol);
-      const Library* const definer = wanted(symbol, name) ? first_definer(definers, name) : nullptr;
-      if (definer == nullptr || ELF64_ST_TYPE(definer->definition(name)->st_info) == STT_TLS) continue;
-      library.write_word(reinterpret_cast<void*>(library.base() + relocation.r_offset),
-                         definer->base() + definer->definition(name)->st_value + relocation.r_addend);
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS) continue;
+      if (const std::uintptr_t address = choose(symbol)) {
+        library.write_word(reinterpret_cast<void*>(library.base() + relocation.r_offset),
+                           address + relocation.r_addend);
+      }
     }
   }
+}
+
+void rebind(const Library& library, std::span<const Library> definers,
+            bool (*wanted)(const Symbol& symbol, std::string_view name)) {
+  rebind(library, [&](const Symbol& symbol) {
+    const char* const name = library.name_of(symbol);
+    const Library* const definer = wanted(symbol, name) ? first_definer(definers, name) : nullptr;
+    return definer != nullptr ? definer->address_of(name) : 0;
+  });
 }
 
 }  // namespace process

@@ -10,31 +10,19 @@
 #include <cstring>
 
 #include "process/arch.hpp"
-#include "process/guarded.hpp"
+#include "process/excluded_memory.hpp"
 #include "process/proc_files.hpp"
-#include "process/range_set.hpp"
 
 namespace process {
 namespace {
 
 using arch::system_call;
 
-struct Excluded : RangeSet {};
-
 constinit std::atomic<bool> fork_advice_seen{false};
 
 void map_zeros(Range range, int protection) {
   system_call(SYS_mmap, range.start, range.size(), protection,
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-}
-
-// Character sets, locales and the name service cache: libc goes on reading these.
-bool is_cache_of_libc(const Mapping& mapping) {
-  const auto mentions = [&mapping](std::string_view part) {
-    return mapping.path.find(part) != std::string_view::npos;
-  };
-  return mapping.protection == PROT_READ &&
-         (mentions("/gconv/") || mentions("/locale/") || mentions("/nscd/"));
 }
 
 void make_private(const Mapping& mapping) {
@@ -56,42 +44,27 @@ void trim(const Mapping& mapping) {
   if (mapping.shared && is_cache_of_libc(mapping)) return make_private(mapping);
   if (mapping.shared) {
     system_call(SYS_munmap, mapping.range.start, mapping.range.size());
-  } else if (const Excluded* excluded = Guarded<Excluded>::if_made()) {
-    excluded->for_each_within(mapping.range, [&mapping](Range part) {
-      const bool from_file = mapping.path.starts_with('/');
-      if (from_file || system_call(SYS_madvise, part.start, part.size(), MADV_DONTNEED) != 0) {
-        map_zeros(part, mapping.protection);
-      }
-    });
+    return;
   }
-}
-
-// The kernel goes on from the last address that it gave, so mappings may change meanwhile.
-template <class Visit>
-void for_each_mapping(Visit visit) {
-  std::array<char, 3 * arch::kPageSize> text;
-  const long fd = system_call(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY);
-  std::size_t kept = 0;
-  for (long got = 0; (got = system_call(SYS_read, fd, text.data() + kept, text.size() - kept)) > 0;) {
-    std::string_view rest(text.data(), kept + static_cast<std::size_t>(got));
-    while (rest.find('\n') != std::string_view::npos) {
-      if (const auto mapping = parse_mapping(take_line(rest))) visit(*mapping);
+  for (const Exclusion& exclusion : exclusions()) {
+    const Range part = exclusion.within(mapping.range);
+    if (part.size() == 0) continue;
+    const bool from_file = mapping.path.starts_with('/');
+    if (from_file || system_call(SYS_madvise, part.start, part.size(), MADV_DONTNEED) != 0) {
+      map_zeros(part, mapping.protection);
     }
-    kept = rest.size();
-    std::memmove(text.data(), rest.data(), kept);
   }
-  system_call(SYS_close, fd);
-}
-
-std::optional<Range> range_at(const void* start, std::size_t size) {
-  const auto address = reinterpret_cast<std::uintptr_t>(start);
-  if (address > kAllAddresses.end - arch::kPageSize || size > kAllAddresses.end - arch::kPageSize - address) {
-    return std::nullopt;
-  }
-  return Range{address, address + size};
 }
 
 }  // namespace
+
+bool is_cache_of_libc(const Mapping& mapping) {
+  const auto mentions = [&mapping](std::string_view part) {
+    return mapping.path.find(part) != std::string_view::npos;
+  };
+  return mapping.protection == PROT_READ &&
+         (mentions("/gconv/") || mentions("/locale/") || mentions("/nscd/"));
+}
 
 void note_fork_advice() { fork_advice_seen = true; }
 
@@ -120,6 +93,21 @@ void ForkAdvice::put_back() const {
   for (const auto& [range, advice] : advised_) system_call(SYS_madvise, range.start, range.size(), advice);
 }
 
+std::vector<std::string> private_huge_mappings() {
+  std::vector<std::string> found;
+  if (number_after(read_kernel_file("/proc/self/status"), "HugetlbPages:").value_or(0) == 0) return found;
+  const std::string listing = read_kernel_file("/proc/self/smaps");
+  std::string_view heading;
+  for (std::string_view rest = listing; !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    if (parse_mapping(line)) heading = line;
+    if (line.starts_with("VmFlags:") && line.find(" ht") != std::string_view::npos &&
+        !parse_mapping(heading)->shared)
+      found.emplace_back(heading);
+  }
+  return found;
+}
+
 std::size_t address_space_size(pid_t pid) {
   std::array<char, 64> text{"/proc/"};
   std::strcpy(std::to_chars(text.data() + std::strlen(text.data()), text.end(), pid).ptr, "/statm");
@@ -134,20 +122,10 @@ std::size_t address_space_size(pid_t pid) {
 void trim_address_space(const Plan& plan) {
   // These first, so that nothing else can be mapped there.
   for (const Range range : plan.reserved) map_zeros(range, PROT_NONE);
-  for_each_mapping(trim);
-}
-
-bool exclude_memory(void* start, std::size_t size) {
-  const auto range = range_at(start, size);
-  if (range) Guarded<Excluded>()->add({arch::page_up(range->start), arch::page_down(range->end)});
-  return range.has_value();
-}
-
-bool include_memory(void* start, std::size_t size) {
-  const auto range = range_at(start, size);
-  if (range && size > 0)
-    Guarded<Excluded>()->remove({arch::page_down(range->start), arch::page_up(range->end)});
-  return range.has_value();
+  // The kernel goes on from the last address that it gave, so mappings may change meanwhile.
+  for_each_line<3 * arch::kPageSize>("/proc/self/maps", [](std::string_view line) {
+    if (const auto mapping = parse_mapping(line)) trim(*mapping);
+  });
 }
 
 }  // namespace process

@@ -3,11 +3,15 @@
 
 #include <sys/types.h>
 
+#include <string>
 #include <vector>
 
-#include "process/process.hpp"
+#include "process/proc_files.hpp"
 
 namespace process {
+
+// Character sets, locales and the name service cache: libc goes on reading these.
+bool is_cache_of_libc(const Mapping& mapping);
 
 // MADV_DONTFORK and MADV_WIPEONFORK would take memory out of the snapshot. Only /proc/self/smaps tells where
 // they apply, and reading it walks every page table. So it is read only once there is a sign of them.
@@ -28,6 +32,9 @@ class ForkAdvice {
   std::vector<Advised> advised_;
   bool looked_ = false;
 };
+
+// Those with pages from the kernel's pool of huge ones, each as its line of /proc/self/maps.
+std::vector<std::string> private_huge_mappings();
 
 // In pages. Allocates nothing, so it does not change what it measures.
 std::size_t address_space_size(pid_t pid);

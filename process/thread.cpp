@@ -4,12 +4,14 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <cerrno>
 #include <climits>
 
 #include "process/arch.hpp"
+#include "process/clocks.hpp"
 #include "process/thread_state.hpp"
 
 namespace process {
@@ -42,6 +44,8 @@ void save_kernel_state() {
   system_call(SYS_sigaltstack, nullptr, &state.signal_stack);
   system_call(SYS_prctl, PR_GET_NAME, state.name.data());
   state.signal_stack.ss_flags &= ~SS_ONSTACK;
+  state.used = processor_time_used(RUSAGE_THREAD);
+  state.register_permissions = arch::register_permissions();
 }
 
 void restore_kernel_state() {
@@ -51,6 +55,7 @@ void restore_kernel_state() {
   system_call(SYS_sigaltstack, &state.signal_stack, nullptr);
   system_call(SYS_prctl, PR_SET_NAME, state.name.data());
   arch::register_restartable_sequences();
+  arch::regain_registers(state.register_permissions);
 }
 
 pid_t clone_onto(Thread& thread, const ucontext_t* context) {

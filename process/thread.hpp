@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <ctime>
@@ -19,6 +20,16 @@ namespace process {
 // blocks it itself just where a thread is half made or half gone. Those that glibc sends are passed on to it.
 inline constexpr int kParkSignal = 33;
 
+struct ProcessorTime {
+  std::chrono::nanoseconds user{};
+  std::chrono::nanoseconds system{};
+  std::chrono::nanoseconds by_clock{};  // their sum, but finer
+
+  ProcessorTime operator+(const ProcessorTime& more) const {
+    return {user + more.user, system + more.system, by_clock + more.by_clock};
+  }
+};
+
 // What the kernel knows of a thread and a fork does not carry.
 struct KernelState {
   pid_t tid = 0;
@@ -27,6 +38,8 @@ struct KernelState {
   std::size_t robust_list_size = 0;
   stack_t signal_stack{};
   std::array<char, 16> name{};
+  ProcessorTime used;
+  std::uint64_t register_permissions = 0;
 };
 
 // The end of the wait that the thread is in: by the application's clock, and as the kernel was given it.
@@ -45,6 +58,7 @@ struct Thread {
   HeldLocks locks;
   unsigned restarts = 0;
   pid_t first_tid = 0;
+  ProcessorTime earlier;  // what it has used in the processes before this one
 
   int misses = 0;  // signals in a row that found it inside libc
   std::uintptr_t trapped_return = 0;
@@ -55,7 +69,7 @@ struct Thread {
   pthread_t handle{};
 
   // While it is parked:
-  std::atomic<int> held{0};  // 1: parked; 2: let go
+  std::atomic<int> held{0};  // 1: parked; 2: let go; 3: sent on an errand
   const ucontext_t* resume_point = nullptr;
   void* thread_pointer = nullptr;
   KernelState kernel;
@@ -66,6 +80,7 @@ struct Thread {
     locks.change_owner(kernel.tid, tid);
     if (restarts++ == 0) first_tid = kernel.tid;
     kernel.tid = tid;
+    earlier = earlier + kernel.used;
   }
 };
 

@@ -5,12 +5,15 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "base/error.hpp"
 #include "process/arch.hpp"
-#include "process/identity.hpp"
+#include "process/clocks.hpp"
+#include "process/guarded.hpp"
+#include "process/library.hpp"
+#include "process/pending_signals.hpp"
 #include "process/proc_files.hpp"
-#include "process/signals.hpp"
 #include "process/summons.hpp"
 
 namespace process {
@@ -18,10 +21,8 @@ namespace {
 
 using arch::system_call;
 
-// A request to end that was on its way to the old process is not meant for each restored one.
-constexpr SignalMask kNeverReplayed = signal_bit(SIGTERM) | signal_bit(SIGINT) | signal_bit(SIGHUP) |
-                                      signal_bit(SIGQUIT) | signal_bit(SIGTSTP) | signal_bit(SIGXCPU) |
-                                      signal_bit(kParkSignal);
+constexpr int kTimerHelperSignal = 32;
+constexpr std::size_t kLongestTimerLine = 256;
 constexpr SignalMask kFromIntervalTimers = signal_bit(SIGALRM) | signal_bit(SIGVTALRM) | signal_bit(SIGPROF);
 
 struct PosixTimer {
@@ -34,9 +35,13 @@ struct PosixTimer {
 struct Timers {
   std::array<itimerval, 3> interval{};
   std::vector<PosixTimer> posix;
-  SignalMask pending = 0;
+  PendingSignals pending;
   std::vector<int> before_mpi;
   std::vector<int> of_mpi;
+};
+
+struct TimerHelper {
+  pid_t* id_in_libc = nullptr;
 };
 
 Timers& timers() {
@@ -80,10 +85,32 @@ std::vector<PosixTimer> list_posix_timers() {
 
 bool is_among(const std::vector<int>& ids, int id) { return std::ranges::find(ids, id) != ids.end(); }
 
-SignalMask pending_signals() {
-  SignalMask pending = 0;
-  system_call(SYS_rt_sigpending, &pending, sizeof pending);
-  return pending;
+std::span<pid_t> variables_of_libc() {
+  const std::vector<Library> all = loaded_libraries();
+  const Library& libc = *first_definer(all, "gnu_get_libc_version");
+  const Segment& data = *std::ranges::find_if(libc.segments(), [](const Segment& segment) {
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0;
+  });
+  return {reinterpret_cast<pid_t*>(libc.range_of(data).start), data.p_memsz / sizeof(pid_t)};
+}
+
+// 0 if it has ended.
+pid_t new_id_of(pid_t thread, std::span<const NewThreadId> threads) {
+  const auto found = std::ranges::find(threads, thread, &NewThreadId::before);
+  return found != threads.end() ? found->now : 0;
+}
+
+// A timer whose thread has ended keeps only its id.
+PosixTimer with_new_thread_ids(PosixTimer timer, std::span<const NewThreadId> threads) {
+  if (timer.event.sigev_notify == SIGEV_THREAD_ID) {
+    timer.event._sigev_un._tid = new_id_of(timer.event._sigev_un._tid, threads);
+    if (timer.event._sigev_un._tid == 0) timer.event.sigev_notify = SIGEV_NONE;
+  }
+  if (const pid_t counted = thread_of_clock(timer.clock)) {
+    if (new_id_of(counted, threads) == 0) timer.left = {};
+    timer.clock = clock_of_thread(new_id_of(counted, threads));
+  }
+  return timer;
 }
 
 void read_time_left(Timers& saved) {
@@ -119,57 +146,70 @@ void note_timers_after_mpi() {
   }
 }
 
+int create_timer_with_thread(const std::function<int()>& create) {
+  const std::span<pid_t> variables = variables_of_libc();
+  const Guarded<TimerHelper> helper;
+  if (helper->id_in_libc != nullptr) return create();
+  const std::vector<pid_t> before(variables.begin(), variables.end());
+  const int result = create();
+  for (const PosixTimer& timer : list_posix_timers()) {
+    if (timer.event.sigev_signo != kTimerHelperSignal) continue;
+    for (std::size_t i = 0; i < variables.size(); ++i) {
+      if (before[i] == 0 && variables[i] == timer.event._sigev_un._tid) helper->id_in_libc = &variables[i];
+    }
+  }
+  return result;
+}
+
+// glibc's timer_t is the kernel's id or, if negative, half the address of a record that begins with it.
+clockid_t clock_of_timer(timer_t timer) {
+  const auto word = reinterpret_cast<std::intptr_t>(timer);
+  const int wanted = word >= 0 ? static_cast<int>(word) : *reinterpret_cast<const int*>(word << 1);
+  int id = -1;
+  clockid_t clock = CLOCK_REALTIME;
+  for_each_line<kLongestTimerLine>("/proc/self/timers", [&](std::string_view line) {
+    if (line.starts_with("ID:")) id = number_following<int>(line, ' ');
+    if (line.starts_with("ClockID:") && id == wanted) clock = number_following<clockid_t>(line, ' ');
+  });
+  return clock;
+}
+
+clockid_t clock_of_timer_descriptor(int fd) {
+  std::array<char, 32> path{"/proc/self/fdinfo/"};
+  std::to_chars(path.data() + std::strlen(path.data()), path.end() - 1, fd);
+  clockid_t clock = CLOCK_REALTIME;
+  for_each_line<kLongestTimerLine>(path.data(), [&](std::string_view line) {
+    if (line.starts_with("clockid:")) clock = number_following<clockid_t>(line, ' ');
+  });
+  return clock;
+}
+
 void save_timers() {
   Timers& saved = timers();
   saved.posix = list_posix_timers();
   std::erase_if(saved.posix, [&saved](const PosixTimer& timer) {
     return timer.id == summons_timer_id() || is_among(saved.of_mpi, timer.id);
   });
-  // A timer that expires meanwhile must count once: as time left, or as a signal. The set only grows.
-  do {
-    saved.pending = pending_signals();
-    read_time_left(saved);
-  } while (saved.pending != pending_signals());
-
-  SignalMask owed = kFromIntervalTimers | lead_thread_signal_mask();
+  SignalMask from_timers = kFromIntervalTimers;
   for (const PosixTimer& timer : saved.posix) {
-    if (timer.event.sigev_notify != SIGEV_NONE) owed |= signal_bit(timer.event.sigev_signo);
+    if (timer.event.sigev_notify != SIGEV_NONE) from_timers |= signal_bit(timer.event.sigev_signo);
   }
-  saved.pending &= owed & ~kNeverReplayed & ~claimed_signals();
+  // A timer that expires meanwhile must count once: as time left, or as a signal. The sets only grow.
+  do {
+    saved.pending = PendingSignals::look(from_timers);
+    read_time_left(saved);
+  } while (saved.pending.have_grown());
 }
 
 void forget_timers_of_mpi() { timers().of_mpi.clear(); }
 
 void restore_timers(std::span<const NewThreadId> threads) {
   Timers& saved = timers();
-  SignalMask pending = saved.pending;
-  for (PosixTimer timer : saved.posix) {
-    if (timer.event.sigev_notify == SIGEV_THREAD_ID) {
-      const auto thread = std::ranges::find(threads, timer.event._sigev_un._tid, &NewThreadId::before);
-      if (thread == threads.end()) timer.event.sigev_notify = SIGEV_NONE;  // its thread has ended
-      if (thread != threads.end()) timer.event._sigev_un._tid = thread->now;
-    }
-    // Only the timer itself can send its signal with its value, so it expires once more.
-    if (timer.event.sigev_notify != SIGEV_NONE && (pending & signal_bit(timer.event.sigev_signo)) != 0 &&
-        (timer.left.it_interval.tv_sec != 0 || timer.left.it_interval.tv_nsec != 0 ||
-         (timer.left.it_value.tv_sec == 0 && timer.left.it_value.tv_nsec == 0))) {
-      pending &= ~signal_bit(timer.event.sigev_signo);
-      timer.left.it_value = {0, 1};
-    }
-    create_under_old_id(timer);
-  }
-  for (std::size_t which = 0; which < saved.interval.size(); ++which) {
-    itimerval timer = saved.interval[which];
-    // The kernel starts the next period only when the signal is taken.
-    if (timer.it_value.tv_sec == 0 && timer.it_value.tv_usec == 0 && which == ITIMER_REAL &&
-        (saved.pending & signal_bit(SIGALRM)) != 0) {
-      timer.it_value = timer.it_interval;
-    }
-    system_call(SYS_setitimer, which, &timer, nullptr);
-  }
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if ((pending & signal_bit(signal)) != 0) system_call(SYS_kill, kernel_pid(), signal);
-  }
+  saved.pending.send_again(threads);
+  if (pid_t* const helper = Guarded<TimerHelper>()->id_in_libc) *helper = new_id_of(*helper, threads);
+  for (const PosixTimer& timer : saved.posix) create_under_old_id(with_new_thread_ids(timer, threads));
+  for (std::size_t which = 0; which < saved.interval.size(); ++which)
+    system_call(SYS_setitimer, which, &saved.interval[which], nullptr);
 }
 
 }  // namespace process

@@ -40,8 +40,10 @@ typedef void (*ckpt_hook)(void* argument);
 int ckpt_add_hook(ckpt_event event, ckpt_hook hook, void* argument);
 int ckpt_remove_hook(ckpt_event event, ckpt_hook hook, void* argument);
 
-/* Leaves the whole pages within a range out of the image: they read as zeros after a restart. Include the
- * range again before freeing it. Both return 0 or a negative error. */
+/* Leaves the whole pages within a range out of the image: they read as zeros after a restart. That ends
+ * when the memory is freed, reallocated or unmapped; before a pool of the program's own reuses it, include it
+ * again. A stack is always saved, and so is the heap of another allocator than glibc's. Both return 0 or a
+ * negative error. */
 int ckpt_exclude_memory(void* start, size_t size);
 int ckpt_include_memory(void* start, size_t size);
 

@@ -33,9 +33,15 @@ def read_choices(family: str) -> dict[str, Choice]:
 
 
 def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
-    """Every name by which a compiler, a profiler or the MPI's own mpi_f08 may call it."""
+    """Every name by which a compiler, a profiler or the MPI's own mpi_f08 may call it, but for the bare one.
+
+    That is too likely in C, so process/name_clashes.hpp binds it at run time. Only the calls that start MPI
+    have it, so that --as-needed keeps the library.
+    """
     name = function.symbol.lower()
     names = [form for stem in (name, f"p{name}") for form in (f"{stem}_", stem, f"{stem}__", stem.upper())]
+    if function.name not in ("Init", "Init_thread", "Session_init"):
+        names.remove(name)
     if with_f08:
         names += [f"{name}_f08_", f"p{name}_f08_" if family == "openmpi" else f"pmpir{name[3:]}_f08_"]
     return names + [f"o{name}_f"] * (family == "openmpi")

@@ -37,6 +37,11 @@ pid_t meant(long given) {
   return for_application() ? process::to_kernel_pid(pid) : pid;
 }
 
+pid_t meant_thread(long given) {
+  const auto id = static_cast<pid_t>(given);
+  return for_application() ? process::to_kernel_thread_id(id) : id;
+}
+
 long with_errno(long result) {
   constexpr long kHighestErrno = 4095;
   if (result >= 0 || result < -kHighestErrno) return result;
@@ -76,7 +81,7 @@ CKPT_EXPORT int kill(pid_t pid, int signal) noexcept {
 }
 
 CKPT_EXPORT int tgkill(pid_t pid, pid_t tid, int signal) {
-  return static_cast<int>(with_errno(system_call(SYS_tgkill, meant(pid), meant(tid), signal)));
+  return static_cast<int>(with_errno(system_call(SYS_tgkill, meant(pid), meant_thread(tid), signal)));
 }
 
 CKPT_EXPORT int sigqueue(pid_t pid, int signal, const sigval value) noexcept {
@@ -84,12 +89,12 @@ CKPT_EXPORT int sigqueue(pid_t pid, int signal, const sigval value) noexcept {
 }
 
 CKPT_EXPORT int sched_getaffinity(pid_t pid, std::size_t size, cpu_set_t* cpus) noexcept {
-  return CKPT_NEXT(sched_getaffinity)(meant(pid), size, cpus);
+  return CKPT_NEXT(sched_getaffinity)(meant_thread(pid), size, cpus);
 }
 
 CKPT_EXPORT int sched_setaffinity(pid_t pid, std::size_t size, const cpu_set_t* cpus) noexcept {
   const process::PresentCpus present(size, cpus);
-  return CKPT_NEXT(sched_setaffinity)(meant(pid), present.size(), present.get());
+  return CKPT_NEXT(sched_setaffinity)(meant_thread(pid), present.size(), present.get());
 }
 
 CKPT_EXPORT int pthread_setaffinity_np(pthread_t thread, std::size_t size, const cpu_set_t* cpus) noexcept {
@@ -103,18 +108,20 @@ CKPT_EXPORT int pthread_attr_setaffinity_np(pthread_attr_t* attributes, std::siz
   return CKPT_NEXT(pthread_attr_setaffinity_np)(attributes, present.size(), present.get());
 }
 
-CKPT_EXPORT int sched_getscheduler(pid_t pid) noexcept { return CKPT_NEXT(sched_getscheduler)(meant(pid)); }
+CKPT_EXPORT int sched_getscheduler(pid_t pid) noexcept {
+  return CKPT_NEXT(sched_getscheduler)(meant_thread(pid));
+}
 
 CKPT_EXPORT int sched_setscheduler(pid_t pid, int policy, const sched_param* parameters) noexcept {
-  return CKPT_NEXT(sched_setscheduler)(meant(pid), policy, parameters);
+  return CKPT_NEXT(sched_setscheduler)(meant_thread(pid), policy, parameters);
 }
 
 CKPT_EXPORT int sched_getparam(pid_t pid, sched_param* parameters) noexcept {
-  return CKPT_NEXT(sched_getparam)(meant(pid), parameters);
+  return CKPT_NEXT(sched_getparam)(meant_thread(pid), parameters);
 }
 
 CKPT_EXPORT int sched_setparam(pid_t pid, const sched_param* parameters) noexcept {
-  return CKPT_NEXT(sched_setparam)(meant(pid), parameters);
+  return CKPT_NEXT(sched_setparam)(meant_thread(pid), parameters);
 }
 
 CKPT_EXPORT int prlimit(pid_t pid, __rlimit_resource resource, const rlimit* limit, rlimit* before) noexcept {
@@ -138,11 +145,11 @@ CKPT_EXPORT pid_t getpgid(pid_t pid) noexcept { return CKPT_NEXT(getpgid)(meant(
 CKPT_EXPORT pid_t getsid(pid_t pid) noexcept { return CKPT_NEXT(getsid)(meant(pid)); }
 
 CKPT_EXPORT int getpriority(__priority_which_t which, id_t who) noexcept {
-  return CKPT_NEXT(getpriority)(which, which == PRIO_PROCESS ? meant(who) : who);
+  return CKPT_NEXT(getpriority)(which, which == PRIO_PROCESS ? meant_thread(who) : who);
 }
 
 CKPT_EXPORT int setpriority(__priority_which_t which, id_t who, int priority) noexcept {
-  return CKPT_NEXT(setpriority)(which, which == PRIO_PROCESS ? meant(who) : who, priority);
+  return CKPT_NEXT(setpriority)(which, which == PRIO_PROCESS ? meant_thread(who) : who, priority);
 }
 
 CKPT_EXPORT int sigaction(int signal, const struct sigaction* action, struct sigaction* before) noexcept {
@@ -160,6 +167,7 @@ CKPT_EXPORT sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcep
 
 CKPT_EXPORT int clock_gettime(clockid_t clock, timespec* time) noexcept {
   const process::NoParking between_reading_and_offset;
+  if (clock < 0) clock = process::present_clock(clock);
   const int result = CKPT_NEXT(clock_gettime)(clock, time);
   const Nanoseconds offset = process::clock_offset(clock);
   if (result == 0 && offset != Nanoseconds{})
@@ -176,9 +184,11 @@ CKPT_EXPORT clock_t clock() noexcept {
 CKPT_EXPORT int getrusage(__rusage_who_t who, rusage* usage) noexcept {
   const process::NoParking between_reading_and_offset;
   const int result = CKPT_NEXT(getrusage)(who, usage);
-  if (result == 0 && who == RUSAGE_SELF) {
-    add(usage->ru_utime, process::earlier_processor_time().user);
-    add(usage->ru_stime, process::earlier_processor_time().system);
+  if (result == 0 && who != RUSAGE_CHILDREN) {
+    const process::ProcessorTime earlier =
+        who == RUSAGE_SELF ? process::earlier_processor_time() : process::self.earlier;
+    add(usage->ru_utime, earlier.user);
+    add(usage->ru_stime, earlier.system);
   }
   return result;
 }

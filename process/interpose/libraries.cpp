@@ -1,7 +1,6 @@
-// Interposers that follow what libraries do: loading, exit handlers, thread keys and memory.
+// Interposers that follow what libraries do: loading, exit handlers and thread keys.
 #include <link.h>
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -10,9 +9,7 @@
 #include "process/exit_handlers.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/mpi_libraries.hpp"
-#include "process/mpi_memory.hpp"
 #include "process/reset.hpp"
-#include "process/snapshot_memory.hpp"
 #include "process/thread.hpp"
 
 namespace {
@@ -23,20 +20,6 @@ void run_exit_handler(void* registered) {
   const ExitHandler handler = *static_cast<ExitHandler*>(registered);
   std::free(registered);
   process::run_unless_discarded(handler);
-}
-
-using Free = void(void*) noexcept;
-void find_free_and_call(void* block) noexcept;
-constinit std::atomic<Free*> next_free{find_free_and_call};
-
-void find_free_and_call(void* block) noexcept {
-  static constinit thread_local bool looking __attribute__((tls_model("initial-exec"))) = false;
-  if (looking) return;  // dlsym is freeing the text of an earlier error, which leaks
-  looking = true;
-  auto* found = reinterpret_cast<Free*>(::dlsym(RTLD_NEXT, "free"));
-  looking = false;
-  next_free.store(found, std::memory_order_relaxed);
-  found(block);
 }
 
 }  // namespace
@@ -87,20 +70,4 @@ CKPT_EXPORT int pthread_key_create(pthread_key_t* key, void (*destructor)(void*)
 CKPT_EXPORT int pthread_key_delete(pthread_key_t key) noexcept {
   process::note_thread_key(key, nullptr, nullptr);
   return CKPT_NEXT(pthread_key_delete)(key);
-}
-
-CKPT_EXPORT void free(void* block) noexcept {
-  process::unmark_block(block);
-  next_free.load(std::memory_order_relaxed)(block);
-}
-
-CKPT_EXPORT void* realloc(void* block, std::size_t size) noexcept {
-  if (!process::unmark_block(block)) return CKPT_NEXT(realloc)(block, size);
-  return process::mark_block(CKPT_NEXT(realloc)(block, size));
-}
-
-CKPT_HIDE_FROM_DLSYM(ckpt_madvise, madvise);
-CKPT_EXPORT int ckpt_madvise(void* start, std::size_t size, int advice) noexcept {
-  if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK) process::note_fork_advice();
-  return CKPT_NEXT(madvise)(start, size, advice);
 }

@@ -4,76 +4,35 @@
 // call is made again for the time that is left. Deadlines are translated for the clocks' offset (clocks.hpp).
 #undef _FORTIFY_SOURCE  // its inline versions of these functions are in the way
 
-#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
-#include <sys/msg.h>
 #include <sys/select.h>
-#include <sys/sem.h>
-#include <sys/syscall.h>
 #include <threads.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
-#include <cstdarg>
 #include <cstdlib>
-#include <utility>
 
 #include "process/clocks.hpp"
+#include "process/identity.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/interpose/undisturbed.hpp"
 #include "process/signals.hpp"
 #include "process/thread.hpp"
 
 namespace {
 
+using process::Countdown;
 using process::InterruptionWatch;
 using process::KernelDeadline;
 using process::Nanoseconds;
+using process::undisturbed;
+using process::undisturbed_for;
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
-
-// For a call that fails with -1 and errno.
-template <class Call>
-auto undisturbed(Call call) {
-  const int saved_errno = errno;
-  while (true) {
-    const InterruptionWatch watch;
-    const auto result = call();
-    if (result != -1 || errno != EINTR || !watch.only_by_us()) return result;
-    errno = saved_errno;
-  }
-}
-
-// A span of time that runs down from now. One that is absent, zero or invalid is passed on as it is.
-class Countdown {
- public:
-  explicit Countdown(const timespec* span) : original_(span) {
-    if (span == nullptr || !process::is_valid(*span) || process::to_duration(*span) == Nanoseconds{}) return;
-    end_ = process::monotonic_now() + process::to_duration(*span);
-  }
-
-  const timespec* left() {
-    if (end_ == Nanoseconds{} || std::exchange(first_, false)) return original_;
-    left_ = process::to_timespec(end_ - process::monotonic_now());
-    return &left_;
-  }
-
- private:
-  const timespec* original_;
-  Nanoseconds end_{};
-  bool first_ = true;
-  timespec left_{};
-};
-
-template <class Call>
-auto undisturbed_for(const timespec* span, Call call) {
-  Countdown countdown(span);
-  return undisturbed([&] { return call(countdown.left()); });
-}
 
 template <class Call>
 int undisturbed_for_milliseconds(int timeout, Call call) {
@@ -198,6 +157,8 @@ CKPT_EXPORT int sigtimedwait(const sigset_t* signals, siginfo_t* info, const tim
     const int signal =
         undisturbed([&] { return CKPT_NEXT(sigtimedwait)(signals, &taken, countdown.left()); });
     if (signal > 0 && process::take_as_trigger(taken)) continue;
+    if (taken.si_code == SI_USER || taken.si_code == SI_QUEUE)
+      taken.si_pid = process::to_application_pid(taken.si_pid);
     if (signal > 0 && info != nullptr) *info = taken;
     return signal;
   }
@@ -224,42 +185,6 @@ CKPT_EXPORT int sem_timedwait(sem_t* semaphore, const timespec* deadline) {
 CKPT_EXPORT int sem_clockwait(sem_t* semaphore, clockid_t clock, const timespec* deadline) {
   const KernelDeadline end(clock, deadline);
   return undisturbed([&] { return CKPT_NEXT(sem_clockwait)(semaphore, clock, end.get()); });
-}
-
-CKPT_EXPORT int semtimedop(int set, sembuf* operations, std::size_t count, const timespec* timeout) noexcept {
-  return undisturbed_for(
-      timeout, [=](const timespec* left) { return CKPT_NEXT(semtimedop)(set, operations, count, left); });
-}
-
-CKPT_EXPORT int semop(int set, sembuf* operations, std::size_t count) noexcept {
-  return semtimedop(set, operations, count, nullptr);
-}
-
-CKPT_EXPORT ssize_t msgrcv(int queue, void* message, std::size_t size, long type, int flags) {
-  return undisturbed([=] { return CKPT_NEXT(msgrcv)(queue, message, size, type, flags); });
-}
-
-CKPT_EXPORT int msgsnd(int queue, const void* message, std::size_t size, int flags) {
-  return undisturbed([=] { return CKPT_NEXT(msgsnd)(queue, message, size, flags); });
-}
-
-// C++ futures and Rust wait for a futex until a monotonic deadline, and go round by themselves after EINTR.
-CKPT_EXPORT long syscall(long number, ...) noexcept {
-  std::va_list list;
-  va_start(list, number);
-  std::array<long, 6> arguments{};
-  for (long& argument : arguments) argument = va_arg(list, long);
-  va_end(list);
-  const auto [a, b, c, d, e, f] = arguments;
-  if (number == SYS_sched_setaffinity) {  // LLVM's OpenMP run-time binds its threads in this way
-    return ::sched_setaffinity(static_cast<pid_t>(a), static_cast<unsigned>(b),
-                               reinterpret_cast<const cpu_set_t*>(c));
-  }
-  const int operation = static_cast<int>(b) & ~FUTEX_PRIVATE_FLAG;
-  if (number != SYS_futex || operation != FUTEX_WAIT_BITSET)
-    return CKPT_NEXT(syscall)(number, a, b, c, d, e, f);
-  const KernelDeadline end(CLOCK_MONOTONIC, reinterpret_cast<const timespec*>(d));
-  return CKPT_NEXT(syscall)(number, a, b, c, end.get(), e, f);
 }
 
 // glibc goes round by itself in those below.

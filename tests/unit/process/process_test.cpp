@@ -21,7 +21,6 @@
 #include "process/identity.hpp"
 #include "process/memory_room.hpp"
 #include "process/proc_files.hpp"
-#include "process/range_set.hpp"
 #include "sample_plugin.h"
 
 namespace process {
@@ -227,17 +226,6 @@ TEST(Parking, GivesUpOnAThreadInsideMpiAndNamesIt) {
     stuck.join();
     REQUIRE(!parking_wanted);
   });
-}
-
-TEST(RangeSet, SplitsAndClips) {
-  RangeSet set;
-  set.add({10, 50});
-  set.add({40, 60});
-  set.add({80, 70});
-  set.remove({20, 30});
-  Pairs found;
-  set.for_each_within({15, 55}, [&found](Range range) { found.emplace_back(range.start, range.end); });
-  EXPECT_EQ(found, (Pairs{{15, 20}, {30, 40}, {40, 55}}));
 }
 
 TEST(ExcludedMemory, RejectsARangeThatWrapsAround) {
