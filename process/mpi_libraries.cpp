@@ -151,21 +151,6 @@ void adopt_opened_libraries(std::span<const Library> all, const Library& opened,
   watch_transport_calls(all, fresh);
 }
 
-// Such a tool keeps terabytes of shadow memory, and its own list of the threads and their ids.
-void refuse_sanitizer() {
-  const std::vector<Library> all = loaded_libraries();
-  for (const auto& [symbol, name] : {std::pair{"__asan_init", "address"},
-                                     {"__tsan_init", "thread"},
-                                     {"__msan_init", "memory"},
-                                     {"__lsan_init", "leak"}}) {
-    if (first_definer(all, symbol) == nullptr) continue;
-    base::fail(
-        "the program runs under the {0} sanitizer, whose shadow memory cannot be saved. Build it without "
-        "-fsanitize={0}, and do not preload the sanitizer's library",
-        name);
-  }
-}
-
 }  // namespace
 
 constinit PathMover present_library_path = nullptr;
@@ -237,7 +222,6 @@ int close_library(void* handle) {
 }
 
 void require_resettable() {
-  refuse_sanitizer();
   const std::vector<Opening> openings = Guarded<Registry>()->openings;
   require_transports_unused(openings);
   const Guarded<Registry> registry;

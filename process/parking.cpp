@@ -17,6 +17,7 @@
 #include "process/program_limits.hpp"
 #include "process/reset.hpp"
 #include "process/safe_place.hpp"
+#include "process/sanitizers.hpp"
 #include "process/summons.hpp"
 
 namespace process {
@@ -249,6 +250,7 @@ void park_if_wanted(const ucontext_t* interrupted) {
 bool threads_are_wanted() { return wanted != Wanted::Nobody; }
 
 bool park_application_threads(base::Deadline deadline) {
+  refuse_sanitizer();
   const bool parked = park_in_rounds(Wanted::Application, deadline);
   if (parked) lift_program_limits();
   return parked;

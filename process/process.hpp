@@ -47,7 +47,7 @@ void summon(void (*task)());
 bool cancel_summons();
 
 // From the task. Returns false if some thread was not parked in time; why_not_parked() then says which and
-// why, and all are running again.
+// why, and all are running again. Throws base::Error.
 bool park_application_threads(base::Deadline deadline);
 std::string why_not_parked();
 // Does nothing if none is parked. The end of the task implies it.

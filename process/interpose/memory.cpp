@@ -58,3 +58,7 @@ CKPT_EXPORT int ckpt_madvise(void* start, std::size_t size, int advice) noexcept
   if (advice == MADV_DONTNEED || advice == MADV_FREE) process::end_exclusions(start, size);
   return CKPT_NEXT(madvise)(start, size, advice);
 }
+
+// AddressSanitizer ends a program in which it is not the first library, lest another have the allocator. We
+// pass every call on to it.
+CKPT_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
