@@ -10,14 +10,22 @@ namespace {
 
 struct Convention {
   const char* rank;
-  const char* ranks;
+  const char* ranks;  // null if the launcher does not say
 };
 
 // Innermost first: an mpirun within an allocation starts its daemons with srun, and ranks inherit their
 // SLURM_PROCID. A batch script has a SLURM_PROCID too, but no step.
-constexpr std::array<Convention, 3> kConventions{{{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                                  {"PMI_RANK", "PMI_SIZE"},
-                                                  {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}};
+constexpr auto kConventions = std::to_array<Convention>({
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"PMI_ID", nullptr},  // Hydra with -pmi-port
+    {"PALS_RANKID", nullptr},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {"PMIX_RANK", nullptr},
+});
 
 std::optional<int> number_in(const char* variable) {
   const char* value = std::getenv(variable);
@@ -34,14 +42,19 @@ std::optional<int> number_in(const char* variable) {
 bool was_spawned() { return number_in("PMI_SPAWNED") == 1 || std::getenv("OMPI_PARENT_PORT") != nullptr; }
 
 LaunchPlace launch_place() {
-  const std::optional<int> pmix_rank = number_in("PMIX_RANK");
   for (const Convention& convention : kConventions) {
     const std::optional<int> rank = number_in(convention.rank);
+    if (!rank) continue;
+    if (convention.ranks == nullptr) return {*rank, std::nullopt, true, convention.rank};
     const std::optional<int> ranks = number_in(convention.ranks);
-    if (rank && ranks && *rank < *ranks) return {*rank, ranks, true};
+    if (ranks && *rank < *ranks) return {*rank, ranks, true, convention.rank};
   }
-  if (pmix_rank) return {*pmix_rank, std::nullopt, true};
   return {0, 1, false};
+}
+
+bool all_ranks_are_here(int ranks) {
+  return number_in("OMPI_COMM_WORLD_LOCAL_SIZE") == ranks || number_in("MPI_LOCALNRANKS") == ranks ||
+         (launch_place().variable == "SLURM_PROCID" && number_in("SLURM_STEP_NUM_NODES") == 1);
 }
 
 std::string_view variable(const char* name) {

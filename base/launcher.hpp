@@ -13,15 +13,19 @@ inline constexpr Seconds kHeadStartOfRoot{1};
 
 struct LaunchPlace {
   int rank = 0;
-  std::optional<int> ranks;   // PMIx alone does not say
-  bool has_launcher = false;  // false: a job of one rank, started directly
+  std::optional<int> ranks;     // some launchers do not say
+  bool has_launcher = false;    // false: a job of one rank, started directly
+  std::string_view variable{};  // that holds the rank
 };
 
 // Whether MPI_Comm_spawn started this process.
 bool was_spawned();
 
-// Knows Open MPI's mpirun, MPICH's Hydra and Slurm's srun.
+// Knows the launchers of Open MPI, MPICH and MVAPICH, and those of Slurm, PALS, Flux and JSM.
 LaunchPlace launch_place();
+
+// Whether the launcher says that this host has all of the job's `ranks`.
+bool all_ranks_are_here(int ranks);
 
 // From the environment; empty if it is not set.
 std::string_view variable(const char* name);

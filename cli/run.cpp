@@ -1,21 +1,23 @@
 // `ckptpmpi run`: stands between the scheduler and any launcher.
 //
 // Signals stay blocked and are taken with sigtimedwait, so none is lost between launches. A checkpoint signal
-// never reaches the launcher, which may die of it: it becomes a request on the job's control plane.
+// never reaches the launcher, which may die of it: it becomes a request on the job's control plane. A
+// SIGTERM reaches it once the job is saved.
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <csignal>
 #include <cstdlib>
 
-#include "base/launcher.hpp"
 #include "base/log.hpp"
-#include "base/values.hpp"
+#include "base/patience.hpp"
+#include "base/termination_count.hpp"
 #include "cli/commands.hpp"
+#include "cli/countdown.hpp"
 #include "cli/launch_line.hpp"
+#include "cli/slurm.hpp"
 #include "cli/survey.hpp"
 #include "control/client.hpp"
 #include "store/lock.hpp"
@@ -25,30 +27,14 @@ namespace cli {
 namespace {
 
 constexpr std::array kEndingSignals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+constexpr int kExitOfRefusal = 1;
 constexpr int kExitCannotRun = 127;
 constexpr int kExitBySignal = 128;
 constexpr base::Seconds kLongestDeath{30};
+constexpr base::Seconds kLongestRequeue{120};
 constexpr timespec kSignalWait{0, 50'000'000};
 
 bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
-
-int leading_number(std::string_view text) {
-  int number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
-// SLURM_NTASKS keeps its first value when a job is requeued at another size. This list, as in "4(x2),3", does
-// not.
-int tasks_from_slurm() {
-  std::int64_t tasks = 0;
-  for (const std::string_view item : base::split_list(base::variable("SLURM_TASKS_PER_NODE"), ",")) {
-    const std::size_t times = item.find('x');
-    const int nodes = times == std::string_view::npos ? 1 : leading_number(item.substr(times + 1));
-    tasks = std::min<std::int64_t>(tasks + std::int64_t{leading_number(item)} * nodes, store::kMostRanks);
-  }
-  return tasks > 0 ? static_cast<int>(tasks) : leading_number(base::variable("SLURM_NTASKS"));
-}
 
 int exit_code_of(int status) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : kExitBySignal + WTERMSIG(status);
@@ -84,7 +70,9 @@ class Supervisor {
       store::withdraw_resize(dir_);
       ranks_ = first_size();
     }
-    if (leading_number(base::variable("SLURM_RESTART_COUNT")) > 0) resume_from_now_on();
+    if (was_requeued()) resume_from_now_on();
+    // By default srun lets the other ranks wait for a dead one until the time limit.
+    ::setenv("SLURM_KILL_BAD_EXIT", "1", 0);
     // The ranks may start in another directory. A comma would end the value in srun's --export.
     if (dir_.find(',') == std::string::npos) line_.set("CKPT_DIR", escaped(dir_));
     int size_that_ran = ranks_;
@@ -93,6 +81,7 @@ class Supervisor {
       const Watermark before(dir_);
       const std::optional<std::string> rival = store::live_owner(dir_);
       if (!rival) store::take_stopping_note(dir_);
+      const std::optional<std::string> old_contact = store::read_contact(dir_);
       const int code = supervise(line_.words_for(ranks_));
       if (rival && rival == store::live_owner(dir_)) return code;  // the launch was refused, and has said why
       if (store::read_job_record(dir_) != earlier) {
@@ -113,6 +102,8 @@ class Supervisor {
       } else if (ranks_ != size_that_ran) {
         base::warn("the job cannot start with {} ranks; going back to {}", ranks_, size_that_ran);
         ranks_ = size_that_ran;
+      } else if (code == kExitOfRefusal && !has_come_up(old_contact)) {
+        return code;  // it has said why, and would say so again
       } else if (restarts == options_.max_restarts) {
         base::error("the job failed with status {}; giving up after {} relaunches (--max-restarts)", code,
                     restarts);
@@ -175,6 +166,8 @@ class Supervisor {
     if (is_request(signal)) {
       request_pending_ = true;
       stop_asked_ = settings_.stop_on_signal;
+    } else if (signal == SIGTERM) {
+      take_termination(launcher);
     } else if (launcher > 0 && info.si_code != SI_KERNEL) {  // the terminal signals the whole group itself
       ::kill(launcher, signal);
     }
@@ -182,18 +175,71 @@ class Supervisor {
     return true;
   }
 
+  // While the job is asked something.
+  void attend(pid_t launcher) {
+    constexpr timespec kNoWait{};
+    while (take_signal(launcher, &kNoWait)) {
+    }
+    if (termination_pending_) countdown_.look();
+  }
+
+  std::optional<std::string> live_contact() const {
+    return store::live_owner(dir_) ? store::read_contact(dir_) : std::nullopt;
+  }
+
+  void take_termination(pid_t launcher) {
+    using Count = base::TerminationCount;
+    const Count::Kind kind = terminations_.add(Count::Route::Direct);
+    if (kind == Count::Kind::Copy || launcher <= 0) return;
+    termination_pending_ = kind == Count::Kind::First;
+    if (termination_pending_) return;
+    countdown_.end();
+    ::kill(launcher, SIGTERM);
+    try {
+      if (const std::optional<std::string> contact = live_contact()) control::hurry_ending(*contact);
+    } catch (const base::Error& error) {
+      base::debug("the job was not told of the second SIGTERM: {}", error.what());
+    }
+  }
+
+  // Returns true if the ranks have had a SIGTERM by another way.
+  bool save_before_termination(pid_t launcher) {
+    try {
+      const std::optional<std::string> contact = live_contact();
+      if (!contact) return false;
+      const control::Ending ending =
+          control::ask_ending(*contact, [&](const control::Status&) { attend(launcher); });
+      if (ending.result.outcome.why.ends_with(control::kStopsThroughProbe)) await_own_stop(launcher);
+      return ending.ranks_were_signalled;
+    } catch (const base::Error& error) {
+      base::warn("the job may not be saved before its SIGTERM: {}", error.what());
+      return false;
+    }
+  }
+
+  void await_own_stop(pid_t launcher) {
+    for (base::Patience patience(settings_.timeout);
+         termination_pending_ && store::live_owner(dir_) && !patience.has_run_out();) {
+      take_signal(launcher, &kSignalWait);
+      attend(launcher);
+    }
+  }
+
+  void terminate(pid_t launcher) {
+    const bool ranks_have_it = save_before_termination(launcher);
+    const bool launcher_has_it = countdown_.end();
+    if (std::exchange(termination_pending_, false) && !ranks_have_it && !launcher_has_it)
+      ::kill(launcher, SIGTERM);
+  }
+
   // A request waits until the job can be reached. The job itself logs how it went.
   void deliver_request(pid_t launcher) {
-    const std::optional<std::string> contact =
-        store::live_owner(dir_) ? store::read_contact(dir_) : std::nullopt;
+    const std::optional<std::string> contact = live_contact();
     if (!contact) return;
     request_pending_ = false;
     try {
-      control::ask_checkpoint(*contact, settings_.stop_on_signal, [&](const control::Status&) {
-        constexpr timespec kNoWait{};
-        while (take_signal(launcher, &kNoWait)) {
-        }
-      });
+      control::ask_checkpoint(*contact, settings_.stop_on_signal,
+                              [&](const control::Status&) { attend(launcher); });
     } catch (const base::Error& error) {
       base::warn("the request for a checkpoint got no answer: {}", error.what());
       request_pending_ = stop_asked_ && !store::live_owner(dir_);  // a stop is owed by the next launch
@@ -206,10 +252,12 @@ class Supervisor {
     for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
       if (may_wait) take_signal(launcher, request_pending_ ? &kSignalWait : nullptr);
       // Delivering may take the launcher's SIGCHLD, so look again before waiting.
-      const bool was_pending = request_pending_;
-      if (was_pending) deliver_request(launcher);
+      const bool was_pending = request_pending_ || termination_pending_;
+      if (request_pending_ && !termination_pending_) deliver_request(launcher);
+      if (termination_pending_) terminate(launcher);
       may_wait = !was_pending || request_pending_;
     }
+    attend(0);  // the signal that has ended the launcher may have been meant for us too
     return exit_code_of(status);
   }
 
@@ -217,6 +265,12 @@ class Supervisor {
   bool ends_a_stop(const std::optional<Entry>& written, bool was_told) const {
     return written && (was_told || written->checkpoint.manifest.value().totals.stop) &&
            !store::is_finished(dir_);
+  }
+
+  // Each launch that gets as far as running the program leaves a contact of its own.
+  bool has_come_up(const std::optional<std::string>& old_contact) const {
+    const std::optional<std::string> contact = store::read_contact(dir_);
+    return contact && contact != old_contact;
   }
 
   bool has_crashed(int code) const {
@@ -242,17 +296,28 @@ class Supervisor {
   }
 
   // SIGTERM is how Slurm cancels a job, which must then stay cancelled.
-  int requeue() const {
-    const char* job = std::getenv("SLURM_JOB_ID");
-    if (job == nullptr || !options_.requeue || ending_) return base::kExitStopped;
+  int requeue() {
+    const std::string job = slurm_job_name();
+    if (job.empty() || !options_.requeue || ending_) return base::kExitStopped;
     base::info("the job has stopped at a durable checkpoint; requeueing Slurm job {}", job);
     int status = 0;
     ::waitpid(spawn({"scontrol", "requeue", job}), &status, 0);
     // Slurm may end this very allocation before scontrol has returned.
     if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {
       base::error("Slurm did not requeue job {}; submit it again, with --requeue, and it will resume", job);
+    } else if (is_below_batch_script()) {
+      await_end_of_allocation();
     }
     return base::kExitStopped;
+  }
+
+  // The script's next line expects the job's results. Slurm signals its processes one by one, so wait a
+  // little longer than for our own signal.
+  void await_end_of_allocation() {
+    for (base::Patience patience(kLongestRequeue); !ending_ && !patience.has_run_out();)
+      take_signal(0, &kSignalWait);
+    constexpr timespec kUntilAllAreSignalled{1, 0};
+    ::nanosleep(&kUntilAllAreSignalled, nullptr);
   }
 
   const RunOptions& options_;
@@ -265,6 +330,9 @@ class Supervisor {
   int ranks_ = 0;
   bool request_pending_ = false;
   bool stop_asked_ = false;
+  base::TerminationCount terminations_;
+  bool termination_pending_ = false;  // the launcher is owed a SIGTERM
+  CountdownPause countdown_;
   std::optional<int> ending_;  // the signal that has told us to end
 };
 

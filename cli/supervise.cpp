@@ -6,8 +6,30 @@
 
 #include <csignal>
 
+#include "base/launcher.hpp"
+#include "base/launcher_link.hpp"
+#include "base/termination_count.hpp"
+#include "criu_bridge/lineage.hpp"
+
 namespace cli {
 namespace {
+
+// Only here can it be seen by which way each SIGTERM has come. A second one is queued, so that the rank does
+// not take it for a copy.
+class Terminations {
+ public:
+  void pass_on(const siginfo_t& signal, pid_t rank) {
+    using Count = base::TerminationCount;
+    const Count::Kind kind =
+        count_.add(lineage_.includes(signal.si_pid) ? Count::Route::Relayed : Count::Route::Direct);
+    if (kind == Count::Kind::First) ::kill(rank, SIGTERM);
+    if (kind == Count::Kind::Second) ::sigqueue(rank, SIGTERM, {});
+  }
+
+ private:
+  criu_bridge::Lineage lineage_ = criu_bridge::own_lineage();
+  base::TerminationCount count_;
+};
 
 void pass_on(const siginfo_t& signal, pid_t rank) {
   if (signal.si_signo == SIGCHLD) return;
@@ -29,10 +51,15 @@ int supervise(criu_bridge::OwnedChild& rank) {
   sigset_t all;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
-  while (true) {
+  for (Terminations terminations;;) {
     if (const std::optional<int> status = rank.ended()) return *status;
     siginfo_t signal{};
-    if (::sigwaitinfo(&all, &signal) > 0) pass_on(signal, rank.pid());
+    const int number = ::sigwaitinfo(&all, &signal);
+    if (number == SIGTERM) {
+      terminations.pass_on(signal, rank.pid());
+    } else if (number > 0) {
+      pass_on(signal, rank.pid());
+    }
   }
 }
 
@@ -48,6 +75,13 @@ void end_like(int status) {
   ::raise(number);
   ::pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
   ::_exit(128 + number);
+}
+
+// After a plain exit Hydra would leave the others waiting, but not after a signal.
+void end_launch(int exit_code) {
+  const bool has_no_link =
+      !base::ask_launcher_to_end_job(exit_code) && base::launch_place().variable == "PMI_ID";
+  end_like(has_no_link ? SIGTERM : W_EXITCODE(exit_code, 0));
 }
 
 }  // namespace cli

@@ -12,4 +12,7 @@ int supervise(criu_bridge::OwnedChild& rank);
 // Ends this process as one with that wait status did.
 [[noreturn]] void end_like(int status);
 
+// For a refusal of which the other ranks do not know: has the launcher end them too.
+[[noreturn]] void end_launch(int exit_code);
+
 }  // namespace cli

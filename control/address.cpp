@@ -25,6 +25,7 @@ using Ip = Address::Ip;
 constexpr Ip kLoopback{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1};
 constexpr std::size_t kIpv4Offset = 12;
 constexpr std::string_view kContactPrefix = "ckptpmpi-contact-1 ";
+constexpr std::string_view kWantsProof = "proof ";  // before the host, whose name has no space
 constexpr std::size_t kLongestContact = 1024;
 
 struct Interface {
@@ -144,7 +145,8 @@ Address nearest_first(Address address) {
 }
 
 std::string format_contact(const Address& address, const Token& token) {
-  return std::string(kContactPrefix) + to_hex(address) + to_hex(token) + base::host_name();
+  return std::string(kContactPrefix) + to_hex(address) + to_hex(token) + std::string(kWantsProof) +
+         base::host_name();
 }
 
 Contact parse_contact(std::string_view text) {
@@ -156,6 +158,8 @@ Contact parse_contact(std::string_view text) {
     base::fail(
         "the job's contact file is damaged or from another release; use the ckptpmpi that the job runs with");
   }
+  contact.is_version_1 = !text.starts_with(kWantsProof);
+  if (!contact.is_version_1) text.remove_prefix(kWantsProof.size());
   contact.host = text.substr(0, text.find('\n'));
   return contact;
 }

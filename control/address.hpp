@@ -44,6 +44,8 @@ struct Contact {
   Address address;
   Token token;
   std::string host;
+  // The job's image holds a library of version 1 of the protocol, which wants to be shown the token itself.
+  bool is_version_1 = false;
 };
 
 std::string format_contact(const Address& address, const Token& token);

@@ -18,6 +18,7 @@ struct Attempt {
   CheckpointId id = 0;  // 0 if the store could not begin one
   bool stop = false;
   base::Deadline deadline;  // for reaching the cut and freezing
+  bool ending = false;      // it saves the job before a SIGTERM has its effect
 };
 
 struct Outcome {
@@ -60,6 +61,11 @@ struct Written {
   Totals totals;
   std::string failure;
 };
+
+// Causes for giving an attempt up. The second is part of a longer one.
+inline constexpr const char* kSecondTermination = "a second SIGTERM came";
+inline constexpr const char* kStopsThroughProbe =
+    "a request to stop reaches it through ckpt_data_probe_resize";
 
 struct Result {
   CheckpointId id = 0;

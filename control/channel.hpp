@@ -1,11 +1,9 @@
-// One TCP connection that never blocks. The side that dials sends a Hello, and the other answers with one
-// only if the token is right. Frames follow: a length, the number of messages received so far, and one
-// message.
+// One TCP connection that never blocks. It begins with the Hellos of proof.hpp. Frames follow: a length, the
+// number of messages received so far, and one message.
 #pragma once
 
 #include <poll.h>
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -15,22 +13,9 @@
 #include "base/clock.hpp"
 #include "base/scoped_fd.hpp"
 #include "control/address.hpp"
-#include "control/message.hpp"
+#include "control/proof.hpp"
 
 namespace control {
-
-// Its layout never changes, so that any two releases can tell that they differ.
-struct Hello {
-  static constexpr std::int32_t kCommand = -1;
-  static constexpr std::array<char, 8> kMagic{'c', 'k', 'p', 't', 'p', 'm', 'p', 'i'};
-
-  std::array<char, 8> magic = kMagic;
-  std::uint64_t version = kProtocolVersion;
-  std::int32_t from = kCommand;
-  std::int32_t to = 0;
-  std::uint64_t received = 0;
-  Token token{};  // left empty in the answer
-};
 
 struct Frame {
   std::uint64_t received = 0;

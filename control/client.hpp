@@ -15,4 +15,14 @@ Status ask_status(std::string_view contact);
 Result ask_checkpoint(std::string_view contact, bool stop,
                       const std::function<void(const Status&)>& progress);
 
+struct Ending {
+  Result result;
+  bool ranks_were_signalled = false;  // a SIGTERM has reached the job by another way too
+};
+
+// Like ask_checkpoint(), before the caller passes a SIGTERM on. The ranks then do not hold that one back.
+Ending ask_ending(std::string_view contact, const std::function<void(const Status&)>& progress);
+// Gives that checkpoint up, for a second SIGTERM.
+void hurry_ending(std::string_view contact);
+
 }  // namespace control

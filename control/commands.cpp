@@ -29,6 +29,8 @@ void Commands::serve(Coordinator& coordinator, base::Deadline now) {
       return true;
     }
   });
+  // Not in the loop: the attempt's end removes commands too.
+  if (std::exchange(hurried_, false)) coordinator.end_at_once(now);
 }
 
 bool Commands::serve(Command& command, Coordinator& coordinator, base::Deadline now) {
@@ -36,11 +38,15 @@ bool Commands::serve(Command& command, Coordinator& coordinator, base::Deadline 
   if (const std::optional<Frame> frame = command.channel.receive_frame(kLongestQuestion)) {
     const auto question = decode<Question>(frame->message);
     const auto* checkpoint = std::get_if<AskCheckpoint>(&question);
-    if (checkpoint == nullptr) {
+    const auto* ending = std::get_if<AskEnding>(&question);
+    command.asks_ending = ending != nullptr && !ending->at_once;
+    if (checkpoint == nullptr && !command.asks_ending) {
+      hurried_ |= ending != nullptr;
       answer(command.channel, coordinator.status(now));
       return false;
     }
-    command.awaits = coordinator.request(checkpoint->stop);
+    command.awaits =
+        checkpoint != nullptr ? coordinator.request(checkpoint->stop) : coordinator.request_ending();
     command.due = now + kStatusEvery;
     if (!command.awaits) {
       answer(command.channel, Result{.outcome = {false, "the job is ending"}, .totals = {}});
@@ -55,9 +61,12 @@ bool Commands::serve(Command& command, Coordinator& coordinator, base::Deadline 
   return command.channel.error() == 0;
 }
 
-void Commands::attempt_ended(AttemptNumber attempt, const Result& result) {
+void Commands::attempt_ended(AttemptNumber attempt, const Result& result, const Coordinator& coordinator) {
   std::erase_if(commands_, [&](Command& command) {
-    if (!command.awaits || (*command.awaits > attempt && !result.stopped)) return false;
+    if (command.awaits == attempt && coordinator.tries_again()) ++*command.awaits;
+    if (!command.awaits || (*command.awaits > attempt && !result.stopped && !coordinator.is_ending()))
+      return false;
+    if (command.asks_ending && coordinator.ranks_were_signalled()) answer(command.channel, AlsoSignalled{});
     answer(command.channel, result);
     return true;
   });

@@ -11,6 +11,10 @@ namespace control {
 
 using seqnum::kNever;
 
+// A dump does not survive a SIGSTOP of its snapshot. A shorter gap may be a busy host's.
+constexpr base::Seconds kSureSuspension{10};
+constexpr std::string_view kCriuSawSigstop = "stopped by 19";
+
 Coordinator::Coordinator(int ranks, base::Seconds timeout, const Schedule& schedule, Port& port)
     : ranks_(static_cast<std::uint32_t>(ranks)), timeout_(timeout), schedule_(schedule), port_(port) {}
 
@@ -22,6 +26,39 @@ std::optional<AttemptNumber> Coordinator::request(bool stop) {
   if (over_) return std::nullopt;
   on(Request{latest_ + 1, stop, false}, {});
   return latest_ + 1;
+}
+
+std::optional<AttemptNumber> Coordinator::request_ending() {
+  if (over_) return std::nullopt;
+  if (round_ && (round_->request.ending || round_->phase == Phase::Negotiating)) {
+    round_->request.ending = true;
+    return latest_;
+  }
+  if (!queued_) queued_.emplace();
+  queued_->ending = true;
+  return latest_ + 1;
+}
+
+void Coordinator::end_at_once(base::Deadline now) {
+  if (!round_ || round_->phase == Phase::Committing) return;
+  round_->request.ending = true;
+  end({false, kSecondTermination}, now);
+}
+
+void Coordinator::postpone(base::Seconds span) {
+  if (!round_) return;
+  round_->limit = after(round_->limit, span);
+  round_->was_suspended |= span > kSureSuspension;
+}
+
+void Coordinator::give_up(const std::string& why, base::Deadline now) {
+  if (round_ && round_->phase == Phase::Writing && !round_->request.ending &&
+      (round_->was_suspended || why.find(kCriuSawSigstop) != std::string::npos)) {
+    round_->tries_again = true;
+    if (!queued_) queued_.emplace();
+    queued_->stop |= round_->request.stop;
+  }
+  end({false, why}, now);
 }
 
 void Coordinator::begun(CheckpointId id) {
@@ -100,6 +137,10 @@ void Coordinator::on(const Failure& failure, base::Deadline now) {
 }
 
 void Coordinator::on(const Request& request, base::Deadline /*now*/) {
+  if (request.ending) {
+    if (request.first > latest_ending_) ranks_signalled_ = request_ending().has_value();
+    return;
+  }
   if (request.first <= (request.stop ? latest_stop_ : latest_)) return;
   if (request.first <= latest_ && round_ && round_->phase == Phase::Negotiating) {
     round_->request.stop = true;
@@ -140,7 +181,7 @@ void Coordinator::negotiate(base::Deadline now) {
   if (!poll) return;
   if (poll->order == seqnum::Order::Cut) round_->phase = Phase::Freezing;
   send_wave({latest_, *round_->id, round_->request.stop, round_->request.by_signal,
-             base::Seconds(round_->limit - now).count(), std::move(*poll)});
+             base::Seconds(round_->limit - now).count(), std::move(*poll), round_->request.ending});
 }
 
 void Coordinator::send_wave(Wave wave) {
@@ -159,7 +200,12 @@ void Coordinator::end(const Outcome& outcome, base::Deadline now) {
   schedule_.attempt_ended(round_->began, now, round_->request.stop, outcome.durable);
   over_ = result.stopped;
   port_.ended(latest_, result, now - round_->began);
-  port_.send(End{latest_, result.id, round_->request.stop, outcome});
+  port_.send(End{latest_, result.id, round_->request.stop, outcome, round_->request.ending});
+  if (round_->request.ending) {
+    latest_ending_ = latest_;
+    ranks_signalled_ = false;
+    if (queued_ && !queued_->stop) queued_.reset();  // it would show a program that has seen the signal
+  }
   round_.reset();
 }
 

@@ -35,13 +35,25 @@ class Coordinator {
   void receive(const Up& message, base::Deadline now);
   // Asks for an attempt that has not begun yet, and returns its number. Empty if there will be no more.
   std::optional<AttemptNumber> request(bool stop);
+  // The same for a SIGTERM, but an attempt that has begun will do if it is for one too, or has no cut yet.
+  std::optional<AttemptNumber> request_ending();
+  // For a second SIGTERM.
+  void end_at_once(base::Deadline now);
+  bool is_ending() const { return round_ && round_->request.ending; }
+  // Whether a rank has asked for the ending that is under way.
+  bool ranks_were_signalled() const { return ranks_signalled_; }
   void begun(CheckpointId id);
   void committed(base::Deadline now) { end({true, {}}, now); }
-  void give_up(const std::string& why, base::Deadline now) { end({false, why}, now); }
+  void give_up(const std::string& why, base::Deadline now);
+  // While Port::ended() runs: the attempt has failed only because the job was suspended, and the next stands
+  // in for it.
+  bool tries_again() const { return round_ && round_->tries_again; }
 
   Status status(base::Deadline now) const;
   Schedule& schedule() { return schedule_; }
 
+  // As for the node.
+  void postpone(base::Seconds span);
   void tick(base::Deadline now);
   // When tick() is next due.
   base::Deadline alarm() const;
@@ -55,6 +67,8 @@ class Coordinator {
     base::Deadline limit;
     seqnum::Arbiter arbiter;
     Totals totals;
+    bool was_suspended = false;
+    bool tries_again = false;
   };
 
   void on(const seqnum::Report& report, base::Deadline now);
@@ -84,6 +98,8 @@ class Coordinator {
   std::optional<Round> round_;
   AttemptNumber latest_ = 0;
   AttemptNumber latest_stop_ = 0;
+  AttemptNumber latest_ending_ = 0;
+  bool ranks_signalled_ = false;
   std::optional<Request> queued_;
   std::optional<AttemptNumber> wave_;  // the attempt of the wave under way
   bool stirred_ = false;

@@ -19,6 +19,10 @@ class Doorbell {
   void silence() const;
   // Has note_signal() been called since the last time?
   static bool take_signal();
+  // The SIGTERMs that note_termination() has told of since the last time, as a sum of these.
+  static constexpr int kFirst = 1;
+  static constexpr int kSecond = 2;
+  static int take_terminations();
   // In the restored process: forgets the descriptor, and any signal that was meant for the old process.
   void disown();
 

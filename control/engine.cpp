@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/patience.hpp"
 #include "base/quiet_thread.hpp"
 #include "base/scope_exit.hpp"
 #include "control/fence.hpp"
@@ -23,6 +24,8 @@ using base::Clock;
 constexpr base::Seconds kTimeToLink{90};
 constexpr base::Seconds kShortestSilence{5};
 constexpr base::Seconds kLongestSilence{60};
+// During an attempt the control thread wakes this often, so a much longer gap means that it was stopped.
+constexpr base::Seconds kPulse{0.5};
 constexpr std::size_t kOutcomesKept = 16;
 // Until a checkpoint has been measured, a job is taken to write this fast times the square root of its ranks.
 constexpr double kGuessedBytesPerSecond = 100e6;
@@ -39,16 +42,20 @@ Config bounded(Config config) {
   return config;
 }
 
-void log_result(const Result& result, base::Seconds took) {
+void log_result(const Result& result, base::Seconds took, const Coordinator& coordinator) {
+  const bool ending = coordinator.is_ending();
+  if (coordinator.tries_again())
+    return base::info("checkpoint {} was disturbed by a suspension, and is taken again", result.id);
   if (!result.outcome.durable) {
-    base::warn("{} given up: {}. The job runs on",
+    base::warn("{} given up: {}. {}",
                result.id == 0 ? std::string("checkpoint") : fmt::format("checkpoint {}", result.id),
-               result.outcome.why);
+               result.outcome.why, ending ? "The job is not saved before its SIGTERM" : "The job runs on");
     return;
   }
+  const char* sequel = ending ? ". The job is saved as it was before its SIGTERM" : "";
   base::info("checkpoint {} is durable: {:.1f} MiB written in {:.2f} s, with a pause of {:.0f} ms{}",
              result.id, static_cast<double>(result.totals.stored_bytes) / (1 << 20), took.count(),
-             result.totals.pause_seconds * 1000, result.stopped ? ". The job stops here" : "");
+             result.totals.pause_seconds * 1000, result.stopped ? ". The job stops here" : sequel);
 }
 
 }  // namespace
@@ -81,19 +88,18 @@ Plane::Engine::~Engine() {
 }
 
 void Plane::Engine::connect() {
-  const base::Deadline deadline = base::deadline_in(kTimeToLink);
-  for (;;) {
+  for (base::Patience patience(kTimeToLink);;) {
     network_.serve_connections(Clock::now());
     const std::string missing = network_.missing_link();
     if (missing.empty()) return;
-    if (Clock::now() >= deadline) {
+    if (patience.has_run_out()) {
       base::fail(
           "rank {} {}. The ranks must be able to open TCP connections to each other; check the firewall",
           config_.rank, missing);
     }
     interests_.clear();
     network_.add_connection_interests(interests_);
-    wait_for(interests_, std::min(deadline, network_.alarm()));
+    wait_for(interests_, std::min(base::deadline_in(kPulse), network_.alarm()));
   }
 }
 
@@ -114,9 +120,11 @@ void Plane::Engine::run() {
   ::pthread_setname_np(::pthread_self(), "ckpt-control");
   prepare_fence();
   gate_.attach(this);
+  host_.control_thread_started();
   while (const std::optional<base::Deadline> alarm = turn()) wait_for(interests_, *alarm);
   gate_.attach(nullptr);
   gate_.reopen();
+  host_.may_terminate();
 }
 
 std::optional<base::Deadline> Plane::Engine::turn() {
@@ -171,6 +179,7 @@ void Plane::Engine::serve(base::Deadline now) {
   // Before the links, so that a signal which came before a checkpoint began counts as having come before.
   if (Doorbell::take_signal()) node_.signal(config_.stop_on_signal, now);
   network_.serve_links();
+  serve_termination(now);
   settle(now);
   network_.serve_connections(now);
   if (coordinator_) commands_.serve(*coordinator_, now);
@@ -178,7 +187,23 @@ void Plane::Engine::serve(base::Deadline now) {
   settle(now);
 }
 
+void Plane::Engine::serve_termination(base::Deadline now) {
+  const int signals = Doorbell::take_terminations();
+  if ((signals & Doorbell::kFirst) != 0) termination_.signalled(node_, now);
+  if ((signals & Doorbell::kSecond) != 0) termination_.signalled_again(node_, now);
+  if (termination_.take_due(node_, now)) tasks_.emplace_back([this] { host_.may_terminate(); });
+}
+
+void Plane::Engine::discount_suspension(base::Deadline now) {
+  if (last_awake_ == seqnum::kNever) return;
+  const base::Seconds gap = now - std::exchange(last_awake_, now);
+  if (gap < 3 * kPulse) return;
+  node_.postpone(gap);
+  if (coordinator_) coordinator_->postpone(gap);
+}
+
 void Plane::Engine::settle(base::Deadline now) {
+  discount_suspension(now);
   node_.tick(now);
   if (!coordinator_) return;
   for (coordinator_->tick(now); !local_.empty(); coordinator_->tick(now)) {
@@ -211,8 +236,10 @@ base::Deadline Plane::Engine::plan_sleep() {
   network_.add_connection_interests(interests_);
   commands_.add_interests(interests_);
   if (watch_) interests_.push_back({watch_->fd, POLLIN, 0});
-  return std::min({node_.alarm(), network_.alarm(), commands_.alarm(), next_estimate_,
-                   coordinator_ ? coordinator_->alarm() : seqnum::kNever});
+  last_awake_ = node_.in_attempt() ? std::min(last_awake_, Clock::now()) : seqnum::kNever;
+  const base::Deadline pulse = node_.in_attempt() ? base::deadline_in(kPulse) : seqnum::kNever;
+  return std::min({pulse, termination_.alarm(node_), node_.alarm(), network_.alarm(), commands_.alarm(),
+                   next_estimate_, coordinator_ ? coordinator_->alarm() : seqnum::kNever});
 }
 
 std::size_t Plane::Engine::child_index(int peer) const {
@@ -238,6 +265,7 @@ void Plane::Engine::cut_reached(const Attempt& attempt) {
 void Plane::Engine::finished(const Attempt& attempt, const Outcome& outcome) {
   watch_.reset();
   if (attempt.stop && outcome.durable) network_.stop_dialling();
+  termination_.attempt_finished(attempt, host_.time_to_save_itself(), Clock::now());
   ++unfinished_;
   tasks_.emplace_back([this, attempt, outcome] {
     const base::ScopeExit record([&] {
@@ -284,8 +312,9 @@ void Plane::Engine::ask_host(std::function<Reply()> call) {
 }
 
 void Plane::Engine::ended(AttemptNumber attempt, const Result& result, base::Seconds took) {
-  log_result(result, took);
-  commands_.attempt_ended(attempt, result);
+  if (!coordinator_) return;
+  log_result(result, took, *coordinator_);
+  commands_.attempt_ended(attempt, result, *coordinator_);
 }
 
 void Plane::Engine::received(int peer, const std::string& message) {

@@ -21,6 +21,7 @@
 #include "control/network.hpp"
 #include "control/node.hpp"
 #include "control/plane.hpp"
+#include "control/termination.hpp"
 
 namespace control {
 
@@ -70,7 +71,9 @@ class Plane::Engine final : Node::Port, Coordinator::Port, Network::Events, seqn
 
   // These need `state_`.
   void serve(base::Deadline now);
+  void serve_termination(base::Deadline now);
   void settle(base::Deadline now);
+  void discount_suspension(base::Deadline now);
   void ask_host_to_begin();
   void estimate_cost(base::Deadline now);
   base::Deadline plan_sleep();
@@ -103,6 +106,8 @@ class Plane::Engine final : Node::Port, Coordinator::Port, Network::Events, seqn
   Network network_;
   std::optional<Coordinator> coordinator_;
   Commands commands_;
+  Termination termination_;
+  base::Deadline last_awake_ = seqnum::kNever;  // kNever between attempts
   // Between the root's node and the coordinator. A Begin queues here too, behind the End of the attempt
   // before it, so that the Host has finished one attempt when it begins the next.
   struct Begin {};

@@ -38,15 +38,16 @@ auto fields(Is<Outcome> auto& m) { return std::tie(m.durable, m.why); }
 auto fields(Is<Totals> auto& m) {
   return std::tie(m.stored_bytes, m.image_bytes, m.expected_bytes, m.pause_seconds, m.write_seconds);
 }
-auto fields(Is<Wave> auto& m) { return std::tie(m.attempt, m.id, m.stop, m.by_signal, m.seconds_left, m.poll); }
+auto fields(Is<Wave> auto& m) { return std::tie(m.attempt, m.id, m.stop, m.by_signal, m.seconds_left, m.poll, m.ending); }
 auto fields(Is<Decision> auto& m) { return std::tie(m.attempt, m.step, m.again, m.sums); }
-auto fields(Is<End> auto& m) { return std::tie(m.attempt, m.id, m.stop, m.outcome); }
+auto fields(Is<End> auto& m) { return std::tie(m.attempt, m.id, m.stop, m.outcome, m.ending); }
 auto fields(Is<Vote> auto& m) { return std::tie(m.attempt, m.step, m.again, m.sums); }
 auto fields(Is<Progress> auto& m) { return std::tie(m.attempt, m.done, m.totals); }
 auto fields(Is<Failure> auto& m) { return std::tie(m.attempt, m.why); }
-auto fields(Is<Request> auto& m) { return std::tie(m.first, m.stop, m.by_signal); }
+auto fields(Is<Request> auto& m) { return std::tie(m.first, m.stop, m.by_signal, m.ending); }
 auto fields(Is<Waiting> auto& m) { return std::tie(m.rank, m.silent); }
 auto fields(Is<AskCheckpoint> auto& m) { return std::tie(m.stop); }
+auto fields(Is<AskEnding> auto& m) { return std::tie(m.at_once); }
 auto fields(Is<Status> auto& m) { return std::tie(m.phase, m.ranks, m.id, m.stop, m.seconds, m.waits_for, m.written); }
 auto fields(Is<Result> auto& m) { return std::tie(m.id, m.stopped, m.outcome, m.totals); }
 template <class T> requires std::is_empty_v<T>

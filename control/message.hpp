@@ -11,7 +11,7 @@
 
 namespace control {
 
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 inline constexpr std::size_t kLongestMessage = std::size_t{256} << 20;
 inline constexpr std::size_t kLongestText = 4096;  // longer text is cut when it is encoded
 inline constexpr double kLongestSeconds = 1e8;
@@ -25,6 +25,7 @@ struct Wave {
   bool by_signal = false;
   double seconds_left = 0;
   seqnum::Poll poll;
+  bool ending = false;
 };
 
 struct Decision {
@@ -44,6 +45,7 @@ struct End {
   CheckpointId id = 0;
   bool stop = false;
   Outcome outcome;
+  bool ending = false;
 };
 
 // Every rank is in MPI_Finalize.
@@ -80,6 +82,7 @@ struct Request {
   AttemptNumber first = 0;
   bool stop = false;
   bool by_signal = false;
+  bool ending = false;
 };
 
 // The answer that the parent expects is late because of this rank.
@@ -100,8 +103,17 @@ struct AskCheckpoint {
   bool stop = false;
 };
 
-using Question = std::variant<AskStatus, AskCheckpoint>;
-using Answer = std::variant<Status, Result>;
+// The command has got a SIGTERM for the job.
+struct AskEnding {
+  bool at_once = false;  // a second one
+};
+
+// Comes before the Result of an AskEnding if ranks have got the signal too.
+struct AlsoSignalled {};
+
+// Images hold libraries of version 1, which know the first two of each. Those must stay as they are.
+using Question = std::variant<AskStatus, AskCheckpoint, AskEnding>;
+using Answer = std::variant<Status, Result, AlsoSignalled>;
 
 // For Down, Up, Question and Answer. decode() throws base::Error unless `bytes` is exactly one message.
 template <class Message>

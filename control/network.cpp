@@ -21,13 +21,6 @@ constexpr seconds kTimeToGreet{15};
 constexpr base::Clock::duration kShortestPause = milliseconds(50);
 constexpr base::Clock::duration kLongestPause = seconds(2);
 
-// Takes the same time wherever they differ.
-bool same(const Token& one, const Token& other) {
-  unsigned difference = 0;
-  for (std::size_t i = 0; i < one.bytes.size(); ++i) difference |= one.bytes[i] ^ other.bytes[i];
-  return difference == 0;
-}
-
 }  // namespace
 
 Network::Network(const Place& place, base::ScopedFd listener, Events& events)
@@ -71,8 +64,7 @@ void Network::add_link_interests(std::vector<pollfd>& fds) const {
 }
 
 void Network::serve_connections(base::Deadline now) {
-  std::erase_if(strangers_,
-                [&](Pending& one) { return greet(one.channel) || now >= one.since + kTimeToGreet; });
+  std::erase_if(strangers_, [&](Pending& one) { return greet(one) || now >= one.since + kTimeToGreet; });
   if (now >= accept_again_.value_or(now)) accept(now);
   if (needs_parent()) dial(now);
 }
@@ -129,42 +121,56 @@ void Network::accept(base::Deadline now) {
       if (errno != EAGAIN) accept_again_ = now + kShortestPause;
       return;
     }
-    Channel channel(std::move(socket), place_.silence);
-    if (greet(channel)) continue;
+    Pending stranger{Channel(std::move(socket), place_.silence), now, Handshake(place_.token)};
+    if (greet(stranger)) continue;
     if (strangers_.size() == kMostStrangers) strangers_.pop_front();
-    strangers_.push_back({std::move(channel), now});
+    strangers_.push_back(std::move(stranger));
   }
 }
 
-bool Network::greet(Channel& channel) {
+bool Network::greet(Pending& stranger) {
+  Channel& channel = stranger.channel;
   const std::optional<Hello> hello = channel.receive_hello();
   if (!hello) return channel.error() != 0;
-  if (!same(hello->token, place_.token) || hello->to != place_.rank) return true;
-  const std::size_t index = index_of(hello->from);
-  if (hello->version != kProtocolVersion || hello->from == Hello::kCommand) {
-    channel.send(Hello{.from = place_.rank, .to = hello->from});
-    if (hello->version == kProtocolVersion) events_.command_connected(std::move(channel));
-  } else if (hello->from > place_.rank && index < links_.size() &&
-             links_[index].can_resume(hello->received)) {
-    channel.send(Hello{.from = place_.rank, .to = hello->from, .received = links_[index].received()});
-    links_[index].resume(std::move(channel), hello->received);
-    events_.link_changed(hello->from, true);
+  const auto step = stranger.welcome ? Handshake::Step::Entry : Handshake::Step::Knock;
+  if (!stranger.handshake.check(step, *hello) || hello->to != place_.rank) return true;
+  if (stranger.welcome) {
+    admit(std::move(channel), *hello, *stranger.welcome);
+    return true;
   }
-  return true;
+  const std::size_t index = index_of(hello->from);
+  const std::uint64_t received = index < links_.size() ? links_[index].received() : 0;
+  stranger.welcome = stranger.handshake.sign(Handshake::Step::Welcome,
+                                             {.from = place_.rank, .to = hello->from, .received = received});
+  channel.send(*stranger.welcome);
+  return hello->version != kProtocolVersion;
+}
+
+void Network::admit(Channel channel, const Hello& entry, const Hello& welcome) {
+  if (entry.from == Hello::kCommand) return events_.command_connected(std::move(channel));
+  const std::size_t index = index_of(entry.from);
+  if (entry.from <= place_.rank || index == links_.size()) return;
+  // If the old connection has delivered more since the welcome, the child would send that again.
+  if (links_[index].received() != welcome.received || !links_[index].can_resume(entry.received)) return;
+  links_[index].resume(std::move(channel), entry.received);
+  events_.link_changed(entry.from, true);
 }
 
 void Network::dial(base::Deadline now) {
   Link& link = links_.front();
+  const Hello own{.from = place_.rank, .to = peers_.front(), .received = link.received()};
   if (!dialled_) {
     if (now < next_dial_) return;
-    dialled_ = {Channel::dial(place_.parent.ips.at(next_ip_), place_.parent.port, place_.silence), now};
-    dialled_->channel.send(
-        Hello{.from = place_.rank, .to = peers_.front(), .received = link.received(), .token = place_.token});
+    dialled_ = {Channel::dial(place_.parent.ips.at(next_ip_), place_.parent.port, place_.silence), now,
+                Handshake(place_.token)};
+    dialled_->channel.send(dialled_->handshake.sign(Handshake::Step::Knock, own));
   }
   Channel& channel = dialled_->channel;
   channel.flush();
   const std::optional<Hello> hello = channel.receive_hello();
-  if (hello && hello->version == kProtocolVersion && link.can_resume(hello->received)) {
+  if (hello && dialled_->handshake.check(Handshake::Step::Welcome, *hello) &&
+      hello->version == kProtocolVersion && link.can_resume(hello->received)) {
+    channel.send(dialled_->handshake.sign(Handshake::Step::Entry, own));
     link.resume(std::move(channel), hello->received);
     dialled_.reset();
     dial_pause_ = {};

@@ -1,6 +1,6 @@
 // A rank's sockets: the links to its parent and children, and its listening port.
 //
-// Nothing here blocks. A connection that has not shown the token is sent nothing and has 64 bytes read from
+// Nothing here blocks. A connection that has not proved that it knows the token has two Hellos read from
 // it at most; there are only so many of those, for only so long, and the oldest makes room for a new one.
 #pragma once
 
@@ -57,13 +57,16 @@ class Network {
   struct Pending {
     Channel channel;
     base::Deadline since;
+    Handshake handshake;
+    std::optional<Hello> welcome{};  // that this rank has sent
   };
 
   std::size_t index_of(int peer) const;
   void serve_link(std::size_t index);
   void accept(base::Deadline now);
   // True once the connection is dealt with.
-  bool greet(Channel& channel);
+  bool greet(Pending& stranger);
+  void admit(Channel channel, const Hello& entry, const Hello& welcome);
   void dial(base::Deadline now);
   base::Deadline dial_deadline() const;
   bool needs_parent() const { return place_.rank != 0 && !links_.front().channel(); }

@@ -50,12 +50,20 @@ void Node::child_link_changed(std::size_t child, bool up) {
   if (!up) fail(lost_link(children()[child].rank));
 }
 
-AttemptNumber Node::request(bool stop) {
+AttemptNumber Node::next_to_be_cut() const {
   const bool before_cut = round_ && (round_->phase == Phase::Negotiating ||
-                                     (round_->phase == Phase::Freezing && !self().has_voted));
-  const AttemptNumber first = before_cut ? latest_ : latest_ + 1;
-  ask({first, stop, false});
-  return first;
+                                     (round_->phase == Phase::Freezing && !members_.front().has_voted));
+  return before_cut ? latest_ : latest_ + 1;
+}
+
+AttemptNumber Node::request(bool stop) {
+  ask({next_to_be_cut(), stop, false});
+  return next_to_be_cut();
+}
+
+AttemptNumber Node::request_ending() {
+  ask({round_ ? latest_ : latest_ + 1, false, false, true});
+  return next_to_be_cut();
 }
 
 void Node::signal(bool stop, base::Deadline now) {
@@ -84,11 +92,17 @@ void Node::give_up(AttemptNumber attempt, const std::string& why) {
   if (is_open(attempt)) fail(fmt::format("rank {}: {}", self().rank, why));
 }
 
+void Node::postpone(base::Seconds span) {
+  if (!round_) return;
+  round_->attempt.deadline = after(round_->attempt.deadline, span);
+  if (round_->limit != kNever) round_->limit = after(round_->limit, span);
+}
+
 void Node::tick(base::Deadline now) {
   if (round_ && now >= round_->limit) {
     const std::string why = fmt::format("rank {} heard nothing from rank 0 in time", self().rank);
     fail(why);
-    if (round_) close({latest_, round_->attempt.id, round_->attempt.stop, {false, why}});
+    close_alone(why);
   }
   if (wave_ && std::ranges::none_of(members_, &Member::owes_report)) finish_wave(now);
   if (!wave_ && !told_stirred_ && (stirred_ || negotiator_.has_news(now))) {
@@ -112,7 +126,7 @@ void Node::on(const Wave& wave, base::Deadline now) {
   std::vector<seqnum::Poll> polls = negotiator_.pass_down(wave.poll, live);
   for (std::size_t child = 0; child < polls.size(); ++child) {
     port_.send_down(child, Wave{wave.attempt, wave.id, wave.stop, wave.by_signal, wave.seconds_left,
-                                std::move(polls[child])});
+                                std::move(polls[child]), wave.ending});
   }
   if (wave.poll.order != Order::Cut) {
     wave_ = wave.attempt;
@@ -122,6 +136,7 @@ void Node::on(const Wave& wave, base::Deadline now) {
   }
   if (!live) return;
   round_->attempt.stop = wave.stop;
+  round_->attempt.ending = wave.ending;
   if (opens) {
     negotiator_.close_gate();
     base::hold_point("protocol.gate_closed");
@@ -226,7 +241,7 @@ void Node::count(Member& from, const Vote& vote) {
 }
 
 void Node::ask(const Request& request) {
-  AttemptNumber& asked = request.stop ? asked_to_stop_ : asked_for_;
+  AttemptNumber& asked = request.ending ? asked_to_end_ : (request.stop ? asked_to_stop_ : asked_for_);
   if (request.first <= asked) return;
   asked = request.first;
   port_.send_up(request);
@@ -235,7 +250,12 @@ void Node::ask(const Request& request) {
 void Node::fail(const std::string& why) {
   if (!round_ || round_->phase == Phase::Committing) return;
   port_.send_up(Failure{latest_, why});
-  close({latest_, round_->attempt.id, round_->attempt.stop, {false, why}});
+  close_alone(why);
+}
+
+void Node::close_alone(const std::string& why) {
+  if (round_)
+    close({latest_, round_->attempt.id, round_->attempt.stop, {false, why}, round_->attempt.ending});
 }
 
 void Node::close(const End& end) {
@@ -244,7 +264,8 @@ void Node::close(const End& end) {
   latest_ = end.attempt;
   last_why_ = end.outcome.why;
   if (!verdict_) verdict_ = Verdict{Verdict::Kind::GivenUp, {}, last_why_};
-  const Attempt attempt{end.attempt, end.id, end.stop, round_ ? round_->attempt.deadline : base::Deadline{}};
+  const Attempt attempt{end.attempt, end.id, end.stop, round_ ? round_->attempt.deadline : base::Deadline{},
+                        end.ending};
   round_.reset();
   port_.finished(attempt, end.outcome);
 }

@@ -41,6 +41,8 @@ class Node {
 
   // Returns the first attempt that is cut after this call.
   AttemptNumber request(bool stop);
+  // Like request(), for a SIGTERM. Any attempt that is marked as ending will do too.
+  AttemptNumber request_ending();
   void signal(bool stop, base::Deadline now);
   // verdict() is empty from a vote until its answer.
   void vote(AttemptNumber attempt, Step step, const Tally& tally);
@@ -51,9 +53,13 @@ class Node {
   void finalize() { finalizing_ = true; }
   bool may_finalize() const { return farewell_ && !round_; }
   bool in_attempt() const { return round_.has_value(); }
+  // No checkpoint can come: the parent is lost, or all ranks are finalizing.
+  bool is_alone() const { return parent_lost_ || may_finalize(); }
   bool is_open(AttemptNumber attempt) const { return round_ && round_->attempt.number == attempt; }
   AttemptNumber latest() const { return latest_; }
 
+  // This process has been stopped for so long, which counts against no limit.
+  void postpone(base::Seconds span);
   void tick(base::Deadline now);
   // When tick() is next due.
   base::Deadline alarm() const;
@@ -97,9 +103,11 @@ class Node {
   void open(const Wave& wave, base::Deadline now);
   void enter(Phase phase, base::Deadline now);
   void count(Member& from, const Vote& vote);
+  AttemptNumber next_to_be_cut() const;
   void ask(const Request& request);
   void fail(const std::string& why);
   void close(const End& end);
+  void close_alone(const std::string& why);
   void to_children(const Down& message);
   std::string lost_link(int peer) const;
 
@@ -134,6 +142,7 @@ class Node {
 
   AttemptNumber asked_for_ = 0;
   AttemptNumber asked_to_stop_ = 0;
+  AttemptNumber asked_to_end_ = 0;
   AttemptNumber signalled_for_ = 0;
 
   bool parent_lost_ = false;

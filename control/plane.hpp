@@ -42,6 +42,14 @@ class Host {
   // ranks and any waiting command have been sent the outcome, so the process may exit.
   virtual void finished(const Attempt& attempt, const Outcome& outcome) = 0;
 
+  // Before any of the above.
+  virtual void control_thread_started() {}
+  // How long a SIGTERM is held back after its attempt, for a program that saves itself. Unlike the
+  // others, it is called from any thread and with a lock held.
+  virtual base::Seconds time_to_save_itself() { return {}; }
+  // A SIGTERM, held back or still to come, may have its effect: see termination.hpp.
+  virtual void may_terminate() {}
+
  protected:
   ~Host() = default;
 };
@@ -95,5 +103,8 @@ class Plane {
 
 // The trigger for a signal handler. Async-signal-safe, and remembered if there is no Plane yet.
 void note_signal();
+// The same for a SIGTERM that is held back until Host::may_terminate(), or for a second one. Returns false if
+// there is no Plane.
+bool note_termination(bool again);
 
 }  // namespace control

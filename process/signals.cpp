@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/scope_exit.hpp"
 #include "process/arch.hpp"
+#include "process/ending.hpp"
 #include "process/identity.hpp"
 #include "process/next.hpp"
 #include "process/process.hpp"
@@ -55,6 +57,8 @@ class TableLock {
 
 bool is_claimed(int signal) { return (claimed & signal_bit(signal)) != 0; }
 
+bool is_guarded(int signal) { return signal == SIGTERM && termination_is_guarded(); }
+
 bool is_function(const Action& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
@@ -66,8 +70,32 @@ void pass_to_lead_thread(int signal, siginfo_t info) {
   arch::system_call(SYS_rt_tgsigqueueinfo, kernel_pid(), lead_thread_id(), signal, &info);
 }
 
+// What the kernel would do with the program's action, which it has not been given.
+void act_as_kernel(int signal) {
+  const Action& action = dispositions[signal].history[0];
+  const Action by_default{};
+  if (action.sa_handler == SIG_DFL) {
+    next_sigaction(signal, &by_default, nullptr);
+    arch::system_call(SYS_tgkill, kernel_pid(), kernel_tid(), signal);
+  } else if (is_function(action) && (action.sa_flags & SA_RESETHAND) != 0) {
+    change_signal_action(signal, &by_default, nullptr);
+  }
+}
+
+// Returns false if the signal is held back.
+bool admit(int signal, siginfo_t& info, void* context) {
+  const base::ScopeExit keep_errno([saved = errno] { errno = saved; });
+  if (is_guarded(signal)) ++self.own_interruptions;
+  if (holds_back(info, static_cast<ucontext_t*>(context))) return false;
+  if (dispositions[signal].handler != nullptr && dispositions[signal].application_handles)
+    note_delivery(info);
+  if (is_guarded(signal)) act_as_kernel(signal);
+  return true;
+}
+
 void dispatch(int signal, siginfo_t* info, void* context) {
   const arch::SignalHandler handler = dispositions[signal].handler;
+  if (!admit(signal, *info, context)) return;
   if (is_claimed(signal) && info->si_code != kPassedOn && is_rank_process()) {
     const int saved_errno = errno;
     trigger.load()(signal);
@@ -104,17 +132,20 @@ void remember(Disposition& disposition, const Action& action) {
 
 int install(int signal, const Action& action) {
   Disposition& disposition = dispositions[signal];
+  const bool is_ours = is_claimed(signal) || is_guarded(signal);
   Action real = action;
   if (is_function(action)) {
     // A handler that is left by longjmp does not defer its signal, and nothing would unblock ours.
     if ((action.sa_flags & SA_NODEFER) == 0) kernel_part(real.sa_mask) |= signal_bit(kParkSignal);
     disposition.handler = action.sa_sigaction;
-  } else if (is_claimed(signal)) {
+  } else if (is_ours) {
     real.sa_flags = SA_RESTART;
     kernel_part(real.sa_mask) = kAllSignals;
   }
-  if (is_claimed(signal)) real.sa_flags &= ~SA_RESETHAND;
-  if (is_function(action) || is_claimed(signal)) {
+  if (is_ours) real.sa_flags &= ~SA_RESETHAND;
+  // A signal that is held back must break no call off.
+  if (is_guarded(signal) && !termination_is_released()) real.sa_flags |= SA_RESTART;
+  if (is_function(action) || is_ours) {
     real.sa_sigaction = dispatch;
     real.sa_flags |= SA_SIGINFO;
   }
@@ -160,16 +191,23 @@ void claim_signals(std::span<const int> signals, void (*handler)(int)) {
   trigger = handler;
   const SignalMask affected = claimed.exchange(now) | now;
   for (int signal = 1; signal < NSIG; ++signal) {
-    Action action{};
-    if ((affected & signal_bit(signal)) != 0 && change_signal_action(signal, nullptr, &action) == 0) {
-      change_signal_action(signal, &action, nullptr);
-    }
+    if ((affected & signal_bit(signal)) != 0) reinstall_signal_action(signal);
   }
+}
+
+sighandler_t reinstall_signal_action(int signal) {
+  next_sigaction.get();
+  const TableLock lock;
+  Action action{};
+  if (current_action(signal, action) == 0) install(signal, action);
+  return action.sa_handler;
 }
 
 SignalMask claimed_signals() { return claimed; }
 
-bool take_as_trigger(const siginfo_t& signal) {
+bool take_as_trigger(siginfo_t& signal) {
+  if (holds_back(signal, nullptr)) return true;
+  if (!is_claimed(signal.si_signo)) note_delivery(signal);
   if (!is_claimed(signal.si_signo) || signal.si_code == kPassedOn || !is_rank_process()) return false;
   trigger.load()(signal.si_signo);
   return signal.si_pid != kernel_pid();

@@ -38,7 +38,7 @@ constinit std::atomic<Task> summoned{nullptr};
 constinit std::atomic<int> timer{-1};
 constinit std::atomic<arch::SignalHandler> glibc_handler{nullptr};
 
-// Only the lead thread touches these.
+// Only the lead thread changes these.
 constinit std::atomic<Task> running{nullptr};
 constinit void* task_stack = nullptr;
 constinit SignalMask mask_outside_task = 0;
@@ -165,6 +165,8 @@ void update_parking_wanted() {
   parking_wanted = is_wanted();
   if (is_wanted()) parking_wanted = true;
 }
+
+bool lead_thread_is_in_task() { return running != nullptr; }
 
 SignalMask lead_thread_signal_mask() { return mask_outside_task; }
 

@@ -21,6 +21,7 @@ int summons_timer_id();
 // Call after a change to what parking_wanted sums up.
 void update_parking_wanted();
 
+bool lead_thread_is_in_task();
 // The signal mask that the lead thread goes back to after the task.
 SignalMask lead_thread_signal_mask();
 

@@ -1,16 +1,21 @@
 #include "runtime/exit.hpp"
 
-#include <poll.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
+#include <thread>
 
 #include "base/export.hpp"
+#include "base/launcher.hpp"
+#include "base/launcher_link.hpp"
+#include "base/patience.hpp"
+#include "criu_bridge/lineage.hpp"
 #include "pmpi/layer.hpp"
+#include "process/ending.hpp"
 #include "process/identity.hpp"
 #include "process/thread_state.hpp"
 #include "runtime/own_checkpoints.hpp"
@@ -19,28 +24,24 @@
 namespace runtime {
 namespace {
 
-constexpr int kLauncherAnswerMs = 2000;
+// The launcher's first blow hits all ranks, and each has a little to clear up after a stop.
+constexpr base::Seconds kTimeToClearUp{0.2};
+constexpr base::Seconds kTimeToBeKilled{5};
+constexpr base::Seconds kLookForDeathEvery{0.02};
 
 constinit bool watching = false;
-
-// MPICH's launcher kills the job, and loses its exit status, when a rank goes without this line of the PMI
-// protocol. MPI_Finalize would send it, but cannot be called with the application's requests and windows
-// open.
-void take_leave_of_launcher() {
-  const char* number = std::getenv("PMI_FD");
-  if (number == nullptr) return;
-  pollfd launcher{static_cast<int>(std::strtol(number, nullptr, 10)), POLLIN, 0};
-  constexpr std::string_view kFinalize = "cmd=finalize\n";
-  if (::send(launcher.fd, kFinalize.data(), kFinalize.size(), MSG_NOSIGNAL) < 0) return;
-  std::array<char, 64> answer{};
-  if (::poll(&launcher, 1, kLauncherAnswerMs) > 0)
-    ::recv(launcher.fd, answer.data(), answer.size(), MSG_DONTWAIT);
-}
 
 void note_exit(int status, void* /*unused*/) {
   const Rank& rank = this_rank();
   if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() || told_to_stop()) return;
   const process::ScopedWhere ours(process::Where::InsideMpi);
+  if (const int signal = process::signal_to_leave(); signal != 0) {
+    if (rank.is_root()) {
+      base::info("the program has ended after a signal ({}), so the job in {} does not count as finished",
+                 ::strsignal(signal), rank.settings.dir);
+    }
+    return;
+  }
   store::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
 }
 
@@ -59,8 +60,28 @@ void report_fatal(std::string_view why) {
 }
 
 void exit_with_peers(int status) {
-  take_leave_of_launcher();
+  base::take_leave_of_launcher();
   exit_now(status);
+}
+
+// A script cannot be made to exit with our status, so the launcher is asked to end the job with it. Until
+// then the rank stays, and the script waits for it.
+void exit_stopped() {
+  const std::vector<pid_t> scripts = criu_bridge::own_lineage().scripts();
+  if (scripts.empty() && base::variable(criu_bridge::kBelowScript).empty())
+    exit_with_peers(base::kExitStopped);
+  std::this_thread::sleep_for(kTimeToClearUp);
+  const bool is_asked = base::ask_launcher_to_end_job(base::kExitStopped);
+  const auto is_above = [](pid_t script) {
+    return criu_bridge::descends_from(process::kernel_pid(), script);
+  };
+  for (base::Patience patience(is_asked ? kTimeToBeKilled : base::Seconds{});
+       std::ranges::all_of(scripts, is_above) && !patience.has_run_out();)
+    std::this_thread::sleep_for(kLookForDeathEvery);
+  for (auto script = scripts.rbegin(); script != scripts.rend(); ++script) {
+    if (is_above(*script)) ::syscall(SYS_kill, *script, SIGKILL);
+  }
+  exit_now(base::kExitStopped);
 }
 
 void exit_now(int status) {

@@ -14,6 +14,10 @@ void report_fatal(std::string_view why);
 // All ranks are ending with this status. The launcher is told so, lest it kill those that are slower.
 [[noreturn]] void exit_with_peers(int status);
 
+// All ranks have stopped at a checkpoint. A wrapper script ends too, since what it would do next expects the
+// program's results.
+[[noreturn]] void exit_stopped();
+
 // Before MPI has started, all ranks are ending with this status.
 [[noreturn]] void exit_now(int status);
 
@@ -21,7 +25,8 @@ void report_fatal(std::string_view why);
 // launcher end the job at any stage.
 [[noreturn]] void abort_job(std::string_view why);
 
-// From now on, a rank that exits with 0 records that in the checkpoint directory.
+// From now on, a rank that exits with 0 records that in the checkpoint directory, unless it may have left
+// early on a signal.
 void watch_for_success();
 
 }  // namespace runtime

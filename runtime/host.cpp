@@ -1,10 +1,13 @@
 #include "runtime/host.hpp"
 
+#include <cstring>
 #include <utility>
 
 #include "base/hold_point.hpp"
 #include "pmpi/layer.hpp"
+#include "process/ending.hpp"
 #include "process/files/files.hpp"
+#include "process/files/objects.hpp"
 #include "process/process.hpp"
 #include "runtime/checkpoint.hpp"
 #include "runtime/exit.hpp"
@@ -19,8 +22,7 @@ constinit std::atomic<bool> asked_to_stop = false;
 constinit std::atomic<bool> program_was_told = false;
 
 constexpr const char* kSavesItself =
-    "this job saves its own data sets (ckpt_data_commit), so no process image is taken; a request to stop "
-    "reaches it through ckpt_data_probe_resize";
+    "this job saves its own data sets (ckpt_data_commit), so no process image is taken";
 
 store::Job& job() { return this_rank().job.value(); }
 
@@ -80,6 +82,7 @@ control::Written Dump::read() {
 }
 
 control::CheckpointId Host::begin() {
+  if (saves_itself && program_probes_) base::fail("{}; {}", kSavesItself, control::kStopsThroughProbe);
   if (saves_itself) throw base::Error(kSavesItself);
   return job().begin();
 }
@@ -110,7 +113,8 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
   stopping_ = false;
   if (stop) {
     base::hold_point("checkpoint.stopping");
-    exit_with_peers(base::kExitStopped);
+    process::files::remove_system_v_objects();
+    exit_stopped();
   }
   {
     const std::lock_guard lock(mutex_);
@@ -120,7 +124,7 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
     last_ended_ = attempt.number;
   }
   dump.reset();
-  if (attempt.stop && saves_itself) asked_to_stop = true;
+  if ((attempt.stop || attempt.ending) && saves_itself) asked_to_stop = true;
   if (attempt.id != 0) process::files::checkpoint_ended(attempt.id, outcome.durable);
   ended_.notify_all();
   if (!this_rank().is_root() || attempt.id == 0) return;
@@ -131,7 +135,22 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
   }
 }
 
-std::string Host::refusal() { return saves_itself ? kSavesItself : pmpi::refusal(); }
+void Host::control_thread_started() { process::catch_termination_here(); }
+
+base::Seconds Host::time_to_save_itself() {
+  return saves_itself && program_probes_ ? this_rank().settings.timeout : base::Seconds{};
+}
+
+void Host::may_terminate() { process::release_termination(); }
+
+std::string Host::refusal() {
+  if (saves_itself) return kSavesItself;
+  if (const int signal = process::signal_to_end(); signal != 0) {
+    return fmt::format("the program has been told to end (SIG{}), and would end again when it resumed",
+                       ::sigabbrev_np(signal));
+  }
+  return pmpi::refusal();
+}
 
 std::optional<Cut> Host::take_cut() {
   const std::lock_guard lock(mutex_);

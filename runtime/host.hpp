@@ -14,6 +14,7 @@
 
 #include "control/plane.hpp"
 #include "criu_bridge/image_writer.hpp"
+#include "process/process.hpp"
 
 namespace runtime {
 
@@ -51,6 +52,9 @@ class Host final : public control::Host {
   void cut_reached(const control::Attempt& attempt) override;
   void commit(control::CheckpointId id, const control::Totals& totals) override;
   void finished(const control::Attempt& attempt, const control::Outcome& outcome) override;
+  void control_thread_started() override;
+  base::Seconds time_to_save_itself() override;
+  void may_terminate() override;
 
   // Why this rank cannot be saved now; empty if it can.
   static std::string refusal();
@@ -68,6 +72,7 @@ class Host final : public control::Host {
   std::unique_ptr<Dump> dump_;
   control::AttemptNumber last_ended_ = 0;
   bool stopping_ = false;  // the control thread's own
+  const bool program_probes_ = process::application_imports("ckpt_data_probe_resize");
 };
 
 }  // namespace runtime

@@ -4,9 +4,10 @@
 
 #include "base/scoped_fd.hpp"
 #include "control/allocation.hpp"
-#include "criu_bridge/locate.hpp"
 #include "pmpi/layer.hpp"
+#include "process/ending.hpp"
 #include "process/files/files.hpp"
+#include "runtime/fitness.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
 #include "store/catalog.hpp"
@@ -26,17 +27,6 @@ struct Terms {
 void print_warnings(const Rank& rank) {
   if (!rank.is_root()) return;
   for (const std::string& warning : rank.settings.warnings) base::warn("{}", warning);
-}
-
-// Only a warning: CRIU may be installed while the job runs, and data sets need none.
-void warn_if_no_criu(const Rank& rank) {
-  if (!rank.is_root()) return;
-  try {
-    criu_bridge::find_criu(rank.settings.criu);
-  } catch (const base::Error& error) {
-    if (!process::application_imports("ckpt_data_open"))
-      base::warn("checkpoints will fail: {}", error.what());
-  }
 }
 
 void require_same_intent(const Rank& rank) {
@@ -129,6 +119,7 @@ void link_control_plane(Rank& rank) {
   config.stop_on_signal = terms.stop_on_signal;
   or_stop_job([&] {
     rank.host = std::make_unique<Host>();
+    process::guard_termination(control::note_termination);
     rank.plane =
         std::make_unique<control::Plane>(config, std::move(listener.value()), pmpi::gate(), *rank.host);
     if (!rank.job) return;
@@ -144,7 +135,8 @@ void join_job() {
   Rank& rank = this_rank();
   print_warnings(rank);
   require_same_intent(rank);
-  if (!rank.checkpointing()) return;
+  if (!rank.checkpointing()) return require_no_wish_for_checkpoints(rank);
+  require_fit_for_images(rank);
   choose_protocol(rank);
   const std::vector<store::JobIdentity> identities = gather_identities(rank);
   or_stop_job([&] {
@@ -153,7 +145,6 @@ void join_job() {
     process::files::note_fresh_start(rank.settings.dir);
   });
   require_shared_dir(rank);
-  warn_if_no_criu(rank);
   link_control_plane(rank);
 }
 

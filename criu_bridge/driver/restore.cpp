@@ -7,9 +7,12 @@
 #include <array>
 #include <atomic>
 #include <climits>
+#include <csignal>
 #include <cstdlib>
 #include <future>
 
+#include "base/log.hpp"
+#include "base/patience.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 
@@ -18,6 +21,7 @@ namespace {
 
 constexpr int kMillisecondsPerLook = 250;
 constexpr int kLooksAtCorpse = 4;
+constexpr int kMostAttempts = 8;
 
 // The kernel hands pids out in a cycle, so the one that it has just used is the last that it will use again.
 pid_t free_pid(const Namespaces& where) {
@@ -31,6 +35,15 @@ pid_t free_pid(const Namespaces& where) {
   pid_t pid = 0;
   if (base::read_full(pipe[0].get(), &pid, sizeof pid) != sizeof pid) base::fail("cannot find a free pid");
   return pid;
+}
+
+// Whether SIGSTOP and SIGCONT have come by since the last call. A shepherd keeps the second blocked.
+bool was_continued() {
+  sigset_t continued;
+  ::sigemptyset(&continued);
+  ::sigaddset(&continued, SIGCONT);
+  const timespec no_wait{};
+  return ::sigtimedwait(&continued, nullptr, &no_wait) == SIGCONT;
 }
 
 std::vector<pid_t> children() {
@@ -72,13 +85,13 @@ class Server {
 
  private:
   void serve(CriuRun& run) {
-    base::Deadline deadline = base::deadline_in(kLongestStall);
+    base::Patience patience(kLongestStall);
     int looks_at_corpse = 0;
     while (true) {
       std::array<pollfd, 2> events{{{run.requests(), POLLIN, 0}, {run.end(), POLLIN, 0}}};
       const int ready = ::poll(events.data(), events.size(), kMillisecondsPerLook);
-      if (ready > 0 || has_moved_.exchange(false)) deadline = base::deadline_in(kLongestStall);
-      if (base::Clock::now() > deadline) base::fail("CRIU's restore has stalled");
+      if (ready > 0 || has_moved_.exchange(false)) patience.renew();
+      if (patience.has_run_out()) base::fail("CRIU's restore has stalled");
       notice_process();
       if (events[1].revents != 0) return;
       if (events[0].revents != 0) answer_request(run);
@@ -160,9 +173,20 @@ std::unique_ptr<OwnedChild> Restorer::restore(Images images, const PageSource& p
     if (is_isolated && !namespaces_.user) namespaces_ = namespaces_for_restore(launch_);
     const Namespaces own;
     const Namespaces& where = is_isolated ? namespaces_ : own;
-    change_pid(images, free_pid(where));
-    return Server(images, pages, plan.through_criu).run(criu, where, launch_);
+    // CRIU fails if the process that it restores is stopped, as all of a suspended job's are.
+    for (int attempt = 1;; ++attempt) {
+      try {
+        change_pid(images, free_pid(where));
+        return Server(images, pages, plan.through_criu).run(criu, where, launch_);
+      } catch (const base::Error& error) {
+        const bool was_stopped =
+            was_continued() || std::string_view(error.what()).find("stopped") != std::string_view::npos;
+        if (!was_stopped || attempt == kMostAttempts) throw;
+        base::debug("restoring again after a suspension: {}", error.what());
+      }
+    }
   });
+  ::kill(process->pid(), SIGCONT);  // its snapshot may have been dumped while it was stopped
   write_directly(process->pid(), plan.direct, pages);
   return process;
 }

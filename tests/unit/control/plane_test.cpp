@@ -12,6 +12,7 @@
 #include <deque>
 #include <fstream>
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "base/error.hpp"
@@ -187,7 +188,7 @@ TEST_F(PlaneTest, StrangersGetNothingAndChangeNothing) {
   for (int count = 0; count < 100; ++count) stalling.push_back(dial(count % 2));
   for (const int from : {Hello::kCommand, 1}) {
     Channel stranger = dial(0);
-    stranger.send(Hello{.from = from, .token = random_token()});
+    stranger.send(Handshake(random_token()).sign(Handshake::Step::Knock, {.from = from}));
     stranger.send(0, encode(Question(AskCheckpoint{true})));
     eventually([&] {
       stranger.flush();
@@ -203,16 +204,67 @@ TEST_F(PlaneTest, AnotherVersionLearnsOursAndAnOversizedQuestionIsDropped) {
   start(1);
   for (const std::uint64_t version : {kProtocolVersion + 1, kProtocolVersion}) {
     Channel command = dial(0);
-    command.send(Hello{.version = version, .token = token_});
+    Handshake handshake(token_);
+    command.send(handshake.sign(Handshake::Step::Knock, {.version = version}));
     const auto hello = eventually([&] {
       command.flush();
       return command.receive_hello();
     });
+    EXPECT_TRUE(handshake.check(Handshake::Step::Welcome, hello.value_or(Hello{})));
     EXPECT_EQ(hello.value_or(Hello{.version = 0}).version, kProtocolVersion);
+    command.send(handshake.sign(Handshake::Step::Entry, {.version = version}));
     command.send(0, encode(Question(AskCheckpoint{})) + std::string(1000, 'x'));
     eventually([&] { return !command.receive_frame(kLongestMessage) && command.error() != 0; });
   }
   EXPECT_EQ(ranks_[0].begun, 0);
+}
+
+TEST_F(PlaneTest, AHandshakeThatIsReplayedIsNotAdmitted) {
+  start(1);
+  Handshake handshake(token_);
+  const Hello knock = handshake.sign(Handshake::Step::Knock, {});
+  std::optional<Hello> entry;
+  for (const bool is_replay : {false, true}) {
+    Channel command = dial(0);
+    command.send(knock);
+    const auto welcome = eventually([&] { return command.flush(), command.receive_hello(); });
+    if (!is_replay && handshake.check(Handshake::Step::Welcome, welcome.value_or(Hello{})))
+      entry = handshake.sign(Handshake::Step::Entry, {});
+    command.send(entry.value_or(Hello{}));
+    command.send(0, encode(Question(AskStatus{})));
+    bool answered = false;
+    eventually([&] {
+      return (answered = command.receive_frame(kLongestMessage).has_value()) || command.error() != 0;
+    });
+    EXPECT_EQ(answered, !is_replay);
+  }
+}
+
+TEST(Client, AProgramThatHasTakenTheJobsPortLearnsNothingOfTheToken) {
+  Listener listener(true);
+  const Token token = random_token();
+  const std::string contact = format_contact(listener.address(), token);
+  auto asking = std::async(std::launch::async, [&] { return ask_status(contact); });
+  const base::ScopedFd port = listener.take_socket();
+  Channel impostor(
+      eventually([&] { return base::ScopedFd(::accept4(port.get(), nullptr, nullptr, SOCK_NONBLOCK)); }),
+      60s);
+  const Hello knock = eventually([&] { return impostor.receive_hello(); }).value_or(Hello{});
+  EXPECT_TRUE(std::ranges::search(token.bytes, knock.nonce).empty());
+  EXPECT_TRUE(std::ranges::search(token.bytes, knock.proof).empty());
+  impostor.send(knock);
+  EXPECT_THROW(asking.get(), base::Error);
+  EXPECT_FALSE(impostor.receive_hello());
+}
+
+// The example in section 2.2.1 of draft-irtf-cfrg-xchacha.
+TEST(Proof, KeysAreDerivedByHChaCha20) {
+  Token key;
+  std::iota(key.bytes.begin(), key.bytes.end(), 0);
+  const Token derived = derive_key(key, {0, 0, 0, 9, 0, 0, 0, 0x4a, 0, 0, 0, 0, 0x31, 0x41, 0x59, 0x27});
+  std::string text;
+  for (const std::uint8_t byte : derived.bytes) text += fmt::format("{:02x}", byte);
+  EXPECT_EQ(text, "82413b4227b27bfed30e42508a877d73a0f9e4d58a74a853c12ec41326d3ecdc");
 }
 
 // One thread runs the hot path while another closes the gate over and over.

@@ -1,0 +1,53 @@
+#include "cli/slurm.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/launcher.hpp"
+#include "base/values.hpp"
+#include "criu_bridge/lineage.hpp"
+#include "store/manifest.hpp"
+
+namespace cli {
+namespace {
+
+int leading_number(std::string_view text) {
+  int number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+}  // namespace
+
+// SLURM_NTASKS keeps its first value when a job is requeued at another size. This list, as in "4(x2),3", does
+// not.
+int tasks_from_slurm() {
+  std::int64_t tasks = 0;
+  for (const std::string_view item : base::split_list(base::variable("SLURM_TASKS_PER_NODE"), ",")) {
+    const std::size_t times = item.find('x');
+    const int nodes = times == std::string_view::npos ? 1 : leading_number(item.substr(times + 1));
+    tasks = std::min<std::int64_t>(tasks + std::int64_t{leading_number(item)} * nodes, store::kMostRanks);
+  }
+  return tasks > 0 ? static_cast<int>(tasks) : leading_number(base::variable("SLURM_NTASKS"));
+}
+
+bool was_requeued() { return leading_number(base::variable("SLURM_RESTART_COUNT")) > 0; }
+
+// One task of an array has the array's own id, which would stand for all of them.
+std::string slurm_job_name() {
+  const std::string_view job = base::variable("SLURM_JOB_ID");
+  const std::string_view array = base::variable("SLURM_ARRAY_JOB_ID");
+  const std::string_view task = base::variable("SLURM_ARRAY_TASK_ID");
+  return job.empty() || array.empty() || task.empty() ? std::string(job) : fmt::format("{}_{}", array, task);
+}
+
+bool is_below_batch_script() {
+  for (pid_t pid = criu_bridge::parent_of(::getppid()); pid > 0; pid = criu_bridge::parent_of(pid)) {
+    if (criu_bridge::name_of(pid) == "slurmstepd") return true;
+  }
+  return false;
+}
+
+}  // namespace cli

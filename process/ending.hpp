@@ -1,0 +1,39 @@
+// Signals that tell the program to end.
+//
+// A SIGTERM from another process is held back until the job has been saved, and is then sent again. So no
+// image holds a program that has seen it. Copies of it are dropped, and a second one passes at once.
+//
+// A program that catches such a signal may finalize and exit with 0, exactly as when its work is done. So the
+// rank remembers what its handlers have been told. Everything here but guard_termination() is
+// async-signal-safe.
+#pragma once
+
+#include <ucontext.h>
+
+#include <csignal>
+
+namespace process {
+
+// In each launch. `save` asks for the checkpoint or, with `again`, that it be given up. It runs in a signal
+// handler, and returns false if it cannot ask.
+void guard_termination(bool (*save)(bool again));
+// The calling thread, one of ours, takes a SIGTERM when all others block it.
+void catch_termination_here();
+// The checkpoint has ended. Sends the SIGTERM that was held back, and lets pass one that is still to come.
+void release_termination();
+
+// The signal from outside that the program may be leaving on, or 0.
+int signal_to_leave();
+// The same, but only one that leaves no doubt, and only for as long as leaving may take.
+int signal_to_end();
+
+// ---- For signals.cpp ----
+
+bool termination_is_guarded();
+bool termination_is_released();
+// Whether the program must not see this signal now. If it does, `signal` is made to look as it was sent.
+bool holds_back(siginfo_t& signal, ucontext_t* interrupted);
+// The program's handler or sigwait is given this signal.
+void note_delivery(const siginfo_t& signal);
+
+}  // namespace process

@@ -1,0 +1,106 @@
+#include "runtime/fitness.hpp"
+
+#include <set>
+
+#include "backend/mpi.hpp"
+#include "base/command_output.hpp"
+#include "base/host.hpp"
+#include "base/launcher.hpp"
+#include "base/values.hpp"
+#include "criu_bridge/locate.hpp"
+#include "criu_bridge/tool.hpp"
+#include "process/mpi_libraries.hpp"
+#include "runtime/world.hpp"
+
+namespace runtime {
+namespace {
+
+constexpr base::Seconds kTimeToRehearse{300};
+
+const char* wish_for_checkpoints(const base::Settings& settings) {
+  if (settings.interval) return "CKPT_INTERVAL";
+  if (settings.walltime) return "CKPT_WALLTIME";
+  if (settings.stop_on_signal) return "CKPT_ON_SIGNAL";
+  return settings.restart == base::RestartPolicy::Require ? "CKPT_RESTART" : nullptr;
+}
+
+bool has_parent_job() {
+  MPI_Comm parent = MPI_COMM_NULL;
+  backend::mpi.Comm_get_parent(&parent);
+  return parent != MPI_COMM_NULL;
+}
+
+// A restart picks each rank's image before MPI can be asked.
+void require_known_place(const Rank& rank) {
+  const base::LaunchPlace place = base::launch_place();
+  if (place.rank == rank.number && place.ranks.value_or(rank.ranks) == rank.ranks) return;
+  if (!place.has_launcher) {
+    base::fail(
+        "this launcher does not tell a process its rank in any way that ckptpmpi knows, so the job could not "
+        "resume. Use mpirun or srun, or start each rank from a script that sets PMI_RANK and PMI_SIZE");
+  }
+  base::fail(
+      "by {} this process is rank {}{}, but MPI takes it for rank {} of {}, so the job could not resume. Use "
+      "the launcher of the program's MPI (srun needs --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI), or "
+      "unset {} if it is left over from another launch",
+      place.variable, place.rank, place.ranks ? fmt::format(" of {}", *place.ranks) : "", rank.number,
+      rank.ranks, place.variable);
+}
+
+bool is_first_on_host(const Rank& rank) {
+  std::string firsts;
+  std::set<std::string> seen;
+  for (const std::string& place : gather(fmt::format("{} {}", base::host_name(), rank.settings.criu))) {
+    firsts += seen.insert(place).second ? 'y' : 'n';
+  }
+  broadcast(firsts);
+  return firsts.at(rank.number) == 'y';
+}
+
+// Only a dump and a restore show that CRIU works. `ckptpmpi doctor` does both, and knows the remedies.
+void require_working_criu(const Rank& rank) {
+  criu_bridge::find_criu(rank.settings.criu);
+  std::vector<std::string> environment = criu_bridge::environment_for_tool();
+  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("CKPT_"); });
+  environment.push_back("CKPT_CRIU=" + rank.settings.criu);
+  const std::string report = base::output_of({rank.tool, "doctor"}, environment, kTimeToRehearse);
+  const std::size_t finding = report.find("criu: ");
+  if (finding == std::string::npos) base::fail("'{} doctor' ends without a verdict. Run it there", rank.tool);
+  if (report.compare(report.rfind('\n', finding) + 1, 2, "ok") == 0) return;
+  std::string text;
+  for (const std::string_view line :
+       base::split_list(std::string_view(report).substr(report.find(' ', finding)), "\n"))
+    text.append(text.empty() ? "" : "; ").append(line);
+  throw base::Error(text);
+}
+
+}  // namespace
+
+void require_no_wish_for_checkpoints(const Rank& rank) {
+  or_stop_job([&] {
+    const char* const wish = wish_for_checkpoints(rank.settings);
+    if (wish == nullptr || has_parent_job()) return;
+    base::fail(
+        "{} is set but CKPT_DIR is not, so the job would never be saved. Set CKPT_DIR too (Open MPI's mpirun "
+        "passes it on with -x CKPT_DIR), or unset {}",
+        wish, wish);
+  });
+}
+
+void require_fit_for_images(const Rank& rank) {
+  const bool needs_none = rank.settings.criu == "none" || process::application_imports("ckpt_data_open");
+  if (highest_of(needs_none ? 1 : 0) == 1) return;
+  const bool tries_criu = is_first_on_host(rank);
+  or_stop_job([&] {
+    require_known_place(rank);
+    process::require_resettable();
+    try {
+      if (tries_criu) require_working_criu(rank);
+    } catch (const base::Error& error) {
+      base::fail("no checkpoint could be taken on {}: {}. To run without checkpoints, unset CKPT_DIR",
+                 base::host_name(), error.what());
+    }
+  });
+}
+
+}  // namespace runtime
