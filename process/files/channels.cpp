@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
+#include <sys/un.h>
 
 #include <cstring>
 
@@ -23,6 +24,11 @@ constexpr unsigned long kSetTimerTicks = _IOW('T', 0, std::uint64_t);
 int events_of(int fd) {
   pollfd request{fd, POLLRDHUP, 0};
   return ::poll(&request, 1, 0) > 0 ? request.revents : 0;
+}
+
+std::size_t unread_bytes(int fd) {
+  int count = 0;
+  return ::ioctl(fd, FIONREAD, &count) == 0 ? static_cast<std::size_t>(count) : 0;
 }
 
 std::array<base::ScopedFd, 2> make_pipe(int capacity) {
@@ -57,9 +63,15 @@ std::array<base::ScopedFd, 2> make_socket_pair(const Channel& channel) {
 
 bool peer_has_closed(int fd) { return (events_of(fd) & (POLLHUP | POLLERR)) != 0; }
 
-std::size_t unread_bytes(int fd) {
-  int count = 0;
-  return ::ioctl(fd, FIONREAD, &count) == 0 ? static_cast<std::size_t>(count) : 0;
+int socket_type(int fd) { return socket_option(fd, SO_TYPE); }
+
+bool is_loose_socket(int fd) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  return socket_type(fd) == SOCK_DGRAM && ::getsockname(fd, address, &size) == 0 &&
+         address->sa_family == AF_UNIX && size == sizeof address->sa_family &&
+         ::getpeername(fd, address, &size) != 0;
 }
 
 std::string describe_socket(int fd) {
@@ -68,7 +80,11 @@ std::string describe_socket(int fd) {
   socklen_t size = sizeof storage;
   const bool connected = ::getpeername(fd, address, &size) == 0;
   if (!connected) ::getsockname(fd, address, &size);
-  if (address->sa_family == AF_UNIX) return "a Unix socket";
+  if (address->sa_family == AF_UNIX) {
+    const char* path = reinterpret_cast<const sockaddr_un*>(address)->sun_path;
+    return *path == '\0' ? "a Unix socket"
+                         : fmt::format("a Unix socket {} {}", connected ? "connected to" : "at", path);
+  }
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
   if (::getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
@@ -138,7 +154,9 @@ std::vector<FileLock> locks_in(std::string_view info) {
   std::vector<FileLock> locks;
   for (const std::string_view line : split(info, "\n")) {
     const auto words = line.starts_with("lock:") ? split(line, " \t") : std::vector<std::string_view>();
-    if (words.size() != 9 || words[3] != "ADVISORY") continue;
+    if (words.size() != 9) continue;
+    if (words[3] != "ADVISORY")
+      base::fail("the application holds a lease on a file (F_SETLEASE), which cannot be saved");
     const bool exclusive = words[4] == "WRITE";
     FileLock& lock = locks.emplace_back();
     lock.is_flock = words[2] == "FLOCK";
@@ -168,15 +186,16 @@ SignalQueue save_signal_queue(std::string_view info) {
   return queue;
 }
 
-// "tfd: <descriptor> events: <hex> data: <hex> ..."
+// "tfd: <descriptor> events: <hex> data: <hex> pos:<offset> ino:<hex> ..."
 PollSet save_poll_set(std::string_view info) {
   PollSet set;
   for (const std::string_view line : split(info, "\n")) {
     const auto words = split(line, " \t");
-    if (words.size() < 6 || words[0] != "tfd:") continue;
+    if (words.size() < 8 || words[0] != "tfd:") continue;
     const epoll_event event{static_cast<std::uint32_t>(to_number(words[3], 16)),
                             {.u64 = to_number(words[5], 16)}};
-    set.targets.emplace_back(static_cast<int>(to_number(words[1])), event);
+    const std::uint64_t inode = to_number(words[7].substr(words[7].find(':') + 1), 16);
+    set.targets.push_back({static_cast<int>(to_number(words[1])), event, inode});
   }
   return set;
 }

@@ -13,7 +13,8 @@
 namespace process::files {
 
 bool peer_has_closed(int fd);
-std::size_t unread_bytes(int fd);
+int socket_type(int fd);
+bool is_loose_socket(int fd);         // see LooseSocket
 std::string describe_socket(int fd);  // for a message
 
 // Note what waits to be read at `fd`.

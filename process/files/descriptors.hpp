@@ -27,7 +27,6 @@ class DescriptorRestore {
  private:
   base::ScopedFd make(const Description& description, NamelessFiles& nameless);
   base::ScopedFd open_named(const NamedFile& file, int flags) const;
-  void check_length(const NamedFile& file, const std::string& path, int fd) const;
   void label(const Descriptor& descriptor) const;
   void fill_poll_sets() const;
 

@@ -1,7 +1,8 @@
 // The application's shared mappings.
 //
 // They are not copy-on-write and their writes cannot be watched. So what they can write to is copied at the
-// cut and written back at a restart.
+// cut and written back at a restart. A mapping that is neither MPI's nor of a kind that is carried refuses
+// the checkpoint.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +13,7 @@
 
 namespace process::files {
 
-// Replaces whatever was known about [start, origin.end).
-void set_origin(State& state, std::uintptr_t start, const MappingOrigin& origin);
-const MappingOrigin* origin_at(const State& state, std::uintptr_t address);
-
-// Records what the mapping at `address` can overwrite.
-void record_mapped(Journal& journal, std::uintptr_t address);
-
-// After the descriptors. Throws base::Error.
+// After the descriptors. Both throw base::Error.
 void save_mappings(const State& state, Saved& saved);
 void restore_mappings(State& state, const Saved& saved, NamelessFiles& nameless);
 

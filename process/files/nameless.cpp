@@ -3,25 +3,17 @@
 #include <sys/mman.h>
 
 #include "base/error.hpp"
+#include "base/host.hpp"
+#include "process/files/contents.hpp"
+#include "store/checksum.hpp"
 #include "store/disk.hpp"
+#include "store/lock.hpp"
 
 namespace process::files {
 namespace {
 
 constexpr std::string_view kMemfdPrefix = "/memfd:";
 constexpr std::string_view kDeletedSuffix = " (deleted)";
-
-// Leaves the holes out. Moves the offset of `fd`.
-std::vector<Extent> data_extents(int fd, std::uint64_t size) {
-  std::vector<Extent> extents;
-  for (off_t start = 0; (start = ::lseek(fd, start, SEEK_DATA)) >= 0;) {
-    const off_t end = ::lseek(fd, start, SEEK_HOLE);
-    if (end <= start) return {{0, size}};
-    extents.push_back({static_cast<std::uint64_t>(start), static_cast<std::uint64_t>(end - start)});
-    start = end;
-  }
-  return errno == ENXIO ? extents : std::vector<Extent>{{0, size}};
-}
 
 // The kernel grants a write lease only on a file that has been opened just once.
 bool is_open_elsewhere(int fd) {
@@ -33,9 +25,14 @@ bool is_open_elsewhere(int fd) {
 }  // namespace
 
 Nameless describe_nameless(const std::string& link, std::int64_t born) {
-  if (link.empty()) return {"", "shared", born};
-  if (!link.starts_with(kMemfdPrefix)) return {parent_of(link), "removed", born};
-  return {"", link.substr(kMemfdPrefix.size(), link.rfind(kDeletedSuffix) - kMemfdPrefix.size()), born};
+  if (link.starts_with(kMemfdPrefix)) {
+    return {"", link.substr(kMemfdPrefix.size(), link.rfind(kDeletedSuffix) - kMemfdPrefix.size()), born};
+  }
+  const std::string directory = parent_of(link);
+  return {.directory = directory,
+          .name = "removed",
+          .born = born,
+          .is_local = !store::exists(directory) || base::is_on_local_file_system(directory)};
 }
 
 std::int64_t birth_of(int fd) {
@@ -45,39 +42,51 @@ std::int64_t birth_of(int fd) {
   return status.stx_btime.tv_sec * 1'000'000'000 + status.stx_btime.tv_nsec;
 }
 
-void count_copy(const State& state, Saved& saved, std::uint64_t size, const std::string& what) {
-  saved.bytes_copied += size;
-  if (saved.bytes_copied <= state.settings.files_limit) return;
-  base::fail(
-      "{} must be copied into the checkpoint, and its {} bytes do not fit into CKPT_FILES_LIMIT ({} bytes "
-      "a rank); raise that",
-      what, size, state.settings.files_limit);
-}
-
 void save_nameless(const State& state, Saved& saved, int fd, const Status& status) {
   if (saved.nameless.contains(id_of(status))) return;
   const std::string link = link_target(proc_path(fd));
   Nameless file = describe_nameless(link, birth_of(fd));
-  file.size = size_of(status);
+  file.seals = file.directory.empty() ? std::max(0, ::fcntl(fd, F_GET_SEALS)) : 0;
   file.mode = status.st_mode & ACCESSPERMS;
   file.is_whole = true;
   file.is_linkable =
       name_of(link) == fmt::format("#{}{}", status.st_ino, kDeletedSuffix) && !is_open_elsewhere(fd);
-  const base::ScopedFd reader(::open(proc_path(fd).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!reader) base::fail_errno("cannot read {}, which is open as descriptor {}", link, fd);
-  for (const Extent& extent : data_extents(reader.get(), file.size)) {
-    count_copy(state, saved, extent.size, "the open file " + link);
-    Piece& piece = file.pieces.emplace_back(Piece{extent.offset, std::string(extent.size, '\0')});
-    if (!store::read_at(reader.get(), std::as_writable_bytes(std::span(piece.bytes)), piece.offset)) {
-      base::fail_errno("cannot read {}, which is open as descriptor {}", link, fd);
-    }
-  }
+  file.contents = copy_open_file(state, saved, fd, status, "the open file " + link);
   saved.nameless.emplace(id_of(status), std::move(file));
 }
 
-void write_piece(int fd, std::uint64_t offset, std::string_view bytes, const std::string& path) {
-  if (::lseek(fd, static_cast<off_t>(offset), SEEK_SET) < 0) base::fail_errno("cannot write to {}", path);
-  store::write_to(fd, std::as_bytes(std::span(bytes)), path);
+// The kernel puts its own objects into the root of a file system that is mounted nowhere.
+bool is_real_file(const std::string& link, std::uint64_t device) {
+  if (!link.starts_with('/')) return false;
+  return link.starts_with(kMemfdPrefix) || parent_of(link) != "/" ||
+         device == status_of("/").value_or(Status{}).st_dev;
+}
+
+std::string describe_kernel_object(const std::string& link) {
+  std::string_view name = link;
+  if (name.ends_with(kDeletedSuffix)) name.remove_suffix(kDeletedSuffix.size());
+  if (name.starts_with("anon_inode:")) name.remove_prefix(name.find(':') + 1);
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+  return fmt::format("a kernel object of the kind '{}'", name);
+}
+
+std::string describe_device(const std::string& path, const Status& status) {
+  if (is_gpu(path, status)) return fmt::format("a GPU ({})", path);
+  return (S_ISFIFO(status.st_mode) ? "the named pipe " : "the device ") + path;
+}
+
+base::ScopedFd open_again(const std::string& path, int flags, mode_t mode) {
+  base::ScopedFd opened(::open(path.c_str(), flags | O_NOCTTY | O_CLOEXEC, mode));
+  if (const int error = errno; !opened && error == EACCES && (flags & O_ACCMODE) != O_RDONLY) {
+    const std::optional<Status> status = status_of(path);
+    if (status && S_ISREG(status->st_mode) &&
+        ::chmod(path.c_str(), status->st_mode | S_IRUSR | S_IWUSR) == 0) {
+      opened.reset(::open(path.c_str(), flags | O_CLOEXEC, mode));
+      ::chmod(path.c_str(), status->st_mode & ALLPERMS);
+    }
+    errno = error;
+  }
+  return opened;
 }
 
 void fail_to_reopen(const std::string& path) {
@@ -93,20 +102,37 @@ base::ScopedFd NamelessFiles::create(FileId id, const Nameless& file) {
     base::ScopedFd made(::open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
     if (made) return made;
   }
+  const std::string identity = file.is_local ? fmt::format("{} {} {}", saved_.host, id.device, id.inode)
+                                             : fmt::format("{} {}", id.inode, file.born);
+  const std::string meeting =
+      fmt::format(".ckptpmpi-{}-{:016x}", saved_.checkpoint, store::checksum(state_.settings.dir + identity));
   if (!directory.empty()) {
-    const std::string path =
-        fmt::format("{}/.ckptpmpi-{}-{}-{}", directory, saved_.checkpoint, id.inode, file.born);
-    base::ScopedFd made(::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    const std::string path = directory + "/" + meeting;
+    base::ScopedFd made = store::open_private(path.c_str(), O_RDWR | O_NOFOLLOW);
     const std::optional<Status> status = made ? status_of(made.get()) : std::nullopt;
     if (status && status->st_uid == ::geteuid()) {
-      state_.meeting_files.push_back(path);
+      state_.objects.meetings.push_back({path});
       return made;
     }
   }
   // Also for a file whose directory is gone, as a batch system's scratch directory is.
+  return create_in_memory(meeting, file);
+}
+
+// A link that an earlier launch has left would lead to some other process, so the name has the lock's token.
+base::ScopedFd NamelessFiles::create_in_memory(const std::string& meeting, const Nameless& file) {
   base::ScopedFd made(::memfd_create(file.name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!made) base::fail_errno("cannot make a file in memory");
-  return made;
+  const std::string path =
+      fmt::format("/dev/shm/{}-{:016x}", meeting, store::checksum(store::lock_token(state_.settings.dir)));
+  if (::symlink(fmt::format("/proc/{}/fd/{}", state_pid(), made.get()).c_str(), path.c_str()) == 0) {
+    state_.objects.meetings.push_back({path, std::move(made), file.seals});
+  } else if (errno != EEXIST) {
+    base::fail_errno("cannot make the link {}, through which ranks share a file in memory again", path);
+  }
+  base::ScopedFd shared(::open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!shared) base::fail_errno("cannot open {}, through which ranks share a file in memory again", path);
+  return shared;
 }
 
 int NamelessFiles::descriptor(FileId id) {
@@ -114,15 +140,7 @@ int NamelessFiles::descriptor(FileId id) {
   if (made) return made.get();
   const Nameless& file = saved_.nameless.at(id);
   made = create(id, file);
-  const std::string path = link_target(proc_path(made.get()));
-  for (const Piece& piece : file.pieces) write_piece(made.get(), piece.offset, piece.bytes, path);
-  // Another rank may know more of the file than this one, so it must never shrink.
-  const std::optional<Status> status = status_of(made.get());
-  if (status && size_of(*status) < file.size) {
-    if (const int error = ::posix_fallocate(made.get(), static_cast<off_t>(file.size - 1), 1); error != 0) {
-      base::fail("cannot write to {}: {}", path, base::errno_text(error));
-    }
-  }
+  fill_file(made.get(), file.contents, link_target(proc_path(made.get())));
   ::fchmod(made.get(), file.mode | S_IRUSR | S_IWUSR);
   return made.get();
 }

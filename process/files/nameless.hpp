@@ -1,12 +1,12 @@
 // Files without a name. They end with the job, so their contents go into the image.
 //
-// Ranks may share one, by opening it before it was removed. At a restart they meet again under a hidden name
-// in its directory, which is removed once all have opened it.
+// Ranks may share one, by opening it before it was removed or through /proc. At a restart they meet again
+// under a hidden name, which is removed once all have opened it. For a file on disk that is a name in its
+// directory. For one in memory it is a link in /dev/shm to the descriptor of the first rank to come.
 #pragma once
 
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "base/scoped_fd.hpp"
 #include "process/files/saved.hpp"
@@ -21,10 +21,15 @@ Nameless describe_nameless(const std::string& link, std::int64_t born);
 std::int64_t birth_of(int fd);  // 0 if the file system does not say
 void save_nameless(const State& state, Saved& saved, int fd, const Status& status);
 
-// Refuses the checkpoint if `size` more bytes of `what` do not fit into CKPT_FILES_LIMIT.
-void count_copy(const State& state, Saved& saved, std::uint64_t size, const std::string& what);
+// Whether `link` stands for a file with contents, and not for an object that the kernel merely shows as one.
+bool is_real_file(const std::string& link, std::uint64_t device);
+// For messages.
+std::string describe_kernel_object(const std::string& link);
+std::string describe_device(const std::string& path, const Status& status);
 
-void write_piece(int fd, std::uint64_t offset, std::string_view bytes, const std::string& path);
+// Also a file that was made, or became, read-only while it was open for writing. Invalid, with errno, on
+// failure.
+base::ScopedFd open_again(const std::string& path, int flags, mode_t mode);
 [[noreturn]] void fail_to_reopen(const std::string& path);
 
 // Makes each file again when it is first asked for.
@@ -36,6 +41,7 @@ class NamelessFiles {
 
  private:
   base::ScopedFd create(FileId id, const Nameless& file);
+  base::ScopedFd create_in_memory(const std::string& meeting, const Nameless& file);
 
   State& state_;
   const Saved& saved_;

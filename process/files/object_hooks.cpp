@@ -4,28 +4,46 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
+#include "process/arch.hpp"
 #include "process/files/hooks.hpp"
 #include "process/files/maps.hpp"
+#include "process/files/services.hpp"
 #include "process/files/state.hpp"
 
 namespace process::files {
 namespace {
 
-// Set once the application has a shared mapping, and not before: MPI's own need no note until then.
+// Spares mremap the lock in a program that has none. A restart keeps it.
 constinit std::atomic<bool> has_shared_mappings{false};
 
-std::uintptr_t page_end(std::uintptr_t address) {
-  const auto page = static_cast<std::uintptr_t>(::getpagesize());
-  return (address + page - 1) / page * page;
+void note_origin(const void* address, std::size_t size, Origin origin) {
+  const auto start = reinterpret_cast<std::uintptr_t>(address);
+  origin.end = arch::page_up(start + size);
+  if (origin.kind != Origin::Kind::Foreign) has_shared_mappings = true;
+  Locked()->objects.origins.set(start, origin);
 }
 
-void note_origin(const void* address, std::size_t size, MappingOrigin origin) {
-  const auto start = reinterpret_cast<std::uintptr_t>(address);
-  origin.end = page_end(start + size);
-  if (origin.kind != MappingOrigin::Kind::Foreign) has_shared_mappings = true;
-  if (!has_shared_mappings) return;
-  const Locked state;
-  set_origin(*state, start, origin);
+// sssd's client moves its socket away from the lowest numbers.
+bool is_services(int fd) {
+  const auto kept = keep_errno();
+  return label_of(fd, status_of(fd).value_or(Status{})).owner == Owner::Service;
+}
+
+Origin origin_of_mapping(int fd, bool by_application) {
+  const std::optional<Status> status = fd >= 0 ? status_of(fd) : std::nullopt;
+  if (!status) return by_application ? Origin{.kind = Origin::Kind::Anonymous, .may_write = true} : Origin{};
+  const bool is_regular = S_ISREG(status->st_mode);
+  const bool may_write = (::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
+  if (is_regular && !may_write && called_by_name_service()) {
+    set_label(fd, {Owner::Service, id_of(*status)}, false);
+    return {.kind = Origin::Kind::Service, .file = id_of(*status)};
+  }
+  if (!by_application) return {.file = is_regular ? id_of(*status) : FileId{}};
+  const std::string path = link_target(proc_path(fd));
+  if (path == "/dev/zero") return {.kind = Origin::Kind::Anonymous, .may_write = true};
+  if (S_ISCHR(status->st_mode)) return {.kind = Origin::Kind::Device, .name = describe_device(path, *status)};
+  return {is_service_cache(path) ? Origin::Kind::Service : Origin::Kind::File, 0, id_of(*status),
+          birth_of(fd), may_write};
 }
 
 }  // namespace
@@ -36,6 +54,12 @@ int made_descriptor(int fd, std::uint64_t detail) {
   const auto kept = keep_errno();
   if (const std::optional<Status> status = status_of(fd))
     set_label(fd, {owner, id_of(*status), detail}, false);
+  return fd;
+}
+
+int made_socket(int fd) {
+  if (fd < 0 || present_owner() == Owner::Unknown || !called_by_name_service()) return made_descriptor(fd);
+  set_label(fd, {Owner::Service, id_of(status_of(fd).value_or(Status{}))}, false);
   return fd;
 }
 
@@ -53,7 +77,9 @@ int duplicated(int to, int from) {
   if (to < 0 || to == from || owner == Owner::Unknown) return to;
   // A vfork child shares the labels but not the descriptors.
   if (is_on() && ::syscall(SYS_getpid) != state_pid()) return to;
-  if (owner == Owner::Foreign && to > STDERR_FILENO && watch_of(from) == nullptr) return made_descriptor(to);
+  if (owner == Owner::Foreign && to > STDERR_FILENO && watch_of(from) == nullptr && !is_services(from)) {
+    return made_descriptor(to);
+  }
   copy_label(from, to);
   return to;
 }
@@ -68,47 +94,48 @@ Mapped::Mapped(int flags, int fd, Extent extent)
 void* Mapped::done(void* address) {
   if (address == MAP_FAILED || !is_usable()) return address;
   const auto kept = keep_errno();
-  MappingOrigin origin;
-  if (by_application_) {
-    const std::optional<Status> status = fd_ >= 0 ? status_of(fd_) : std::nullopt;
-    origin = {.kind = MappingOrigin::Kind::Anonymous, .may_write = true};
-    const std::string path = status ? link_target(proc_path(fd_)) : std::string();
-    if (status && is_gpu(path, *status)) {
-      origin = {.kind = MappingOrigin::Kind::Gpu, .gpu = path};
-    } else if (status && path != "/dev/zero") {
-      origin = {MappingOrigin::Kind::File, 0, id_of(*status), birth_of(fd_),
-                (::fcntl(fd_, F_GETFL) & O_ACCMODE) == O_RDWR};
-    }
-  }
-  note_origin(address, extent_.size, origin);
+  note_origin(address, extent_.size, origin_of_mapping(fd_, by_application_));
+  return address;
+}
+
+Attached::Attached(int real_id, int flags)
+    : real_id_(real_id), flags_(flags), by_application_(is_application()) {
+  if (by_application_) unparkable_.emplace();
+}
+
+void* Attached::done(void* address) const {
+  if (address == MAP_FAILED || !is_usable()) return address;
+  const auto kept = keep_errno();
+  note_origin(address, ipc_status(IpcKind::Memory, real_id_).value_or(IpcStatus{.size = 1}).size,
+              {.kind = by_application_ ? Origin::Kind::SystemV : Origin::Kind::Foreign,
+               .file = {0, static_cast<std::uint64_t>(real_id_)},
+               .may_write = (flags_ & SHM_RDONLY) == 0});
   return address;
 }
 
 void note_remapped(const void* from, std::size_t old_size, const void* to, std::size_t size) {
   if (to == MAP_FAILED || !has_shared_mappings || !is_application()) return;
   const Locked state;
-  const MappingOrigin* found = origin_at(*state, reinterpret_cast<std::uintptr_t>(from));
-  if (found == nullptr) return;
-  MappingOrigin origin = *found;
+  const Origin* found = state->objects.origins.at(reinterpret_cast<std::uintptr_t>(from));
+  if (found == nullptr || found->kind == Origin::Kind::Foreign) return;
+  Origin origin = *found;
   const auto start = reinterpret_cast<std::uintptr_t>(to);
-  origin.end = page_end(start + size);
-  set_origin(*state, start, origin);
-  if (state->journal && origin.may_write && size > old_size) record_mapped(*state->journal, start);
-}
-
-void note_semaphore(const void* address) {
-  if (address != nullptr && is_application()) {
-    note_origin(address, 1, {.kind = MappingOrigin::Kind::Semaphore, .may_write = true});
+  origin.end = arch::page_up(start + size);
+  state->objects.origins.set(start, origin);
+  if (!state->journal || !origin.may_write || size <= old_size) return;
+  for (const Area& area : shared_areas()) {
+    if (area.range.contains(start))
+      state->journal->before_change(area.path, {area.offset, area.range.size()});
   }
 }
 
-void note_system_v(const void* address, int id) {
-  if (address == MAP_FAILED || !is_usable()) return;
+// libc maps a new semaphore under a temporary name, which is all that the kernel shows from then on.
+void note_semaphore(const void* address, const std::string& path) {
+  if (address == nullptr || !is_usable()) return;
   const auto kept = keep_errno();
-  shmid_ds segment{};
-  ::shmctl(id, IPC_STAT, &segment);
-  note_origin(address, std::max<std::size_t>(segment.shm_segsz, 1),
-              {.kind = is_application() ? MappingOrigin::Kind::SystemV : MappingOrigin::Kind::Foreign});
+  const FileId file = id_of(status_of(path).value_or(Status{}));
+  note_origin(address, 1,
+              is_application() ? Origin{Origin::Kind::File, 0, file, 0, true, path} : Origin{.file = file});
 }
 
 }  // namespace process::files

@@ -13,6 +13,7 @@ namespace process::files {
 
 // Label descriptors that no path leads to. Each returns its first argument.
 int made_descriptor(int fd, std::uint64_t detail = 0);
+int made_socket(int fd);
 int made_pair(int result, const int* ends);
 int duplicated(int to, int from);
 
@@ -30,8 +31,21 @@ class Mapped {
   std::optional<Unparkable> unparkable_;
 };
 
+// Around a shmat.
+class Attached {
+ public:
+  Attached(int real_id, int flags);
+
+  void* done(void* address) const;
+
+ private:
+  int real_id_;
+  int flags_;
+  bool by_application_;
+  std::optional<Unparkable> unparkable_;
+};
+
 void note_remapped(const void* from, std::size_t old_size, const void* to, std::size_t size);
-void note_semaphore(const void* address);
-void note_system_v(const void* address, int id);
+void note_semaphore(const void* address, const std::string& path);
 
 }  // namespace process::files

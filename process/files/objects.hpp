@@ -3,13 +3,30 @@
 #pragma once
 
 #include <string>
+#include <vector>
+
+#include "base/scoped_fd.hpp"
+#include "process/files/areas.hpp"
+#include "process/files/system_v.hpp"
 
 namespace process::files {
 
 struct Saved;
 struct State;
 
-struct Objects {};
+// Where ranks find a file without a name during a restart: see nameless.hpp.
+struct MeetingPlace {
+  std::string path;
+  base::ScopedFd file{};  // of a file in memory, which `path` leads to only while it is open
+  int seals = 0;
+};
+
+struct Objects {
+  Origins origins;
+  std::vector<Area> before_mpi;  // while MPI starts
+  std::vector<MeetingPlace> meetings;
+  SystemV system_v;
+};
 
 // Around each start of MPI: the shared mappings that appear meanwhile are MPI's.
 void note_mpi_starting(State& state);

@@ -1,8 +1,8 @@
 // Whose each descriptor is.
 //
 // An interposer labels a descriptor when it is made, along with the identity of its file. Closing is not
-// watched: a label whose identity no longer matches is stale. A descriptor that libc or a raw system call
-// made has no label, and is taken for the application's only where that cannot refuse a checkpoint.
+// watched: a label whose identity no longer matches is stale. A descriptor that libc or a system call in
+// assembly made has no label. It is the application's unless it appeared while MPI started.
 //
 // Nothing here locks or calls malloc.
 #pragma once
@@ -18,6 +18,7 @@ enum class Owner : std::uint8_t {
   Unknown,
   Application,
   Foreign,      // MPI's or our own
+  Service,      // a name service's or the system log's: see services.hpp
   Launcher,     // inherited; `detail` is the number that it had then
   Constructor,  // made before the library's constructor ran
 };

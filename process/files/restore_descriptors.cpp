@@ -1,14 +1,16 @@
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "process/files/channels.hpp"
 #include "process/files/descriptors.hpp"
 #include "process/files/owners.hpp"
+#include "process/files/services.hpp"
 
 namespace process::files {
 namespace {
@@ -29,8 +31,24 @@ base::ScopedFd checked(int fd) {
   return base::ScopedFd(fd);
 }
 
-base::ScopedFd open_null() { return checked(::open("/dev/null", O_RDWR | O_CLOEXEC)); }
+// Holds a number. Reading and writing fail, as they do on a closed descriptor.
+base::ScopedFd open_nothing() { return checked(::open("/dev/null", O_PATH | O_CLOEXEC)); }
+base::ScopedFd open_empty() { return checked(::memfd_create("missing", MFD_CLOEXEC)); }
 base::ScopedFd duplicate(int fd) { return checked(::fcntl(fd, F_DUPFD_CLOEXEC, 3)); }
+
+base::ScopedFd open_removed_directory(int flags) {
+  std::string path = "/dev/shm/.ckptpmpi-XXXXXX";
+  if (::mkdtemp(path.data()) == nullptr) base::fail_errno("cannot make a directory in /dev/shm");
+  ::chmod(path.c_str(), S_IRWXU);
+  base::ScopedFd directory(::open(path.c_str(), (flags & O_PATH) | O_DIRECTORY | O_CLOEXEC));
+  ::rmdir(path.c_str());
+  return checked(directory.release());
+}
+
+base::ScopedFd open_cache(const ServiceCache& cache) {
+  base::ScopedFd file(::open(cache.path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file ? std::move(file) : open_empty();
+}
 
 void place(int fd, int number, bool close_on_exec) {
   if (::dup3(fd, number, close_on_exec ? O_CLOEXEC : 0) < 0) {
@@ -54,11 +72,12 @@ DescriptorRestore::DescriptorRestore(State& state, const Saved& saved, std::span
   const auto is_wanted = [&](int fd) {
     return std::ranges::binary_search(saved.descriptors, fd, {}, &Descriptor::number);
   };
-  base::ScopedFd filler = open_null();
-  const int null = filler.get();
-  if (is_wanted(null)) filler.release();
+  base::ScopedFd filler = open_nothing();
+  const int nothing = filler.get();
+  if (is_wanted(nothing)) filler.release();
   for (const Descriptor& descriptor : saved.descriptors) {
-    if (descriptor.number != null && !is_launchers(descriptor.number)) place(null, descriptor.number, true);
+    if (descriptor.number != nothing && !is_launchers(descriptor.number))
+      place(nothing, descriptor.number, true);
   }
   state.streams = {};
   for (const int fd : launcher) {
@@ -72,45 +91,20 @@ DescriptorRestore::DescriptorRestore(State& state, const Saved& saved, std::span
   }
 }
 
-// The rollback has set the length already, so a difference is something that the journal has not seen.
-void DescriptorRestore::check_length(const NamedFile& file, const std::string& path, int fd) const {
-  const std::optional<Status> now = status_of(fd);
-  if (!now || state_.excluded.contains(path)) return;
-  if (size_of(*now) < size_of(file.status)) {
-    base::fail(
-        "{} had {} bytes at the checkpoint and has only {} now, though the job was writing to it. Put it "
-        "back, or to resume with it as it is add it to CKPT_FILES_EXCLUDE",
-        path, size_of(file.status), size_of(*now));
-  }
-  if (size_of(*now) > size_of(file.status)) {
-    base::warn("{} has grown from {} to {} bytes since the checkpoint, and that is not rolled back", path,
-               size_of(file.status), size_of(*now));
-  }
-}
-
+// The shepherd has refused a restart without the file, unless CKPT_ACCEPT allows it.
 base::ScopedFd DescriptorRestore::open_named(const NamedFile& file, int flags) const {
   const std::string path = moved_path(state_.settings.path_map, file.path);
-  const bool is_output = S_ISREG(file.status.st_mode) && (flags & O_ACCMODE) != O_RDONLY;
-  const int create = is_output && !is_kernel_path(path) && state_.excluded.contains(path) ? O_CREAT : 0;
-  const int how =
-      (flags & kLastingFlags) | create | O_NOCTTY | O_CLOEXEC | (flags & O_PATH ? flags & O_NOFOLLOW : 0);
-  base::ScopedFd opened(::open(path.c_str(), how, file.status.st_mode & ACCESSPERMS));
-  // A file can be made, or become, read-only while it is open for writing.
-  if (const int error = errno; !opened && error == EACCES && is_output) {
-    const std::optional<Status> status = status_of(path);
-    if (status && ::chmod(path.c_str(), status->st_mode | S_IRUSR | S_IWUSR) == 0) {
-      opened.reset(::open(path.c_str(), how, 0));
-      ::chmod(path.c_str(), status->st_mode & ALLPERMS);
-    }
-    errno = error;
-  }
-  if (!opened && !file.optional) fail_to_reopen(path);
-  if (!opened) {
-    base::debug("rank {}: cannot open {} again, so /dev/null takes its place", saved_.rank, path);
-    return open_null();
-  }
-  if (is_output) check_length(file, path, opened.get());
-  return opened;
+  const base::Accepted& accept = state_.settings.accept;
+  const bool is_regular = S_ISREG(file.status.st_mode) && !is_kernel_path(path);
+  const bool is_output = is_regular && (flags & O_ACCMODE) != O_RDONLY;
+  const int create = is_output && (accept.files || state_.excluded.contains(path)) ? O_CREAT : 0;
+  const int how = (flags & kLastingFlags) | create | (flags & O_PATH ? flags & O_NOFOLLOW : 0);
+  base::ScopedFd opened = open_again(path, how, file.status.st_mode & ACCESSPERMS);
+  if (opened) return opened;
+  if (file.optional) return open_nothing();
+  if (is_output || !(accept.inputs || accept.files)) fail_to_reopen(path);
+  if (S_ISDIR(file.status.st_mode)) return open_removed_directory(flags);
+  return is_regular ? open_empty() : open_nothing();
 }
 
 base::ScopedFd DescriptorRestore::make(const Description& description, NamelessFiles& nameless) {
@@ -118,13 +112,17 @@ base::ScopedFd DescriptorRestore::make(const Description& description, NamelessF
   base::ScopedFd made = std::visit(
       Match{
           [&](const LauncherStream& stream) {
-            return streams_.at(stream.number) ? duplicate(streams_.at(stream.number).get()) : open_null();
+            return streams_.at(stream.number) ? duplicate(streams_.at(stream.number).get()) : open_nothing();
           },
           [&](const NamedFile& file) { return open_named(file, flags); },
           [&](const NamelessFile& file) {
             const std::string path = proc_path(nameless.descriptor(file.file));
             return checked(::open(path.c_str(), (flags & kLastingFlags & ~O_DIRECT) | O_CLOEXEC));
           },
+          [&](const RemovedDirectory&) { return open_removed_directory(flags); },
+          [](const ServiceCache& cache) { return open_cache(cache); },
+          [](const ServiceSocket& socket) { return make_hung_up_socket(socket.type); },
+          [](const LooseSocket&) { return checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)); },
           [&](const ChannelEnd& end) { return duplicate(channels_.at(end.channel).at(end.end).get()); },
           [](const EventCounter& counter) { return make_event_counter(counter); },
           [](const Timer& timer) { return make_timer(timer); },
@@ -151,7 +149,10 @@ void DescriptorRestore::label(const Descriptor& descriptor) const {
     label.detail = counter->is_semaphore ? EFD_SEMAPHORE : 0;
   } else if (const auto* file = std::get_if<NamedFile>(&description.kind);
              file != nullptr && file->optional) {
-    label.owner = Owner::Unknown;
+    label = {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(std::max(descriptor.number, 3))};
+  } else if (std::holds_alternative<ServiceSocket>(description.kind) ||
+             std::holds_alternative<ServiceCache>(description.kind)) {
+    label.owner = Owner::Service;
   }
   set_label(descriptor.number, label, false);
 }
@@ -160,10 +161,13 @@ void DescriptorRestore::fill_poll_sets() const {
   for (std::size_t index = 0; index < saved_.descriptions.size(); ++index) {
     const auto* set = std::get_if<PollSet>(&saved_.descriptions[index].kind);
     if (set == nullptr) continue;
-    for (auto [target, event] : set->targets) {
-      if (::epoll_ctl(first_number_[index], EPOLL_CTL_ADD, target, &event) != 0) {
-        base::warn("rank {}: the epoll set at descriptor {} no longer watches descriptor {}: {}", saved_.rank,
-                   first_number_[index], target, base::errno_text(errno));
+    for (PollTarget target : set->targets) {
+      if (::epoll_ctl(first_number_[index], EPOLL_CTL_ADD, target.fd, &target.event) != 0 &&
+          !state_.settings.accept.files) {
+        base::fail(
+            "its epoll set watches descriptor {}, which is now {}: {}. Launch the job with the same kind of "
+            "standard input and output as before, or set CKPT_ACCEPT=files to go on without watching it",
+            target.fd, link_target(proc_path(target.fd)), base::errno_text(errno));
       }
     }
   }
@@ -190,9 +194,13 @@ void DescriptorRestore::take_locks() const {
   for (std::size_t index = 0; index < saved_.descriptions.size(); ++index) {
     const int fd = first_number_[index];
     for (const FileLock& lock : saved_.descriptions[index].locks) {
-      if ((lock.is_flock ? ::flock(fd, lock.command) : ::fcntl(fd, lock.command, &lock.range)) != 0) {
-        base::warn("rank {} cannot lock {} again: {}", saved_.rank, link_target(proc_path(fd)),
-                   base::errno_text(errno));
+      const int result = lock.is_flock ? ::flock(fd, lock.command) : ::fcntl(fd, lock.command, &lock.range);
+      if (result != 0 && !state_.settings.accept.files) {
+        base::fail(
+            "cannot lock {} again: {}. Resume once no other process holds the lock, or set CKPT_ACCEPT=files "
+            "to "
+            "go on without it",
+            link_target(proc_path(fd)), base::errno_text(errno));
       }
     }
   }

@@ -1,18 +1,23 @@
 #include <sys/eventfd.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/error.hpp"
 #include "process/files/channels.hpp"
 #include "process/files/descriptors.hpp"
 #include "process/files/owners.hpp"
 #include "process/files/proc.hpp"
+#include "process/files/services.hpp"
 
 namespace process::files {
 namespace {
 
 constexpr unsigned kMemoryDevices = 1;  // /dev/null, zero, full, random and urandom
+constexpr long kMessageQueueMagic = 0x19800202;
+constexpr base::Seconds kTimeToLabel{0.05};
 
 using Kind = decltype(Description::kind);
 
@@ -33,10 +38,41 @@ bool are_duplicates(const Open& one, const Open& other) {
   return followed;
 }
 
-// A file of this process in /proc must be one of the restored process.
-std::string without_own_pid(const std::string& path) {
+[[noreturn]] void refuse(const Open& open, const std::string& what) {
+  base::fail(
+      "descriptor {} of the application is {}, which cannot be saved. Checkpoints work again once it is "
+      "closed",
+      open.fd, what);
+}
+
+// A file of this process in /proc must be one of the restored process. Other processes and threads are gone
+// by then, and their numbers mean something else.
+std::string kernel_path(const Open& open, const std::string& path) {
   const std::string own = fmt::format("/proc/{}", state_pid());
-  return is_within(path, own) ? "/proc/self" + path.substr(own.size()) : path;
+  const std::string first_thread = fmt::format("{}/task/{}", own, state_pid());
+  if (is_within(path, first_thread)) return "/proc/self" + path.substr(first_thread.size());
+  const auto names = split(path, "/");
+  if (is_within(path, own) && (names.size() < 4 || names[2] != "task"))
+    return "/proc/self" + path.substr(own.size());
+  if (names.size() > 1 && names[0] == "proc" && to_number(names[1]) != 0) {
+    refuse(open, path + ", a file about another process or a thread");
+  }
+  return path;
+}
+
+// MPI's threads and ours run on meanwhile, and may have made a descriptor that they have yet to label.
+bool turns_out_foreign(const Open& open) {
+  std::this_thread::sleep_for(kTimeToLabel);
+  const std::optional<Status> now = status_of(open.fd);
+  return !now || id_of(*now) != id_of(open.status) || label_of(open.fd, *now).owner == Owner::Foreign;
+}
+
+Label present_label(int fd, const Status& status) {
+  Label label = label_of(fd, status);
+  if (S_ISSOCK(status.st_mode) && label.owner != Owner::Launcher && is_service_socket(fd)) {
+    label.owner = Owner::Service;
+  }
+  return label;
 }
 
 class Saver {
@@ -48,7 +84,7 @@ class Saver {
       const int flags = ::fcntl(fd, F_GETFL);
       const std::optional<Status> status = status_of(fd);
       if (flags < 0 || !status) continue;  // a thread of MPI's has closed it
-      const Open open{fd, flags, *status, label_of(fd, *status)};
+      const Open open{fd, flags, *status, present_label(fd, *status)};
       if (open.label.owner == Owner::Foreign) {
         if (watch_of(fd) != nullptr) note_being_written(open);
       } else {
@@ -56,12 +92,35 @@ class Saver {
         by_file_.emplace(id_of(*status), open);
       }
     }
-    for (const Open& open : open_) save(open);
+    for (const Open& open : open_) {
+      try {
+        save(open);
+      } catch (const base::Error&) {
+        if (!turns_out_foreign(open)) throw;
+      }
+    }
+    for (const Descriptor& descriptor : saved_.descriptors) require_targets(descriptor);
   }
 
  private:
   void note_being_written(const Open& open) {
     if (auto name = current_name(open.fd, open.status)) saved_.being_written[*name] = open.status.st_ino;
+  }
+
+  // An epoll set knows a target by the number that it had when it was added.
+  void require_targets(const Descriptor& descriptor) const {
+    const auto* set = std::get_if<PollSet>(&saved_.descriptions[descriptor.description].kind);
+    if (set == nullptr) return;
+    for (const PollTarget& target : set->targets) {
+      if (!std::ranges::binary_search(saved_.descriptors, target.fd, {}, &Descriptor::number) ||
+          status_of(target.fd).value_or(Status{}).st_ino != target.inode) {
+        base::fail(
+            "the epoll set at descriptor {} of the application watches what was descriptor {}, which has "
+            "been "
+            "closed or is not the application's, so it cannot be saved",
+            descriptor.number, target.fd);
+      }
+    }
   }
 
   void save(const Open& open) {
@@ -90,9 +149,11 @@ class Saver {
 
   static void save_position_and_locks(const Open& open, Description& description) {
     if (!S_ISREG(open.status.st_mode) && !S_ISDIR(open.status.st_mode)) return;
+    if (open.label.owner == Owner::Service) return;
     const std::string info = info_of(open);
     if ((open.flags & O_PATH) == 0) description.offset = to_number(info_field(info, "pos"));
-    description.locks = locks_in(info);
+    // A lock on an inherited descriptor is the script's, which takes it again.
+    if (open.label.owner != Owner::Launcher) description.locks = locks_in(info);
   }
 
   static std::string info_of(const Open& open) {
@@ -116,51 +177,55 @@ class Saver {
   std::optional<Kind> classify(const Open& open) {
     const mode_t type = open.status.st_mode;
     if (const std::optional<int> stream = stream_of(open)) return LauncherStream{*stream};
-    if (open.label.owner == Owner::Launcher) {
-      const auto name =
-          S_ISREG(type) && !open.can_write() ? current_name(open.fd, open.status) : std::nullopt;
-      if (name) return NamedFile{*name, open.status, true};
-      return std::nullopt;
-    }
     const std::string link = link_target(proc_path(open.fd));
+    if (open.label.owner == Owner::Launcher) return inherited(open, link);
+    if (open.label.owner == Owner::Service && S_ISSOCK(type)) return ServiceSocket{socket_type(open.fd)};
+    if (open.label.owner == Owner::Service || is_service_cache(link)) return ServiceCache{link};
     if (link.starts_with("anon_inode:")) return kernel_object(open, link);
-    if (S_ISREG(type) || S_ISDIR(type) || (open.flags & O_PATH) != 0) return file(open, link);
     if (S_ISFIFO(type) && link.starts_with("pipe:")) return pipe_end(open);
-    if (S_ISSOCK(type)) return socket_end(open);
+    if (S_ISSOCK(type) && link.starts_with("socket:")) return socket_end(open);
+    if (S_ISREG(type) || S_ISDIR(type) || (open.flags & O_PATH) != 0) return file(open, link);
     return device(open, link);
   }
 
-  // It may be libc's, such as the socket of syslog, which must not find one of MPI's at that number later.
-  static Kind placeholder() { return NamedFile{"/dev/null", {}, true}; }
-
-  static std::optional<Kind> refuse(const Open& open, const std::string& what) {
-    if (open.label.owner == Owner::Unknown) return placeholder();
-    base::fail("descriptor {} of the application is {}, which cannot be saved", open.fd, what);
+  // The new launch would start an input from its beginning.
+  std::optional<Kind> inherited(const Open& open, const std::string& link) {
+    if (!S_ISREG(open.status.st_mode) || open.can_write() || is_kernel_path(link) ||
+        !is_real_file(link, open.status.st_dev)) {
+      return std::nullopt;
+    }
+    Kind kind = file(open, link);
+    if (auto* named = std::get_if<NamedFile>(&kind)) named->optional = ::lseek(open.fd, 0, SEEK_CUR) == 0;
+    return kind;
   }
 
-  std::optional<Kind> file(const Open& open, const std::string& link) {
-    if (is_kernel_path(link)) return NamedFile{without_own_pid(link), open.status, true};
-    const bool optional = open.label.owner == Owner::Unknown;
-    const std::optional<std::string> name = current_name(open.fd, open.status);
-    if (!S_ISREG(open.status.st_mode)) return NamedFile{name.value_or(link), open.status, optional || !name};
-    if (!name) {
-      save_nameless(state_, saved_, open.fd, open.status);
-      return NamelessFile{id_of(open.status)};
+  Kind file(const Open& open, const std::string& link) {
+    struct statfs system {};
+    if (::fstatfs(open.fd, &system) == 0 && system.f_type == kMessageQueueMagic &&
+        S_ISREG(open.status.st_mode)) {
+      refuse(open, "the POSIX message queue " + link);
     }
-    if (open.can_write()) saved_.being_written[*name] = open.status.st_ino;
-    return NamedFile{*name, open.status, optional};
+    if (is_kernel_path(link)) return NamedFile{kernel_path(open, link), open.status};
+    if (const std::optional<std::string> name = current_name(open.fd, open.status)) {
+      if (S_ISREG(open.status.st_mode) && open.can_write()) saved_.being_written[*name] = open.status.st_ino;
+      return NamedFile{*name, open.status};
+    }
+    if (!is_real_file(link, open.status.st_dev)) refuse(open, describe_kernel_object(link));
+    if (S_ISDIR(open.status.st_mode)) return RemovedDirectory{};
+    if (!S_ISREG(open.status.st_mode)) refuse(open, link);
+    save_nameless(state_, saved_, open.fd, open.status);
+    return NamelessFile{id_of(open.status)};
   }
 
-  std::optional<Kind> device(const Open& open, const std::string& link) const {
-    // Also without a label: a GPU's runtime may open it in a constructor, or by a raw system call.
-    if (is_gpu(link, open.status)) {
-      base::fail("descriptor {} of the application is a GPU ({}), which cannot be saved", open.fd, link);
-    }
+  static Kind device(const Open& open, const std::string& link) {
+    if (!link.starts_with('/')) refuse(open, describe_kernel_object(link));
+    if (is_gpu(link, open.status)) refuse(open, describe_device(link, open.status));
     if (S_ISCHR(open.status.st_mode) && major(open.status.st_rdev) == kMemoryDevices) {
       return NamedFile{link, open.status};
     }
-    if (link == "/dev/tty" || is_within(link, "/dev/pts")) return NamedFile{"/dev/tty", open.status, true};
-    return refuse(open, (S_ISFIFO(open.status.st_mode) ? "the named pipe " : "the device ") + link);
+    // A restored rank has no terminal of its own. What it would show there goes to the new launch's.
+    if (link == "/dev/tty" && (open.flags & O_ACCMODE) == O_WRONLY) return LauncherStream{STDERR_FILENO};
+    refuse(open, describe_device(link, open.status));
   }
 
   std::size_t channel_for(std::uint64_t inode) {
@@ -169,11 +234,11 @@ class Saver {
     return entry->second;
   }
 
-  std::optional<Kind> pipe_end(const Open& open) {
+  Kind pipe_end(const Open& open) {
     const auto [first, end] = by_file_.equal_range(id_of(open.status));
     const bool has_other_end = std::any_of(
         first, end, [&](const auto& other) { return other.second.can_write() != open.can_write(); });
-    if (!has_other_end && !peer_has_closed(open.fd)) return refuse(open, "a pipe to another process");
+    if (!has_other_end && !peer_has_closed(open.fd)) refuse(open, "a pipe to another process");
     const std::size_t index = channel_for(open.status.st_ino);
     Channel& channel = saved_.channels[index];
     channel.capacity = ::fcntl(open.fd, F_GETPIPE_SZ);
@@ -181,12 +246,13 @@ class Saver {
     return ChannelEnd{index, open.can_write() ? 1 : 0};
   }
 
-  std::optional<Kind> socket_end(const Open& open) {
+  Kind socket_end(const Open& open) {
     const std::uint64_t own = open.status.st_ino;
     const std::uint64_t peer = open.label.detail;
-    if (peer == 0) return refuse(open, describe_socket(open.fd));
+    if (peer == 0 && is_loose_socket(open.fd)) return LooseSocket{};
+    if (peer == 0) refuse(open, describe_socket(open.fd));
     if (!by_file_.contains({open.status.st_dev, peer}) && !peer_has_closed(open.fd)) {
-      return refuse(open, "a socket to another process");
+      refuse(open, "a socket to another process");
     }
     const ChannelEnd end{channel_for(std::min(own, peer)), own < peer ? 0 : 1};
     save_socket_contents(open.fd, end.end, saved_.channels[end.channel]);
@@ -195,21 +261,18 @@ class Saver {
 
   static std::optional<Kind> kernel_object(const Open& open, const std::string& link) {
     const std::string name = link.substr(link.find(':') + 1);
-    // Only raw system calls make this one, so it never has a label.
-    if (name == "[io_uring]") {
-      base::fail("descriptor {} of the application is an io_uring, which cannot be saved", open.fd);
-    }
-    if (open.label.owner == Owner::Unknown) return placeholder();
+    // The verbs library makes these by ioctl, whenever MPI opens a channel.
+    if (name == "[infinibandevent]") return std::nullopt;
     const std::string info = info_of(open);
     if (name == "[eventfd]") {
-      return EventCounter{to_number(info_field(info, "eventfd-count"), 16),
-                          (open.label.detail & EFD_SEMAPHORE) != 0};
+      return EventCounter{
+          to_number(info_field(info, "eventfd-count"), 16),
+          (open.label.detail & EFD_SEMAPHORE) != 0 || info_field(info, "eventfd-semaphore") == "1"};
     }
     if (name == "[timerfd]") return save_timer(open.fd, info);
     if (name == "[signalfd]") return save_signal_queue(info);
     if (name == "[eventpoll]") return save_poll_set(info);
-    // All of these share one inode, so a stale label can match one that a raw system call made for MPI.
-    return name == "inotify" ? refuse(open, "an inotify instance") : placeholder();
+    refuse(open, describe_kernel_object(link));
   }
 
   const State& state_;

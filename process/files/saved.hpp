@@ -14,6 +14,8 @@
 #include <variant>
 #include <vector>
 
+#include "base/host.hpp"
+#include "process/files/ipc_register.hpp"
 #include "process/files/paths.hpp"
 #include "process/files/usage.hpp"
 #include "process/process.hpp"
@@ -25,16 +27,24 @@ struct Piece {
   std::string bytes;
 };
 
+// Part of a file, or of shared memory. What lies between the pieces is zeros.
+struct Contents {
+  std::uint64_t end = 0;
+  std::vector<Piece> pieces{};
+};
+
 // A file without a name: removed while in use, O_TMPFILE, a memfd or anonymous shared memory.
 struct Nameless {
-  std::string directory;  // where it was; empty if only in memory
-  std::string name;       // of a memfd
-  std::int64_t born = 0;  // tells it from an unrelated file of another host with the same inode number
-  std::uint64_t size = 0;
+  std::string directory{};  // where it was; empty if only in memory
+  std::string name{};       // of a memfd
+  std::int64_t born = 0;    // tells it from an unrelated file of another host with the same inode number
   mode_t mode = S_IRUSR | S_IWUSR;
-  bool is_whole = false;     // `pieces` is all of it, and not just what is mapped
-  bool is_linkable = false;  // from O_TMPFILE, so the application may yet give it a name
-  std::vector<Piece> pieces{};
+  int seals = 0;
+  bool is_anonymous = false;  // so no other rank can have it
+  bool is_local = true;       // so no rank of another host can
+  bool is_whole = false;      // `contents` is all of it, and not just what is mapped
+  bool is_linkable = false;   // from O_TMPFILE, so the application may yet give it a name
+  Contents contents{};
 };
 
 // The kinds of open file description.
@@ -44,8 +54,18 @@ struct LauncherStream {
 struct NamedFile {
   std::string path;
   Status status{};
-  bool optional = false;  // /dev/null takes its place if it cannot be opened
+  bool optional = false;  // inherited and never read: if it is gone, reading it fails
 };
+struct RemovedDirectory {};
+// See services.hpp.
+struct ServiceCache {
+  std::string path;
+};
+struct ServiceSocket {
+  int type = 0;
+};
+// A Unix datagram socket with no address and no peer, as clients of the system log keep.
+struct LooseSocket {};
 struct NamelessFile {
   FileId file;
 };
@@ -65,8 +85,13 @@ struct Timer {
 struct SignalQueue {
   sigset_t signals{};
 };
+struct PollTarget {
+  int fd = 0;
+  epoll_event event{};
+  std::uint64_t inode = 0;
+};
 struct PollSet {
-  std::vector<std::pair<int, epoll_event>> targets;
+  std::vector<PollTarget> targets;
 };
 
 // A pipe, whose end 0 reads, or a socket pair.
@@ -84,7 +109,8 @@ struct FileLock {
 };
 
 struct Description {
-  std::variant<LauncherStream, NamedFile, NamelessFile, ChannelEnd, EventCounter, Timer, SignalQueue, PollSet>
+  std::variant<LauncherStream, NamedFile, NamelessFile, RemovedDirectory, ServiceCache, ServiceSocket,
+               LooseSocket, ChannelEnd, EventCounter, Timer, SignalQueue, PollSet>
       kind;
   int flags = 0;
   std::optional<std::uint64_t> offset{};
@@ -102,25 +128,43 @@ struct SharedMapping {
   int protection = 0;
   bool may_write = false;
   std::uint64_t offset = 0;
-  std::string path{};  // empty: Saved::nameless has it under `file`
+  // Without any of these three, Saved::nameless has it under `file`.
+  std::string path{};
+  std::string cache{};           // a name service's
+  std::optional<int> segment{};  // System V shared memory, by the application's id
   FileId file{};
-  std::optional<std::string> contents{};  // of a named file that it can write to
+  std::optional<Contents> contents{};  // of a named file that it can write to
+};
+
+struct SavedIpc {
+  enum class Maker { Nobody, ThisRank, Peer, Stranger };  // nobody, if only its id is left
+
+  IpcEntry entry;
+  Maker maker = Maker::Nobody;
+  IpcStatus status{};
+  BorrowedIpc borrowed{};  // a stranger's
+  std::vector<unsigned short> values{};
+  std::vector<std::string> messages{};
+  std::vector<Piece> pieces{};
 };
 
 struct Saved {
   std::uint64_t checkpoint = 0;
   int rank = 0;
   std::int64_t time = 0;  // of the cut, like a modification time
+  std::string host = base::host_name();
   std::string working_directory;
   std::vector<Descriptor> descriptors;  // in rising order
   std::vector<Description> descriptions;
   std::vector<Channel> channels;
   std::vector<SharedMapping> mappings;
   std::map<FileId, Nameless> nameless;
+  std::vector<FileId> windows;  // the memory of MPI_Win_allocate_shared
+  std::vector<SavedIpc> ipc;
+  std::string ipc_register;  // IpcRegister::place()
   std::uint64_t bytes_copied = 0;
   SavedUsage usage;
   std::map<std::string, ino_t> being_written;  // held open or mapped, by the application or for it by MPI
-  bool input_cut_short = false;                // standard input had more to come than could be saved
 };
 
 }  // namespace process::files

@@ -5,29 +5,39 @@
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
-#include <sys/shm.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <cstdarg>
+#include <cstring>
 
+#include "process/excluded_memory.hpp"
 #include "process/files/hooks.hpp"
 #include "process/files/interpose/alias.hpp"
 #include "process/files/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/interpose/undisturbed.hpp"
 
 using process::files::duplicated;
 using process::files::made_descriptor;
 using process::files::made_pair;
+using process::files::Naming;
 
 namespace {
 
 void* map(void* start, size_t size, int protection, int flags, int fd, off_t offset) {
-  if ((flags & MAP_SHARED) == 0) return CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset);
-  process::files::Mapped mapped(flags, fd, {static_cast<std::uint64_t>(offset), size});
-  return mapped.done(CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset));
+  std::optional<process::files::Mapped> shared;
+  if ((flags & MAP_SHARED) != 0)
+    shared.emplace(flags, fd, process::files::Extent{static_cast<std::uint64_t>(offset), size});
+  void* address = CKPT_NEXT(mmap)(start, size, protection, flags, fd, offset);
+  process::end_exclusions(address, size);
+  return shared ? shared->done(address) : address;
+}
+
+std::string semaphore_path(const char* name) {
+  return std::string("/dev/shm/sem.") + (name + std::strspn(name, "/"));
 }
 
 }  // namespace
@@ -58,15 +68,15 @@ CKPT_EXPORT int socketpair(int family, int type, int protocol, int ends[2]) noex
 }
 
 CKPT_EXPORT int socket(int family, int type, int protocol) noexcept {
-  return made_descriptor(CKPT_NEXT(socket)(family, type, protocol));
+  return process::files::made_socket(CKPT_NEXT(socket)(family, type, protocol));
 }
 
 CKPT_EXPORT int accept(int fd, sockaddr* address, socklen_t* size) {
-  return made_descriptor(CKPT_NEXT(accept)(fd, address, size));
+  return made_descriptor(process::undisturbed([=] { return CKPT_NEXT(accept)(fd, address, size); }));
 }
 
 CKPT_EXPORT int accept4(int fd, sockaddr* address, socklen_t* size, int flags) {
-  return made_descriptor(CKPT_NEXT(accept4)(fd, address, size, flags));
+  return made_descriptor(process::undisturbed([=] { return CKPT_NEXT(accept4)(fd, address, size, flags); }));
 }
 
 CKPT_EXPORT int eventfd(unsigned count, int flags) noexcept {
@@ -107,16 +117,11 @@ CKPT_EXPORT void* ckpt_mremap(void* start, size_t old_size, size_t size, int fla
   va_start(rest, flags);
   void* wanted = (flags & MREMAP_FIXED) != 0 ? va_arg(rest, void*) : nullptr;
   va_end(rest);
+  process::end_exclusions(start, old_size);
   void* moved = CKPT_NEXT(mremap)(start, old_size, size, flags, wanted);
+  process::end_exclusions(moved, size);
   process::files::note_remapped(start, old_size, moved, size);
   return moved;
-}
-
-CKPT_HIDE_FROM_DLSYM(ckpt_shmat, shmat);
-CKPT_EXPORT void* ckpt_shmat(int id, const void* wanted, int flags) noexcept {
-  void* start = CKPT_NEXT(shmat)(id, wanted, flags);
-  process::files::note_system_v(start, id);
-  return start;
 }
 
 CKPT_EXPORT sem_t* sem_open(const char* name, int flags, ...) noexcept {
@@ -125,9 +130,21 @@ CKPT_EXPORT sem_t* sem_open(const char* name, int flags, ...) noexcept {
   const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
   const unsigned value = (flags & O_CREAT) != 0 ? va_arg(rest, unsigned) : 0;
   va_end(rest);
+  const std::string path = semaphore_path(name);
+  std::optional<Naming> naming;
+  const bool makes = (flags & O_CREAT) != 0 && !process::files::status_of(path);
+  if (makes) naming.emplace(Naming::Change::Make, process::files::Place{AT_FDCWD, path.c_str()});
   sem_t* semaphore = CKPT_NEXT(sem_open)(name, flags, mode, value);
-  process::files::note_semaphore(semaphore);
+  if (naming) naming->done(semaphore != nullptr ? 0 : -1);
+  naming.reset();
+  process::files::note_semaphore(semaphore, path);
   return semaphore;
+}
+
+CKPT_EXPORT int sem_unlink(const char* name) noexcept {
+  const std::string path = semaphore_path(name);
+  Naming naming(Naming::Change::Remove, {AT_FDCWD, path.c_str()});
+  return naming.done(CKPT_NEXT(sem_unlink)(name));
 }
 
 CKPT_ALSO_AS(fcntl64, fcntl);
