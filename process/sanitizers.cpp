@@ -15,7 +15,7 @@ void refuse_sanitizer() {
                                      {"__lsan_init", "leak"}}) {
     if (first_definer(all, symbol) == nullptr) continue;
     base::fail(
-        "the program runs under the {0} sanitizer, whose shadow memory cannot be saved. Build it without "
+        "the program runs under the {0} sanitizer, whose records of memory and threads cannot be saved. Build it without "
         "-fsanitize={0}, and do not preload the sanitizer's library",
         name);
   }
