@@ -11,6 +11,7 @@
 #include "process/excluded_memory.hpp"
 #include "process/guarded.hpp"
 #include "process/guest.hpp"
+#include "process/language_runtimes.hpp"
 #include "process/mpi_memory.hpp"
 #include "process/name_clashes.hpp"
 #include "process/next.hpp"
@@ -140,6 +141,13 @@ void* handle_for_application(std::span<const Library> all, const Library& opened
   return is_our_mpi ? next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
 }
 
+void adopt_libraries(std::span<const Library> all, std::span<const Library> fresh,
+                     std::span<const Library> scope) {
+  settle_name_clashes(all, fresh, scope);
+  watch_transport_calls(all, fresh);
+  note_language_runtimes(fresh);
+}
+
 void adopt_opened_libraries(std::span<const Library> all, const Library& opened,
                             std::span<const Library> before) {
   if (is_among(before, opened.id())) return;
@@ -147,8 +155,7 @@ void adopt_opened_libraries(std::span<const Library> all, const Library& opened,
   std::ranges::reverse(scope);
   std::vector<Library> fresh = scope;
   std::erase_if(fresh, [before](const Library& library) { return is_among(before, library.id()); });
-  settle_name_clashes(all, fresh, scope);
-  watch_transport_calls(all, fresh);
+  adopt_libraries(all, fresh, scope);
 }
 
 }  // namespace
@@ -157,8 +164,7 @@ constinit PathMover present_library_path = nullptr;
 
 void adopt_linked_libraries() {
   const std::vector<Library> all = loaded_libraries();
-  settle_name_clashes(all, all, {});
-  watch_transport_calls(all, all);
+  adopt_libraries(all, all, {});
 }
 
 void watch_mpi_libraries() {

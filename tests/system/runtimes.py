@@ -1,4 +1,4 @@
-"""Java, R and Python jobs are stopped and resumed twice."""
+"""Java, R and Python jobs are checkpointed by a signal, stopped and resumed, twice."""
 
 import shutil
 import subprocess
@@ -30,6 +30,8 @@ class Runtimes(harness.TestCase):
         job.start()
         for point in (1, 2):
             job.wait_at(point)
+            job.signal()  # both the JVM and R have a use of their own for SIGUSR2
+            job.wait_for_checkpoint(newer_than=2 * point - 2)
             job.stop()
             job.resume()
             job.release(point)
