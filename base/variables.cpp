@@ -1,19 +1,19 @@
 #include "base/variables.hpp"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "base/temporary_dirs.hpp"
 #include "base/values.hpp"
 
 namespace base {
 namespace {
 
-// Shell patterns. docs/environment.md lists them for users.
+// docs/environment.md lists them for users.
 constexpr std::string_view kSurroundings =
     // Batch systems
     "SLURM* SRUN_* SBATCH_* SALLOC_* PBS_* LSB_* LSF_* LS_JOBPID LS_SUBCWD LS_EXEC* SGE_* JOB_ID JOB_NAME "
@@ -25,8 +25,6 @@ constexpr std::string_view kSurroundings =
     "GFORTRAN_UNBUFFERED_PRECONNECTED "
     // The host and the devices that the job was given
     "HOST HOSTNAME HOSTTYPE *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK "
-    // Scratch directories, which are path maps
-    "TMPDIR TMP TEMP TEMPDIR "
     // The login session
     "SSH_* DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_* DBUS_* KRB5CCNAME TERM TERM_* TERMCAP COLORTERM COLUMNS "
     "LINES LS_COLORS TMUX TMUX_* STY WINDOW WINDOWID GPG_* MAIL HOME USER LOGNAME SHELL EDITOR VISUAL PAGER "
@@ -35,28 +33,38 @@ constexpr std::string_view kSurroundings =
     "_ PWD OLDPWD SHLVL PS1 BASH_* PATH MANPATH INFOPATH LD_* LOADEDMODULES _LMFILES_* MODULE* LMOD_* "
     "__LMOD_* __MODULES_* _ModuleTable* *_modshare "
     // Ours
-    "CKPT_*";
+    "CKPT_* CKPTPMPI_*";
 
 constexpr std::string_view kTuning =
     "OMP_* GOMP_* KMP_* MKL_* OPENBLAS_* GOTO_* GOTOBLAS_* BLIS_* TBB_* *_NUM_THREADS *_MAX_THREADS MALLOC_* "
-    "TCMALLOC_* MIMALLOC_* GLIBC_TUNABLES ?SAN_OPTIONS CUDA_* NCCL_*";
+    "TCMALLOC_* MIMALLOC_* GLIBC_TUNABLES *SAN_OPTIONS CUDA_* NCCL_*";
 
 constexpr std::string_view kSecrets =
     "*secret* *token* *passw* *pass *_pw *key *key_* *credential* *auth* *cookie*";
 constexpr std::size_t kLongestPlainValue = 64;
 constexpr char kDigestMark = '\x01';
 
-bool matches_any(std::string_view patterns, const std::string& name) {
-  return std::ranges::any_of(split_list(patterns, " "), [&](std::string_view pattern) {
-    return ::fnmatch(std::string(pattern).c_str(), name.c_str(), 0) == 0;
-  });
+// A pattern may begin and end with a star, which stands for any text.
+bool matches(std::string_view pattern, std::string_view name) {
+  const bool any_start = pattern.starts_with('*');
+  const bool any_end = pattern.ends_with('*');
+  pattern.remove_prefix(any_start ? 1 : 0);
+  pattern.remove_suffix(any_end ? 1 : 0);
+  if (any_start) return any_end ? name.find(pattern) != name.npos : name.ends_with(pattern);
+  return any_end ? name.starts_with(pattern) : name == pattern;
+}
+
+template <const std::string_view& Patterns>
+bool matches_any(std::string_view name) {
+  static const auto* const patterns = new std::vector(split_list(Patterns, " "));
+  return std::ranges::any_of(*patterns, [&](std::string_view pattern) { return matches(pattern, name); });
 }
 
 // A path must stay readable for the path map. A URL may hold a password.
 bool may_be_secret(std::string_view name, std::string_view value) {
   if (value.starts_with('/')) return false;
   return value.size() > kLongestPlainValue || value.find('@') != std::string_view::npos ||
-         matches_any(kSecrets, lower_case(name));
+         matches_any<kSecrets>(lower_case(name));
 }
 
 }  // namespace
@@ -77,8 +85,8 @@ Variables present_variables() {
 }
 
 VariableKind kind_of_variable(std::string_view name) {
-  if (matches_any(kSurroundings, std::string(name))) return VariableKind::Surroundings;
-  return matches_any(kTuning, std::string(name)) ? VariableKind::Tuning : VariableKind::Input;
+  if (names_temporary_dir(name) || matches_any<kSurroundings>(name)) return VariableKind::Surroundings;
+  return matches_any<kTuning>(name) ? VariableKind::Tuning : VariableKind::Input;
 }
 
 std::string allocation_id(const Variables& variables) {

@@ -6,6 +6,8 @@
 #include "base/hold_point.hpp"
 #include "base/quiet_thread.hpp"
 #include "malleable/description.hpp"
+#include "process/files/rollback.hpp"
+#include "process/variables.hpp"
 #include "store/codec.hpp"
 #include "store/disk.hpp"
 #include "store/rank_writer.hpp"
@@ -94,10 +96,17 @@ Agent::Report Agent::carry_out(const Task& task) {
     if (const std::optional<store::Totals> totals = await_all_ranks(task)) {
       place_.job->commit(task.id, *totals);
       place_.job->sweep();
+      store::drop_epochs_before_commits(runtime::settings().dir);
       report.committed = true;
     }
   });
   return report;
+}
+
+base::Records Agent::records_of(const Task& task) const {
+  base::Records records = task.share.records;
+  if (place_.rank == 0) records["variables"] = process::variables_record();
+  return records;
 }
 
 store::Totals Agent::write(const Task& task) const {
@@ -110,7 +119,10 @@ store::Totals Agent::write(const Task& task) const {
   if (!task.totals.stop) writer.spare_cache();
   for (const auto& [name, bytes] : task.streams) writer.append(writer.open(name), bytes);
   if (place_.rank == 0) writer.put(kDescriptionStream, task.description);
+  store::put_commit_records(writer, records_of(task));
   const store::Written written = writer.finish();
+  process::files::sync_files(task.share.files_to_sync);
+  if (place_.rank == 0) store::write_cut(store::partial_dir(place_.dir, task.id), task.cut);
 
   store::Totals totals = task.totals;
   totals.stored_bytes = written.stored_bytes;

@@ -14,6 +14,8 @@
 
 #include "base/clock.hpp"
 #include "malleable/group.hpp"
+#include "runtime/own_checkpoints.hpp"
+#include "store/data_sets.hpp"
 #include "store/job.hpp"
 
 namespace malleable {
@@ -34,6 +36,8 @@ class Agent {
     std::string description;  // rank 0's
     std::vector<std::pair<std::string, std::span<const std::byte>>> streams;
     int agents = 1;
+    store::CommitCut cut;
+    runtime::CommitShare share;
     store::Totals totals;  // with the pause and the stop filled in
   };
 
@@ -56,6 +60,7 @@ class Agent {
  private:
   void serve();
   Report carry_out(const Task& task);
+  base::Records records_of(const Task& task) const;
   store::Totals write(const Task& task) const;
   std::optional<store::Totals> await_all_ranks(const Task& task);
 

@@ -163,6 +163,8 @@ CKPT_EXPORT const char* ckpt_data_strerror(int result) {
       return "CKPT_DATA_ERR_STORAGE: the checkpoint directory cannot be used or written";
     case CKPT_DATA_ERR_MEMORY:
       return "CKPT_DATA_ERR_MEMORY: there is too little memory";
+    case CKPT_DATA_ERR_UNRESTORED:
+      return "CKPT_DATA_ERR_UNRESTORED: a commit would replace data that have not been restored";
     default:
       return result >= 0 ? "no error" : "not a result of <ckptpmpi/data.h>";
   }

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "base/log.hpp"
-#include "malleable/redistribute.hpp"
+#include "malleable/inheritance.hpp"
+#include "process/files/files.hpp"
+#include "process/process.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "store/checksum.hpp"
 #include "store/resize.hpp"
@@ -32,11 +34,6 @@ void require_argument(bool holds, const char* otherwise) {
   if (!holds) throw Failure{CKPT_DATA_ERR_ARGUMENT, otherwise};
 }
 
-const Description* find_in(const std::vector<Description>& arrays, std::string_view name) {
-  const auto found = std::ranges::find(arrays, name, &Description::name);
-  return found == arrays.end() ? nullptr : &*found;
-}
-
 std::int64_t to_nanoseconds(double seconds) {
   return std::chrono::duration_cast<Nanoseconds>(base::Seconds(seconds)).count();
 }
@@ -60,10 +57,15 @@ DataSet::DataSet(MPI_Comm comm, const char* name, bool has_result)
     return;
   }
   dir_ = store::data_set_dir(settings_.dir, name_);
+  MPI_Comm_size(MPI_COMM_WORLD, &cut_.world_ranks);
+  MPI_Comm_rank(MPI_COMM_WORLD, &cut_.first_rank);  // only rank 0's cut is stored
+  cut_.is_resumable = group_.rank() == 0 && process::application_imports("ckpt_data_restore");
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (group_.rank() == 0) {
       store::JobRecord record = store::read_job_record(settings_.dir).value_or(store::JobRecord{});
-      record = {store::checksum(name_), group_.size(), {runtime::identity()}, {}, record.mpi};
+      record.run = store::checksum(name_);
+      record.ranks = group_.size();
+      if (record.identities.empty()) record.identities = {runtime::identity()};
       job_.emplace(store::Job::open_data_set(settings_.dir, name_, settings_.keep, std::move(record)));
     }
     agent_.emplace(Agent::Place{dir_, group_.rank(), group_.size(), first_on_host_, settings_.compression,
@@ -155,12 +157,15 @@ void DataSet::settle() {
       job_->commit(id, {static_cast<std::uint64_t>(sums[0]), static_cast<std::uint64_t>(sums[1]),
                         to_seconds(longest[0]), to_seconds(longest[1]), own.stop});
       job_->sweep();
+      store::drop_epochs_before_commits(settings_.dir);
     }));
+    process::files::checkpoint_ended(cut_.epoch, true);
   } catch (const Failure& failure) {
     if (job_) {
       job_->abandon(id);
       attempt(CKPT_DATA_ERR_STORAGE, [&] { job_->require_ownership(); });  // so that the next one can succeed
     }
+    stopped_at_ = 0;
     lost_commit_ = {CKPT_DATA_ERR_STORAGE, "a commit was not saved: " + failure.why};
   }
 }
@@ -169,18 +174,67 @@ void DataSet::report_lost_commit() {
   if (lost_commit_.code != 0) throw std::exchange(lost_commit_, {});
 }
 
+void DataSet::require_restored() {
+  const OpenSet::Standing& standing = registration_->standing();
+  const Failure failure = attempt(CKPT_DATA_ERR_STORAGE, [&] {
+    if (!job_ || standing.is_own || !(standing.has_failed || holds_unfinished_work(name_))) return;
+    throw Failure{CKPT_DATA_ERR_UNRESTORED,
+                  "nothing is saved, since it would replace data that this launch has not restored. Restore "
+                  "them first, or set CKPT_RESTART=never to discard them"};
+  });
+  try {
+    group_.agree(failure);
+  } catch (const Failure&) {
+    registration_->note_outcome(false);
+    throw;
+  }
+  registration_->note_outcome(true);
+}
+
+// Every rank has flushed its files. None writes on before all have entered the new epoch.
+void DataSet::take_cut(Agent::Task& task) {
+  std::array<std::int64_t, 2> numbers{};
+  const Failure no_epoch = attempt(CKPT_DATA_ERR_STORAGE, [&] {
+    if (!job_) return;
+    cut_.was_asked_for = registration_->standing().has_asked;
+    cut_.is_resumable = cut_.is_resumable || cut_.was_asked_for;
+    numbers[0] = static_cast<std::int64_t>(job_->reserve());
+    if (cut_.is_resumable) numbers[1] = static_cast<std::int64_t>(store::make_commit_epoch(settings_.dir));
+  });
+  group_.combine(numbers, MPI_MAX);
+  task.id = static_cast<store::CheckpointId>(numbers[0]);
+  cut_.epoch = static_cast<std::uint64_t>(numbers[1]);
+  task.cut = cut_;
+  const Failure no_cut = attempt(CKPT_DATA_ERR_STORAGE, [&] {
+    if (cut_.epoch != 0) task.share = runtime::cut_for_commit(cut_.epoch);
+  });
+  group_.agree(no_epoch.code != 0 ? no_epoch : no_cut);
+}
+
+// The program has ended in good order at its last commit. What it has written since, such as the rest of its
+// buffers, belongs before that commit.
+void DataSet::leave_files_as_they_are() {
+  group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
+    store::CommitCut cut = cut_;
+    cut.epoch = 0;
+    if (job_ && stopped_at_ != 0) store::write_cut(store::checkpoint_dir(dir_, stopped_at_), cut);
+  }));
+}
+
 void DataSet::commit() {
   const base::Clock::time_point called = base::Clock::now();
+  if (agent_) runtime::flush_for_commit();
   const std::int64_t interval =
       group_.enter(Call::Commit, 0, {}, last_commit_ ? Nanoseconds(called - *last_commit_).count() : 0);
   if (!agent_) return;
   settle();
+  require_restored();
   if (last_commit_)
     advised_agents_ = advise_agents(agents_, most_agents_, last_write_, Nanoseconds(interval));
-  auto id = static_cast<std::int64_t>(job_ ? job_->reserve() : 0);
-  group_.combine({&id, 1}, MPI_MAX);
 
-  Agent::Task task{static_cast<store::CheckpointId>(id), {}, {}, agents_, {}};
+  Agent::Task task;
+  task.agents = agents_;
+  take_cut(task);
   std::vector<Description> descriptions;
   for (const Array& array : arrays_) {
     if (job_) descriptions.push_back(array.description);
@@ -192,6 +246,7 @@ void DataSet::commit() {
   task.totals.stop = runtime::told_to_stop();
   task.totals.pause_seconds = base::seconds_since(called);
   writing_ = task.id;
+  stopped_at_ = task.totals.stop ? task.id : 0;
   last_commit_ = base::Clock::now();
   agent_->start(std::move(task));
   report_lost_commit();
@@ -202,124 +257,12 @@ void DataSet::wait(Call call) {
   const Failure differing = attempt(CKPT_DATA_ERR_DISAGREE, [&] { group_.enter(call); });
   if (differing.code == 0 || call == Call::Close) settle();
   if (differing.code != 0) throw Failure(differing);
+  if (call == Call::Close) leave_files_as_they_are();
   report_lost_commit();
 }
 
-DataSet::Saved DataSet::read_saved(const store::Checkpoint& checkpoint) const {
-  std::string manifest;
-  std::string arrays;
-  group_.agree(attempt(CKPT_DATA_ERR_DAMAGED, [&] {
-    if (!job_) return;
-    if (!checkpoint.manifest) throw store::Damaged(checkpoint.damage);
-    manifest = store::encode(*checkpoint.manifest);
-    arrays = store::RankReader(dir_, *checkpoint.manifest, 0).get(kDescriptionStream);
-    decode_descriptions(arrays, checkpoint.manifest->job.ranks);
-  }));
-  group_.share(manifest);
-  group_.share(arrays);
-  Saved saved{store::decode_manifest(manifest), {}};
-  saved.arrays = decode_descriptions(arrays, saved.manifest.job.ranks);
-  return saved;
-}
-
-// Returns false if there is no commit.
-template <class Use>
-bool DataSet::with_newest_whole(Use use) {
-  if (!agent_) return false;
-  settle();
-  std::vector<store::Checkpoint> commits;
-  group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-    if (job_) commits = store::restart_candidates(dir_);
-    std::erase_if(commits, [](const store::Checkpoint& commit) { return commit.superseded; });
-  }));
-  std::int64_t count = std::ssize(commits);
-  group_.combine({&count, 1}, MPI_MAX);
-  commits.resize(static_cast<std::size_t>(count));
-  for (const store::Checkpoint& commit : commits) {
-    try {
-      use(read_saved(commit));
-      return true;
-    } catch (Failure& failure) {
-      if (failure.code == CKPT_DATA_ERR_COUNT && &commit != commits.data()) {
-        // The program has sized its arrays by a commit that then proved damaged, and must not do so again.
-        group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-          if (job_) store::supersede_others(dir_, commit.manifest.value());
-        }));
-        failure.why +=
-            ". That is in the newest whole commit, which ckpt_data_saved_count describes from now on";
-      }
-      if (failure.code != CKPT_DATA_ERR_DAMAGED) throw;
-      if (job_)
-        base::warn("data set {}: passing over commit {} for an older one: {}", name_, commit.id, failure.why);
-    }
-  }
-  if (commits.empty()) return false;
-  throw Failure{
-      CKPT_DATA_ERR_DAMAGED,
-      "every commit is damaged; try 'ckptpmpi verify --repair', or set CKPT_RESTART=never to start afresh"};
-}
-
-std::int64_t DataSet::saved_count(const char* name) {
-  const std::string_view text = name != nullptr ? name : "";
-  group_.enter(Call::Count, store::checksum(text));
-  std::int64_t count = CKPT_DATA_ERR_NAME;
-  with_newest_whole([&](const Saved& saved) {
-    if (const Description* array = find_in(saved.arrays, text)) count = array->distribution.count;
-  });
-  return count;
-}
-
-const Description& DataSet::saved_match(const Saved& saved, const Description& wanted) {
-  const Description* found = find_in(saved.arrays, wanted.name);
-  if (found == nullptr) throw Failure{CKPT_DATA_ERR_NAME, fmt::format("no array {} was saved", wanted.name)};
-  const Distribution& was = found->distribution;
-  if (found->signature != wanted.signature || was.element_size != wanted.distribution.element_size) {
-    throw Failure{CKPT_DATA_ERR_TYPE, fmt::format("the array {} was saved with another type, of {} bytes",
-                                                  wanted.name, was.element_size)};
-  }
-  if (was.count != wanted.distribution.count) {
-    throw Failure{CKPT_DATA_ERR_COUNT, fmt::format("the array {} was saved with {} elements, not {}",
-                                                   wanted.name, was.count, wanted.distribution.count)};
-  }
-  return *found;
-}
-
-bool DataSet::restore() {
-  group_.enter(Call::Restore);
-  const bool restored = with_newest_whole([this](const Saved& saved) {
-    for (const Array& array : arrays_) saved_match(saved, array.description);
-    for (const Description& array : saved.arrays) {
-      if (find(array.name) == arrays_.end()) {
-        throw Failure{CKPT_DATA_ERR_NAME, fmt::format("the saved array {} is not protected", array.name)};
-      }
-    }
-    Redistributor redistributor(group_, dir_, saved.manifest);
-    for (const Array& array : arrays_) {
-      redistributor.fetch(saved_match(saved, array.description), array.description.distribution,
-                          array.copy->bytes());
-    }
-    group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-      if (!job_) return;
-      store::supersede_others(dir_, saved.manifest);
-      base::info("data set {}: restored commit {}, saved by {} ranks, on {}", name_, saved.manifest.id,
-                 saved.manifest.job.ranks, group_.size());
-      const std::string change =
-          store::difference(saved.manifest.job.identities.front(), runtime::identity(), settings_.path_map);
-      if (!change.empty()) {
-        base::warn("data set {} was saved by another job: {}. Set CKPT_RESTART=never to start afresh", name_,
-                   change);
-      }
-    }));
-  });
-  if (restored) {
-    for (const Array& array : arrays_) array.type.unpack(array.copy->bytes(), array.buffer);
-  } else if (settings_.restart == base::RestartPolicy::Require) {
-    throw Failure{CKPT_DATA_ERR_DAMAGED, "CKPT_RESTART is 'require', but nothing has been saved"};
-  }
-  return restored;
-}
-
 int DataSet::probe_resize() {
+  stopped_at_ = 0;
   int wanted = 0;
   const Failure unreadable = attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (!job_ || (base::Clock::now() < next_look_ && !runtime::stop_wanted())) return;

@@ -59,6 +59,12 @@ class DataSet {
   // Waits for the commit under way. A failure is kept for report_lost_commit().
   void settle();
   void report_lost_commit();
+  void require_restored();
+  void take_cut(Agent::Task& task);
+  void leave_files_as_they_are();
+  [[noreturn]] void give_up_newest(const std::vector<store::Commit>& commits,
+                                   const std::string& damage) const;
+  void fetch(const Saved& saved);
   template <class Use>
   bool with_newest_whole(Use use);
   Saved read_saved(const store::Checkpoint& checkpoint) const;
@@ -78,6 +84,8 @@ class DataSet {
   int agents_ = 1;
   int advised_agents_ = 1;
   store::CheckpointId writing_ = 0;
+  store::CommitCut cut_;                // of the last commit
+  store::CheckpointId stopped_at_ = 0;  // the last commit, if it is a stop's and no probe has followed
   base::Seconds last_write_{0};
   std::optional<base::Clock::time_point> last_commit_;
   base::Deadline next_look_;

@@ -13,6 +13,7 @@
 
 #include "base/error.hpp"
 #include "ckptpmpi/data.h"
+#include "store/manifest.hpp"
 
 namespace malleable {
 
@@ -36,6 +37,18 @@ Failure attempt(int code_for_errors, Work work) {
   } catch (const std::exception& error) {
     return {code_for_errors, error.what()};
   }
+}
+
+// The same for work that reads a commit. Only damage is a reason to try an older one: a read error may pass.
+template <class Work>
+Failure attempt_reading(Work work) {
+  return attempt(CKPT_DATA_ERR_STORAGE, [&] {
+    try {
+      work();
+    } catch (const store::Damaged& damage) {
+      throw Failure{CKPT_DATA_ERR_DAMAGED, damage.what()};
+    }
+  });
 }
 
 // In the order in which a program makes them.

@@ -1,5 +1,6 @@
 #include "malleable/open_sets.hpp"
 
+#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -14,13 +15,21 @@ namespace {
 constinit std::mutex mutex;
 
 auto& open_names() { return base::immortal<std::set<std::string>, OpenSet>(); }
+auto& standings() { return base::immortal<std::map<std::string, OpenSet::Standing>, OpenSet>(); }
 
 }  // namespace
 
 OpenSet::OpenSet(std::string name) : name_(std::move(name)) {
   const std::lock_guard lock(mutex);
   if (!open_names().insert(name_).second) throw Failure{CKPT_DATA_ERR_DUPLICATE, "the set is open already"};
+  standing_ = &standings()[name_];
   runtime::set_own_checkpoints(true);
+}
+
+void OpenSet::note_outcome(bool is_own) {
+  if (standing_->has_failed == is_own) runtime::count_unrestored_sets(is_own ? -1 : 1);
+  standing_->is_own = is_own;
+  standing_->has_failed = !is_own;
 }
 
 OpenSet::~OpenSet() {

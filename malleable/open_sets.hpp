@@ -13,8 +13,20 @@ class OpenSet {
   OpenSet& operator=(const OpenSet&) = delete;
   ~OpenSet();
 
+  // How this launch stands to the set's saved data. It outlasts a close.
+  struct Standing {
+    bool has_asked = false;   // for a restore or a saved count
+    bool is_own = false;      // it has restored the newest commit, or made it
+    bool has_failed = false;  // its last restore did, or a commit was refused for want of one
+  };
+
+  const Standing& standing() const { return *standing_; }
+  void note_asked() { standing_->has_asked = true; }
+  void note_outcome(bool is_own);
+
  private:
   std::string name_;
+  Standing* standing_ = nullptr;
 };
 
 }  // namespace malleable

@@ -103,7 +103,7 @@ void Redistributor::fetch(const Description& saved, const Distribution& wanted, 
   if (wanted.is_cyclic() && wanted != saved.distribution) {
     group_.agree(read_and_deal(saved, wanted, into.data()));
   } else {
-    group_.agree(attempt(CKPT_DATA_ERR_DAMAGED, [&] { read_own_share(saved, wanted, into.data()); }));
+    group_.agree(attempt_reading([&] { read_own_share(saved, wanted, into.data()); }));
   }
 }
 
@@ -150,9 +150,8 @@ Failure Redistributor::read_and_deal(const Description& saved, const Distributio
   for (std::int64_t round = 0; round < schedule.rounds(); ++round) {
     const Schedule::Piece mine = schedule.piece(group_.rank(), round);
     if (mine.size > 0 && failure.code == 0) {
-      failure = attempt(CKPT_DATA_ERR_DAMAGED, [&] {
-        reader(mine.saved_rank).read(stream, mine.offset, std::span(bytes).first(mine.size));
-      });
+      failure = attempt_reading(
+          [&] { reader(mine.saved_rank).read(stream, mine.offset, std::span(bytes).first(mine.size)); });
     }
     Exchange& exchange = exchanges[static_cast<std::size_t>(round) % kRoundsInFlight];
     exchange.complete(into);

@@ -11,6 +11,7 @@
 
 #include "base/variables.hpp"
 #include "process/arch.hpp"
+#include "process/python_variables.hpp"
 #include "process/thread_state.hpp"
 
 namespace process {
@@ -114,6 +115,7 @@ void begin_noting_variables_set() { note_tables.changes_count = true; }
 
 void note_possible_source(const char* path) noexcept {
   const std::string_view given = path;
+  if (given.ends_with(".py") || given.ends_with(".pyc")) watch_python_lookups();
   if (!is_own_source(given)) return;
   std::array<char, PATH_MAX> whole{};
   // With its ending zero, whose place the slash takes.

@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "base/variables.hpp"
-#include "criu_bridge/fields.hpp"
+#include "criu_bridge/variable_record.hpp"
 #include "process/library.hpp"
 #include "process/ownership.hpp"
+#include "process/python_variables.hpp"
 #include "process/variable_notes.hpp"
 
 namespace process {
@@ -34,7 +35,7 @@ __attribute__((constructor)) void note_arguments(int count, char** arguments) {
 bool counts_as_read(const VariableNote& note) {
   const base::VariableKind kind = base::kind_of_variable(note.text);
   if (kind == base::VariableKind::Surroundings) return false;
-  const std::optional<Library> reader = library_at(note.caller);
+  const std::optional<Library> reader = library_at(note.caller);  // none for a script
   if (kind == base::VariableKind::Tuning) return reader && reader->is_executable();
   return !reader || !(is_own_library(*reader) || belongs_to_mpi_half(note.caller));
 }
@@ -47,11 +48,21 @@ std::set<std::string> names_read(std::span<const VariableNote> notes) {
   return names;
 }
 
-void add_values(criu_bridge::Fields& record, std::string_view field, const base::Variables& variables) {
+std::vector<std::string> texts_of(std::span<const VariableNote> notes, VariableNote::Kind kind) {
+  std::vector<std::string> texts;
+  for (const VariableNote& note : notes) {
+    if (note.kind == kind) texts.emplace_back(note.text);
+  }
+  return texts;
+}
+
+base::Variables as_stored(const base::Variables& variables) {
+  base::Variables stored;
   for (const auto& [name, value] : variables) {
     if (base::kind_of_variable(name) != base::VariableKind::Surroundings)
-      record.add(field, name + '=' + base::stored_value(name, value));
+      stored.emplace(name, base::stored_value(name, value));
   }
+  return stored;
 }
 
 }  // namespace
@@ -63,24 +74,25 @@ void note_first_launch() {
   state.directory = std::filesystem::current_path(ignored);
   state.given = base::present_variables();
   begin_noting_variables_set();
+  look_for_python();
 }
+
+const base::Variables& launch_variables() { return launches().given; }
 
 std::string variables_record() {
   const Launches& state = launches();
   const std::vector<VariableNote> notes = variable_notes();
-  criu_bridge::Fields record;
-  record.add("program", state.program).add("directory", state.directory);
-  record.add("allocation", base::allocation_id(state.given));
-  for (const std::string& argument : state.arguments) record.add("argument", argument);
-  add_values(record, "given", state.given);
-  add_values(record, "earlier", state.earlier);
-  for (const std::string& name : names_read(notes)) record.add("read", name);
-  if (variable_reads_were_lost()) record.add("read_any", 1);
-  for (const VariableNote& note : notes) {
-    if (note.kind == VariableNote::Kind::Source) record.add("source", note.text);
-    if (note.kind == VariableNote::Kind::ChildWord) record.add("child", note.text);
-  }
-  return record.bytes();
+  const std::set<std::string> read = names_read(notes);
+  return criu_bridge::encode({.allocation = base::allocation_id(state.given),
+                              .given = as_stored(state.given),
+                              .earlier = as_stored(state.earlier),
+                              .read = {read.begin(), read.end()},
+                              .read_any = variable_reads_were_lost(),
+                              .program = state.program,
+                              .directory = state.directory,
+                              .arguments = state.arguments,
+                              .sources = texts_of(notes, VariableNote::Kind::Source),
+                              .child_words = texts_of(notes, VariableNote::Kind::ChildWord)});
 }
 
 std::vector<std::string> note_new_launch(std::span<const std::string> environment, bool as_it_is) {

@@ -8,10 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "base/variables.hpp"
+
 namespace process {
 
 // In the library's constructor.
 void note_first_launch();
+
+const base::Variables& launch_variables();
 
 // What the program has used so far. Takes the loader's lock, and needs MPI to have started once.
 std::string variables_record();

@@ -14,7 +14,8 @@ module ckptpmpi_data
   integer, parameter, public :: CKPT_DATA_ERR_ARGUMENT = -20, CKPT_DATA_ERR_NAME = -21, &
                                 CKPT_DATA_ERR_DUPLICATE = -22, CKPT_DATA_ERR_TYPE = -23, CKPT_DATA_ERR_COUNT = -24, &
                                 CKPT_DATA_ERR_DISAGREE = -25, CKPT_DATA_ERR_DAMAGED = -26, &
-                                CKPT_DATA_ERR_STORAGE = -27, CKPT_DATA_ERR_MEMORY = -28, CKPT_EXIT_STOPPED = 75
+                                CKPT_DATA_ERR_STORAGE = -27, CKPT_DATA_ERR_MEMORY = -28, &
+                                CKPT_DATA_ERR_UNRESTORED = -29, CKPT_EXIT_STOPPED = 75
   integer(c_int64_t), parameter, public :: CKPT_BLOCK = -1, CKPT_REPLICATED = -2, CKPT_CYCLIC = 1
 
   ! Passed by value, it is the C pointer.

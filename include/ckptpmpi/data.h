@@ -22,7 +22,8 @@ enum {
   CKPT_DATA_ERR_DISAGREE = -25,  /* the ranks made different calls, or gave different arguments */
   CKPT_DATA_ERR_DAMAGED = -26,   /* every commit is damaged, or there is none and CKPT_RESTART is require */
   CKPT_DATA_ERR_STORAGE = -27,   /* the directory cannot be used, or a commit could not be written */
-  CKPT_DATA_ERR_MEMORY = -28
+  CKPT_DATA_ERR_MEMORY = -28,
+  CKPT_DATA_ERR_UNRESTORED = -29 /* a commit would replace data that the program has not restored */
 };
 
 /* What a program exits with when ckpt_data_probe_resize has told it to stop. */
@@ -63,7 +64,8 @@ int64_t ckpt_data_saved_count(ckpt_data* set, const char* name);
 int ckpt_data_restore(ckpt_data* set);
 
 /* Copies the arrays and returns; they are written in the background. It first waits for the commit before,
- * and returns CKPT_DATA_ERR_STORAGE if that one failed. The new one is under way even then. */
+ * and returns CKPT_DATA_ERR_STORAGE if that one failed. The new one is under way even then. After a failed
+ * restore, or in place of the restore of unfinished work, it saves nothing: CKPT_DATA_ERR_UNRESTORED. */
 int ckpt_data_commit(ckpt_data* set);
 
 /* Waits until the last commit is durable. */

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "process/interpose/interpose.hpp"
+#include "process/python_variables.hpp"
 #include "process/variable_notes.hpp"
 
 namespace {
@@ -48,7 +49,8 @@ CKPT_EXPORT int setenv(const char* name, const char* value, int overwrite) noexc
 
 CKPT_EXPORT int unsetenv(const char* name) noexcept {
   const int result = CKPT_NEXT(unsetenv)(name);
-  if (result == 0) process::note_variable_set(name, __builtin_return_address(0));
+  if (result == 0 && !process::note_python_lookup(name))
+    process::note_variable_set(name, __builtin_return_address(0));
   return result;
 }
 

@@ -1,7 +1,7 @@
 /* Makes the calls of <ckptpmpi/data.h> that the words in the file `script` name, and prints their results.
  *
  *   open=NAME  protect=COUNT  protect-saved  fill=VALUE  restore  commit  wait  close  advice  agents=N
- *   point  until-told  cost  exit=STATUS */
+ *   point  until-told  cost  exit=STATUS  getenv=NAME  log=TEXT  flush */
 #include <ckptpmpi/data.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,6 +45,16 @@ static long cost(void) {
   return 0;
 }
 
+/* Into the buffer of the file log.RANK, which stays open. */
+static long log_text(const char* text) {
+  static FILE* log;
+  char name[32];
+  snprintf(name, sizeof name, "log.%d", world_rank);
+  if (log == NULL) log = fopen(name, "ae");
+  CHECK(log != NULL && fputs(text, log) >= 0);
+  return 0;
+}
+
 static long perform(const char* word, const char* argument) {
   const long number = strtol(argument, NULL, 10);
   if (strcmp(word, "open") == 0) return ckpt_data_open(MPI_COMM_WORLD, argument, &set);
@@ -58,6 +68,9 @@ static long perform(const char* word, const char* argument) {
   if (strcmp(word, "advice") == 0) return ckpt_data_probe_agents(set);
   if (strcmp(word, "cost") == 0) return cost();
   if (strcmp(word, "exit") == 0) return exit_status = (int)number;
+  if (strcmp(word, "getenv") == 0) return getenv(argument) != NULL;
+  if (strcmp(word, "log") == 0) return log_text(argument);
+  if (strcmp(word, "flush") == 0) return fflush(NULL);
   if (strcmp(word, "point") == 0) return test_meet(), 0;
   if (strcmp(word, "restore") == 0) {
     const int result = ckpt_data_restore(set);

@@ -6,29 +6,15 @@ import shutil
 
 import harness
 from harness.damage import flip_bit
+from harness.data_sets import ScriptedSets
 
 ERR_COUNT, ERR_STORAGE = -24, -27
 
 
-class DataLifecycle(harness.TestCase):
-    def setUp(self):
-        self.the_job = self.job("data_script")
-
-    def write(self, script):
-        (self.the_job.work / "script").write_text(script)
-
-    def start(self, script, **options):
-        self.write(script)
-        self.the_job.forget()
-        return self.the_job.start(**options)
-
-    def results(self, word):
-        output = self.the_job.launch.output
-        return [int(text) for text in re.findall(rf"^{word}: (\S+)$", output, re.MULTILINE)]
-
-    def save(self, name, value, count=8, **variables):
-        self.start(f"open={name} protect={count} fill={value} commit close exit=75", env=variables)
-        self.the_job.launch.expect_exit(75)
+class DataLifecycle(ScriptedSets):
+    def save(self, name, value, count=8, status=75, **variables):
+        self.start(f"open={name} protect={count} fill={value} commit close exit={status}", env=variables)
+        self.the_job.launch.expect_exit(status)
 
     def test_a_commit_supersedes_an_image_from_before_the_set_was_open(self):
         job = self.the_job
@@ -46,17 +32,17 @@ class DataLifecycle(harness.TestCase):
         self.start("open=a protect=8 restore close open=b protect=8 restore close").expect_exit(0)
         self.assertEqual(self.results("restore"), [6, 0])
 
-    def test_another_task_of_an_array_is_refused_and_another_command_is_warned(self):
+    def test_another_task_of_an_array_is_refused(self):
         job = self.the_job
         self.save("a", 5, SLURM_ARRAY_TASK_ID="1")
         self.start("open=a protect=8 restore close", env={"SLURM_ARRAY_TASK_ID": "2"})
         job.launch.expect_failure("another task")
-        self.assertIn("saved by another job", job.start(*job.line, "other").expect_exit(0))
+        job.start(env={"SLURM_ARRAY_TASK_ID": "2", "CKPT_ACCEPT": "inputs"}).expect_failure("another task")
 
     def test_arrays_sized_by_a_damaged_commit_fit_the_older_one_at_the_next_launch(self):
         job = self.the_job
-        self.save("a", 5, count=1000)
-        self.save("a", 6, count=2000)
+        self.save("a", 5, count=1000, status=0)
+        self.save("a", 6, count=2000, status=0)
         flip_bit(next((job.dir / job.checkpoints()[-1]["path"]).glob("rank-1.*.pack")))
         for count, restored in ((2000, ERR_COUNT), (1000, 5)):
             self.start("open=a protect-saved restore close").expect_exit(0)

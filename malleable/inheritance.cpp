@@ -1,0 +1,79 @@
+#include "malleable/inheritance.hpp"
+
+#include <mpi.h>
+
+#include <algorithm>
+
+#include "criu_bridge/variable_record.hpp"
+#include "process/variables.hpp"
+#include "runtime/own_checkpoints.hpp"
+
+namespace malleable {
+namespace {
+
+bool is_of_this_program(const store::Commit& commit) {
+  return std::ranges::any_of(commit.job().identities, [](const store::JobIdentity& saved) {
+    return store::is_same_program(saved, runtime::identity());
+  });
+}
+
+// Empty if this launch has the arguments, named inputs and variables of the job that made the commit.
+std::string difference_from(const store::Commit& commit) {
+  const std::vector<base::PathMapping>& map = runtime::settings().path_map;
+  int ranks = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  if (std::string change = store::difference_from_commit(commit, runtime::identity(), ranks, map);
+      !change.empty())
+    return change;
+  for (store::Input input : commit.job().inputs) {
+    input.path = base::map_path(map, input.path);
+    if (store::has_changed(input)) return input.path + " has changed since";
+  }
+  try {
+    const auto record = criu_bridge::decode_variable_record(store::commit_records(commit, 0)["variables"]);
+    return criu_bridge::VariableComparison{record,
+                                           process::launch_variables(),
+                                           map,
+                                           criu_bridge::IfUnset::Differs,
+                                           {commit.cut.world_ranks, ranks}}
+        .among_read();
+  } catch (const store::Damaged&) {
+    return {};  // restoring it fails too
+  }
+}
+
+}  // namespace
+
+Inheritance inheritance_of(const std::string& set) {
+  const base::Settings& settings = runtime::settings();
+  std::vector<store::Commit> commits = store::live_commits(settings.dir, set);
+  if (commits.empty() || !commits.front().is_finished) return {std::move(commits), ""};
+  Inheritance inheritance;
+  for (store::Commit& commit : commits) {
+    const bool is_whole = commit.checkpoint.manifest.has_value();
+    const std::string change = is_whole ? difference_from(commit) : "";
+    if (change.empty()) {
+      inheritance.commits.push_back(std::move(commit));
+      continue;
+    }
+    // A reader wants the result, for which no older commit can stand in. One mode of a program is such a
+    // reader if the other mode never looked for saved data.
+    const bool is_reader = !is_of_this_program(commit) || !commit.cut.was_asked_for ||
+                           settings.accept.inputs || settings.restart == base::RestartPolicy::Require;
+    if (!inheritance.commits.empty()) break;
+    if (!is_reader) return {{}, change};
+    return {{std::move(commit)}, ""};
+  }
+  return inheritance;
+}
+
+bool holds_unfinished_work(const std::string& set) {
+  const std::vector<std::vector<store::Commit>> sets = store::unfinished_commits(runtime::settings().dir);
+  // Beside the set that it restores, a job may have others that it only writes.
+  return std::ranges::any_of(sets, [&](const std::vector<store::Commit>& commits) {
+    const store::CommitCut& cut = commits.front().cut;
+    return commits.front().set == set && cut.is_resumable && (cut.was_asked_for || sets.size() == 1);
+  });
+}
+
+}  // namespace malleable

@@ -1,0 +1,33 @@
+#include "runtime/own_checkpoints.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdio>
+
+#include "process/files/files.hpp"
+#include "runtime/rank.hpp"
+
+namespace runtime {
+namespace {
+
+constinit std::atomic<int> unrestored_sets = 0;
+
+}  // namespace
+
+void count_unrestored_sets(int change) { unrestored_sets += change; }
+
+bool may_finish() { return !told_to_stop() && unrestored_sets == 0; }
+
+void flush_for_commit() {
+  using FlushUnit = void(const int* unit);  // null: all
+  static auto* const flush_unit = reinterpret_cast<FlushUnit*>(::dlsym(RTLD_DEFAULT, "_gfortran_flush_i4"));
+  if (flush_unit != nullptr) flush_unit(nullptr);
+  std::fflush(nullptr);
+}
+
+CommitShare cut_for_commit(std::uint64_t epoch) {
+  return {process::files::enter_epoch(epoch, this_rank().number), {}};
+}
+
+}  // namespace runtime
