@@ -33,7 +33,7 @@ if(BUILD_TESTING)
 endif()
 
 # Lowest layer first: a folder may use only those named before it.
-foreach(folder base store criu_bridge process seqnum control backend handles drain pmpi runtime malleable cli)
+foreach(folder base store criu_bridge streams script process seqnum control backend handles drain pmpi runtime malleable cli)
   add_subdirectory(${folder})
 endforeach()
 include(Library)

@@ -1,8 +1,9 @@
 find_path(CKPT_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
+find_package(ZLIB REQUIRED)  # for the classes in a jar
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-ckpt_layer(cli SOURCES ${sources} USES ckpt_store ckpt_control ckpt_criu ckpt_journal)
+ckpt_layer(cli SOURCES ${sources} USES ckpt_store ckpt_control ckpt_criu ckpt_journal ckpt_script ZLIB::ZLIB)
 target_include_directories(ckpt_cli SYSTEM PRIVATE ${CKPT_JSON_INCLUDE})
 # Only this source differs between the builds for two MPIs.
 set_source_files_properties(build_info.cpp PROPERTIES COMPILE_DEFINITIONS CKPT_MPI_FAMILY="${CKPT_MPI_FAMILY}")

@@ -18,6 +18,7 @@ int checkpoint(const std::string& dir, bool stop, Format format);
 int status(const std::string& dir, Format format);
 int list(const std::string& dir, Format format);
 int verify(const std::string& dir, bool repair, Format format);
+int output(const std::string& dir);
 int resize(const std::string& dir, int ranks, base::Seconds timeout, Format format);
 
 struct RunOptions {

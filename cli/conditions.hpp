@@ -11,8 +11,10 @@
 
 #include "base/records.hpp"
 #include "base/settings.hpp"
+#include "cli/variables.hpp"
 #include "store/rank_reader.hpp"
 #include "store/rank_writer.hpp"
+#include "streams/input.hpp"
 
 namespace cli {
 
@@ -24,8 +26,17 @@ struct Resumption {
   const store::Manifest& manifest;
   int rank = 0;
   const base::Records& records;
-  std::span<const std::uint64_t> hosts;  // by rank; equal for ranks that are now on one host
+  std::span<const std::uint64_t> hosts;   // by rank; equal for ranks that are now on one host
+  const std::string& room;                // scratch space that the shepherds of this launch share
+  const store::JobIdentity* launched_as;  // null for `ckptpmpi restart`
+  streams::Feed& input;
 };
+
+// Empty, or a phrase that says which variable differs.
+std::string other_variables(const base::Records& records, const base::Settings& settings,
+                            IfUnset if_unset = IfUnset::Differs);
+std::optional<streams::InputRecord> input_in(const base::Records& records);
+bool has_same_input(const base::Records& records, streams::Feed& input);
 
 void require_conditions(const Resumption& resumption);
 

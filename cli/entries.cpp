@@ -1,9 +1,5 @@
 #include "cli/entries.hpp"
 
-#include <array>
-#include <climits>
-#include <cstdlib>
-
 #include <vector>
 
 #include "base/error.hpp"
@@ -11,6 +7,7 @@
 #include "cli/write_image.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/tool.hpp"
+#include "store/moves.hpp"
 
 namespace cli {
 
@@ -19,20 +16,15 @@ int restart(const std::string& dir, std::optional<store::CheckpointId> id) {
   // Starting over sheds whatever LD_PRELOAD has put into this process.
   const std::string absolute =
       dir.starts_with('/') ? dir : fmt::format("{}/{}", criu_bridge::read_link("/proc/self/cwd"), dir);
-  std::array<char, PATH_MAX> real{};
   criu_bridge::exec_shepherd(criu_bridge::read_link("/proc/self/exe"),
-                             ::realpath(absolute.c_str(), real.data()) != nullptr ? real.data() : absolute,
-                             id.value_or(0));
+                             {store::real_path(absolute), id.value_or(0)});
 }
 
 std::optional<int> run_internal(int argc, char** argv) {
   const std::vector<std::string> words(argv, argv + argc);
   if (words.size() == 2 && words[1] == criu_bridge::kWriterCommand) return write_image();
-  if (words.size() < 4 || words[1] != criu_bridge::kShepherdCommand) return std::nullopt;
-  RestartRequest request{words[2], std::nullopt, std::nullopt};
-  if (const store::CheckpointId id = std::strtoull(words[3].c_str(), nullptr, 10); id != 0) request.id = id;
-  if (words.size() > 4) request.preload = words[4];
-  shepherd(request);
+  if (words.size() < 2 || words[1] != criu_bridge::kShepherdCommand) return std::nullopt;
+  shepherd(criu_bridge::read_shepherd_request(std::span(words).subspan(2)));
 }
 
 }  // namespace cli

@@ -88,6 +88,9 @@ class CommandLine {
     add_report("verify", "Check every checksum; exit with 1 on damage", [this] {
       return cli::verify(given_.dir, given_.repair, given_.format());
     })->add_flag("--repair", given_.repair, "Rewrite bad blocks that parity can rebuild");
+    with_dir(add("output", "Print what the job has printed, across its launches",
+                 [this] { return cli::output(given_.dir); }),
+             given_.dir);
 
     CLI::App* restart = add("restart", "Restart a job; run it as 'mpirun -n N ckptpmpi restart DIR'",
                             [this] { return cli::restart(given_.dir, given_.id); });

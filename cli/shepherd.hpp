@@ -5,22 +5,16 @@
 //
 // A restored process sleeps until it is woken. So the image is read only once, and nothing that the user owns
 // has changed until every rank is known to have been restored.
+//
+// A launch by the job's own command may also turn out to be a finished step, which is skipped, or a job
+// without a checkpoint, whose changes are taken back before the shepherd turns into the program again.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "store/layout.hpp"
+#include "criu_bridge/tool.hpp"
 
 namespace cli {
 
-struct RestartRequest {
-  std::string dir;                        // absolute
-  std::optional<store::CheckpointId> id;  // nothing: the newest that is whole
-  std::optional<std::string> preload;     // the entry of the environment that was kept from this process
-};
-
 // Starts with every signal blocked, and ends as the rank does.
-[[noreturn]] void shepherd(const RestartRequest& request);
+[[noreturn]] void shepherd(const criu_bridge::ShepherdRequest& request);
 
 }  // namespace cli

@@ -68,6 +68,10 @@ Handover receive_handover() {
   handover.dir = message.text("dir");
   handover.tool = message.text("tool");
   handover.mpi = message.text("mpi");
+  const std::vector<std::string> new_paths = message.all("moved_to");
+  for (std::string& path : message.all("moved_from")) {
+    handover.path_map.push_back({std::move(path), new_paths.at(handover.path_map.size())});
+  }
   handover.checkpoint = message.number("checkpoint");
   handover.seconds_since_launch = static_cast<double>(message.number("milliseconds")) / 1e3;
   receive_descriptors(socket, handover.descriptors);
@@ -95,6 +99,7 @@ void send_handover(pid_t pid, const Handover& handover) {
   message.add("milliseconds", static_cast<std::uint64_t>(handover.seconds_since_launch * 1e3));
   for (const int fd : handover.descriptors) message.add("fd", static_cast<std::uint64_t>(fd));
   for (const std::string& entry : handover.environment) message.add("env", entry);
+  for (const auto& [from, to] : handover.path_map) message.add("moved_from", from).add("moved_to", to);
   const auto send = [&](int fd) { return send_descriptor(socket.get(), fd); };
   if (!send_bytes(socket.get(), frame(message.bytes())) || !std::ranges::all_of(handover.descriptors, send) ||
       !read_frame(socket.get())) {

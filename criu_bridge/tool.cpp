@@ -18,6 +18,16 @@ namespace {
 
 bool is_preload(std::string_view entry) { return entry.starts_with("LD_PRELOAD="); }
 
+constexpr const char* kWordVariable = "CKPTPMPI_AFRESH";
+constexpr std::size_t kFixedWords = 4;
+
+// exec forgets handlers, and a checkpoint signal must not kill the process before it has read its settings.
+std::uint64_t block_signals(std::uint64_t mask = ~std::uint64_t{0}) {
+  std::uint64_t before = 0;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+  return before;
+}
+
 }  // namespace
 
 std::string find_tool() {
@@ -47,19 +57,49 @@ std::vector<std::string> environment_for_tool() {
   return kept;
 }
 
-void exec_shepherd(const std::string& tool, const std::string& dir, std::uint64_t checkpoint) {
-  std::vector<std::string> words{tool, kShepherdCommand, dir, std::to_string(checkpoint)};
-  if (const char* preload = std::getenv("LD_PRELOAD")) words.push_back(fmt::format("LD_PRELOAD={}", preload));
-  const std::vector<std::string> environment = environment_for_tool();
-  // exec forgets handlers, and a checkpoint signal must not kill the shepherd before it has read its
-  // settings.
-  const std::uint64_t all = ~std::uint64_t{0};
-  std::uint64_t before = 0;
-  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-  ::syscall(SYS_execve, tool.c_str(), as_argv(words).data(), as_argv(environment).data());
+void exec_shepherd(const std::string& tool, const ShepherdRequest& request) {
+  const char* preload = std::getenv("LD_PRELOAD");
+  const std::uint64_t before = block_signals();
+  std::vector<std::string> words{tool,
+                                 kShepherdCommand,
+                                 request.dir,
+                                 std::to_string(request.checkpoint),
+                                 preload != nullptr ? fmt::format("LD_PRELOAD={}", preload) : "",
+                                 std::to_string(before)};
+  words.insert(words.end(), request.command.begin(), request.command.end());
+  ::syscall(SYS_execve, tool.c_str(), as_argv(words).data(), as_argv(environment_for_tool()).data());
   const int why = errno;
-  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, nullptr, sizeof all);
+  block_signals(before);
   base::fail("cannot run {}: {}", tool, base::errno_text(why));
+}
+
+ShepherdRequest read_shepherd_request(std::span<const std::string> words) {
+  if (words.size() < kFixedWords) {
+    base::fail(
+        "libckptpmpi.so and the command beside it are of different releases. Install the two together");
+  }
+  return {words[0],
+          std::strtoull(words[1].c_str(), nullptr, 10),
+          {words.begin() + kFixedWords, words.end()},
+          words[2],
+          std::strtoull(words[3].c_str(), nullptr, 10)};
+}
+
+void exec_afresh(const ShepherdRequest& request, bool is_same_step) {
+  std::vector<std::string> environment = environment_for_tool();
+  if (!request.preload.empty()) environment.push_back(request.preload);
+  environment.push_back(fmt::format("{}={:d}{}", kWordVariable, is_same_step, request.blocked_signals));
+  block_signals();
+  ::execve(request.command.front().c_str(), as_argv(request.command).data() + 1, as_argv(environment).data());
+  base::fail_errno("cannot run {}", request.command.front());
+}
+
+std::optional<SentAfresh> take_shepherds_word() {
+  const char* word = std::getenv(kWordVariable);
+  if (word == nullptr || *word == '\0') return std::nullopt;
+  const SentAfresh sent{*word == '1', std::strtoull(word + 1, nullptr, 10)};
+  ::unsetenv(kWordVariable);
+  return sent;
 }
 
 }  // namespace criu_bridge

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,14 +13,36 @@ namespace criu_bridge {
 // since the library's path may be relative; after a restart use Handover::tool. Throws base::Error.
 std::string find_tool();
 
-// Turns this process into the shepherd of its rank, for `checkpoint` or, if that is 0, for the newest that is
-// whole. Throws base::Error.
-[[noreturn]] void exec_shepherd(const std::string& tool, const std::string& dir,
-                                std::uint64_t checkpoint = 0);
+// What a shepherd needs of the process whose place it takes.
+struct ShepherdRequest {
+  std::string dir;               // absolute
+  std::uint64_t checkpoint = 0;  // 0: the newest that is whole
+  // Empty for `ckptpmpi restart`. Otherwise the file to run if the launch is to start afresh, and its argv.
+  std::vector<std::string> command{};
+
+  // exec_shepherd() fills these in.
+  std::string preload{};  // the entry of the environment that is kept from the shepherd
+  std::uint64_t blocked_signals = 0;
+};
+
+// Turns this process into the shepherd of its rank, with every signal blocked. Throws base::Error.
+[[noreturn]] void exec_shepherd(const std::string& tool, const ShepherdRequest& request);
+// From the arguments that follow kShepherdCommand. Throws base::Error.
+ShepherdRequest read_shepherd_request(std::span<const std::string> words);
+
+// How a shepherd has sent the program on its way.
+struct SentAfresh {
+  bool is_same_step = false;          // an unfinished one, whose changes are taken back
+  std::uint64_t blocked_signals = 0;  // to put back once the checkpoint signals are claimed
+};
+
+// Turns a shepherd back into the program, with every signal blocked. Throws base::Error.
+[[noreturn]] void exec_afresh(const ShepherdRequest& request, bool is_same_step);
+// In the library's constructor: takes the shepherd's word, if there is one, out of the environment.
+std::optional<SentAfresh> take_shepherds_word();
 
 // The first arguments of the two commands that only the library starts. Images hold the second.
-inline constexpr const char* kShepherdCommand =
-    "internal-shepherd";  // DIR ID, and LD_PRELOAD=... if it was set
+inline constexpr const char* kShepherdCommand = "internal-shepherd";
 inline constexpr const char* kWriterCommand = "internal-write-image";
 
 // This process's environment without what would load this library, or a profiler, into the command.

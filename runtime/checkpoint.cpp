@@ -8,7 +8,9 @@
 #include "base/scope_exit.hpp"
 #include "pmpi/layer.hpp"
 #include "process/files/files.hpp"
+#include "process/files/usage.hpp"
 #include "process/process.hpp"
+#include "runtime/boundary.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/restart.hpp"
@@ -104,7 +106,8 @@ void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture
   const bool job_runs_on = !cut.attempt.stop && !short_of_memory;
   if (short_of_memory && !cut.attempt.stop && rank.is_root()) {
     base::info(
-        "there is too little memory for a second copy of the job, so it waits while checkpoint {} is written",
+        "there is too little room for a second copy of the job's memory or temporary files, so it waits "
+        "while checkpoint {} is written",
         cut.attempt.id);
   }
   dump->start(cut, std::move(files.files_to_sync), std::move(files.records), job_runs_on);
@@ -115,10 +118,13 @@ void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture
 }
 
 // Returns true in a restored process.
-bool save(const Cut& cut) {
+bool save(Cut cut) {
   base::ScopeExit resume(pmpi::resume);
   if (!drain(cut.attempt)) return false;
   process::files::Capture files = process::files::capture(cut.attempt.id, this_rank().number);
+  std::ranges::move(save_boundary(cut.attempt.id, files.records), std::back_inserter(files.files_to_sync));
+  // A job that stops leaves its files alone, so the writer can read them where they are.
+  if (!cut.attempt.stop && !process::files::copy_carried_files(files)) cut.copy_on_write_fits = false;
   base::hold_point("checkpoint.captured");
   const process::Snapshot snapshot = fork_snapshot(files);
   if (snapshot.restored) {

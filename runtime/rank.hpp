@@ -16,6 +16,7 @@
 #include "control/plane.hpp"
 #include "control/tree.hpp"
 #include "runtime/host.hpp"
+#include "script/steps.hpp"
 #include "store/job.hpp"
 
 namespace runtime {
@@ -27,6 +28,7 @@ struct Rank {
   std::string tool;     // the ckptpmpi command
   std::string mpi;      // the family that the job runs under
   std::string refusal;  // why MPI_Init will stop the job
+  script::Beginning beginning = script::Beginning::NewStep;
   base::Clock::time_point launched;
 
   // From MPI.

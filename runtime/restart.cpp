@@ -10,8 +10,10 @@
 #include "base/hold_point.hpp"
 #include "criu_bridge/handover.hpp"
 #include "pmpi/layer.hpp"
+#include "process/files/standard_streams.hpp"
 #include "process/guest.hpp"
 #include "process/identity.hpp"
+#include "process/variables.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/join.hpp"
@@ -35,10 +37,9 @@ void adopt_launch(Rank& rank, const criu_bridge::Handover& handover) {
   for (const std::string& variable : handover.environment) environment.push_back(variable.c_str());
   environment.push_back(nullptr);
   // Relative paths start from where the job was launched, which the path map may move.
-  const auto moves = base::read_settings(environment.data(), rank.identity.working_dir).path_map;
-  rank.identity = store::map_identity(rank.identity, moves);
+  rank.identity = store::map_identity(rank.identity, handover.path_map);
   rank.settings = base::read_settings(environment.data(), rank.identity.working_dir);
-  rank.settings.path_map = moves;
+  rank.settings.path_map = handover.path_map;
   rank.settings.dir = handover.dir;
   rank.tool = handover.tool;
   rank.mpi = handover.mpi;
@@ -98,7 +99,9 @@ void come_back(Rank& rank, const process::files::Capture& files) {
   criu_bridge::Handover handover = criu_bridge::receive_handover();
   adopt_launch(rank, handover);
   process::files::reopen(files, rank.settings, handover.descriptors, handover.environment);
-  process::adopt_environment(handover.environment);
+  process::files::reopen_streams();
+  process::adopt_environment(
+      process::note_new_launch(handover.environment, rank.settings.accept.environment));
   base::configure_hold_points(rank.number);
   base::hold_point("restart.reopened");
 

@@ -4,6 +4,7 @@
 // is surely the directory's job; any other complaint waits for MPI_Init.
 #include "runtime/start_up.hpp"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <thread>
@@ -14,13 +15,19 @@
 #include "criu_bridge/tool.hpp"
 #include "pmpi/layer.hpp"
 #include "process/binding.hpp"
+#include "process/files/children.hpp"
 #include "process/files/files.hpp"
+#include "process/files/standard_streams.hpp"
 #include "process/identity.hpp"
 #include "process/process.hpp"
+#include "process/thread.hpp"
+#include "process/variables.hpp"
+#include "runtime/boundary.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/join.hpp"
 #include "runtime/rank.hpp"
 #include "store/launch.hpp"
+#include "store/moves.hpp"
 
 namespace runtime {
 namespace {
@@ -49,10 +56,19 @@ void on_signal(int /*signal*/) {
   exit_now(EXIT_FAILURE);
 }
 
-[[noreturn]] void resume(const Rank& rank) {
+// By the name that it was started under, unless that is a script's.
+std::string program_file(const Rank& rank) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes an address
+  const auto* name = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+  return name != nullptr && store::real_path(name) == rank.identity.program ? name : rank.identity.program;
+}
+
+[[noreturn]] void become_shepherd(const Rank& rank) {
   try {
+    std::vector<std::string> command = store::own_command_line();
+    command.insert(command.begin(), program_file(rank));
     process::restore_launchers_binding();
-    criu_bridge::exec_shepherd(criu_bridge::find_tool(), rank.settings.dir);
+    criu_bridge::exec_shepherd(criu_bridge::find_tool(), {rank.settings.dir, 0, command});
   } catch (const std::exception& error) {
     abort_job(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));
   }
@@ -60,24 +76,18 @@ void on_signal(int /*signal*/) {
 
 // Returns only if the program is to run from its beginning.
 void decide_launch(Rank& rank, std::optional<int> ranks) {
-  rank.identity = store::identify_this_process();
   const store::Launch launch = store::decide_launch(rank.settings, rank.identity, ranks);
-  switch (launch.action) {
-    case store::Launch::Action::Resume:
-      resume(rank);
-    case store::Launch::Action::Skip:
-      if (rank.is_root()) base::info("{}", launch.message);
-      exit_now(EXIT_SUCCESS);
-    case store::Launch::Action::Refuse:
-      if (launch.is_this_job) refuse_without_mpi(rank, launch.message);
-      throw base::Error(launch.message);
-    case store::Launch::Action::Fresh:
-      rank.tool = criu_bridge::find_tool();
-  }
+  if (launch.action == store::Launch::Action::Fresh) return;
+  if (launch.action != store::Launch::Action::Refuse) become_shepherd(rank);
+  if (launch.is_this_job) refuse_without_mpi(rank, launch.message);
+  throw base::Error(launch.message);
 }
 
 __attribute__((constructor)) void start_library() {
+  const std::optional<criu_bridge::SentAfresh> sent = criu_bridge::take_shepherds_word();
   process::start();
+  process::note_first_launch();
+  if (process::files::is_child_program()) return;
   const base::LaunchPlace place = base::launch_place();
   Rank& rank = this_rank();
   rank.launched = base::Clock::now();
@@ -88,9 +98,14 @@ __attribute__((constructor)) void start_library() {
     rank.settings = base::read_settings(environ);
     if (base::was_spawned()) rank.settings.dir.clear();
     apply_settings();
+    if (sent) process::change_signal_mask(SIG_SETMASK, sent->blocked_signals);
     if (!rank.checkpointing()) return;
-    decide_launch(rank, place.ranks);
+    rank.identity = store::identify_this_process();
+    if (!sent) decide_launch(rank, place.ranks);
+    if (sent && sent->is_same_step) rank.beginning = script::Beginning::SameStepAgain;
+    rank.tool = criu_bridge::find_tool();
     process::files::start(rank.settings);
+    process::files::start_streams(place.rank);
     watch_for_success();
   } catch (const std::exception& error) {
     rank.refusal = error.what();

@@ -2,6 +2,7 @@
 // what private directories are for.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,6 +21,18 @@ struct Digest {
 Digest digest(std::span<const std::byte> bytes);
 std::uint64_t checksum(std::span<const std::byte> bytes);
 inline std::uint64_t checksum(std::string_view text) { return checksum(std::as_bytes(std::span(text))); }
+
+// Of bytes that come in pieces; how they are cut makes no difference.
+class RunningChecksum {
+ public:
+  RunningChecksum();
+
+  void add(std::string_view bytes);
+  std::uint64_t value() const;
+
+ private:
+  alignas(64) std::array<std::byte, 576> state_{};  // xxHash's
+};
 
 // Never 0.
 std::uint64_t random_id();

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/launcher.hpp"
 #include "base/scoped_fd.hpp"
 #include "store/checksum.hpp"
 
@@ -38,19 +39,6 @@ std::vector<std::string> split_at_nulls(std::string_view text) {
   return words;
 }
 
-std::vector<std::string> own_arguments() {
-  const base::ScopedFd file(::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 4096> piece{};
-  while (const ssize_t got = base::read_full(file.get(), piece.data(), piece.size())) {
-    if (got < 0) base::fail_errno("cannot read /proc/self/cmdline");
-    text.append(piece.data(), static_cast<std::size_t>(got));
-  }
-  std::vector<std::string> words = split_at_nulls(text);
-  if (!words.empty()) words.erase(words.begin());
-  return words;
-}
-
 // Where a path would start in an argument such as --input=/data/a.
 std::size_t value_start(const std::string& argument) {
   return argument.starts_with('/') ? 0 : argument.find('=') + 1;
@@ -68,14 +56,6 @@ std::string joined(const std::vector<std::string>& words) {
   return text.empty() ? "none" : text;
 }
 
-std::optional<Input> stamp(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  const auto modified = static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000U +
-                        static_cast<std::uint64_t>(status.st_mtim.tv_nsec);
-  return Input{path, static_cast<std::uint64_t>(status.st_size), modified, 0};
-}
-
 std::uint64_t sum_if_small(const Input& input) {
   if (input.size > kLargestSummedInput) return 0;
   const base::ScopedFd file(::open(input.path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
@@ -86,12 +66,48 @@ std::uint64_t sum_if_small(const Input& input) {
   }
 }
 
+// Slurm's, PBS Pro's, Torque's, LSF's and Grid Engine's. The last two have a value outside an array too.
+std::string array_index() {
+  for (const char* name :
+       {"SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID", "LSB_JOBINDEX", "SGE_TASK_ID"}) {
+    const std::string_view index = base::variable(name);
+    const bool is_none = index == "undefined" || (index == "0" && std::string_view(name) == "LSB_JOBINDEX");
+    if (!index.empty() && !is_none) return std::string(index);
+  }
+  return {};
+}
+
 }  // namespace
 
+std::optional<Input> stamp(const std::string& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  const auto modified = static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000U +
+                        static_cast<std::uint64_t>(status.st_mtim.tv_nsec);
+  return Input{path, static_cast<std::uint64_t>(status.st_size), modified, 0};
+}
+
+std::optional<Input> stamp_with_sum(const std::string& path) {
+  std::optional<Input> input = stamp(path);
+  if (input) input->checksum = sum_if_small(*input);
+  return input;
+}
+
+std::vector<std::string> own_command_line() {
+  const base::ScopedFd file(::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> piece{};
+  while (const ssize_t got = base::read_full(file.get(), piece.data(), piece.size())) {
+    if (got < 0) base::fail_errno("cannot read /proc/self/cmdline");
+    text.append(piece.data(), static_cast<std::size_t>(got));
+  }
+  return split_at_nulls(text);
+}
+
 JobIdentity identify_this_process() {
-  const char* index = std::getenv("SLURM_ARRAY_TASK_ID");
-  return {link_target("/proc/self/exe"), own_arguments(), link_target("/proc/self/cwd"),
-          index != nullptr ? index : ""};
+  std::vector<std::string> words = own_command_line();
+  if (!words.empty()) words.erase(words.begin());
+  return {link_target("/proc/self/exe"), std::move(words), link_target("/proc/self/cwd"), array_index()};
 }
 
 std::string pack_identity(const JobIdentity& identity) {
@@ -141,14 +157,13 @@ std::string difference(const JobIdentity& saved, const JobIdentity& now,
 }
 
 std::vector<Input> find_inputs(const JobIdentity& identity) {
-  std::vector<Input> inputs{stamp(identity.program).value_or(Input{identity.program})};
+  std::vector<Input> inputs{stamp_with_sum(identity.program).value_or(Input{identity.program})};
   for (const std::string& argument : identity.arguments) {
     if (inputs.size() == kMostInputs) break;
     std::string path = argument.substr(value_start(argument));
     if (!path.starts_with('/')) path.insert(0, identity.working_dir + '/');
-    if (auto input = stamp(path)) inputs.push_back(std::move(*input));
+    if (auto input = stamp_with_sum(path)) inputs.push_back(std::move(*input));
   }
-  for (Input& input : inputs) input.checksum = sum_if_small(input);
   return inputs;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ struct JobIdentity {
 
   bool operator==(const JobIdentity&) const = default;
 };
+
+std::vector<std::string> own_command_line();
 
 // Call it before main, which may change both the arguments and the directory.
 JobIdentity identify_this_process();
@@ -41,6 +44,10 @@ struct Input {
 
   bool operator==(const Input&) const = default;
 };
+
+// Nothing unless it is a regular file.
+std::optional<Input> stamp(const std::string& path);
+std::optional<Input> stamp_with_sum(const std::string& path);
 
 // The program comes first.
 std::vector<Input> find_inputs(const JobIdentity& identity);

@@ -10,10 +10,14 @@
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "base/temporary_dirs.hpp"
 #include "store/catalog.hpp"
 #include "store/checksum.hpp"
+#include "store/data_sets.hpp"
 #include "store/disk.hpp"
 #include "store/launch.hpp"
+#include "store/moves.hpp"
+#include "store/steps.hpp"
 
 namespace store {
 namespace {
@@ -35,7 +39,7 @@ void set_flag(const std::string& place, const char* name, bool value) {
 
 // Returns true if the file was there already.
 bool came_second(const std::string& path) {
-  const base::ScopedFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const base::ScopedFd file(open_private(path.c_str(), O_WRONLY | O_EXCL));
   if (!file && errno != EEXIST) base::fail_errno("cannot create {}", path);
   return !file;
 }
@@ -105,16 +109,23 @@ Job Job::start(const base::Settings& settings, const std::vector<JobIdentity>& i
   auto lock = std::make_unique<Lock>(settings.dir);
   const Launch launch = decide_launch(settings, identities.at(0), ranks);
   if (launch.action == Launch::Action::Refuse) throw base::Error(launch.message);
-  if (launch.action != Launch::Action::Fresh) {
+  if (launch.action == Launch::Action::Resume) {
     base::fail(
         "{} holds this job already, but the program has started from its beginning. Link it with the library "
         "or preload that, or resume with 'ckptpmpi restart'",
         settings.dir);
   }
+  if (is_finished(settings.dir)) mark_data_sets_finished(settings.dir);
   discard_earlier_work(settings);
   set_flag(job_file(settings.dir, ""), kFinishedName, false);
   remove_other_meetings(settings.dir, "");
-  JobRecord record{random_id(), ranks, distinct(identities), find_inputs(identities[0]), std::string(mpi)};
+  JobRecord record{random_id(),
+                   ranks,
+                   distinct(identities),
+                   find_inputs(identities[0]),
+                   std::string(mpi),
+                   real_path(settings.dir),
+                   base::temporary_dirs(environ)};
   return {settings.dir, settings.keep, std::move(record), std::move(lock)};
 }
 
@@ -124,6 +135,8 @@ Job Job::resume(const base::Settings& settings, std::string_view mpi) {
     base::fail("{} is missing or damaged; launch the job again", job_file(settings.dir, kRecordName));
   for (JobIdentity& identity : record->identities) identity = map_identity(identity, settings.path_map);
   for (Input& input : record->inputs) input.path = base::map_path(settings.path_map, input.path);
+  record->dir = real_path(settings.dir);
+  record->temporary_dirs = base::temporary_dirs(environ);
   record->mpi = mpi;
   return {settings.dir, settings.keep, std::move(*record), nullptr};
 }
@@ -161,6 +174,8 @@ void Job::require_ownership() {
 CheckpointId Job::begin() {
   require_ownership();
   sweep();
+  // A commit of a data set takes an id for its epoch too.
+  if (const auto epochs = journal_ids(dir_); !epochs.empty()) last_id_ = std::max(last_id_, epochs.back());
   const CheckpointId id = reserve();
   make_private_dir(journal_dir(dir_, id));
   make_private_dir(partial_dir(dir_, id));
@@ -252,6 +267,11 @@ void supersede_others(const std::string& dir, const Manifest& manifest) {
 void adopt(const std::string& dir, const Manifest& manifest) {
   supersede_others(dir, manifest);
   replace_file(job_file(dir, kRecordName), encode(manifest.job));
+  const StepId step = step_of_run(dir, manifest.job.run);
+  for (const StepId later : step_ids(dir)) {
+    if (later > step) remove_tree(step_dir(dir, later));
+  }
+  if (step != 0) set_flag(step_dir(dir, step), kFinishedName, false);
   set_flag(job_file(dir, ""), kFinishedName, false);
 }
 
@@ -265,6 +285,7 @@ void record_success(const std::string& dir, std::uint64_t launch, int rank, int 
       const int first = rank - rank % (2 * width);
       if (first + width < ranks && !came_second(fmt::format("{}/{}+{}", place, first, 2 * width))) return;
     }
+    if (const StepId step = newest_step(dir); step != 0) set_flag(step_dir(dir, step), kFinishedName, true);
     set_flag(job_file(dir, ""), kFinishedName, true);
     remove_tree(place);
   } catch (const std::exception& error) {

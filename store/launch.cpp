@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "base/launcher.hpp"
 #include "store/catalog.hpp"
+#include "store/data_sets.hpp"
 #include "store/disk.hpp"
+#include "store/moves.hpp"
+#include "store/steps.hpp"
 
 namespace store {
 namespace {
@@ -13,10 +17,21 @@ using Action = Launch::Action;
 constexpr std::string_view kWayOut =
     "Set CKPT_DIR to another directory, or set CKPT_RESTART=never to discard that work and start afresh";
 
-bool is_part_of(const JobRecord& job, const JobIdentity& identity, const base::Settings& settings) {
-  return std::ranges::any_of(job.identities, [&](const JobIdentity& saved) {
-    return difference(saved, identity, settings.path_map).empty();
+Launch review(const base::Settings& settings) {
+  require_private(settings.dir);
+  return {Action::Review, "", true};
+}
+
+bool is_like_a_finished_step(const base::Settings& settings, const JobIdentity& identity,
+                             std::optional<int> ranks) {
+  return std::ranges::any_of(finished_steps(settings.dir), [&](const Step& step) {
+    return ranks.value_or(step.job.ranks) == step.job.ranks && is_part_of(step.job, identity, settings);
   });
+}
+
+bool is_like_the_last_job(const base::Settings& settings, const JobIdentity& identity) {
+  const std::optional<JobRecord> job = read_job_record(settings.dir);
+  return job && is_part_of(*job, identity, settings);
 }
 
 Launch start_afresh(const base::Settings& settings, std::string_view why) {
@@ -29,15 +44,15 @@ Launch start_afresh(const base::Settings& settings, std::string_view why) {
           false};
 }
 
-Launch after_finished_job(const base::Settings& settings, const JobIdentity& identity) {
-  if (settings.skip_if_finished) {
-    const std::optional<JobRecord> job = read_job_record(settings.dir);
-    if (job && is_part_of(*job, identity, settings)) {
-      require_private(settings.dir);
-      return {Action::Skip,
-              fmt::format("the job in {} has already finished, and CKPT_IF_FINISHED is 'skip'", settings.dir),
-              true};
-    }
+// Under Slurm, a job that is requeued between two steps is known not to have finished.
+Launch after_finished_job(const base::Settings& settings, const JobIdentity& identity,
+                          std::optional<int> ranks) {
+  const bool may_be_requeued =
+      !base::variable("SLURM_RESTART_COUNT").empty() && settings.restart != base::RestartPolicy::Never;
+  if ((settings.skip_if_finished && is_like_the_last_job(settings, identity)) ||
+      ((settings.skip_if_finished || may_be_requeued) &&
+       is_like_a_finished_step(settings, identity, ranks))) {
+    return review(settings);
   }
   return start_afresh(settings, "holds a job that has finished");
 }
@@ -45,11 +60,11 @@ Launch after_finished_job(const base::Settings& settings, const JobIdentity& ide
 Launch over_unfinished_job(const base::Settings& settings, const JobIdentity& identity,
                            std::optional<int> ranks, const JobRecord& job) {
   if (!is_part_of(job, identity, settings)) {
-    return {
-        Action::Refuse,
-        fmt::format("{} holds the checkpoints of another job, which has not finished: {}. {}", settings.dir,
-                    difference(job.identities.front(), identity, settings.path_map), kWayOut),
-        false};
+    return {Action::Refuse,
+            fmt::format(
+                "{} holds the checkpoints of another job, which has not finished: {}. {}", settings.dir,
+                difference(job.identities.front(), identity, path_map_for(job, identity, settings)), kWayOut),
+            false};
   }
   if (ranks && *ranks != job.ranks) {
     return {
@@ -63,23 +78,27 @@ Launch over_unfinished_job(const base::Settings& settings, const JobIdentity& id
   return {Action::Resume, "", true};
 }
 
-// Any program may go on from a data set, but the tasks of an array run the same one on different inputs.
-std::string set_of_another_task(const std::string& dir, const JobIdentity& identity) {
-  for (const std::string& name : data_set_names(dir)) {
-    for (const Checkpoint& commit : list_checkpoints(data_set_dir(dir, name))) {
-      if (commit.superseded || !commit.manifest) continue;
-      const std::string& task = commit.manifest->job.identities.front().array_index;
-      if (!task.empty() && !identity.array_index.empty() && task != identity.array_index) return name;
-    }
-  }
-  return {};
+Launch over_data_sets(base::Settings settings, const JobIdentity& identity, std::optional<int> ranks,
+                      const JobRecord& job) {
+  settings.path_map = path_map_for(job, identity, settings);
+  const std::string refusal = refusal_for_data_sets(settings, identity, ranks);
+  return refusal.empty() ? review(settings) : Launch{Action::Refuse, refusal, false};
 }
 
 Launch decide(const base::Settings& settings, const JobIdentity& identity, std::optional<int> ranks) {
   if (settings.dir.empty()) return {};
-  if (is_finished(settings.dir)) return after_finished_job(settings, identity);
+  if (is_finished(settings.dir)) return after_finished_job(settings, identity, ranks);
   if (settings.restart == base::RestartPolicy::Never) return {};
+  Launch as_the_job = decide_as_the_job(settings, identity, ranks);
+  if (as_the_job.action == Action::Resume || !is_like_a_finished_step(settings, identity, ranks))
+    return as_the_job;
+  return review(settings);
+}
 
+}  // namespace
+
+Launch decide_as_the_job(const base::Settings& settings, const JobIdentity& identity,
+                         std::optional<int> ranks) {
   std::string damage;
   const std::vector<CheckpointId> ids = committed_ids(settings.dir);
   for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
@@ -88,20 +107,32 @@ Launch decide(const base::Settings& settings, const JobIdentity& identity, std::
     if (checkpoint.manifest) return over_unfinished_job(settings, identity, ranks, checkpoint.manifest->job);
     if (damage.empty()) damage = checkpoint.damage;
   }
-  if (const std::string set = set_of_another_task(settings.dir, identity); !set.empty()) {
-    return {Action::Refuse,
-            fmt::format("{} holds the data set {} of another task of a job array, which has not finished. {}",
-                        settings.dir, set, kWayOut),
-            false};
+  if (!unfinished_commits(settings.dir).empty()) {
+    return over_data_sets(settings, identity, ranks, read_job_record(settings.dir).value_or(JobRecord{}));
   }
-  if (damage.empty()) return start_afresh(settings, "holds no checkpoint to resume");
+  if (damage.empty()) {
+    const Launch afresh = start_afresh(settings, "holds no checkpoint to resume");
+    return afresh.action == Action::Fresh && is_like_the_last_job(settings, identity) ? review(settings)
+                                                                                      : afresh;
+  }
   return {
       Action::Refuse,
       fmt::format("every checkpoint in {} is damaged or unreadable ({}). {}", settings.dir, damage, kWayOut),
       false};
 }
 
-}  // namespace
+std::optional<Work> unfinished_work(const std::string& dir) {
+  if (is_finished(dir)) return std::nullopt;
+  for (const Checkpoint& checkpoint : restart_candidates(dir)) {
+    if (checkpoint.manifest && !checkpoint.superseded) return Work{dir, *checkpoint.manifest};
+  }
+  for (const std::vector<Commit>& set : unfinished_commits(dir)) {
+    for (const Commit& commit : set) {
+      if (commit.checkpoint.manifest) return Work{commit.dir, *commit.checkpoint.manifest};
+    }
+  }
+  return std::nullopt;
+}
 
 Launch decide_launch(const base::Settings& settings, const JobIdentity& identity, std::optional<int> ranks) {
   try {

@@ -67,6 +67,14 @@ std::vector<CheckpointId> journal_ids(const std::string& dir) {
   return ids_in(job_file(dir, "journal"), "", "");
 }
 
+std::string step_dir(const std::string& dir, StepId step) {
+  return job_file(dir, numbered("steps/", step, ""));
+}
+
+std::string transcript_dir(const std::string& dir, StepId step) { return step_dir(dir, step) + "/printed"; }
+
+std::vector<StepId> step_ids(const std::string& dir) { return ids_in(job_file(dir, "steps"), "", ""); }
+
 std::string set_aside_dir(const std::string& dir) { return fmt::format("{}/{}set-aside", dir, kPrefix); }
 
 std::string make_meeting_dir(const std::string& dir, std::string_view key) {

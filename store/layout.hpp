@@ -1,7 +1,7 @@
 // Where things are in a checkpoint directory. docs/format.md describes each file.
 //
-// Nothing stored names the directory itself, so it can be moved or copied. Every entry that we make in it
-// starts with "ckptpmpi-", and nothing else there is ever touched.
+// Nothing stored depends on where the directory is, so it can be moved or copied. Every entry that we make in
+// it starts with "ckptpmpi-", and nothing else there is ever touched.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,9 @@ namespace store {
 
 // Grows with each attempt, from 1, and is not used twice in a directory.
 using CheckpointId = std::uint64_t;
+
+// Grows with each launch that starts afresh, from 1.
+using StepId = std::uint64_t;
 
 // Of manifests, job records and chunk indexes. A newer one is refused by name.
 inline constexpr std::uint32_t kFormatVersion = 1;
@@ -40,6 +43,10 @@ std::vector<CheckpointId> partial_ids(const std::string& dir);
 // Job::begin makes it. It stays, whether or not the attempt succeeds, while a checkpoint <= id is kept.
 std::string journal_dir(const std::string& dir, CheckpointId id);
 std::vector<CheckpointId> journal_ids(const std::string& dir);  // oldest first
+
+std::string step_dir(const std::string& dir, StepId step);
+std::string transcript_dir(const std::string& dir, StepId step);  // what that step has printed
+std::vector<StepId> step_ids(const std::string& dir);             // oldest first
 
 // For what rollbacks cut off. Its user makes it (make_private_dir), and only the job's owner deletes it.
 std::string set_aside_dir(const std::string& dir);

@@ -80,13 +80,23 @@ auto unsealed(std::string_view text, Read read) {
   }
 }
 
+Json escaped(const std::vector<std::string>& texts) {
+  Json items = Json::array();
+  for (const std::string& text : texts) items.push_back(escaped(text));
+  return items;
+}
+
+std::vector<std::string> texts_of(const Json& value) {
+  std::vector<std::string> texts;
+  for (const Json& item : items_of(value)) texts.push_back(text_of(item));
+  return texts;
+}
+
 Json job_to_json(const JobRecord& job) {
   Json identities = Json::array();
   for (const JobIdentity& identity : job.identities) {
-    Json arguments = Json::array();
-    for (const std::string& argument : identity.arguments) arguments.push_back(escaped(argument));
     identities.push_back({{"program", escaped(identity.program)},
-                          {"arguments", arguments},
+                          {"arguments", escaped(identity.arguments)},
                           {"working_dir", escaped(identity.working_dir)},
                           {"array_index", escaped(identity.array_index)}});
   }
@@ -101,7 +111,9 @@ Json job_to_json(const JobRecord& job) {
           {"ranks", job.ranks},
           {"identities", identities},
           {"inputs", inputs},
-          {"mpi", escaped(job.mpi)}};
+          {"mpi", escaped(job.mpi)},
+          {"dir", escaped(job.dir)},
+          {"temporary_dirs", escaped(job.temporary_dirs)}};
 }
 
 JobRecord job_from_json(const Json& record) {
@@ -111,11 +123,12 @@ JobRecord job_from_json(const Json& record) {
   for (const Json& item : items_of(record.at("identities"))) {
     JobIdentity& identity = job.identities.emplace_back();
     identity.program = text_of(item.at("program"));
-    for (const Json& argument : items_of(item.at("arguments")))
-      identity.arguments.push_back(text_of(argument));
+    identity.arguments = texts_of(item.at("arguments"));
     identity.working_dir = text_of(item.at("working_dir"));
     identity.array_index = text_of(item.at("array_index"));
   }
+  job.dir = text_of(record.value("dir", Json("")));
+  job.temporary_dirs = texts_of(record.value("temporary_dirs", Json::array()));
   if (job.identities.empty()) throw Damaged("it names no program");
   for (const Json& item : items_of(record.at("inputs"))) {
     job.inputs.push_back({text_of(item.at("path")), count_of(item.at("size")),

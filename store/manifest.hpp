@@ -30,6 +30,9 @@ struct JobRecord {
   std::vector<JobIdentity> identities;  // rank 0's, then any that differ; never empty
   std::vector<Input> inputs;
   std::string mpi;  // the family that the job runs under: "mpich" or "openmpi"
+  // Where the launch had its checkpoints and its temporary files. They tell how the job's paths have moved.
+  std::string dir{};
+  std::vector<std::string> temporary_dirs{};
 
   bool operator==(const JobRecord&) const = default;
 };

@@ -4,7 +4,7 @@ ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_process ckpt_store)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${journal_sources})
-ckpt_layer(files SOURCES ${sources} USES ckpt_journal)
+ckpt_layer(files SOURCES ${sources} USES ckpt_journal ckpt_streams)
 
 # Functions with libc's names, for libckptpmpi.so and the unit tests alone.
 file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)

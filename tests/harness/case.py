@@ -2,12 +2,14 @@
 
 import sys
 import unittest
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Optional, TypeVar
 
 from .build import Build
 from .job import Job
 
 EXIT_SKIPPED = 77  # tests/CMakeLists.txt tells CTest
+
+AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 class TestCase(unittest.TestCase):
@@ -33,7 +35,9 @@ class TestCase(unittest.TestCase):
 
     def job(self, *arguments: Any, **options: Any) -> Job:
         """A Job that ends with this test. Within subTest(), use `with Job(...)` instead."""
-        job = Job(*arguments, **options)
+        return self.adopt(Job(*arguments, **options))
+
+    def adopt(self, job: AnyJob) -> AnyJob:
         self.addCleanup(lambda: job.close(self._error))
         return job
 

@@ -1,0 +1,49 @@
+#include "runtime/boundary.hpp"
+
+#include "process/files/standard_streams.hpp"
+#include "process/files/usage.hpp"
+#include "process/variables.hpp"
+#include "runtime/rank.hpp"
+#include "runtime/world.hpp"
+#include "script/step_files.hpp"
+#include "script/steps.hpp"
+
+namespace runtime {
+namespace {
+
+base::Records identity_records() { return {{"variables", process::variables_record()}}; }
+
+}  // namespace
+
+void begin_step() {
+  const Rank& rank = this_rank();
+  or_stop_job([&] {
+    if (rank.is_root()) script::begin_step(rank.settings.dir, rank.beginning, identity_records());
+  });
+  or_stop_job([&] { process::files::open_transcript(rank.number); });
+}
+
+std::vector<std::string> save_boundary(std::uint64_t checkpoint, base::Records& records) {
+  const Rank& rank = this_rank();
+  if (rank.is_root()) script::excuse_changed_step_files(rank.settings.dir, rank.settings.path_map);
+  records.merge(identity_records());
+  return process::files::save_streams(checkpoint, records);
+}
+
+void end_step() {
+  const Rank& rank = this_rank();
+  process::files::flush_transcript();
+  if (!rank.is_root()) return;
+  try {
+    base::Records records = identity_records();
+    process::files::save_input(records);
+    script::end_step(rank.settings.dir, records);
+    std::vector<std::string> inputs = process::files::inputs_read();
+    inputs.insert(inputs.begin(), rank.identity.program);
+    script::add_step_files(rank.settings.dir, inputs, {});
+  } catch (const std::exception& error) {
+    base::debug("{}", error.what());
+  }
+}
+
+}  // namespace runtime

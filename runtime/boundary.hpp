@@ -1,0 +1,22 @@
+// The rank's side of what ties a job to its script: its step, its variables and its standard streams.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/records.hpp"
+
+namespace runtime {
+
+// In MPI_Init, once rank 0 has the directory. Collective.
+void begin_step();
+
+// At a cut: adds the rank's records, and returns the files that must be durable with them. Throws
+// base::Error.
+std::vector<std::string> save_boundary(std::uint64_t checkpoint, base::Records& records);
+
+// As the rank exits with 0, before it says so. Throws nothing.
+void end_step();
+
+}  // namespace runtime

@@ -1,0 +1,215 @@
+#include "streams/destination.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/launcher.hpp"
+#include "base/values.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/fields.hpp"
+
+namespace streams {
+namespace {
+
+using criu_bridge::Fields;
+using Kind = Destination::Kind;
+
+constexpr int kLongestPipeline = 16;
+constexpr std::size_t kFurthestRelative = 3;  // generations
+// Of all our variables, Open MPI passes only one with this prefix to other hosts by itself.
+constexpr const char* kExported = "OMPI_CKPT_OUTPUT";
+constexpr char kExportedSeparator = '\x1f';
+
+std::uint64_t info_number(const Relative& process, int fd, std::string_view label, int radix) {
+  const std::string info = '\n' + criu_bridge::read_proc(process.file(fmt::format("fdinfo/{}", fd)));
+  const std::size_t place = info.find(fmt::format("\n{}:", label));
+  return place == std::string::npos ? 0 : std::strtoull(&info[place + label.size() + 2], nullptr, radix);
+}
+
+std::uint64_t open_flags(const Relative& process, int fd) { return info_number(process, fd, "flags", 8); }
+
+bool is_batch_output(const Relative& writer, const std::string& path) {
+  const std::optional<Relative> script = find_batch_script(writer);
+  return (script && (script->opened_as(STDOUT_FILENO) == path || script->opened_as(STDERR_FILENO) == path)) ||
+         path.ends_with(fmt::format("/slurm-{}.out", base::variable("SLURM_JOB_ID")));
+}
+
+std::optional<Destination> file_at(const Relative& writer, int fd) {
+  struct stat status {};
+  if (::stat(writer.file(fmt::format("fd/{}", fd)).c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_nlink == 0) {
+    return std::nullopt;
+  }
+  const std::uint64_t flags = open_flags(writer, fd);
+  if ((flags & O_ACCMODE) == O_RDONLY) return std::nullopt;
+  Destination file{.kind = Kind::File, .path = writer.opened_as(fd), .writer = writer.pid, .fd = fd};
+  file.appends = (flags & O_APPEND) != 0;
+  file.is_batch_output = is_batch_output(writer, file.path);
+  file.start = file.appends ? status.st_size : info_number(writer, fd, "pos", 10);
+  return file;
+}
+
+// A file that the process has opened itself, as tee does.
+std::optional<Destination> further_file(const Relative& writer) {
+  const Relative parent = writer.ancestors().empty() ? writer : writer.ancestors().front();
+  for (const int fd : writer.descriptors()) {
+    if (fd <= STDERR_FILENO || parent.opened_as(fd) == writer.opened_as(fd)) continue;
+    if (std::optional<Destination> file = file_at(writer, fd)) return file;
+  }
+  return std::nullopt;
+}
+
+struct Reader {
+  Relative process;
+  bool captures = false;
+};
+
+std::optional<Reader> find_reader(const Relative& writer, const std::string& pipe) {
+  std::vector<Relative> family = writer.ancestors();
+  family.resize(std::min(family.size(), kFurthestRelative));
+  family.insert(family.begin(), writer);  // `> >(tee log)` makes the reader a child
+  for (const Relative& member : family) {
+    for (const Relative& child : member.children()) {
+      if (child.opened_as(STDIN_FILENO) != pipe) continue;
+      // The shell that starts the reader of `>(...)` may stay as its parent.
+      for (const Relative& grandchild : child.children()) {
+        if (grandchild.opened_as(STDIN_FILENO) == pipe) return Reader{grandchild};
+      }
+      return Reader{child};
+    }
+    const auto reads = [&](int fd) {
+      return member.opened_as(fd) == pipe && (open_flags(member, fd) & O_ACCMODE) == O_RDONLY;
+    };
+    if (member.is_shell() && std::ranges::any_of(member.descriptors(), reads)) return Reader{member, true};
+  }
+  return std::nullopt;
+}
+
+// Nothing if the descriptor is no file and no pipeline begins at it.
+std::optional<Destination> follow(const Relative& writer, int fd, int depth = 0) {
+  if (std::optional<Destination> file = file_at(writer, fd)) return file;
+  const std::string pipe = writer.opened_as(fd);
+  const auto reader =
+      pipe.starts_with("pipe:") && depth < kLongestPipeline ? find_reader(writer, pipe) : std::nullopt;
+  if (!reader) return std::nullopt;
+  const bool copies = reader->process.name() == "tee" || reader->process.name() == "cat";
+  std::optional<Destination> end = reader->captures ? Destination{.kind = Kind::Captured}
+                                   : copies         ? further_file(reader->process)
+                                                    : std::nullopt;
+  if (!end) {
+    end = follow(reader->process, STDOUT_FILENO, depth + 1).value_or(Destination{});
+    if (!copies && end->kind == Kind::File) end->kind = Kind::Filtered;
+  }
+  end->pipe = pipe;
+  return end;
+}
+
+Destinations destinations_of(const Relative& process) {
+  return {follow(process, STDOUT_FILENO), follow(process, STDERR_FILENO)};
+}
+
+bool is_program(const std::string& word) {
+  const auto runs = [](const std::string& path) {
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR) != 0;
+  };
+  if (word.find('/') != std::string::npos) return word.find(".so") == std::string::npos && runs(word);
+  return std::ranges::any_of(base::split_list(base::variable("PATH"), ":"), [&](std::string_view directory) {
+    return runs(fmt::format("{}/{}", directory, word));
+  });
+}
+
+// Among the words before the program's name.
+bool has_option(const Relative& launcher, std::initializer_list<std::string_view> options) {
+  const std::vector<std::string> words = launcher.arguments();
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    std::string_view word = words[at];
+    if (!word.starts_with('-') && is_program(words[at])) break;
+    if (!word.starts_with('-')) continue;
+    word = word.substr(0, word.find('='));
+    word.remove_prefix(word.starts_with("--") ? 2 : 1);
+    if (std::ranges::find(options, word) != options.end()) return true;
+  }
+  return false;
+}
+
+Destinations exported_destinations() {
+  std::string text(base::variable(kExported));
+  std::ranges::replace(text, kExportedSeparator, '\0');
+  try {
+    return decode_destinations(text);
+  } catch (const base::Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+Destinations own_destinations() { return destinations_of(Relative::self()); }
+
+Destinations launchers_destinations() {
+  const std::optional<Relative> launcher = find_launcher();
+  if (!launcher) return exported_destinations();
+  if (launcher->name() == "srun" && has_option(*launcher, {"o", "output", "e", "error"})) {
+    return {has_option(*launcher, {"e", "error"}) ? std::nullopt : further_file(*launcher), std::nullopt};
+  }
+  if (has_option(*launcher, {"outfile-pattern", "errfile-pattern"})) return {};
+  return destinations_of(*launcher);
+}
+
+bool launcher_labels_lines() {
+  const std::optional<Relative> launcher = find_launcher();
+  return base::variable("SLURM_LABELIO") == "1" ||
+         (launcher && has_option(*launcher, {"tag-output", "l", "label", "prepend-rank", "prepend-pattern"}));
+}
+
+void export_destinations() {
+  // A shepherd can then take a dead launch's lines out without moving our position in the file.
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (file_at(Relative::self(), fd)) ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_APPEND);
+  }
+  std::string text = encode(own_destinations());
+  std::ranges::replace(text, '\0', kExportedSeparator);
+  ::setenv(kExported, text.c_str(), 1);
+}
+
+std::string encode(const Destinations& destinations) {
+  Fields fields;
+  for (std::uint64_t stream = 0; stream < destinations.size(); ++stream) {
+    if (const std::optional<Destination>& to = destinations.at(stream)) {
+      fields.add("stream", stream).add("kind", static_cast<std::uint64_t>(to->kind)).add("path", to->path);
+      fields.add("appends", to->appends ? 1 : 0).add("batch", to->is_batch_output ? 1 : 0);
+      fields.add("start", to->start)
+          .add("pipe", to->pipe)
+          .add("since", static_cast<std::uint64_t>(to->since));
+    }
+  }
+  return fields.bytes();
+}
+
+Destinations decode_destinations(std::string_view text) {
+  const Fields fields{std::string(text)};
+  const std::vector<std::uint64_t> numbers = fields.numbers("stream");
+  Destinations destinations;
+  try {
+    for (std::size_t at = 0; at < numbers.size(); ++at) {
+      destinations.at(numbers[at]) = {static_cast<Kind>(fields.numbers("kind").at(at)),
+                                      fields.all("path").at(at),
+                                      fields.numbers("appends").at(at) != 0,
+                                      fields.numbers("batch").at(at) != 0,
+                                      fields.numbers("start").at(at),
+                                      fields.all("pipe").at(at),
+                                      static_cast<std::int64_t>(fields.numbers("since").at(at))};
+    }
+  } catch (const std::out_of_range&) {
+    base::fail("the record of where the job's output went is incomplete");
+  }
+  return destinations;
+}
+
+}  // namespace streams

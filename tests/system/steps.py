@@ -1,0 +1,110 @@
+"""A script of several steps with one CKPT_DIR, and what else makes a launch the same job or another."""
+
+import shutil
+
+import harness
+from harness.scripts import Script
+
+
+class Steps(harness.TestCase):
+    def script(self, text, **options):
+        return self.adopt(Script(text, **options))
+
+    def test_finished_steps_are_skipped_and_their_output_is_put_back(self):
+        job = self.script("""exec >log
+            echo begin
+            step a print=1 append=all
+            size=$(step b print=2 append=all)
+            step c "print=3 $size" append=all gate=middle print=4 append=all
+            step d print=5 append=all""")
+        job.stop_at("middle")
+        self.assertEqual(job.complete().count("skipping this step"), 2)
+        self.assertEqual(job.read("log"), "begin\n1\n3 2\n4\n5\n")
+        self.assertEqual(job.read("all").split(), ["1", "1", "1", "2", "1"])
+        job.expect_lives("a", "b", "c", "d")
+        job.complete()  # a script that has come to its end runs again as a whole
+        job.expect_lives(*"aabbccdd")
+
+    def test_steps_that_differ_in_their_input_or_a_variable(self):
+        for form in ("echo $each | step a word {}", "NAME=$each step a env=NAME {}"):
+            line = form.format("append=all gate=@ print=@")
+            job = self.script(f"for each in x y z; do {line} >log.$each; done")
+            job.open("x", "z")
+            job.stop_at("y")
+            job.complete()
+            self.assertEqual([job.read(f"log.{each}") for each in "xyz"], ["x\n", "y\n", "z\n"])
+            self.assertEqual(job.read("all").split(), ["x1", "y1", "z1"])
+            job.expect_lives(*"aaa")
+
+    def test_steps_with_the_very_same_command(self):
+        job = self.script("""for each in 1 2 3; do
+              echo $each >control
+              [ $each != 2 ] || [ -e ../again ] || rm -r "../board/open middle" "../board/reached middle"
+              touch ../in-step-$each
+              step a show=control append=all gate=middle >log.$each
+            done""")
+        job.open("middle")
+        job.start_script()
+        job.wait_until((job.root / "in-step-2").exists, "the second step")
+        job.reach("middle")
+        job.stop()
+        job.open("middle")
+        (job.root / "again").touch()
+        job.complete()
+        self.assertEqual([job.read(f"log.{each}") for each in "123"], ["1\n", "2\n", "3\n"])
+        self.assertEqual(job.read("all").split(), ["1", "1", "1"])
+        job.expect_lives(*"aaa")
+
+    def test_a_step_that_is_killed_before_its_first_checkpoint(self):
+        job = self.script("step a print=1 append=all >>log; step b print=2 append=all gate=die append=all >>log")
+        job.kill_at("die", printed=("log", "2"))
+        job.complete()
+        self.assertEqual((job.read("log"), job.read("all")), ("1\n2\n", "1\n1\n2\n"))
+        self.assertEqual(job.lives(), ["a", "b", "b"])
+
+    def test_a_step_whose_results_are_gone_is_not_skipped(self):
+        text = "rm -f mesh; step a append=mesh; step b gate=middle show=mesh >log"
+        job = self.script(text)
+        job.kill_at("middle")
+        job.complete()
+        self.assertEqual((job.read("log"), job.lives()), ("1\n", ["a", "a", "b", "b"]))
+
+        job = self.script(text)
+        job.stop_at("middle")
+        job.start_script().expect_failure("mesh has been removed", "CKPT_ACCEPT=files")
+        self.assertEqual(job.lives(), ["a", "b"])
+
+    def test_a_job_that_is_requeued_between_two_steps(self):
+        job = self.script("step a append=all; [ -n \"$SLURM_RESTART_COUNT\" ]; step b append=all",
+                          env={"CKPT_WALLTIME": "1h"})
+        job.start_script(env={"SLURM_JOB_ID": "7"}).expect_failure()
+        job.complete(env={"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": "1"})
+        job.expect_lives("a", "b")
+
+    def test_the_tasks_of_an_array_are_different_jobs(self):
+        job = self.script("step a gate=middle")
+        job.start_script(env={"PBS_ARRAY_INDEX": "1"})
+        job.reach("middle")
+        job.stop()
+        job.open("middle")
+        for name in ("PBS_ARRAY_INDEX", "PBS_ARRAYID", "LSB_JOBINDEX", "SGE_TASK_ID"):
+            job.start_script(env={name: "2"}).expect_failure("job-array index is '1', not '2'")
+        job.complete(env={"PBS_ARRAY_INDEX": "1"})
+        job.expect_lives("a")
+
+    def test_restart_in_another_directory(self):
+        job = self.script("step a append=all gate=middle append=all")
+        job.dir = job.work / "ckpt"
+        job.stop_at("middle")
+        restart = '"${MPIRUN[@]}" "$CKPT" restart'
+        job.start_script(f"cd ..; {restart} work/ckpt").expect_failure(f"the job ran in {job.work}", "CKPT_PATH_MAP")
+        shutil.copytree(job.work, job.root / "copy", symlinks=True)
+        job.complete(f"cd ../copy; {restart} ckpt")
+        self.assertEqual((job.read("all"), job.read("../copy/all")), ("1\n", "1\n2\n"))
+        job.complete(f"{restart} ckpt")
+        self.assertEqual((job.read("all"), job.read("../copy/all")), ("1\n2\n", "1\n2\n"))
+        job.expect_lives("a")
+
+
+if __name__ == "__main__":
+    harness.main()
