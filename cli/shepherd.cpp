@@ -20,6 +20,7 @@
 #include "cli/supervise.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/handover.hpp"
+#include "criu_bridge/lineage.hpp"
 #include "criu_bridge/tool.hpp"
 #include "process/files/rollback.hpp"
 #include "script/steps.hpp"
@@ -79,6 +80,8 @@ class Shepherd {
     handover_.descriptors = launchers_descriptors();
     handover_.environment = criu_bridge::environment_for_tool();
     if (!request.preload.empty()) handover_.environment.push_back(request.preload);
+    if (!criu_bridge::own_lineage().scripts().empty())
+      handover_.environment.push_back(fmt::format("{}=1", criu_bridge::kBelowScript));
     handover_.dir = request.dir;
     handover_.tool = criu_bridge::read_link("/proc/self/exe");
     handover_.mpi = mpi_family();
@@ -429,9 +432,8 @@ void shepherd(const criu_bridge::ShepherdRequest& request) {
   } catch (const Refused&) {
     ::_exit(kExitRefused);
   } catch (const std::exception& error) {
-    // The other ranks do not know. Hydra would leave them waiting after a plain exit, but not after a signal.
     base::error("cannot restart from {}: {}", request.dir, error.what());
-    status = base::launch_place().has_launcher ? SIGTERM : W_EXITCODE(kExitRefused, 0);
+    end_launch(kExitRefused);
   }
   end_like(status);
 }

@@ -29,6 +29,9 @@ constexpr base::Seconds kLookForChildrenEvery{0.005};
 
 control::Plane& plane() { return *this_rank().plane; }
 
+// The job does not run on while this one is written.
+bool is_last(const control::Attempt& attempt) { return attempt.stop || attempt.ending; }
+
 // A child of system() or popen() soon ends, if the application runs on to wait for it.
 bool should_wait_for_children(const control::Attempt& attempt) {
   static constinit std::pair<control::CheckpointId, base::Deadline> patience{};
@@ -103,8 +106,8 @@ void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture
   process::files::begin_epoch(files);
 
   const bool short_of_memory = verdict.sums[0] > 0;
-  const bool job_runs_on = !cut.attempt.stop && !short_of_memory;
-  if (short_of_memory && !cut.attempt.stop && rank.is_root()) {
+  const bool job_runs_on = !is_last(cut.attempt) && !short_of_memory;
+  if (short_of_memory && !is_last(cut.attempt) && rank.is_root()) {
     base::info(
         "there is too little room for a second copy of the job's memory or temporary files, so it waits "
         "while checkpoint {} is written",
@@ -124,7 +127,7 @@ bool save(Cut cut) {
   process::files::Capture files = process::files::capture(cut.attempt.id, this_rank().number);
   std::ranges::move(save_boundary(cut.attempt.id, files.records), std::back_inserter(files.files_to_sync));
   // A job that stops leaves its files alone, so the writer can read them where they are.
-  if (!cut.attempt.stop && !process::files::copy_carried_files(files)) cut.copy_on_write_fits = false;
+  if (!is_last(cut.attempt) && !process::files::copy_carried_files(files)) cut.copy_on_write_fits = false;
   base::hold_point("checkpoint.captured");
   const process::Snapshot snapshot = fork_snapshot(files);
   if (snapshot.restored) {

@@ -12,6 +12,7 @@
 #include "backend/mpi.hpp"
 #include "base/hold_point.hpp"
 #include "base/launcher.hpp"
+#include "criu_bridge/lineage.hpp"
 #include "criu_bridge/tool.hpp"
 #include "pmpi/layer.hpp"
 #include "process/binding.hpp"
@@ -122,6 +123,7 @@ class Runtime final : public pmpi::Runtime {
                                            "another MPI. Link or preload the build for the program's MPI",
                                            CKPT_MPI_FAMILY));
     }
+    const base::ScopedFd mark = criu_bridge::mark_fresh_start();
     const int code = start_real_mpi(argc, argv, required, &rank.thread_level);
     if (code != MPI_SUCCESS) return code;
     if (provided != nullptr) *provided = rank.thread_level;

@@ -161,7 +161,7 @@ void Job::publish_contact(std::string_view contact) {
 }
 
 void Job::require_ownership() {
-  if (!exists(job_file(dir_, "lock"))) {
+  if (!is_present(job_file(dir_, "lock"))) {
     base::warn("{} has been emptied while the job runs; setting it up again", dir_);
     lock_.reset();
     lock_ = std::make_unique<Lock>(dir_);

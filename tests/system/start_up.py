@@ -31,6 +31,9 @@ class Refusals(harness.TestCase):
         job = self.job()
         self.expect_refusal(job.start(env={"LD_PRELOAD": str(self.build.other().library)}), "another MPI")
 
+    def test_a_missing_criu(self):
+        self.expect_refusal(self.job().start(env={"CKPT_CRIU": "/no/such/criu"}), "/no/such/criu")
+
     def test_unfinished_work_is_never_started_over(self):
         job = self.job()
         job.run()
@@ -39,14 +42,6 @@ class Refusals(harness.TestCase):
         self.expect_refusal(job.start(*job.line, "1"), "another job")
         job.resume()
         job.finish()
-
-
-class Warnings(harness.TestCase):
-    def test_a_missing_criu_is_known_from_the_start(self):
-        job = self.job(env={"CKPT_CRIU": "/no/such/criu"})
-        job.run().wait_for("checkpoints will fail")
-        job.finish()
-        self.assertEqual(job.output.count("checkpoints will fail"), 1)
 
 
 class Signals(harness.TestCase):

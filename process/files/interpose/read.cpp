@@ -4,19 +4,20 @@
 
 #include "process/files/standard_streams.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/interpose/undisturbed.hpp"
 
 using process::files::Reading;
 
 CKPT_EXPORT ssize_t read(int fd, void* data, size_t size) {
   Reading reading(size > 0 ? fd : -1);
   if (reading.was_interrupted()) return -1;
-  return reading.done(CKPT_NEXT(read)(fd, data, size), data);
+  return reading.done(process::undisturbed([=] { return CKPT_NEXT(read)(fd, data, size); }), data);
 }
 
 CKPT_EXPORT ssize_t readv(int fd, const iovec* parts, int count) {
   Reading reading(fd);
   if (reading.was_interrupted()) return -1;
-  return reading.done(CKPT_NEXT(readv)(fd, parts, count), parts, count);
+  return reading.done(process::undisturbed([=] { return CKPT_NEXT(readv)(fd, parts, count); }), parts, count);
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): what _FORTIFY_SOURCE calls
