@@ -18,6 +18,7 @@
 #include "store/launch.hpp"
 #include "store/moves.hpp"
 #include "store/steps.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {

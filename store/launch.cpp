@@ -8,6 +8,7 @@
 #include "store/disk.hpp"
 #include "store/moves.hpp"
 #include "store/steps.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {
@@ -137,6 +138,9 @@ std::optional<Work> unfinished_work(const std::string& dir) {
 Launch decide_launch(const base::Settings& settings, const JobIdentity& identity, std::optional<int> ranks) {
   try {
     return decide(settings, identity, ranks);
+  } catch (const Unreadable& error) {
+    // It may well be this job, whose program would empty its outputs before it came to MPI_Init.
+    return {Action::Refuse, fmt::format("CKPT_DIR: {}", error.what()), base::launch_place().has_launcher};
   } catch (const std::exception& error) {
     return {Action::Refuse, fmt::format("CKPT_DIR: {}", error.what()), false};
   }

@@ -1,6 +1,7 @@
 #include "store/steps.hpp"
 
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 
 namespace store {
 namespace {
@@ -36,7 +37,7 @@ std::vector<Step> finished_steps(const std::string& dir) {
 }
 
 bool has_finished(const std::string& dir, StepId step) {
-  return exists(step_dir(dir, step) + '/' + kFinishedName);
+  return is_present(step_dir(dir, step) + '/' + kFinishedName);
 }
 
 void make_step(const std::string& dir, StepId step, const JobRecord& job) {

@@ -13,12 +13,14 @@
 
 #include "process/files/hooks.hpp"
 #include "process/files/interpose/alias.hpp"
+#include "process/files/standard_streams.hpp"
 #include "process/interpose/interpose.hpp"
 
 namespace {
 
 using process::files::from_offset;
 using process::files::kAtPosition;
+using process::files::Printing;
 using process::files::Reshaping;
 using process::files::Writing;
 
@@ -49,6 +51,10 @@ std::uint64_t printed_size(int fd, const char* format, va_list values) {
 }  // namespace
 
 CKPT_EXPORT ssize_t write(int fd, const void* data, size_t size) {
+  if (process::files::watch_of(fd) == nullptr) {
+    Printing printing(fd);
+    return printing.done(CKPT_NEXT(write)(fd, data, size), data);
+  }
   const Writing writing(fd, kAtPosition, size);
   return CKPT_NEXT(write)(fd, data, size);
 }
@@ -59,7 +65,10 @@ CKPT_EXPORT ssize_t pwrite(int fd, const void* data, size_t size, off_t offset) 
 }
 
 CKPT_EXPORT ssize_t writev(int fd, const iovec* parts, int count) {
-  if (process::files::watch_of(fd) == nullptr) return CKPT_NEXT(writev)(fd, parts, count);
+  if (process::files::watch_of(fd) == nullptr) {
+    Printing printing(fd);
+    return printing.done(CKPT_NEXT(writev)(fd, parts, count), parts, count);
+  }
   const Writing writing(fd, kAtPosition, total_size(parts, count));
   return CKPT_NEXT(writev)(fd, parts, count);
 }
