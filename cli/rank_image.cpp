@@ -11,6 +11,7 @@
 
 #include "base/host.hpp"
 #include "base/scoped_fd.hpp"
+#include "cli/file_contents.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/cpu.hpp"
 #include "criu_bridge/driver/dump.hpp"
@@ -54,10 +55,6 @@ bool is_elf(int fd) {
          std::string_view(magic.data(), SELFMAG) == ELFMAG;
 }
 
-base::ScopedFd open_to_read(const std::string& path) {
-  return base::ScopedFd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-}
-
 // It holds the build id, which tells builds apart that have the same size and a fixed time.
 std::uint64_t checksum_of_head(int fd) {
   std::array<char, 4096> head{};
@@ -85,7 +82,8 @@ void save_file(store::RankWriter& writer, Fields& about, const std::string& dir,
   if (!S_ISREG(status.st_mode)) return;
   const bool is_code = is_elf(fd.get());
   const std::time_t began = std::time(nullptr);
-  if (status.st_size <= kLargestKeptData || is_code) {
+  if (status.st_size <= kLargestKeptData || is_code || is_system_file(file.path) ||
+      file.path.starts_with(store::job_file(dir, ""))) {
     writer.keep_file(file.path, fd.get());
     file.copy = file.path.starts_with(store::job_file(dir, "")) ? Copy::OfACopy : Copy::Kept;
   }
@@ -140,10 +138,13 @@ void require_executable_place(const MappedFile& file, const std::string& copy) {
 }
 
 // The path to map, or nothing.
-std::string locate(const MappedFile& file, store::RankReader& reader,
-                   const std::vector<base::PathMapping>& map, Rollback rollback, MappedFiles& found) {
+std::string locate(const MappedFile& file, store::RankReader& reader, UsedFiles& used, Rollback rollback,
+                   MappedFiles& found) {
+  std::vector<std::string> paths{used.present(file.path)};
+  // Data that has stayed behind is not this job's any more.
+  if (file.use == Use::Software) paths.push_back(file.path);
   std::string same_size;
-  for (const std::string& path : {base::map_path(map, file.path), file.path}) {
+  for (const std::string& path : paths) {
     struct stat status {};
     if (::stat(path.c_str(), &status) != 0) continue;
     // A rollback sets a file's time back along with its contents.
@@ -157,7 +158,13 @@ std::string locate(const MappedFile& file, store::RankReader& reader,
     if (same_size.empty()) same_size = path;
   }
   found.awaits_rollback |= file.use != Use::Software || file.copy == Copy::None;
+  const auto is_of_job = [&](store::Trait trait) { return used.has_in_company(file.path, trait); };
+  if (file.use != Use::Software && store::exists(paths.front()) &&
+      (is_of_job(store::Trait::Written) || is_of_job(store::Trait::Carried))) {
+    return paths.front();
+  }
   if (file.copy == Copy::None) {
+    if (used.settings().accept.inputs && store::exists(paths.front())) return paths.front();
     (same_size.empty() ? found.lost : found.altered).push_back(file.path);
     return same_size;
   }
@@ -170,7 +177,8 @@ std::string locate(const MappedFile& file, store::RankReader& reader,
 
 }  // namespace
 
-void save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::string& dir) {
+std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snapshot,
+                                           const std::string& dir) {
   Fields about;
   about.add("version", kSurroundingsVersion)
       .add("host", base::host_name())
@@ -185,6 +193,11 @@ void save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::str
     if (path != executable) save_file(writer, about, dir, path, {path, path});
   }
   writer.put(kSurroundings, about.bytes());
+  std::vector<std::string> too_large;
+  for (const MappedFile& file : mapped_files(about)) {
+    if (file.copy == Copy::None) too_large.push_back(file.path);
+  }
+  return too_large;
 }
 
 void save_images(store::RankWriter& writer, const criu_bridge::Images& images) {
@@ -208,11 +221,10 @@ void require_suitable_cpu(store::RankReader& reader) {
   }
 }
 
-MappedFiles locate_mapped_files(store::RankReader& reader, const std::vector<base::PathMapping>& map,
-                                Rollback rollback) {
+MappedFiles locate_mapped_files(store::RankReader& reader, UsedFiles& used, Rollback rollback) {
   MappedFiles found;
   for (const MappedFile& file : mapped_files(read_surroundings(reader))) {
-    found.redirects[file.name] = locate(file, reader, map, rollback, found);
+    found.redirects[file.name] = locate(file, reader, used, rollback, found);
   }
   return found;
 }

@@ -3,6 +3,7 @@
 // CRIU saves only the pages that differ from a mapped file, so a restore needs the very same executable and
 // libraries. A copy of each is kept, once per job. A restart maps the original if it is unchanged, so that
 // its path and its page cache stay in use, and the copy otherwise. Only large data files are not copied.
+// A file that the job itself writes is always mapped where it is, so that the mapping follows it.
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "base/settings.hpp"
+#include "cli/used_files.hpp"
 #include "criu_bridge/driver/images.hpp"
 #include "store/rank_reader.hpp"
 #include "store/rank_writer.hpp"
@@ -22,8 +23,8 @@ namespace cli {
 inline constexpr const char* kPagesStream = "pages";
 
 // Both throw base::Error. The first is for before the dump, which then proves that the paths led to the
-// files.
-void save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::string& dir);
+// files. It returns those that are too large to be copied.
+std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::string& dir);
 void save_images(store::RankWriter& writer, const criu_bridge::Images& images);
 
 struct MappedFiles {
@@ -39,7 +40,6 @@ enum class Rollback { Pending, Done };
 // These throw store::Damaged, or base::Error for what an older checkpoint would not mend.
 criu_bridge::Images load_images(store::RankReader& reader);
 void require_suitable_cpu(store::RankReader& reader);
-MappedFiles locate_mapped_files(store::RankReader& reader, const std::vector<base::PathMapping>& map,
-                                Rollback rollback);
+MappedFiles locate_mapped_files(store::RankReader& reader, UsedFiles& used, Rollback rollback);
 
 }  // namespace cli

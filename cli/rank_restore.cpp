@@ -18,13 +18,27 @@ std::string name_some(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-RankRestore::RankRestore(const base::Settings& settings, const store::Manifest& manifest, int rank)
-    : settings_(settings), rank_(rank), reader_(settings.dir, manifest, rank) {
+RankRestore::RankRestore(const base::Settings& settings, const store::Manifest& manifest, int rank,
+                         std::span<const std::uint64_t> hosts)
+    : settings_(settings),
+      rank_(rank),
+      reader_(settings.dir, manifest, rank),
+      used_(settings, manifest, rank),
+      carried_(used_, hosts) {
   require_suitable_cpu(reader_);
 }
 
+void RankRestore::require_files() {
+  FileConditions conditions(settings_, used_.manifest().id, FileConditions::Viewpoint::RanksHost);
+  FileConditions::Verdict verdict = conditions.judge(used_);
+  if (!verdict.refusal.empty()) throw base::Error(verdict.refusal);
+  remarks_ = std::move(verdict.remarks);
+  carried_.require_place(conditions);
+}
+
 void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
-  files_ = locate_mapped_files(reader_, settings_.path_map, Rollback::Pending);
+  require_files();
+  files_ = locate_mapped_files(reader_, used_, Rollback::Pending);
   if (files_.awaits_rollback) {
     reader_.check();
   } else {
@@ -33,17 +47,25 @@ void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
 }
 
 std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge::Restorer& restorer) {
+  carried_.settle();
   if (!process_) {
-    files_ = locate_mapped_files(reader_, settings_.path_map, Rollback::Done);
+    files_ = locate_mapped_files(reader_, used_, Rollback::Done);
     if (!files_.lost.empty()) {
       base::fail(
           "the job had mapped {}, which is gone or has another size, and was too large to be stored. Put "
           "it back, or say where it is with CKPT_PATH_MAP",
           name_some(files_.lost));
     }
+    // Without a record of its files, only the time of change can tell.
+    if (!files_.altered.empty() && used_.own().host.empty()) {
+      base::fail(
+          "the job had mapped {}, which has been written to since and was too large to be stored. Put the "
+          "old one back, or to go on with the new one set CKPT_ACCEPT=inputs",
+          name_some(files_.altered));
+    }
     restore(restorer);
   }
-  warn_of_changes();
+  tell_of_changes();
   return std::move(process_);
 }
 
@@ -66,16 +88,13 @@ void RankRestore::restore(criu_bridge::Restorer& restorer) {
   process_ = restorer.restore(std::move(images), {total, read});
 }
 
-void RankRestore::warn_of_changes() const {
+void RankRestore::tell_of_changes() const {
   // As a rule all ranks map the same code, but data of their own.
   if (rank_ == 0 && !files_.replaced.empty()) {
-    base::warn("changed or gone since the checkpoint, so the job goes on with the stored copy: {}",
+    base::info("changed or gone since the checkpoint, so the job goes on with the stored copy: {}",
                name_some(files_.replaced));
   }
-  if (!files_.altered.empty()) {
-    base::warn("rank {} maps {}, which was written to after the checkpoint and was too large to be stored",
-               rank_, name_some(files_.altered));
-  }
+  for (const std::string& remark : remarks_) base::info("{}", remark);
 }
 
 }  // namespace cli

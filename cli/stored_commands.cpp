@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "cli/commands.hpp"
+#include "cli/outlook.hpp"
 #include "cli/output.hpp"
 #include "cli/survey.hpp"
 #include "process/files/rollback.hpp"
@@ -26,7 +27,11 @@ JsonValue data_set_value(const Entry& entry) {
   return entry.data_set.empty() ? JsonValue(nullptr) : JsonValue(entry.data_set);
 }
 
-JsonObject list_object(const Entry& entry, const store::Manifest& manifest) {
+JsonValue refusal_value(const std::string& refusal) {
+  return refusal.empty() ? JsonValue(nullptr) : JsonValue(refusal);
+}
+
+JsonObject list_object(const Entry& entry, const store::Manifest& manifest, const std::string& refusal) {
   return {{"id", manifest.id},
           {"ranks", static_cast<std::uint64_t>(manifest.job.ranks)},
           {"time", time_text(manifest.unix_time, "%FT%T%z")},
@@ -37,6 +42,8 @@ JsonObject list_object(const Entry& entry, const store::Manifest& manifest) {
           {"mpi", manifest.job.mpi},
           {"stop", manifest.totals.stop},
           {"superseded", entry.checkpoint.superseded},
+          {"restartable", refusal.empty()},
+          {"refusal", refusal_value(refusal)},
           {"data_set", data_set_value(entry)},
           {"path", store::checkpoint_dir(entry.dir, manifest.id)}};
 }
@@ -47,10 +54,11 @@ std::string list_row(const std::array<std::string, 8>& cells) {
   return row.erase(row.find_last_not_of(' ') + 1);
 }
 
-std::string list_row(const Entry& entry, const store::Manifest& manifest) {
+std::string list_row(const Entry& entry, const store::Manifest& manifest, const std::string& refusal) {
   std::string note = manifest.totals.stop ? "stop" : "";
   if (entry.checkpoint.superseded) note = "superseded";
   if (!entry.data_set.empty()) note = "data set " + entry.data_set;
+  if (!refusal.empty()) note += (note.empty() ? "cannot be resumed: " : ", cannot be resumed: ") + refusal;
   const store::Totals& totals = manifest.totals;
   return list_row({std::to_string(manifest.id), time_text(manifest.unix_time, "%F %T"),
                    std::to_string(manifest.job.ranks), size_text(totals.image_bytes),
@@ -68,8 +76,10 @@ store::Findings verify_with_progress(const Entry& entry, bool repair) {
                        });
 }
 
-void print_findings(const Entry& entry, const store::Findings& findings) {
-  print_line(fmt::format("{}: {}", entry.name(), findings.damage.empty() ? "ok" : "DAMAGED"));
+void print_findings(const Entry& entry, const store::Findings& findings, const std::string& refusal) {
+  const char* if_whole = refusal.empty() ? "ok" : "CANNOT BE RESUMED";
+  print_line(fmt::format("{}: {}", entry.name(), findings.damage.empty() ? if_whole : "DAMAGED"));
+  if (!refusal.empty()) print_line("  " + refusal);
   for (const std::string& line : findings.repaired) print_line("  repaired: " + line);
   for (const std::string& line : findings.damage) print_line("  " + line);
 }
@@ -82,8 +92,9 @@ int list(const std::string& dir, Format format) {
   std::string table = list_row({"ID", "TIME", "RANKS", "IMAGE", "WRITTEN", "PAUSE", "WRITE", "NOTE"});
   for (const Entry& entry : survey(dir)) {
     if (const auto& manifest = entry.checkpoint.manifest) {
-      objects.push_back(list_object(entry, *manifest));
-      table += '\n' + list_row(entry, *manifest);
+      const std::string refusal = why_not_resumable(entry);
+      objects.push_back(list_object(entry, *manifest, refusal));
+      table += '\n' + list_row(entry, *manifest, refusal);
     } else {
       base::warn("{} is not listed: {}", entry.name(), entry.checkpoint.damage);
     }
@@ -100,6 +111,8 @@ int verify(const std::string& dir, bool repair, Format format) {
   require_directory(dir);
   std::vector<JsonObject> objects;
   bool damaged = false;
+  bool is_refused = false;  // the one that a restart would take
+  bool has_current = false;
   for (const Entry& entry : survey(dir)) {
     store::Findings findings = verify_with_progress(entry, repair);
     std::ranges::move(process::files::find_journal_damage(entry.dir, entry.checkpoint.id),
@@ -108,12 +121,17 @@ int verify(const std::string& dir, bool repair, Format format) {
     if (!findings.damage.empty() && !store::exists(store::checkpoint_dir(entry.dir, entry.checkpoint.id)))
       continue;
     damaged = damaged || !findings.damage.empty();
+    const std::string refusal = findings.damage.empty() ? why_not_resumable(entry) : "";
+    if (entry.data_set.empty() && !(entry.checkpoint.superseded && has_current))
+      is_refused = !refusal.empty();
+    has_current = has_current || !entry.checkpoint.superseded;
     objects.push_back({{"id", entry.checkpoint.id},
                        {"data_set", data_set_value(entry)},
-                       {"ok", findings.damage.empty()},
+                       {"ok", findings.damage.empty() && refusal.empty()},
+                       {"refusal", refusal_value(refusal)},
                        {"damage", findings.damage},
                        {"repaired", findings.repaired}});
-    if (format == Format::Text) print_findings(entry, findings);
+    if (format == Format::Text) print_findings(entry, findings, refusal);
   }
   if (format == Format::Json) print_json(objects);
   if (objects.empty()) base::fail("{} holds no checkpoint to verify", dir);
@@ -121,7 +139,7 @@ int verify(const std::string& dir, bool repair, Format format) {
     base::info(
         "a restart passes over what it cannot read; 'ckptpmpi verify --repair' mends isolated bad blocks");
   }
-  return damaged ? 1 : 0;
+  return damaged || is_refused ? 1 : 0;
 }
 
 }  // namespace cli

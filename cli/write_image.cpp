@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "cli/conditions.hpp"
 #include "cli/rank_image.hpp"
+#include "cli/save_files.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/image_writer.hpp"
@@ -78,13 +79,14 @@ void write(const WriteRequest& request, WriteState& state) {
 
   store::RankWriter writer(request.dir, request.checkpoint, request.rank, request.compression);
   if (request.job_runs_on) writer.spare_cache();
+  std::vector<std::string> mapped;
   try {
-    save_surroundings(writer, request.snapshot, request.dir);
+    mapped = save_surroundings(writer, request.snapshot, request.dir);
   } catch (const base::Error&) {
     criu_bridge::executable_name(request.snapshot);  // throws the real cause if the snapshot has died
     throw;
   }
-  save_records(writer, request.records);
+  save_records(writer, save_files(writer, request, mapped));
   save_images(writer, stream_pages(request, writer, state));
   base::hold_point("writer.syncing");
   process::files::sync_files(request.files_to_sync);

@@ -64,20 +64,20 @@ std::optional<std::string> read_contact(const std::string& dir) {
 }
 
 std::vector<std::string> changed_inputs(const Manifest& manifest, const std::vector<base::PathMapping>& map) {
-  std::vector<std::string> warnings;
+  std::vector<std::string> remarks;
   bool is_program = true;
   for (Input input : manifest.job.inputs) {
     input.path = base::map_path(map, input.path);
     if (has_changed(input)) {
-      warnings.push_back(fmt::format(
+      remarks.push_back(fmt::format(
           "the {} {} has changed since the job started; the job goes on with {}. Set CKPT_RESTART=never to "
           "start afresh instead",
           is_program ? "program" : "input", input.path,
-          is_program ? "the old one" : "what it has read so far"));
+          is_program ? "the old one" : "what it has read of it"));
     }
     is_program = false;
   }
-  return warnings;
+  return remarks;
 }
 
 }  // namespace store

@@ -33,7 +33,8 @@ bool is_finished(const std::string& dir);
 // What Job::publish_contact wrote. It may be left over from a dead job: ask live_owner() first.
 std::optional<std::string> read_contact(const std::string& dir);
 
-// One warning for each of the job's program and named inputs that has changed since.
+// One remark for each of the job's program and named inputs that has changed since. The image holds the old
+// program and what it had read, and a restart refuses an input that it was still reading.
 std::vector<std::string> changed_inputs(const Manifest& manifest, const std::vector<base::PathMapping>& map);
 
 }  // namespace store

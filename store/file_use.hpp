@@ -28,8 +28,8 @@ enum class Trait : std::uint32_t {
   Local = 1 << 8,          // in a temporary directory, or on a host's own disk
   HostOnly = 1 << 9,       // and other hosts cannot see it
   Carried = 1 << 10,       // part of the image
-  Private = 1 << 11,       // carried, and where nobody else writes, so no journal covers it
-  Unused = 1 << 12,        // by this rank, which has only made a private directory above it
+  Private = 1 << 11,       // carried, and where no other job writes, so no journal covers its contents
+  SeenToChange = 1 << 12,  // between two readings, by somebody else
 };
 
 struct Span {

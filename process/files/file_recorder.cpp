@@ -64,7 +64,6 @@ class FileRecorder {
   void carry(const std::string& path, UsedFile& file, const Status& status) {
     file.take_status(status);
     file.set(Trait::Carried);
-    if (usage_.is_in_private_dir(path)) file.set(Trait::Private);
     if (S_ISLNK(status.st_mode)) file.target = link_target(path);
     if (!S_ISREG(status.st_mode) || status.st_nlink == 1) return;
     links_[id_of(status)].insert(path);
@@ -145,17 +144,18 @@ class FileRecorder {
     }
   }
 
-  // All that is in a private directory is the job's, whichever of its processes has made it.
+  // A program that the job has run may have made files there unseen, if it is linked statically.
   void search(const std::string& directory) {
     if (::access(directory.c_str(), R_OK | X_OK) != 0) return;
     for (const std::string& name : store::entries_of(directory)) {
       const std::string path = fmt::format("{}/{}", directory, name);
       const std::optional<Status> status = status_of(path);
       if (!status || is_left_out(path, *status)) continue;
-      const auto [entry, is_unused] = files_.try_emplace(path);
-      entry->second.set(Trait::Unused, is_unused);
-      carry(path, entry->second, *status);
-      locate(path, entry->second);
+      UsedFile& file = files_[path];
+      if (!file.is(Trait::Carried) && (S_ISLNK(status->st_mode) || ::access(path.c_str(), R_OK) == 0)) {
+        carry(path, file, *status);
+        locate(path, file);
+      }
       if (S_ISDIR(status->st_mode)) search(path);
     }
   }

@@ -5,6 +5,8 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 
 #include "base/host.hpp"
 #include "base/temporary_dirs.hpp"
@@ -16,12 +18,14 @@ constexpr std::size_t kMostKnownDirectories = 4096;
 
 dev_t device_at(const std::string& path) { return status_of(path).value_or(Status{}).st_dev; }
 
-}  // namespace
-
-bool is_for_owner_only(const std::string& directory) {
-  const std::optional<Status> status = status_of(directory);
-  return status && S_ISDIR(status->st_mode) && (status->st_mode & (S_IRWXG | S_IRWXO)) == 0;
+bool has_job_id(const std::string& directory) {
+  return std::ranges::any_of(std::array{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}, [&](const char* variable) {
+    const char* id = std::getenv(variable);
+    return id != nullptr && id[0] != '\0' && name_of(directory).find(id) != std::string::npos;
+  });
 }
+
+}  // namespace
 
 bool is_in_memory(const std::string& path) {
   struct statfs system {};
@@ -37,7 +41,7 @@ LocalPlaces::LocalPlaces(const std::vector<std::string>& temporary_dirs, std::st
     const std::string directory = base::directory_in(entry);
     if (base::is_common_dir(directory) || std::ranges::count(named_, directory) != 0) continue;
     named_.push_back(directory);
-    if (is_for_owner_only(directory)) private_.push_back(directory);
+    if (has_job_id(directory)) allocated_.push_back(directory);
   }
 }
 
@@ -72,8 +76,8 @@ bool LocalPlaces::contains(const std::string& path) {
          is_host_only(path);
 }
 
-bool LocalPlaces::is_in_private_dir(const std::string& path) const {
-  return std::ranges::any_of(private_,
+bool LocalPlaces::is_of_this_allocation(const std::string& path) const {
+  return std::ranges::any_of(allocated_,
                              [&](const std::string& directory) { return is_temporary_in(directory, path); });
 }
 

@@ -22,8 +22,8 @@ class LocalPlaces {
 
   bool contains(const std::string& path);
   bool is_host_only(const std::string& path);
-  // In a temporary directory that the launch has named and that only its user can enter.
-  bool is_in_private_dir(const std::string& path) const;
+  // In a temporary directory that is named after the batch job, so that no other job writes there.
+  bool is_of_this_allocation(const std::string& path) const;
 
  private:
   struct Disk {
@@ -37,11 +37,10 @@ class LocalPlaces {
   std::string launch_dir_;
   std::string checkpoint_dir_;
   std::vector<std::string> named_;  // the launch's, but for those that are everybody's
-  std::vector<std::string> private_;
+  std::vector<std::string> allocated_;
   std::map<std::string, Disk> disks_;  // by directory
 };
 
-bool is_for_owner_only(const std::string& directory);
 bool is_in_memory(const std::string& path);
 
 }  // namespace process::files

@@ -69,16 +69,16 @@ bool Usage::is_in_private_dir(const std::string& path) const {
 bool Usage::is_carried(const std::string& path) const {
   if (!has_image_) return false;
   const auto known = files_.find(path);
-  return known == files_.end() ? is_in_private_dir(path)
-                               : !known->second.is_moved_in &&
-                                     (known->second.file.is(Trait::Private) || is_in_private_dir(path));
+  return known != files_.end() && known->second.file.is(Trait::Private);
 }
 
 void Usage::note_privacy(const std::string& path, Use& use) {
-  const bool is_covered = is_in_private_dir(path);
-  const bool is_root = !is_covered && is_for_owner_only(path) && places().contains(path);
-  if (is_root) private_dirs_.insert(path);
-  use.file.set(Trait::Private, is_covered || is_root || places().is_in_private_dir(path));
+  const bool is_covered = is_in_private_dir(path) || places().is_of_this_allocation(path);
+  const std::optional<Status> status = is_covered || places().contains(path) ? status_of(path) : std::nullopt;
+  if (!status) return;
+  use.file.set(Trait::Private, is_covered && !S_ISDIR(status->st_mode));
+  if (S_ISDIR(status->st_mode) && (status->st_mode & (S_IRWXG | S_IRWXO)) == 0 && !is_in_private_dir(path))
+    private_dirs_.insert(path);
 }
 
 void Usage::made(const std::string& path) {
@@ -108,7 +108,9 @@ void Usage::read(const std::string& path, const Status& status) {
   if (!files_.contains(path) && ++inputs_ > kMostInputs) return;
   Use& use = files_[path];
   if (std::exchange(use.has_been_read, true)) use.file.set(Trait::Reread);
-  if (!use.file.is_output()) use.file.take_status(status);
+  if (use.file.is_output()) return;
+  if (use.file.mode != 0 && use.file.modified != modified_at(status)) use.file.set(Trait::SeenToChange);
+  use.file.take_status(status);
 }
 
 void Usage::removed(const std::string& path) {
@@ -118,8 +120,8 @@ void Usage::removed(const std::string& path) {
 
 void Usage::renamed(const std::string& from, const std::string& to) {
   if (from == to) return;
-  const bool was_carried = is_carried(from);
-  const bool was_made = files_.contains(from) && files_[from].file.is(Trait::Made);
+  // What a journal may have to rename back must keep its journal.
+  const bool may_lack_journal = !has_image_ || is_carried(from);
   auto tree = extract_tree(files_, from);
   removed(from);
   removed(to);
@@ -127,13 +129,10 @@ void Usage::renamed(const std::string& from, const std::string& to) {
     node.key().replace(0, from.size(), to);
     auto& [path, use] = *files_.insert(std::move(node)).position;
     use.is_stale = true;
-    // What a journal may have to rename back must keep its journal.
-    use.is_moved_in = has_image_ && (use.is_moved_in || !was_carried);
     use.file.set(Trait::Private, false);
-    if (use.file.is(Trait::Made) && !use.is_moved_in) note_privacy(path, use);
+    if (use.file.is(Trait::Made) && may_lack_journal) note_privacy(path, use);
   }
   changed(to);
-  if (!was_made) files_[to].is_moved_in = has_image_ && !was_carried;
 }
 
 void Usage::exchanged(const std::string& one, const std::string& other) {

@@ -61,7 +61,6 @@ class Usage {
     store::UsedFile file{};      // without its path; the status is that at the last reading or cut
     bool is_stale = true;        // changed since then
     bool has_been_read = false;  // since the last write
-    bool is_moved_in = false;    // into a private directory, so an older journal may want it back
   };
 
   LocalPlaces& places();
@@ -69,7 +68,7 @@ class Usage {
   void note_privacy(const std::string& path, Use& use);
 
   std::map<std::string, Use> files_;
-  std::set<std::string> private_dirs_;  // made by this process
+  std::set<std::string> private_dirs_;  // local ones that this process has made, and only its user can enter
   std::string launch_dir_;
   std::string checkpoint_dir_;
   std::vector<std::string> temporary_dirs_;

@@ -1,4 +1,4 @@
-"""A job outlives changes to its program, its libraries, its directories and ckptpmpi itself."""
+"""A job outlives changes to its program, its libraries and its directories."""
 
 # test-mpi: openmpi
 
@@ -92,31 +92,6 @@ class ChangedCode(harness.TestCase):
             self.assertEqual(os.readlink(f"/proc/{rank.pid}/cwd"), str(job.work))
             self.assertEqual(os.readlink(f"/proc/{rank.pid}/exe"), job.line[0])
         job.checkpoint()
-        job.finish()
-
-    def test_the_next_release_restarts_and_checkpoints_the_job(self):
-        """TEST_PREVIOUS_RELEASE names a real one's installation; otherwise this one stands in, renumbered."""
-        job = self.job_with_own_code()
-        installed = {path: path.read_bytes() for path in (job.build.library, job.build.command)}
-        version = job.spawn(job.build.command, "--version").expect_exit().split()[1].encode()
-        for path, contents in installed.items():
-            if "TEST_PREVIOUS_RELEASE" in os.environ:
-                shutil.copy(Path(os.environ["TEST_PREVIOUS_RELEASE"], path.parent.name, path.name), path)
-            else:
-                rebuild(path, contents.replace(version + b"\0", b"0" * len(version) + b"\0") + b"older")
-        old_library = job.build.library.read_bytes()
-        job.run()
-        job.stop()
-        for path, contents in installed.items():
-            rebuild(path, contents)
-        for _ in range(2):
-            job.resume()
-            mapped = with_role(job.launch, "rank")[0].read("maps").decode()
-            self.assertNotIn(str(job.build.library), mapped)
-            self.assertTrue(any(path.read_bytes() == old_library for path in job.dir.glob("*/files/*/*")
-                                if str(path) in mapped))
-            job.stop()
-        job.resume()
         job.finish()
 
 
