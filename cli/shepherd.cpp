@@ -356,7 +356,8 @@ class Shepherd {
     patience_ += base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond);
     if (!restorer_) restorer_.emplace(criu_bridge::find_criu(settings_.criu), meeting_->room());
     follow_moves(manifest_.job);
-    attempt_.emplace(settings_, manifest_, place_.rank);
+    attempt_.emplace(settings_, manifest_, place_.rank, meeting_->hosts());
+    settings_.path_map = attempt_->full_path_map();
     records_ = attempt_->records();
     require_conditions({settings_, manifest_, place_.rank, records_, meeting_->hosts(), meeting_->room(),
                         identity_ ? &*identity_ : nullptr, *input_});
@@ -386,6 +387,7 @@ class Shepherd {
         [&] { undo = process::files::plan_roll_back(settings_.dir, manifest_.id, place_.rank, settings_); });
     first_does([&] { store::adopt(settings_.dir, manifest_); });
     all_do(undo);
+    all_do([&] { attempt_->put_files_back(); });
     std::unique_ptr<criu_bridge::OwnedChild> rank;
     all_do([&] { rank = attempt_->after_rollback(*restorer_); });
     attempt_.reset();
@@ -393,8 +395,8 @@ class Shepherd {
   }
 
   void announce() const {
-    for (const std::string& warning : store::changed_inputs(manifest_, settings_.path_map))
-      base::warn("{}", warning);
+    for (const std::string& remark : store::changed_inputs(manifest_, settings_.path_map))
+      base::info("{}", remark);
     base::info("resuming {} rank{} from {}checkpoint {} in {}", ranks_, ranks_ == 1 ? "" : "s",
                has_fallen_back_ ? "the older " : "", manifest_.id, settings_.dir);
     if (output_->has_gone_elsewhere())
