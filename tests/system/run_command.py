@@ -51,6 +51,13 @@ class Run(harness.TestCase):
         self.supervise(job, env=slurm)
         job.finish()
 
+    def test_one_task_of_an_array_is_requeued_by_its_own_name(self):
+        job = self.job(env={"CKPT_WALLTIME": "1s"})
+        slurm, calls = self.in_a_slurm_job(job)
+        task = {"SLURM_ARRAY_JOB_ID": "42", "SLURM_ARRAY_TASK_ID": "7"}
+        self.supervise(job, env={**slurm, **task}).expect_exit(harness.EXIT_STOPPED)
+        self.assertEqual(calls.read_text(), "requeue 42_7\n")
+
     def test_a_job_that_falls_back_to_an_older_stop_and_finishes_is_not_requeued(self):
         job = self.job()
         slurm, calls = self.in_a_slurm_job(job)

@@ -2,6 +2,7 @@
 # test-alone: yes
 
 import re
+import shlex
 import shutil
 import unittest
 
@@ -64,6 +65,40 @@ class UnderSlurm(harness.TestCase):
             self.assertNotEqual(output.stat().st_uid, 0)
             self.assertEqual(output.read_text().count("Created 1728 atoms"), 1)
             self.assertEqual(LAMMPS.result(job.work), plain["result"])
+
+    def submit(self, job, *options, before="", after=""):
+        """A script that runs the job under `run` and srun. Returns its number and its output."""
+        line = shlex.join(map(str, [job.build.command, "run", "--", *self.slurm.srun_line(job)]))
+        (job.work / "script").write_text(f"#!/bin/sh\n{before} {line}\n{after}\n")
+        submission = job.spawn("sbatch", "--parsable", f"--ntasks={job.ranks}", "--open-mode=append",
+                               "--output=output", *options, "script")
+        number = submission.expect_exit(0).strip()
+        output = job.work / "output"
+        self.wait_for(number, lambda _: output.exists() and output.read_text().count("@test storm") == job.ranks)
+        return number, output
+
+    def test_a_cancelled_job_is_saved_first(self):
+        job = self.job(ordinary_user=True)
+        self.slurm.admit(job)
+        holds = job.hold("writer.dumping")
+        number, output = self.submit(job, before="exec")
+        job.spawn("scancel", number).expect_exit(0)
+        holds.wait("writer.dumping", 1)
+        holds.release_all()
+        self.wait_for(number, lambda fields: fields["JobState"] == "CANCELLED")
+        self.assertIn("before its SIGTERM", output.read_text())
+        job.launch_with(*self.slurm.srun_line(job)).wait_for("from checkpoint 1")
+        job.release()
+        job.launch.expect_exit(0)
+
+    def test_the_line_after_run_waits_for_the_last_allocation(self):
+        job = self.job(ordinary_user=True)
+        self.slurm.admit(job)
+        number, output = self.submit(job, "--requeue", after='echo "summary of $?"')
+        job.command("checkpoint", "--stop").expect_exit(0)
+        job.release()
+        self.wait_for(number, lambda fields: fields["JobState"] == "COMPLETED")
+        self.assertEqual(re.findall("summary of .*", output.read_text()), ["summary of 0"])
 
     def wait_for(self, number, condition):
         def probe():

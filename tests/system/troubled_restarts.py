@@ -49,6 +49,20 @@ class TroubledRestarts(harness.TestCase):
         job.resume()
         job.finish()
 
+    def test_a_file_that_cannot_be_read_is_no_reason_to_fall_back(self):
+        job = self.job(ordinary_user=True)
+        job.run()
+        job.checkpoint()
+        job.stop()
+        newest = job.dir / job.checkpoints()[-1]["path"]
+        for path in (newest / name for name in ("manifest.json", "rank-1.index", "rank-1.000002.pack")):
+            path.chmod(0)
+            job.start().expect_failure(f"cannot read {path}")
+            self.assertNotIn("damaged", job.command("verify").expect_failure(f"cannot read {path}"))
+            path.chmod(0o600)
+        self.assertIn("from checkpoint 2", job.resume().output)
+        job.finish()
+
     def suspend(self, job, holds, step):
         """As Slurm does, with CRIU at work."""
         for rank in range(job.ranks):
