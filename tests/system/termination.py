@@ -42,7 +42,7 @@ class Termination(harness.TestCase):
         job.finish()
 
     def test_all_processes_at_once_are_one_signal_however_long_the_write_takes(self):
-        job = self.job("signal_taker", "stay")
+        job = self.job("signal_taker", "stay", stock=True)
         confine_shared_memory(job)
         holds = job.hold("writer.dumping")
         run = self.under_run(job)
