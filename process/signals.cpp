@@ -11,6 +11,7 @@
 #include "process/arch.hpp"
 #include "process/ending.hpp"
 #include "process/identity.hpp"
+#include "process/language_runtimes.hpp"
 #include "process/next.hpp"
 #include "process/process.hpp"
 #include "process/summons.hpp"
@@ -96,11 +97,14 @@ bool admit(int signal, siginfo_t& info, void* context) {
 void dispatch(int signal, siginfo_t* info, void* context) {
   const arch::SignalHandler handler = dispositions[signal].handler;
   if (!admit(signal, *info, context)) return;
-  if (is_claimed(signal) && info->si_code != kPassedOn && is_rank_process()) {
+  const bool runtime_handles = is_language_runtime_code(reinterpret_cast<const void*>(handler));
+  const bool runtime_sent = runtime_handles && info->si_code == SI_TKILL && info->si_pid == kernel_pid();
+  if (is_claimed(signal) && info->si_code != kPassedOn && !runtime_sent && is_rank_process()) {
     const int saved_errno = errno;
     trigger.load()(signal);
     errno = saved_errno;
     ++self.own_interruptions;
+    if (runtime_handles && signal != SIGTERM) return;
     if (handler != nullptr && self.in_mpi_half()) return pass_to_lead_thread(signal, *info);
   }
   if (handler == nullptr) return;
