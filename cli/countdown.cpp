@@ -15,10 +15,16 @@
 namespace cli {
 namespace {
 
+std::vector<pid_t> open_mpi_launchers() {
+  std::vector<pid_t> found = criu_bridge::family_of(::getpid());
+  std::erase_if(found, [](pid_t pid) {
+    const std::string name = criu_bridge::program_name(pid);
+    return !name.starts_with("orte") && !name.starts_with("prte");
+  });
+  return found;
+}
+
 bool counts_down(pid_t pid) {
-  const std::string program = criu_bridge::read_link(fmt::format("/proc/{}/exe", pid));
-  const std::string name = program.substr(program.rfind('/') + 1);
-  if (!name.starts_with("orte") && !name.starts_with("prte")) return false;
   const long call =
       std::strtol(criu_bridge::read_proc(fmt::format("/proc/{}/syscall", pid)).c_str(), nullptr, 10);
   return call == SYS_clock_nanosleep || call == SYS_nanosleep;
@@ -26,16 +32,23 @@ bool counts_down(pid_t pid) {
 
 }  // namespace
 
+// Only on a change, since the launcher reports each SIGCONT.
+void CountdownPause::Launcher::set_stopped(bool stopped) {
+  if (std::exchange(is_stopped, stopped) != stopped) ::kill(pid, stopped ? SIGSTOP : SIGCONT);
+}
+
+void CountdownPause::begin() {
+  for (const pid_t pid : open_mpi_launchers()) launchers_.emplace_back(Launcher{pid}).set_stopped(true);
+}
+
 void CountdownPause::look() {
-  for (const pid_t pid : criu_bridge::family_of(::getpid())) {
-    if (std::ranges::count(stopped_, pid) == 0 && counts_down(pid) && ::kill(pid, SIGSTOP) == 0)
-      stopped_.push_back(pid);
-  }
+  for (Launcher& launcher : launchers_) launcher.set_stopped(counts_down(launcher.pid));
 }
 
 bool CountdownPause::end() {
-  for (const pid_t pid : stopped_) ::kill(pid, SIGCONT);
-  return !std::exchange(stopped_, {}).empty();
+  const bool any = std::ranges::any_of(launchers_, counts_down, &Launcher::pid);
+  for (Launcher& launcher : std::exchange(launchers_, {})) launcher.set_stopped(false);
+  return any;
 }
 
 }  // namespace cli

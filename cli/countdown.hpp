@@ -1,6 +1,6 @@
 // Open MPI's launcher answers a SIGTERM by sleeping for two seconds and then killing the ranks, which is too
-// soon for a large checkpoint. While this object lives, launchers that were found in that sleep stay stopped.
-// Others are left alone, since the ranks' output needs them.
+// soon for a large checkpoint. So a launcher that is found in that sleep is kept stopped.
+// Any other runs on, since the ranks' output needs them.
 #pragma once
 
 #include <sys/types.h>
@@ -16,13 +16,22 @@ class CountdownPause {
   CountdownPause& operator=(const CountdownPause&) = delete;
   ~CountdownPause() { end(); }
 
-  // Among this process's descendants. Call it a few times a second.
+  // Stops all among this process's descendants, at once: the death of a wrapper would cut their sleep short.
+  void begin();
+  // Sorts them out. Call it a few times a second.
   void look();
-  // Returns whether any was stopped.
+  // Returns whether any was in that sleep.
   bool end();
 
  private:
-  std::vector<pid_t> stopped_;
+  struct Launcher {
+    pid_t pid;
+    bool is_stopped = false;
+
+    void set_stopped(bool stopped);
+  };
+
+  std::vector<Launcher> launchers_;
 };
 
 }  // namespace cli

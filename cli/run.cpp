@@ -180,7 +180,7 @@ class Supervisor {
     constexpr timespec kNoWait{};
     while (take_signal(launcher, &kNoWait)) {
     }
-    if (termination_pending_) countdown_.look();
+    countdown_.look();
   }
 
   std::optional<std::string> live_contact() const {
@@ -192,7 +192,7 @@ class Supervisor {
     const Count::Kind kind = terminations_.add(Count::Route::Direct);
     if (kind == Count::Kind::Copy || launcher <= 0) return;
     termination_pending_ = kind == Count::Kind::First;
-    if (termination_pending_) return;
+    if (termination_pending_) return countdown_.begin();
     countdown_.end();
     ::kill(launcher, SIGTERM);
     try {
@@ -234,10 +234,10 @@ class Supervisor {
 
   // A request waits until the job can be reached. The job itself logs how it went.
   void deliver_request(pid_t launcher) {
-    const std::optional<std::string> contact = live_contact();
-    if (!contact) return;
-    request_pending_ = false;
     try {
+      const std::optional<std::string> contact = live_contact();
+      if (!contact) return;
+      request_pending_ = false;
       control::ask_checkpoint(*contact, settings_.stop_on_signal,
                               [&](const control::Status&) { attend(launcher); });
     } catch (const base::Error& error) {

@@ -45,7 +45,7 @@ std::string slurm_job_name() {
 
 bool is_below_batch_script() {
   for (pid_t pid = criu_bridge::parent_of(::getppid()); pid > 0; pid = criu_bridge::parent_of(pid)) {
-    if (criu_bridge::name_of(pid) == "slurmstepd") return true;
+    if (criu_bridge::program_name(pid) == "slurmstepd") return true;
   }
   return false;
 }

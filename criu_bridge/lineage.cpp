@@ -51,9 +51,7 @@ bool Lineage::includes(pid_t pid) const { return pid == daemon || std::ranges::c
 std::vector<pid_t> Lineage::scripts() const {
   std::vector<pid_t> found = wrappers;
   std::erase_if(found, [](pid_t pid) {
-    // A script's own name says nothing, so go by what runs it.
-    const std::string program = read_link(fmt::format("/proc/{}/exe", pid));
-    const std::string name = program.empty() ? name_of(pid) : program.substr(program.rfind('/') + 1);
+    const std::string name = program_name(pid);
     return std::ranges::count(kMereWaitersInFull, name) != 0 ||
            std::ranges::any_of(kMereWaiters, [&](std::string_view start) { return name.starts_with(start); });
   });
@@ -64,7 +62,7 @@ Lineage own_lineage() {
   const int rank = base::launch_place().rank;
   Lineage lineage{{}, static_cast<pid_t>(::syscall(SYS_getppid))};
   while (lineage.daemon > 0 && rank_of(lineage.daemon) == rank &&
-         std::ranges::count(kDaemons, name_of(lineage.daemon)) == 0) {
+         std::ranges::count(kDaemons, program_name(lineage.daemon)) == 0) {
     lineage.wrappers.push_back(lineage.daemon);
     lineage.daemon = parent_of(lineage.daemon);
   }
@@ -91,7 +89,9 @@ std::optional<int> rank_of(pid_t pid) {
   return static_cast<int>(std::strtol(&environment[place + key.size()], nullptr, 10));
 }
 
-std::string name_of(pid_t pid) {
+std::string program_name(pid_t pid) {
+  const std::string program = read_link(fmt::format("/proc/{}/exe", pid));
+  if (!program.empty()) return program.substr(program.rfind('/') + 1);
   const std::string line = read_proc(fmt::format("/proc/{}/comm", pid));
   return line.substr(0, line.find('\n'));
 }
