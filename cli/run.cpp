@@ -22,6 +22,8 @@
 #include "control/client.hpp"
 #include "store/lock.hpp"
 #include "store/resize.hpp"
+#include "streams/destination.hpp"
+#include "streams/feeder.hpp"
 
 namespace cli {
 namespace {
@@ -75,6 +77,7 @@ class Supervisor {
     ::setenv("SLURM_KILL_BAD_EXIT", "1", 0);
     // The ranks may start in another directory. A comma would end the value in srun's --export.
     if (dir_.find(',') == std::string::npos) line_.set("CKPT_DIR", escaped(dir_));
+    streams::RepeatedInput input(store::job_file(dir_, ""));
     int size_that_ran = ranks_;
     for (int restarts = 0;;) {
       const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
@@ -82,6 +85,8 @@ class Supervisor {
       const std::optional<std::string> rival = store::live_owner(dir_);
       if (!rival) store::take_stopping_note(dir_);
       const std::optional<std::string> old_contact = store::read_contact(dir_);
+      input.rewind();
+      streams::export_destinations();
       const int code = supervise(line_.words_for(ranks_));
       if (rival && rival == store::live_owner(dir_)) return code;  // the launch was refused, and has said why
       if (store::read_job_record(dir_) != earlier) {

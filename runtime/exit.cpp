@@ -18,6 +18,7 @@
 #include "process/ending.hpp"
 #include "process/identity.hpp"
 #include "process/thread_state.hpp"
+#include "runtime/boundary.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "runtime/rank.hpp"
 
@@ -33,7 +34,7 @@ constinit bool watching = false;
 
 void note_exit(int status, void* /*unused*/) {
   const Rank& rank = this_rank();
-  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() || told_to_stop()) return;
+  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() || !may_finish()) return;
   const process::ScopedWhere ours(process::Where::InsideMpi);
   if (const int signal = process::signal_to_leave(); signal != 0) {
     if (rank.is_root()) {
@@ -42,6 +43,7 @@ void note_exit(int status, void* /*unused*/) {
     }
     return;
   }
+  end_step();
   store::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
 }
 

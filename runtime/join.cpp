@@ -7,6 +7,7 @@
 #include "pmpi/layer.hpp"
 #include "process/ending.hpp"
 #include "process/files/files.hpp"
+#include "runtime/boundary.hpp"
 #include "runtime/fitness.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
@@ -145,6 +146,7 @@ void join_job() {
     process::files::note_fresh_start(rank.settings.dir);
   });
   require_shared_dir(rank);
+  begin_step();
   link_control_plane(rank);
 }
 
