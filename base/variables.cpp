@@ -39,6 +39,11 @@ constexpr std::string_view kTuning =
     "OMP_* GOMP_* KMP_* MKL_* OPENBLAS_* GOTO_* GOTOBLAS_* BLIS_* TBB_* *_NUM_THREADS *_MAX_THREADS MALLOC_* "
     "TCMALLOC_* MIMALLOC_* GLIBC_TUNABLES *SAN_OPTIONS CUDA_* NCCL_*";
 
+constexpr std::string_view kInstallation =
+    "PYTHON* VIRTUAL_ENV* CONDA_* JAVA_HOME CLASSPATH R_HOME R_LIBS* R_PROFILE* R_ENVIRON* _R_* PERL* "
+    "GFORTRAN_* "
+    "SSL_CERT_* *_proxy *_PROXY NO_COLOR FORCE_COLOR";
+
 constexpr std::string_view kSecrets =
     "*secret* *token* *passw* *pass *_pw *key *key_* *credential* *auth* *cookie*";
 constexpr std::size_t kLongestPlainValue = 64;
@@ -86,6 +91,7 @@ Variables present_variables() {
 
 VariableKind kind_of_variable(std::string_view name) {
   if (names_temporary_dir(name) || matches_any<kSurroundings>(name)) return VariableKind::Surroundings;
+  if (matches_any<kInstallation>(name)) return VariableKind::Installation;
   return matches_any<kTuning>(name) ? VariableKind::Tuning : VariableKind::Input;
 }
 

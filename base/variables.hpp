@@ -22,6 +22,9 @@ Variables present_variables();
 enum class VariableKind {
   Input,
   Tuning,  // of threads, allocators and the like. It is an input only to a program that reads it itself
+  // Of the installation of a language. A launcher may pass it on to some hosts only, so it differs only if
+  // both launches set it.
+  Installation,
   Surroundings,
 };
 VariableKind kind_of_variable(std::string_view name);

@@ -106,7 +106,9 @@ void ProgramText::add_file(std::string_view path, Role role) {
     } else if (place.ends_with(".class")) {
       add_class(bytes);
     } else if (is_script_name(place) || bytes.starts_with("#!") || (has_script_ && role == Role::Argument)) {
-      add_script(bytes);
+      for (const std::string_view line : base::split_list(bytes, "\n")) {
+        if (!line.starts_with('#') && !line.starts_with("//")) add_script(line);
+      }
     } else if (role != Role::Argument) {
       add_expansions(bytes);
     }
@@ -123,7 +125,7 @@ void ProgramText::add_script(std::string_view text) {
     const bool opens = !before.empty() && is_quote(before.back());
     const bool closes = !after.empty() && is_quote(after.front());
     if (opens && (closes || after.starts_with('='))) names_.emplace(word);
-    if (opens || closes) pieces_.emplace(word);
+    if ((opens && !after.starts_with(' ')) || (closes && !before.ends_with(' '))) pieces_.emplace(word);
     // As in "%s_SIZE".
     if (closes && before.ends_with('%')) pieces_.emplace(word.substr(1));
   });

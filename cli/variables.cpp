@@ -1,5 +1,6 @@
 #include "cli/variables.hpp"
 
+#include "base/launcher.hpp"
 #include "cli/program_text.hpp"
 
 namespace cli {
@@ -11,7 +12,12 @@ std::string variable_difference(std::string_view record, const base::Settings& s
   const base::Variables now = base::present_variables();
   const criu_bridge::VariableComparison comparison{saved, now, settings.path_map, if_unset, resize};
   if (std::string change = comparison.among_read(); !change.empty()) return change;
-  const std::vector<std::string> others = comparison.differing_unread();
+  std::vector<std::string> others = comparison.differing_unread();
+  // A rank on another host may not be given the user's variables at all. Rank 0 is, and has the same text.
+  if (base::launch_place().rank != 0) {
+    std::erase_if(
+        others, [&](const std::string& name) { return !saved.given.contains(name) || !now.contains(name); });
+  }
   if (others.empty()) return {};
   const ProgramText text(saved, settings.path_map);
   for (const std::string& name : others) {

@@ -91,6 +91,7 @@ VariableComparison::Value VariableComparison::stored(const std::string& name) co
 bool VariableComparison::differs(const std::string& name) const {
   const Value before = stored(name);
   const Value present = value_in(now, name);
+  if (!(before && present) && base::kind_of_variable(name) == base::VariableKind::Installation) return false;
   if (!present) return before && if_unset == IfUnset::Differs;
   if (!before) return true;
   if (base::is_digest(*before)) return *before != base::stored_value(name, *present);

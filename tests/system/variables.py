@@ -10,7 +10,7 @@ FIRST_ALLOCATION = {"SLURM_JOB_ID": "4711", "HOSTNAME": "a", "LABEL": "run-4711"
                     "SSH_CLIENT": "1", "OLDPWD": "/", "ONLY_THEN": "1", "OMP_NUM_THREADS": "1"}
 SECOND_ALLOCATION = {"SLURM_JOB_ID": "4712", "HOSTNAME": "b", "LABEL": "run-4712", "STAMP": "tuesday",
                      "SSH_CLIENT": None, "DISPLAY": ":1", "ONLY_THEN": None, "ONLY_NOW": "1",
-                     "OMP_NUM_THREADS": "2"}
+                     "OMP_NUM_THREADS": "2", "PYTHONUNBUFFERED": "1"}
 
 # Each adds an x to "lives", prints "waiting", waits for the file "go", and prints its variables.
 PYTHON = """\
@@ -18,7 +18,8 @@ import os, subprocess, sys, time
 sys.path.append("lib/python3/site-packages")
 import installed
 from mpi4py import MPI
-# STAMP is not looked at.
+# "STAMP" is not looked at.
+assert "STAMP is no name here"
 derived = os.environ["".join(reversed("DEVIRED"))]
 subprocess.run(["true"], env=os.environ.copy(), check=True)
 with open("lives", "a") as lives:
