@@ -6,7 +6,9 @@
 #include "base/log.hpp"
 #include "cli/variables.hpp"
 #include "store/data_sets.hpp"
+#include "store/disk.hpp"
 #include "store/job.hpp"
+#include "store/moves.hpp"
 #include "store/rank_reader.hpp"
 
 namespace cli {
@@ -48,6 +50,7 @@ class CommitChooser {
       store::supersede_others(commit.dir, commit.checkpoint.manifest.value());
       if (commit.cut.epoch != 0) continue;
       commit.cut.epoch = store::make_commit_epoch(dir);
+      store::sync_dir(store::journal_dir(dir, commit.cut.epoch) + "/..");
       store::write_cut(store::checkpoint_dir(commit.dir, commit.checkpoint.id), commit.cut);
     }
   }
@@ -100,7 +103,9 @@ class CommitChooser {
     const store::CommitCut& cut = commit.cut;
     if (rank_ != cut.first_rank || (rank_ != 0 && ranks_ != cut.world_ranks) || settings_.accept.environment)
       return;
-    const std::string change = variable_difference(store::commit_records(commit, 0)["variables"], settings_,
+    base::Settings moved = settings_;
+    moved.path_map = store::path_map_for(commit.job(), store::identify_this_process(), settings_);
+    const std::string change = variable_difference(store::commit_records(commit, 0)["variables"], moved,
                                                    IfUnset::Differs, {cut.world_ranks, ranks_});
     if (change.empty()) return;
     base::fail(

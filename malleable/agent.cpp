@@ -7,7 +7,7 @@
 #include "base/quiet_thread.hpp"
 #include "malleable/description.hpp"
 #include "process/files/rollback.hpp"
-#include "process/variables.hpp"
+#include "process/thread_state.hpp"
 #include "store/codec.hpp"
 #include "store/disk.hpp"
 #include "store/rank_writer.hpp"
@@ -75,6 +75,7 @@ Agent::Report Agent::collect() {
 }
 
 void Agent::serve() {
+  const process::ScopedWhere ours(process::Where::InsideMpi);  // the files that it opens are no inputs
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [this] { return task_ || closing_; });
@@ -103,12 +104,6 @@ Agent::Report Agent::carry_out(const Task& task) {
   return report;
 }
 
-base::Records Agent::records_of(const Task& task) const {
-  base::Records records = task.share.records;
-  if (place_.rank == 0) records["variables"] = process::variables_record();
-  return records;
-}
-
 store::Totals Agent::write(const Task& task) const {
   const base::Clock::time_point start = base::Clock::now();
   store::make_private_dir(store::journal_dir(place_.dir, task.id));
@@ -119,10 +114,14 @@ store::Totals Agent::write(const Task& task) const {
   if (!task.totals.stop) writer.spare_cache();
   for (const auto& [name, bytes] : task.streams) writer.append(writer.open(name), bytes);
   if (place_.rank == 0) writer.put(kDescriptionStream, task.description);
-  store::put_commit_records(writer, records_of(task));
+  store::put_commit_records(writer, task.share.records);
   const store::Written written = writer.finish();
   process::files::sync_files(task.share.files_to_sync);
-  if (place_.rank == 0) store::write_cut(store::partial_dir(place_.dir, task.id), task.cut);
+  if (place_.rank == 0) {
+    if (task.cut.epoch != 0)
+      store::sync_dir(store::journal_dir(runtime::settings().dir, task.cut.epoch) + "/..");
+    store::write_cut(store::partial_dir(place_.dir, task.id), task.cut);
+  }
 
   store::Totals totals = task.totals;
   totals.stored_bytes = written.stored_bytes;

@@ -60,7 +60,6 @@ class Agent {
  private:
   void serve();
   Report carry_out(const Task& task);
-  base::Records records_of(const Task& task) const;
   store::Totals write(const Task& task) const;
   std::optional<store::Totals> await_all_ranks(const Task& task);
 

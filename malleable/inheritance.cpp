@@ -7,6 +7,7 @@
 #include "criu_bridge/variable_record.hpp"
 #include "process/variables.hpp"
 #include "runtime/own_checkpoints.hpp"
+#include "store/moves.hpp"
 
 namespace malleable {
 namespace {
@@ -19,12 +20,13 @@ bool is_of_this_program(const store::Commit& commit) {
 
 // Empty if this launch has the arguments, named inputs and variables of the job that made the commit.
 std::string difference_from(const store::Commit& commit) {
-  const std::vector<base::PathMapping>& map = runtime::settings().path_map;
+  const base::Settings& settings = runtime::settings();
   int ranks = 0;
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  if (std::string change = store::difference_from_commit(commit, runtime::identity(), ranks, map);
+  if (std::string change = store::difference_from_commit(commit, runtime::identity(), ranks, settings);
       !change.empty())
     return change;
+  const std::vector<base::PathMapping> map = store::path_map_for(commit.job(), runtime::identity(), settings);
   for (store::Input input : commit.job().inputs) {
     input.path = base::map_path(map, input.path);
     if (store::has_changed(input)) return input.path + " has changed since";

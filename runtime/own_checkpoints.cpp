@@ -2,10 +2,14 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <iterator>
 
 #include "process/files/files.hpp"
+#include "process/thread_state.hpp"
+#include "runtime/boundary.hpp"
 #include "runtime/rank.hpp"
 
 namespace runtime {
@@ -27,7 +31,12 @@ void flush_for_commit() {
 }
 
 CommitShare cut_for_commit(std::uint64_t epoch) {
-  return {process::files::enter_epoch(epoch, this_rank().number), {}};
+  const process::ScopedWhere ours(process::Where::InsideMpi);
+  CommitShare share;
+  share.files_to_sync = save_boundary(epoch, share.records);
+  std::ranges::move(process::files::enter_epoch(epoch, this_rank().number),
+                    std::back_inserter(share.files_to_sync));
+  return share;
 }
 
 }  // namespace runtime

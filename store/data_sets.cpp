@@ -9,6 +9,7 @@
 #include "store/checksum.hpp"
 #include "store/codec.hpp"
 #include "store/disk.hpp"
+#include "store/moves.hpp"
 #include "store/rank_reader.hpp"
 
 namespace store {
@@ -156,7 +157,8 @@ std::uint64_t make_commit_epoch(const std::string& job_dir) {
   for (const auto& ids : {committed_ids(job_dir), partial_ids(job_dir), journal_ids(job_dir)}) {
     if (!ids.empty()) epoch = std::max(epoch, ids.back() + 1);
   }
-  make_private_dir(journal_dir(job_dir, epoch));
+  const std::string place = journal_dir(job_dir, epoch);
+  if (mkdir_private(place.c_str()) != 0) make_private_dir(place);
   return epoch;
 }
 
@@ -166,7 +168,8 @@ bool is_same_program(const JobIdentity& saved, const JobIdentity& now) {
 }
 
 std::string difference_from_commit(const Commit& commit, const JobIdentity& now, std::optional<int> ranks,
-                                   const std::vector<base::PathMapping>& map) {
+                                   const base::Settings& settings) {
+  const std::vector<base::PathMapping> map = path_map_for(commit.job(), now, settings);
   for (const JobIdentity& saved : commit.job().identities) {
     // The build for the other MPI lies in another directory.
     JobIdentity alike = now;
@@ -192,7 +195,7 @@ std::string refusal_for_data_sets(const base::Settings& settings, const JobIdent
           "backup, or set CKPT_RESTART=never to start afresh",
           commits.front().set, settings.dir, commits.front().checkpoint.damage);
     }
-    const std::string change = difference_from_commit(*whole, now, ranks, settings.path_map);
+    const std::string change = difference_from_commit(*whole, now, ranks, settings);
     if (change.empty() || may_take_over(*whole, now, settings)) continue;
     const bool is_other_task = whole->job().identities.front().array_index != now.array_index;
     return fmt::format(

@@ -55,7 +55,8 @@ void mark_data_sets_finished(const std::string& job_dir);
 // Removes the journals that no relaunch can need any more.
 void drop_epochs_before_commits(const std::string& job_dir) noexcept;
 
-// Makes an epoch above all others in the job's directory. Any rank may call it.
+// Makes an epoch above all others in the job's directory. Any rank may call it. A commit must not wait for
+// the disk, so the caller syncs the journals' directory later.
 std::uint64_t make_commit_epoch(const std::string& job_dir);
 
 // Whether both run the same code: one executable, in any directory, and for an interpreter the same script.
@@ -63,7 +64,7 @@ bool is_same_program(const JobIdentity& saved, const JobIdentity& now);
 
 // Like difference(), for a job that may have been resized: an argument may have its number of ranks in it.
 std::string difference_from_commit(const Commit& commit, const JobIdentity& now, std::optional<int> ranks,
-                                   const std::vector<base::PathMapping>& map);
+                                   const base::Settings& settings);
 
 // Empty if this process may go on from the directory's unfinished commits. Otherwise the refusal.
 std::string refusal_for_data_sets(const base::Settings& settings, const JobIdentity& now,

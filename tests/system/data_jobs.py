@@ -26,6 +26,18 @@ class Identity(ScriptedSets):
         self.assertEqual(self.restored("--parts=3", "100", ranks=3, env={"STAMP": "2"}), 5)
         self.assertEqual(self.restored("200", env={"PARAM": "8", "CKPT_ACCEPT": "inputs,environment"}), 5)
 
+    def test_a_new_temporary_directory_is_no_difference(self):
+        def allocation(name):
+            directory = self.the_job.root / name
+            directory.mkdir()
+            return f"{directory}/work", {"TMPDIR": str(directory), "PARAM": f"{directory}/out"}
+
+        argument, variables = allocation("first")
+        self.start(f"{BEGIN} fill=5 commit close exit=75", argument, env=variables).expect_exit(75)
+        for name in ("second", "third"):
+            argument, variables = allocation(name)
+            self.assertEqual(self.restored(argument, env=variables), 5)
+
     def test_a_finished_jobs_set_is_for_readers_and_the_same_command(self):
         job = self.the_job
         self.start(f"{BEGIN} fill=4 commit fill=5 commit close", "100").expect_exit(0)
