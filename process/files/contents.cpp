@@ -164,8 +164,6 @@ Spans joined(Spans spans, std::uint64_t gap = 0) {
 }
 
 bool has_swapped_pages(const Area& area) {
-  struct sysinfo host {};
-  if (::sysinfo(&host) == 0 && host.totalswap == host.freeswap) return false;
   const std::string listing = read_kernel_file("/proc/self/smaps");
   bool is_inside = false;
   for (std::string_view rest = listing; !rest.empty();) {
@@ -182,6 +180,7 @@ Spans existing_pages(const Area& area, const std::string& what) {
   const base::Deadline deadline = base::deadline_in(kTimeToSwapIn);
   Spans spans;
   add_resident(area, spans, what);
+  if (struct sysinfo host{}; ::sysinfo(&host) == 0 && host.totalswap == 0) return spans;
   while (has_swapped_pages(area)) {
     if (base::Clock::now() > deadline) return {{area.offset, area.range.size()}};
     ::madvise(as_pointer(area.range.start), area.range.size(), MADV_WILLNEED);

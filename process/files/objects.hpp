@@ -2,6 +2,7 @@
 // checkpoint and a restart take for them.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Objects {
   std::vector<Area> before_mpi;  // while MPI starts
   std::vector<MeetingPlace> meetings;
   SystemV system_v;
+  std::set<int> inherited_outputs;  // by the numbers that the first launch gave them
 };
 
 // Around each start of MPI: the shared mappings that appear meanwhile are MPI's.

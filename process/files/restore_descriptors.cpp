@@ -8,8 +8,10 @@
 
 #include "base/error.hpp"
 #include "process/files/channels.hpp"
+#include "process/files/contents.hpp"
 #include "process/files/descriptors.hpp"
 #include "process/files/owners.hpp"
+#include "process/files/proc.hpp"
 #include "process/files/services.hpp"
 
 namespace process::files {
@@ -56,13 +58,36 @@ void place(int fd, int number, bool close_on_exec) {
   }
 }
 
-}  // namespace
-
-void label_inherited(State& state, int fd, int inherited_as) {
+void label_launchers(State& state, int fd, int inherited_as) {
   const std::optional<Status> status = status_of(fd);
   if (!status) return;
   set_label(fd, {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(inherited_as)}, false);
   if (inherited_as < 3) state.streams.at(inherited_as) = id_of(*status);
+}
+
+// Such a file has other writers, and may be the batch system's.
+bool is_printed_to(FileId file) {
+  for (int pid = state_pid(); pid > 0; pid = parent_process(pid)) {
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+      const base::ScopedFd stream(::open(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), O_PATH | O_CLOEXEC));
+      if (stream && id_of(status_of(stream.get()).value_or(Status{})) == file) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void label_inherited(State& state, int fd, int inherited_as) {
+  label_launchers(state, fd, inherited_as);
+  const std::optional<Status> status = status_of(fd);
+  const int flags = ::fcntl(fd, F_GETFL);
+  if (!status || !S_ISREG(status->st_mode) || (flags & O_ACCMODE) == O_RDONLY || inherited_as < 3 ||
+      is_printed_to(id_of(*status))) {
+    return;
+  }
+  state.objects.inherited_outputs.insert(inherited_as);
+  set_watched(fd, (flags & O_APPEND) != 0);
 }
 
 DescriptorRestore::DescriptorRestore(State& state, const Saved& saved, std::span<const int> launcher,
@@ -81,11 +106,12 @@ DescriptorRestore::DescriptorRestore(State& state, const Saved& saved, std::span
   }
   state.streams = {};
   for (const int fd : launcher) {
-    label_inherited(state, fd, fd);
+    label_launchers(state, fd, fd);
     if (fd < 3) {
       streams_.at(fd) = duplicate(fd);
     } else if (is_wanted(fd)) {
       const int moved = checked(::fcntl(fd, F_DUPFD, 3)).release();  // and so labelled Foreign
+      moved_[fd] = moved;
       std::ranges::replace(environment, fmt::format("PMI_FD={}", fd), fmt::format("PMI_FD={}", moved));
     }
   }
@@ -107,6 +133,22 @@ base::ScopedFd DescriptorRestore::open_named(const NamedFile& file, int flags) c
   return is_regular ? open_empty() : open_nothing();
 }
 
+// Ranks that inherit one descriptor share its offset again, and all write the same bytes.
+base::ScopedFd DescriptorRestore::continue_output(const InheritedOutput& output, int flags) const {
+  const auto given = moved_.find(output.number);
+  const bool is_given =
+      given != moved_.end() && S_ISREG(status_of(given->second).value_or(Status{}).st_mode) &&
+      (::fcntl(given->second, F_GETFL) & (O_ACCMODE | O_APPEND)) == (flags & (O_ACCMODE | O_APPEND));
+  const std::string path =
+      is_given ? link_target(proc_path(given->second)) : moved_path(state_.settings.path_map, output.path);
+  const base::ScopedFd file =
+      open_again(is_given ? proc_path(given->second) : path, O_RDWR | O_CREAT, DEFFILEMODE);
+  if (!file) fail_to_reopen(path);
+  fill_file(file.get(), output.contents, path);
+  if (is_given) return duplicate(given->second);
+  return checked(::open(proc_path(file.get()).c_str(), (flags & kLastingFlags) | O_CLOEXEC));
+}
+
 base::ScopedFd DescriptorRestore::make(const Description& description, NamelessFiles& nameless) {
   const int flags = description.flags;
   base::ScopedFd made = std::visit(
@@ -119,6 +161,7 @@ base::ScopedFd DescriptorRestore::make(const Description& description, NamelessF
             const std::string path = proc_path(nameless.descriptor(file.file));
             return checked(::open(path.c_str(), (flags & kLastingFlags & ~O_DIRECT) | O_CLOEXEC));
           },
+          [&](const InheritedOutput& output) { return continue_output(output, flags); },
           [&](const RemovedDirectory&) { return open_removed_directory(flags); },
           [](const ServiceCache& cache) { return open_cache(cache); },
           [](const ServiceSocket& socket) { return make_hung_up_socket(socket.type); },
@@ -142,6 +185,8 @@ void DescriptorRestore::label(const Descriptor& descriptor) const {
   Label label{Owner::Application, id_of(*status)};
   if (const auto* stream = std::get_if<LauncherStream>(&description.kind)) {
     label = {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(stream->number)};
+  } else if (const auto* output = std::get_if<InheritedOutput>(&description.kind)) {
+    label = {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(output->number)};
   } else if (const auto* end = std::get_if<ChannelEnd>(&description.kind)) {
     const std::optional<Status> peer = status_of(channels_.at(end->channel).at(1 - end->end).get());
     label.detail = peer ? peer->st_ino : 0;
@@ -149,7 +194,9 @@ void DescriptorRestore::label(const Descriptor& descriptor) const {
     label.detail = counter->is_semaphore ? EFD_SEMAPHORE : 0;
   } else if (const auto* file = std::get_if<NamedFile>(&description.kind);
              file != nullptr && file->optional) {
-    label = {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(std::max(descriptor.number, 3))};
+    const int number = std::max(descriptor.number, 3);
+    label = {Owner::Launcher, id_of(*status), static_cast<std::uint64_t>(number)};
+    if ((description.flags & O_ACCMODE) != O_RDONLY) state_.objects.inherited_outputs.insert(number);
   } else if (std::holds_alternative<ServiceSocket>(description.kind) ||
              std::holds_alternative<ServiceCache>(description.kind)) {
     label.owner = Owner::Service;

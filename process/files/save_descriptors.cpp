@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "process/files/channels.hpp"
+#include "process/files/contents.hpp"
 #include "process/files/descriptors.hpp"
 #include "process/files/owners.hpp"
 #include "process/files/proc.hpp"
@@ -188,14 +189,21 @@ class Saver {
     return device(open, link);
   }
 
-  // The new launch would start an input from its beginning.
+  // The new launch would start a file from its beginning.
   std::optional<Kind> inherited(const Open& open, const std::string& link) {
-    if (!S_ISREG(open.status.st_mode) || open.can_write() || is_kernel_path(link) ||
-        !is_real_file(link, open.status.st_dev)) {
+    const auto number = static_cast<int>(open.label.detail);
+    if (!S_ISREG(open.status.st_mode) || is_kernel_path(link) || !is_real_file(link, open.status.st_dev) ||
+        (open.can_write() && !state_.objects.inherited_outputs.contains(number))) {
       return std::nullopt;
     }
+    const bool is_untouched = ::lseek(open.fd, 0, SEEK_CUR) == 0;
+    if (open.can_write() && (open.flags & O_APPEND) == 0) {
+      if (is_untouched) return std::nullopt;
+      return InheritedOutput{
+          number, link, copy_open_file(state_, saved_, open.fd, open.status, "the inherited file " + link)};
+    }
     Kind kind = file(open, link);
-    if (auto* named = std::get_if<NamedFile>(&kind)) named->optional = ::lseek(open.fd, 0, SEEK_CUR) == 0;
+    if (auto* named = std::get_if<NamedFile>(&kind)) named->optional = is_untouched || open.can_write();
     return kind;
   }
 

@@ -54,7 +54,13 @@ struct LauncherStream {
 struct NamedFile {
   std::string path;
   Status status{};
-  bool optional = false;  // inherited and never read: if it is gone, reading it fails
+  bool optional = false;  // inherited, and perhaps not for the application: if it is gone, using it fails
+};
+// As after "app 3>result". The next launch empties the file before the rank can look at it.
+struct InheritedOutput {
+  int number = 0;
+  std::string path;
+  Contents contents{};
 };
 struct RemovedDirectory {};
 // See services.hpp.
@@ -109,8 +115,8 @@ struct FileLock {
 };
 
 struct Description {
-  std::variant<LauncherStream, NamedFile, NamelessFile, RemovedDirectory, ServiceCache, ServiceSocket,
-               LooseSocket, ChannelEnd, EventCounter, Timer, SignalQueue, PollSet>
+  std::variant<LauncherStream, NamedFile, NamelessFile, InheritedOutput, RemovedDirectory, ServiceCache,
+               ServiceSocket, LooseSocket, ChannelEnd, EventCounter, Timer, SignalQueue, PollSet>
       kind;
   int flags = 0;
   std::optional<std::uint64_t> offset{};

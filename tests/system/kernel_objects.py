@@ -154,5 +154,37 @@ class KernelObjects(harness.TestCase):
             daemons[1].wait_for(f"rank {rank} is Bb")
 
 
+class Inherited(harness.TestCase):
+    def test_files_that_a_wrapper_opens_for_each_rank(self):
+        job = self.job("inheritor")
+        (job.work / "input").write_text("abc")
+        wrapper = 'r=$PMI_RANK$OMPI_COMM_WORLD_RANK; exec "$0" 47<input 48>emptied.$r 49>>appended.$r'
+        job.line = ["bash", "-c", wrapper, *job.line]
+        job.run()
+        job.checkpoint()
+        job.release(1)
+        job.wait_at(2)
+        job.kill()
+        job.start()
+        job.finish(2)
+        for name in ("emptied.0", "emptied.1", "appended.0", "appended.1"):
+            self.assertEqual((job.work / name).read_text(), "abc", name)
+
+
+class OrdinaryUser(harness.TestCase):
+    def test_system_v_objects_and_a_shared_memfd(self):
+        for program in ("files_system_v", "files_unseen"):
+            with self.subTest(program), harness.Job(program, ordinary_user=True) as job:
+                job.run()
+                job.checkpoint()
+                job.release(1)
+                job.wait_at(2)
+                job.kill()
+                for point in (2, 3):
+                    job.release(point)
+                job.start()
+                job.finish(4)
+
+
 if __name__ == "__main__":
     harness.main()
