@@ -7,7 +7,6 @@
 #include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/temporary_dirs.hpp"
-#include "cli/stored_file.hpp"
 #include "process/files/set_aside.hpp"
 #include "store/disk.hpp"
 
@@ -69,7 +68,7 @@ void CarriedFiles::for_each_file(const Visit& visit) {
     store::RankReader reader(files_.settings().dir, files_.manifest(), rank);
     for (const UsedFile& file : use.files) {
       if (is_carried(file) && !is_in_others_temporary_dir(file.path, use, files_.own()))
-        visit(reader, file, files_.present(file.path));
+        visit(StoredFile(reader, file, files_.present(file.target)), file, files_.present(file.path));
     }
   }
 }
@@ -93,7 +92,8 @@ void CarriedFiles::refuse_joined_ranks() {
   const store::FileUse& own = files_.own();
   std::map<std::string, const UsedFile*> ours;
   for (const UsedFile& file : own.files) {
-    if (file.is(Trait::Carried) && !S_ISDIR(file.mode)) ours[files_.present(file.path)] = &file;
+    if (file.is(Trait::Carried) && file.is_output() && !S_ISDIR(file.mode))
+      ours[files_.present(file.path)] = &file;
   }
   if (ours.empty()) return;
   const std::vector<std::string> now = base::temporary_dirs(environ);
@@ -105,7 +105,7 @@ void CarriedFiles::refuse_joined_ranks() {
       const bool is_apart = is_in_others_temporary_dir(theirs.path, use, own);
       const auto clash =
           ours.find(is_apart ? base::map_path(moves, theirs.path) : files_.present(theirs.path));
-      if (!theirs.is(Trait::Carried) || clash == ours.end()) continue;
+      if (!theirs.is(Trait::Carried) || !theirs.is_output() || clash == ours.end()) continue;
       if (!theirs.is(Trait::HostOnly) && theirs.path == clash->second->path) continue;
       base::fail(
           "ranks {} and {} each had a file of their own on different hosts, and both would now be {} on {}. "
@@ -116,7 +116,7 @@ void CarriedFiles::refuse_joined_ranks() {
 }
 
 // Another job may have made a file of the same name while this one was stopped, or on another host.
-bool CarriedFiles::is_somebody_elses(store::RankReader& reader, const UsedFile& file, const std::string& path,
+bool CarriedFiles::is_somebody_elses(const StoredFile& stored, const UsedFile& file, const std::string& path,
                                      FileConditions& conditions) {
   const auto now = status_of(path);
   if (!now || (S_ISDIR(file.mode) && S_ISDIR(now->st_mode))) return false;
@@ -128,7 +128,7 @@ bool CarriedFiles::is_somebody_elses(store::RankReader& reader, const UsedFile& 
     const bool is_same_disk = host == files_.own().host || !file.is(Trait::HostOnly);
     if (is_same_disk ? now->st_ino == file.inode : has_been_on(files_.settings().dir, host)) return false;
   }
-  return !StoredFile(reader, file).is_at(path) && !conditions.pending().touches(path);
+  return !stored.is_at(path) && !conditions.pending().touches(path);
 }
 
 void CarriedFiles::require_place(FileConditions& conditions) {
@@ -137,11 +137,11 @@ void CarriedFiles::require_place(FileConditions& conditions) {
     refuse_parted_ranks();
     refuse_joined_ranks();
   }
-  for_each_file([&](store::RankReader& reader, const UsedFile& file, const std::string& path) {
-    StoredFile(reader, file).check();
+  for_each_file([&](const StoredFile& stored, const UsedFile& file, const std::string& path) {
+    stored.check();
     if (!status_of(path) && !files_.has_in_company(parent_of(file.path), Trait::Carried))
       require_writable_above(path);
-    if (is_accepted || !is_somebody_elses(reader, file, path, conditions)) return;
+    if (is_accepted || !is_somebody_elses(stored, file, path, conditions)) return;
     base::fail(
         "{} on {} is not the file that the job had made there, and may be another job's. Move it away or "
         "resume "
@@ -150,24 +150,40 @@ void CarriedFiles::require_place(FileConditions& conditions) {
   });
 }
 
+// A link that the job has made must lead to where its target is now, and a job that may resume without its
+// outputs needs their directories.
+void CarriedFiles::mend_other_entries() {
+  for (const UsedFile& file : files_.own().files) {
+    if (!file.is(Trait::Made) || file.is(Trait::Carried)) continue;
+    const std::string path = files_.present(file.path);
+    if (S_ISDIR(file.mode) && files_.settings().accept.files) ::mkdir(path.c_str(), file.mode & ALLPERMS);
+    const std::string target = files_.present(file.target);
+    if (!S_ISLNK(file.mode) || target == file.target || process::files::link_target(path).empty()) continue;
+    if (::unlink(path.c_str()) != 0 || ::symlink(target.c_str(), path.c_str()) != 0)
+      base::fail_errno("cannot make {} lead to {}", path, target);
+  }
+}
+
 void CarriedFiles::put_back() {
   const base::Settings& settings = files_.settings();
   const process::files::Exclusions excluded(settings);
   process::files::SetAside aside(settings.dir, files_.manifest().id, fmt::format("-local-{}", files_.rank()));
   bool is_noted = false;
-  for_each_file([&](store::RankReader& reader, const UsedFile& file, const std::string& path) {
+  std::string adopted;
+  for_each_file([&](const StoredFile& stored, const UsedFile& file, const std::string& path) {
     if (!std::exchange(is_noted, true)) note_presence(settings.dir, base::host_name(), files_.rank());
-    if ((!file.is_output() || excluded.contains(path)) && status_of(path)) return;
-    StoredFile(reader, file)
-        .put_at(path, S_ISREG(file.mode) ? files_.present(file.target) : file.target, aside);
+    if (!excluded.contains(path) || !status_of(path)) stored.put_at(path, aside);
+    if (files_.own().find(file.path) != &file) adopted.append(path).push_back('\0');
   });
+  if (!adopted.empty()) store::replace_file(store::adopted_files_list(settings.dir, files_.rank()), adopted);
+  mend_other_entries();
   if (!aside.place().empty())
     base::info("what stood in the place of temporary files is in {}", aside.place());
 }
 
 void CarriedFiles::settle() {
   std::map<std::string, const UsedFile*, std::greater<>> directories;
-  for_each_file([&](store::RankReader&, const UsedFile& file, const std::string& path) {
+  for_each_file([&](const StoredFile&, const UsedFile& file, const std::string& path) {
     if (S_ISDIR(file.mode)) directories[path] = &file;
   });
   for (const auto& [path, file] : directories) set_mode_and_times(*file, path);

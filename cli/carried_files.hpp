@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "cli/file_conditions.hpp"
+#include "cli/stored_file.hpp"
 #include "cli/used_files.hpp"
-#include "store/rank_reader.hpp"
 
 namespace cli {
 
@@ -35,14 +35,15 @@ class CarriedFiles {
   void settle();
 
  private:
-  using Visit = std::function<void(store::RankReader&, const store::UsedFile&, const std::string& path)>;
+  using Visit = std::function<void(const StoredFile&, const store::UsedFile&, const std::string& path)>;
 
   bool is_here(int rank) const { return hosts_[rank] == hosts_[files_.rank()]; }
   bool leads_old_company();
   void for_each_file(const Visit& visit);
+  void mend_other_entries();
   void refuse_parted_ranks();
   void refuse_joined_ranks();
-  bool is_somebody_elses(store::RankReader& reader, const store::UsedFile& file, const std::string& path,
+  bool is_somebody_elses(const StoredFile& stored, const store::UsedFile& file, const std::string& path,
                          FileConditions& conditions);
 
   UsedFiles& files_;

@@ -89,8 +89,7 @@ std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& fil
     return {};
   if (size_of(*now) < file.size) {
     // Another job's rollback may have taken its own lines out.
-    if ((is_common_table && size_of(*now) > 0) || pending().touches(path))
-      return {};
+    if ((is_common_table && size_of(*now) > 0) || pending().touches(path)) return {};
     return fmt::format("had {} bytes at the checkpoint and has only {} now", file.size, size_of(*now));
   }
   if (is_common_table || pending().touches(path) || may_have_been_in_flight(files.manifest(), path, *now))
@@ -125,7 +124,8 @@ FileConditions::Verdict FileConditions::judge(UsedFiles& files) {
   for (const UsedFile& file : files.own().files) {
     const std::string path = files.present(file.path);
     if (excluded_.contains(path) || (file.is(Trait::Local) && viewpoint_ == Viewpoint::Anywhere)) continue;
-    if (file.is(Trait::Carried) || (file.is(Trait::Local) && files.has_in_company(file.path, Trait::Carried)))
+    if (file.is(Trait::Carried, Trait::Kept) ||
+        (file.is(Trait::Local) && files.has_in_company(file.path, Trait::Carried)))
       continue;
     const std::string trouble =
         file.is_output() ? output_trouble(files, file, path) : input_trouble(file, path);

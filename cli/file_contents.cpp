@@ -16,6 +16,10 @@ constexpr std::uint64_t kSampledBlocks = 256;
 
 }  // namespace
 
+bool is_system_file(std::string_view path) {
+  return path.starts_with("/usr/") || path.starts_with("/lib") || path.starts_with("/etc/");
+}
+
 base::ScopedFd open_to_read(const std::string& path) {
   return base::ScopedFd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "base/scoped_fd.hpp"
 
@@ -10,6 +11,8 @@ namespace cli {
 
 // Of a longer file only samples are read, so equal checksums prove little.
 inline constexpr std::uint64_t kLargestWhollySummed = std::uint64_t{1} << 30;
+
+bool is_system_file(std::string_view path);
 
 base::ScopedFd open_to_read(const std::string& path);
 

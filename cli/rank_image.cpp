@@ -62,10 +62,6 @@ std::uint64_t checksum_of_head(int fd) {
       std::string_view(head.data(), std::max<ssize_t>(0, ::pread(fd, head.data(), head.size(), 0))));
 }
 
-bool is_system_file(std::string_view path) {
-  return path.starts_with("/usr/") || path.starts_with("/lib") || path.starts_with("/etc/");
-}
-
 std::set<std::string> mapped_paths(pid_t snapshot) {
   const std::string links = fmt::format("/proc/{}/map_files/", snapshot);
   std::set<std::string> paths;

@@ -23,6 +23,7 @@ constexpr std::uint64_t kMostSummedBytes = std::uint64_t{128} << 20;
 constexpr std::uint64_t kCostOfOpening = std::uint64_t{64} << 10;
 // The checksum of a larger input is worked out once for all ranks and checkpoints.
 constexpr std::uint64_t kLargestSummedAgain = std::uint64_t{16} << 20;
+constexpr std::uint64_t kLargestKeptSystemFile = std::uint64_t{256} << 20;
 constexpr std::uint64_t kStoredPiece = std::uint64_t{256} << 10;
 constexpr std::uint64_t kStoredPage = 4096;
 
@@ -37,6 +38,7 @@ bool examine(UsedFile& file, std::int64_t cut) {
   const auto status = status_of(file.path);
   if (status && store::nanoseconds(status->st_ctim) < cut) {
     file.take_status(*status);
+    if (S_ISLNK(file.mode)) file.target = process::files::link_target(file.path);
     file.set(Trait::Unexamined, false);
   }
   return status.has_value();
@@ -68,6 +70,15 @@ std::uint64_t sum_as_at_cut(const UsedFile& file, const std::string& dir) {
       base::fail_errno("cannot create {}", note);
   }
   return sum;
+}
+
+void keep_if_system_file(store::RankWriter& writer, UsedFile& file) {
+  if (!S_ISREG(file.mode) || !file.is(Trait::Held) || file.is_output() || file.is(Trait::HeldToWrite)) return;
+  if (!is_system_file(file.path) || file.size > kLargestKeptSystemFile) return;
+  const base::ScopedFd fd = open_to_read(file.path);
+  if (!is_as_at_cut(fd.get(), file)) return;
+  writer.keep_file(file.path, fd.get());
+  file.set(Trait::Kept);
 }
 
 void add_sums(store::FileUse& use, const std::string& dir) {
@@ -152,6 +163,7 @@ base::Records save_files(store::RankWriter& writer, const criu_bridge::WriteRequ
   std::optional<ContentsWriter> contents;
   for (UsedFile& file : use->files) {
     if (file.is(Trait::Unexamined) && !examine(file, use->cut)) file.path.clear();
+    keep_if_system_file(writer, file);
     if (!file.has_contents()) continue;
     if (!contents) contents.emplace(writer, use->copies);
     contents->add(file);

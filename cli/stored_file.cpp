@@ -75,7 +75,7 @@ bool StoredFile::has_contents_of(int fd) const {
 bool StoredFile::is_at(const std::string& path) const {
   const auto now = status_of(path);
   if (!now || (now->st_mode & S_IFMT) != (file_.mode & S_IFMT)) return false;
-  if (!S_ISREG(file_.mode)) return !S_ISLNK(file_.mode) || process::files::link_target(path) == file_.target;
+  if (!S_ISREG(file_.mode)) return !S_ISLNK(file_.mode) || process::files::link_target(path) == target_;
   // Writing through a mapping need not change a file's times.
   if (file_.is_untouched(*now) && now->st_ino == file_.inode && !file_.is(Trait::MappedToWrite)) return true;
   const std::uint64_t size = process::files::size_of(*now);
@@ -86,17 +86,17 @@ bool StoredFile::is_at(const std::string& path) const {
   // case.
   if (may_be_longer && !file_.is(Trait::Made)) return true;
   const base::ScopedFd fd = open_to_read(path);
-  return fd && (!file_.target.empty() || has_contents_of(fd.get()));
+  return fd && (!target_.empty() || has_contents_of(fd.get()));
 }
 
-void StoredFile::make(const std::string& path, const std::string& target) const {
+void StoredFile::make(const std::string& path) const {
   int result = 0;
   if (S_ISLNK(file_.mode)) {
-    result = ::symlink(target.c_str(), path.c_str());
+    result = ::symlink(target_.c_str(), path.c_str());
   } else if (!S_ISREG(file_.mode)) {
     result = ::mknod(path.c_str(), file_.mode, 0);
-  } else if (!target.empty()) {
-    result = ::link(target.c_str(), path.c_str());
+  } else if (!target_.empty()) {
+    result = ::link(target_.c_str(), path.c_str());
   } else {
     const base::ScopedFd made = store::create_private_file(path);
     read([&](std::uint64_t offset, std::span<const std::byte> bytes) {
@@ -108,35 +108,32 @@ void StoredFile::make(const std::string& path, const std::string& target) const 
   if (result != 0) base::fail_errno("cannot create {}", path);
 }
 
-void StoredFile::put_at(const std::string& path, const std::string& target,
-                        process::files::SetAside& aside) const {
+void StoredFile::put_at(const std::string& path, process::files::SetAside& aside) const {
   const std::string directory = process::files::parent_of(path);
   if (!status_of(directory)) store::make_private_dir(directory);
-  const bool is_right = is_at(path);
   const auto now = status_of(path);
-  if (now && !is_right && !is_at(path)) {  // another shepherd may just have put it back
-    if (!file_.is(Trait::Private)) {
-      aside.move(path);
-    } else if (S_ISDIR(now->st_mode)) {
-      store::remove_tree(path);
-    }
-  }
+  if (now && !file_.is_output()) return;
+  const bool is_right = now && is_at(path);
+  if (now && !is_right && (!file_.is(Trait::Private) || S_ISDIR(now->st_mode))) aside.move(path);
   if (S_ISDIR(file_.mode)) {
     if (store::mkdir_private(path.c_str()) != 0 && errno != EEXIST)
       base::fail_errno("cannot create {}", path);
     ::chmod(path.c_str(), (file_.mode & ALLPERMS) | S_IRWXU);
     return;
   }
-  if (is_right && target == (S_ISLNK(file_.mode) ? file_.target : "")) {
+  const bool is_second_name = S_ISREG(file_.mode) && !target_.empty();
+  if (is_right && !is_second_name) {
     if (process::files::size_of(*now) == file_.size && !file_.is_untouched(*now))
       set_mode_and_times(file_, path);
     return;
   }
   const std::string draft = fmt::format("{}/.ckptpmpi-{:016x}", directory, store::random_id());
   const base::ScopeExit discard([&] { ::unlink(draft.c_str()); });
-  make(draft, target);
+  make(draft);
   set_mode_and_times(file_, draft);
-  if (::rename(draft.c_str(), path.c_str()) != 0) base::fail_errno("cannot create {}", path);
+  const int result =
+      file_.is_output() ? ::rename(draft.c_str(), path.c_str()) : ::link(draft.c_str(), path.c_str());
+  if (result != 0 && errno != EEXIST) base::fail_errno("cannot create {}", path);
 }
 
 }  // namespace cli

@@ -7,6 +7,7 @@
 
 #include "base/temporary_dirs.hpp"
 #include "cli/conditions.hpp"
+#include "cli/file_contents.hpp"
 #include "process/files/paths.hpp"
 #include "process/files/proc.hpp"
 #include "store/checksum.hpp"
@@ -127,6 +128,18 @@ std::vector<std::string> UsedFiles::made_roots() {
   return roots;
 }
 
+void UsedFiles::lead_to_kept_copies(std::vector<base::PathMapping>& map) {
+  for (const store::UsedFile& file : own().files) {
+    if (!file.is(store::Trait::Kept)) continue;
+    const base::ScopedFd fd = open_to_read(file.path);
+    const auto now = process::files::status_of(fd.get());
+    const bool has_same_size = now && process::files::size_of(*now) == file.size;
+    if (has_same_size && (file.is_untouched(*now) || sum_of_start(fd.get(), file.size) == file.checksum))
+      continue;
+    map.push_back({file.path, store::RankReader(settings_.dir, manifest_, rank_).kept_file(file.path)});
+  }
+}
+
 std::vector<base::PathMapping> UsedFiles::full_path_map() {
   const store::FileUse& use = own();
   if (use.host.empty()) return settings_.path_map;
@@ -155,6 +168,7 @@ std::vector<base::PathMapping> UsedFiles::full_path_map() {
   std::erase_if(map, [&](const base::PathMapping& mapping) {
     return mapping.from == mapping.to && present(mapping.from) != mapping.from;
   });
+  lead_to_kept_copies(map);
   for (const base::PathMapping& mapping : settings_.path_map) set_mapping(map, mapping);
   return map;
 }

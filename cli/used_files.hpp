@@ -50,12 +50,14 @@ class UsedFiles {
   // Whether this is a copy of a job that is still where it was.
   bool is_copy();
 
-  // Settings::path_map, and what leads the rank to its temporary files in this launch.
+  // Settings::path_map, and what leads the rank to its temporary files in this launch, and to the copies of
+  // open files that an upgrade has replaced.
   std::vector<base::PathMapping> full_path_map();
 
  private:
   std::vector<int> marked_on(const std::string& host) const;
   std::vector<std::string> made_roots();
+  void lead_to_kept_copies(std::vector<base::PathMapping>& map);
 
   const base::Settings& settings_;
   const store::Manifest& manifest_;

@@ -30,6 +30,7 @@ enum class Trait : std::uint32_t {
   Carried = 1 << 10,       // part of the image
   Private = 1 << 11,       // carried, and where no other job writes, so no journal covers its contents
   SeenToChange = 1 << 12,  // between two readings, by somebody else
+  Kept = 1 << 13,  // an open file of the system's, of which the store has a copy in case of an upgrade
 };
 
 struct Span {
@@ -81,6 +82,10 @@ std::int64_t nanoseconds(const timespec& time);
 void put_file_use(base::Records& records, const FileUse& use);
 // Nothing if the rank's library kept no such record. Throws Damaged.
 std::optional<FileUse> file_use_in(const base::Records& records);
+
+// Where a shepherd lists, each ended by a zero byte, the files of other ranks that it has put on its rank's
+// host. The rank carries them from then on.
+std::string adopted_files_list(const std::string& dir, int rank);
 
 // The parts of `whole` in the file at `fd` that are not holes. Moves the offset of `fd`.
 std::vector<Span> data_spans(int fd, Span whole);

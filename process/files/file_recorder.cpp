@@ -19,7 +19,7 @@ class FileRecorder {
 
   store::FileUse run() {
     usage_.places_.reset();
-    usage_.has_image_ = true;
+    usage_.rank_ = saved_.rank;
     add_used();
     add_descriptors();
     add_mappings();
@@ -73,7 +73,8 @@ class FileRecorder {
   bool add(const std::string& path, Usage::Use& use) {
     UsedFile file = use.file;
     locate(path, file);
-    const bool is_carried = file.is(Trait::Local) && file.is_output();
+    const bool is_carried = file.is(Trait::Local) && (file.is_output() || file.is(Trait::Carried));
+    file.set(Trait::Carried, false);
     if (!is_carried && !(file.is_output() && use.is_stale)) {
       file.set(Trait::Unexamined, file.is_output());
       if (!state_.excluded.contains(path)) files_[path] = std::move(file);
@@ -84,6 +85,7 @@ class FileRecorder {
     use.is_stale = false;
     if (is_left_out(path, *status)) return true;
     file.take_status(*status);
+    if (S_ISLNK(status->st_mode)) file.target = link_target(path);
     if (is_carried) carry(path, file, *status);
     files_[path] = std::move(file);
     return true;

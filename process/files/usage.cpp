@@ -6,7 +6,9 @@
 
 #include "base/temporary_dirs.hpp"
 #include "criu_bridge/child.hpp"
+#include "process/files/proc.hpp"
 #include "process/files/state.hpp"
+#include "store/disk.hpp"
 
 namespace process::files {
 namespace {
@@ -67,9 +69,8 @@ bool Usage::is_in_private_dir(const std::string& path) const {
 }
 
 bool Usage::is_carried(const std::string& path) const {
-  if (!has_image_) return false;
   const auto known = files_.find(path);
-  return known != files_.end() && known->second.file.is(Trait::Private);
+  return rank_ && known != files_.end() && known->second.file.is(Trait::Private);
 }
 
 void Usage::note_privacy(const std::string& path, Use& use) {
@@ -121,7 +122,7 @@ void Usage::removed(const std::string& path) {
 void Usage::renamed(const std::string& from, const std::string& to) {
   if (from == to) return;
   // What a journal may have to rename back must keep its journal.
-  const bool may_lack_journal = !has_image_ || is_carried(from);
+  const bool may_lack_journal = !rank_ || is_carried(from);
   auto tree = extract_tree(files_, from);
   removed(from);
   removed(to);
@@ -148,6 +149,14 @@ std::vector<std::string> Usage::inputs() const {
   return paths;
 }
 
+void Usage::adopt_files(const std::string& list) {
+  const std::optional<std::string> paths = store::read_whole(list, SIZE_MAX);
+  if (!paths) return;
+  for (const std::string_view path : split(*paths, std::string_view("", 1)))
+    files_[std::string(path)].file.set(Trait::Carried);
+  ::unlink(list.c_str());
+}
+
 void Usage::relaunch(const base::Settings& settings, const std::vector<std::string>& environment) {
   const auto& map = settings.path_map;
   for (auto& [path, use] : std::exchange(files_, {})) files_[moved_path(map, path)] = std::move(use);
@@ -157,6 +166,7 @@ void Usage::relaunch(const base::Settings& settings, const std::vector<std::stri
   checkpoint_dir_ = settings.dir;
   temporary_dirs_ = base::temporary_dirs(criu_bridge::as_argv(environment).data());
   places_.reset();
+  adopt_files(store::adopted_files_list(settings.dir, rank_.value_or(0)));
   copies.file.release();  // no descriptor of the old process is open
 }
 

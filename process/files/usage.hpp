@@ -65,6 +65,7 @@ class Usage {
 
   LocalPlaces& places();
   bool is_in_private_dir(const std::string& path) const;
+  void adopt_files(const std::string& list);
   void note_privacy(const std::string& path, Use& use);
 
   std::map<std::string, Use> files_;
@@ -75,7 +76,7 @@ class Usage {
   std::optional<LocalPlaces> places_;
   std::int64_t started_ = 0;
   std::size_t inputs_ = 0;
-  bool has_image_ = false;
+  std::optional<int> rank_;  // none before the first image
 };
 
 // After the application has opened the regular file `given`. Takes the state if it needs it.
