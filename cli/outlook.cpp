@@ -1,11 +1,11 @@
 #include "cli/outlook.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "cli/file_conditions.hpp"
 #include "store/disk.hpp"
 #include "store/lock.hpp"
+#include "store/moves.hpp"
 #include "store/outage.hpp"
 
 namespace cli {
@@ -26,8 +26,11 @@ std::string why_not_resumable(const Entry& entry) {
   if (!entry.checkpoint.manifest || !entry.data_set.empty()) return {};
   const store::Manifest& manifest = *entry.checkpoint.manifest;
   base::Settings settings = base::read_settings(environ);
-  settings.dir = process::files::resolve(AT_FDCWD, entry.dir.c_str(), process::files::LastLink::Follow)
-                     .value_or(entry.dir);
+  settings.dir = store::real_path(entry.dir);
+  if (const auto move = store::moved_along(manifest.job, settings.dir)) {
+    const std::string working_dir = base::map_path({*move}, manifest.job.identities.front().working_dir);
+    if (store::exists(working_dir)) settings.path_map = store::moves_for(manifest.job, working_dir, settings);
+  }
   try {
     std::string why = process::files::why_roll_back_is_refused(settings.dir, manifest.id, settings);
     if (why.empty() && entry.checkpoint.superseded && latest(entry.dir)) {

@@ -121,9 +121,7 @@ class FileRecorder {
       if (!status || (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))) continue;
       if (named != nullptr && is_kernel_path(named->path)) continue;
       saved_.usage.shown[descriptor.number] = shown_id(id_of(*status));
-      // libc keeps the system's tables open, and copes with their changing.
-      if (named == nullptr || status->st_nlink == 0 || (named->optional && is_software(named->path)))
-        continue;
+      if (named == nullptr || named->optional || status->st_nlink == 0) continue;
       const int access = description.flags & O_ACCMODE;
       UsedFile* file = hold(named->path, *status, access != O_RDONLY);
       const bool appends = access != O_RDONLY && (description.flags & O_APPEND) != 0;
@@ -138,7 +136,6 @@ class FileRecorder {
       const std::optional<Status> status = status_of(mapping.path);
       if (!status || !S_ISREG(status->st_mode)) continue;
       saved_.usage.shown_mapped[mapping.path] = shown_id(id_of(*status));
-      if (!mapping.may_write && is_software(mapping.path)) continue;
       UsedFile* file = hold(mapping.path, *status, mapping.may_write);
       if (file == nullptr || !mapping.may_write) continue;
       add_output(mapping.path, *file, *status);

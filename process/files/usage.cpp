@@ -149,6 +149,15 @@ std::vector<std::string> Usage::inputs() const {
   return paths;
 }
 
+std::vector<std::string> Usage::outputs() const {
+  std::vector<std::string> paths;
+  for (const auto& [path, use] : files_) {
+    if (use.file.is_output() && !is_software(path) && S_ISREG(status_of(path).value_or(Status{}).st_mode))
+      paths.push_back(path);
+  }
+  return paths;
+}
+
 void Usage::adopt_files(const std::string& list) {
   const std::optional<std::string> paths = store::read_whole(list, SIZE_MAX);
   if (!paths) return;
@@ -180,6 +189,14 @@ void note_opened(int fd, const Status& status, const char* given, int flags) {
 
 std::vector<std::string> inputs_read() {
   return is_on() ? Locked()->usage.inputs() : std::vector<std::string>();
+}
+
+std::vector<std::string> outputs_written() {
+  if (!is_on()) return {};
+  const Locked state;
+  std::vector<std::string> paths = state->usage.outputs();
+  std::erase_if(paths, [&](const std::string& path) { return state->excluded.contains(path); });
+  return paths;
 }
 
 }  // namespace process::files

@@ -43,6 +43,7 @@ class Usage {
   bool is_carried(const std::string& path) const;
 
   std::vector<std::string> inputs() const;
+  std::vector<std::string> outputs() const;
 
   // For a restored process, with the new launch's settings and variables.
   void relaunch(const base::Settings& settings, const std::vector<std::string>& environment);
@@ -87,6 +88,8 @@ bool is_software(std::string_view path);
 
 // The regular files that this process has only read, outside system software. Takes the state.
 std::vector<std::string> inputs_read();
+// Likewise those that it has made or changed, and that still exist.
+std::vector<std::string> outputs_written();
 
 // At the cut, after the descriptors and the mappings. Throws base::Error.
 base::Records save_usage(State& state, Saved& saved);
