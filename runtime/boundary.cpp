@@ -40,7 +40,7 @@ void end_step() {
     script::end_step(rank.settings.dir, records);
     std::vector<std::string> inputs = process::files::inputs_read();
     inputs.insert(inputs.begin(), rank.identity.program);
-    script::add_step_files(rank.settings.dir, inputs, {});
+    script::add_step_files(rank.settings.dir, inputs, process::files::outputs_written());
   } catch (const std::exception& error) {
     base::debug("{}", error.what());
   }
