@@ -6,11 +6,17 @@ from typing import Any, Optional
 
 from .job import Job, Variables
 from .launch import Launch
-from .waiting import require, wait_until
+from .waiting import require
+
+RUN = '"$CKPT" run --'
 
 
 class Script(Job):
-    """In the text, `step NAME ACTION...` launches the program, `$MPIRUN` is the launcher and `$STEP` the program."""
+    """In the text, `step NAME ACTION...` launches the program.
+
+    `$MPIRUN` is the launcher, `$STEP` the program and `$CKPT` the command. `$RUN` is `ckptpmpi run --`, or
+    nothing for a job without the library.
+    """
 
     def __init__(self, text: str = "", **options: Any) -> None:
         super().__init__("script_step", **options)
@@ -21,6 +27,7 @@ class Script(Job):
         path = self.root / "job.sh"
         path.write_text(f"MPIRUN=({shlex.join(launcher)})\nSTEP={shlex.quote(self.line[0])}\n"
                         f"CKPT={shlex.quote(str(self.build.command))}\n"
+                        f"RUN=({RUN if self.preload else ''})\n"
                         'step() { "${MPIRUN[@]}" "$STEP" "$@"; }\n'
                         f"set -e -o pipefail\n{text or self.text}\n")
         return self.launch_with("bash", path, env=env)
@@ -48,13 +55,16 @@ class Script(Job):
         self.reach(gate)
         if printed[0]:
             self.wait_until(lambda: printed[1] in self.read(printed[0]), f"{printed[1]!r} in {printed[0]}")
+        self.crash()
+        self.open(gate)
+
+    def crash(self) -> None:
+        """Kills every process at once, as the failure of a host does."""
         processes = self.launch.processes()
         for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none sees another die
             for process in processes:
                 process.signal(number)
         self.launch.close()
-        wait_until(lambda: not any(process.arguments for process in processes), "the job to die")
-        self.open(gate)
 
     def complete(self, text: Optional[str] = None, env: Optional[Variables] = None) -> str:
         return self.start_script(text, env).expect_exit(0)
