@@ -125,6 +125,7 @@ bool CarriedFiles::is_somebody_elses(const StoredFile& stored, const UsedFile& f
   if (now->st_uid == ::geteuid()) {
     // It is in a new temporary directory, is the very same file, or is left over from an earlier launch.
     if (path != file.path && !base::is_common_dir(parent_of(path))) return false;
+    if (is_noted_inode(files_.settings().dir, host, files_.rank(), now->st_ino)) return false;
     const bool is_same_disk = host == files_.own().host || !file.is(Trait::HostOnly);
     if (is_same_disk ? now->st_ino == file.inode : has_been_on(files_.settings().dir, host)) return false;
   }
@@ -183,9 +184,15 @@ void CarriedFiles::put_back() {
 
 void CarriedFiles::settle() {
   std::map<std::string, const UsedFile*, std::greater<>> directories;
+  std::vector<ino_t> inodes;
   for_each_file([&](const StoredFile&, const UsedFile& file, const std::string& path) {
-    if (S_ISDIR(file.mode)) directories[path] = &file;
+    if (S_ISDIR(file.mode)) {
+      directories[path] = &file;
+    } else if (!file.is(Trait::Private)) {
+      inodes.push_back(process::files::inode_at(path));
+    }
   });
+  if (!inodes.empty()) note_inodes(files_.settings().dir, base::host_name(), files_.rank(), inodes);
   for (const auto& [path, file] : directories) set_mode_and_times(*file, path);
 }
 

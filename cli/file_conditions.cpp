@@ -80,11 +80,14 @@ FileConditions::Contents FileConditions::compare(const UsedFile& file, const std
 
 std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& file, const std::string& path) {
   const bool is_common_table = file.is(Trait::Appended) && !file.is(Trait::Made);
-  if (path == file.path && !is_common_table && S_ISREG(file.mode) && files.is_copy()) {
+  const bool is_in_use = file.is(Trait::HeldToWrite, Trait::Appended) && !is_common_table && file.size > 0;
+  if (path == file.path && is_in_use && files.is_copy()) {
     return "lies outside the directory that was copied, so it is the original job's";
   }
   const std::optional<process::files::Status> now = present_status(file, path);
-  if (!now) return pending().touches(path) ? "" : "is missing";
+  // An empty file is a signal or a lock, and removing it is how it is used.
+  const bool is_marker = S_ISREG(file.mode) && file.size == 0 && !file.is(Trait::Held);
+  if (!now) return is_marker || pending().touches(path) ? "" : "is missing";
   if (!S_ISREG(file.mode) || file.is(Trait::Unexamined) || file.is_untouched(*now) || is_control_file(file))
     return {};
   if (size_of(*now) < file.size) {
@@ -94,7 +97,7 @@ std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& fil
   }
   if (is_common_table || pending().touches(path) || may_have_been_in_flight(files.manifest(), path, *now))
     return {};
-  if (size_of(*now) > file.size && !file.is(Trait::Appended)) {
+  if (size_of(*now) > file.size && (!file.is(Trait::Appended) || (path == file.path && files.has_twin()))) {
     return fmt::format("has grown from {} to {} bytes since the checkpoint, and no journal says how",
                        file.size, size_of(*now));
   }
@@ -135,7 +138,7 @@ FileConditions::Verdict FileConditions::judge(UsedFiles& files) {
     } else if (files.has_in_company(file.path, Trait::MappedToWrite)) {
       continue;
     } else if (file.is(Trait::Held) ||
-               (file.is(Trait::Reread) && !file.is(Trait::SeenToChange) && !is_control_file(file))) {
+               (file.is(Trait::Revisited) && !file.is(Trait::SeenToChange) && !is_control_file(file))) {
       inputs.add(fmt::format("the input {}, which the job was still reading, {}", path, trouble));
     } else if (verdict.remarks.size() < kMostRemarks && !file.is(Trait::Local) &&
                (files.rank() == 0 || files.of(0).find(file.path) == nullptr)) {

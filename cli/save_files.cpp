@@ -85,7 +85,7 @@ void add_sums(store::FileUse& use, const std::string& dir) {
   std::vector<UsedFile*> others;
   for (UsedFile& file : use.files) {
     if (!S_ISREG(file.mode) || file.is(Trait::Carried, Trait::Unexamined, Trait::MappedToWrite)) continue;
-    if (!file.is_output() && file.is(Trait::Held, Trait::Reread)) {
+    if (!file.is_output() && file.is(Trait::Held, Trait::Revisited)) {
       file.checksum = sum_as_at_cut(file, dir);
     } else {
       others.push_back(&file);

@@ -53,6 +53,18 @@ bool has_been_on(const std::string& dir, const std::string& host) {
   return store::exists(marks_of(dir, host));
 }
 
+void note_inodes(const std::string& dir, const std::string& host, int rank,
+                 const std::vector<ino_t>& inodes) {
+  std::string text = " ";
+  for (const ino_t inode : inodes) text += fmt::format("{} ", inode);
+  store::replace_file(fmt::format("{}/{}", marks_of(dir, host), rank), text);
+}
+
+bool is_noted_inode(const std::string& dir, const std::string& host, int rank, ino_t inode) {
+  const auto text = store::read_whole(fmt::format("{}/{}", marks_of(dir, host), rank), SIZE_MAX);
+  return text && text->find(fmt::format(" {} ", inode)) != std::string::npos;
+}
+
 UsedFiles::UsedFiles(const base::Settings& settings, const store::Manifest& manifest, int rank)
     : settings_(settings), manifest_(manifest), rank_(rank) {}
 
@@ -68,7 +80,8 @@ std::vector<int> UsedFiles::marked_on(const std::string& host) const {
   std::vector<int> ranks;
   for (const std::string& name : store::entries_of(marks_of(settings_.dir, host))) {
     const auto rank = static_cast<int>(process::files::to_number(name));
-    if (rank != rank_ && rank >= 0 && rank < manifest_.job.ranks) ranks.push_back(rank);
+    if (name == std::to_string(rank) && rank != rank_ && rank >= 0 && rank < manifest_.job.ranks)
+      ranks.push_back(rank);
   }
   std::ranges::sort(ranks);
   return ranks;
@@ -103,13 +116,14 @@ std::string UsedFiles::present(const std::string& path) const {
   return process::files::moved_path(settings_.path_map, path);
 }
 
-bool UsedFiles::is_copy() {
+bool UsedFiles::is_copy() { return present(own().launch_dir) != own().launch_dir && has_twin(); }
+
+bool UsedFiles::has_twin() {
   const auto identity = [](const std::string& dir) {
     return process::files::id_of(process::files::status_of(dir + "/.").value_or(process::files::Status{}));
   };
   const store::FileUse& use = own();
-  return present(use.launch_dir) != use.launch_dir &&
-         store::exists(store::job_file(use.checkpoint_dir, "")) &&
+  return store::exists(store::job_file(use.checkpoint_dir, "")) &&
          identity(use.checkpoint_dir) != identity(settings_.dir);
 }
 

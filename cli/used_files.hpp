@@ -2,7 +2,7 @@
 // cut.
 //
 // A rank may use what another has made on their host, so it needs their records too. To spare it from reading
-// every rank's, those that have anything to add leave an empty file, hosts/HOST/RANK, in the job's directory.
+// every rank's, those that have anything to add leave a mark, hosts/HOST/RANK, in the job's directory.
 // These marks are never taken back, so they also tell which hosts may have leftovers of this job.
 #pragma once
 
@@ -24,6 +24,9 @@ bool concerns_host(const store::UsedFile& file);
 // Throws base::Error.
 void note_presence(const std::string& dir, const std::string& host, int rank);
 bool has_been_on(const std::string& dir, const std::string& host);
+// The mark also lists the inodes that the rank's carried files had after its last restart on that host.
+void note_inodes(const std::string& dir, const std::string& host, int rank, const std::vector<ino_t>& inodes);
+bool is_noted_inode(const std::string& dir, const std::string& host, int rank, ino_t inode);
 
 // Everything throws store::Damaged or base::Error.
 class UsedFiles {
@@ -47,7 +50,9 @@ class UsedFiles {
 
   std::string present(const std::string& path) const;
 
-  // Whether this is a copy of a job that is still where it was.
+  // Whether the checkpoints are a copy of some that are still where they were, and whether the working
+  // directory is too.
+  bool has_twin();
   bool is_copy();
 
   // Settings::path_map, and what leads the rank to its temporary files in this launch, and to the copies of

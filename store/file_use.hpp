@@ -30,7 +30,8 @@ enum class Trait : std::uint32_t {
   Carried = 1 << 10,       // part of the image
   Private = 1 << 11,       // carried, and where no other job writes, so no journal covers its contents
   SeenToChange = 1 << 12,  // between two readings, by somebody else
-  Kept = 1 << 13,  // an open file of the system's, of which the store has a copy in case of an upgrade
+  Kept = 1 << 13,       // an open file of the system's, of which the store has a copy in case of an upgrade
+  Revisited = 1 << 14,  // reread over time, and not just by a library that first looks at its format
 };
 
 struct Span {

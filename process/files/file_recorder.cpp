@@ -83,6 +83,7 @@ class FileRecorder {
     const std::optional<Status> status = status_of(path);
     if (!status) return false;
     use.is_stale = false;
+    use.file.take_status(*status);
     if (is_left_out(path, *status)) return true;
     file.take_status(*status);
     if (S_ISLNK(status->st_mode)) file.target = link_target(path);
@@ -178,7 +179,6 @@ class FileRecorder {
 };
 
 base::Records save_usage(State& state, Saved& saved) {
-  state.usage.copies = {};
   base::Records records;
   store::put_file_use(records, FileRecorder(state, saved).run());
   return records;

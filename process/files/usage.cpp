@@ -17,6 +17,8 @@ using store::Trait;
 
 // Bounds the memory of a job that reads a data set of very many files. Open ones count in any case.
 constexpr std::size_t kMostInputs = 100'000;
+constexpr int kMostReadingsAtOnce = 3;
+constexpr std::int64_t kLongestVisit = 1'000'000'000;  // nanoseconds
 
 // By the clock that stamps files.
 std::int64_t file_time_now() {
@@ -94,7 +96,7 @@ void Usage::changed(const std::string& path) {
   use.file.set(Trait::Appended, false);
   use.file.set(Trait::Reread, false);
   use.is_stale = true;
-  use.has_been_read = false;
+  use.readings = 0;
 }
 
 void Usage::wrote(int fd) {
@@ -108,7 +110,11 @@ void Usage::wrote(int fd) {
 void Usage::read(const std::string& path, const Status& status) {
   if (!files_.contains(path) && ++inputs_ > kMostInputs) return;
   Use& use = files_[path];
-  if (std::exchange(use.has_been_read, true)) use.file.set(Trait::Reread);
+  if (use.readings == 0) use.first_read = file_time_now();
+  use.readings = std::min(use.readings + 1, kMostReadingsAtOnce + 1);
+  use.file.set(Trait::Reread, use.readings > 1);
+  use.file.set(Trait::Revisited,
+               use.readings > kMostReadingsAtOnce || file_time_now() - use.first_read > kLongestVisit);
   if (use.file.is_output()) return;
   if (use.file.mode != 0 && use.file.modified != modified_at(status)) use.file.set(Trait::SeenToChange);
   use.file.take_status(status);
@@ -144,7 +150,7 @@ void Usage::exchanged(const std::string& one, const std::string& other) {
 std::vector<std::string> Usage::inputs() const {
   std::vector<std::string> paths;
   for (const auto& [path, use] : files_) {
-    if (use.has_been_read && !use.file.is_output() && !is_software(path)) paths.push_back(path);
+    if (use.readings > 0 && !use.file.is_output() && !is_software(path)) paths.push_back(path);
   }
   return paths;
 }
@@ -176,7 +182,7 @@ void Usage::relaunch(const base::Settings& settings, const std::vector<std::stri
   temporary_dirs_ = base::temporary_dirs(criu_bridge::as_argv(environment).data());
   places_.reset();
   adopt_files(store::adopted_files_list(settings.dir, rank_.value_or(0)));
-  copies.file.release();  // no descriptor of the old process is open
+  forget_carried_copies();
 }
 
 void note_opened(int fd, const Status& status, const char* given, int flags) {

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/records.hpp"
-#include "base/scoped_fd.hpp"
 #include "process/files/local_places.hpp"
 #include "store/file_use.hpp"
 
@@ -48,20 +47,14 @@ class Usage {
   // For a restored process, with the new launch's settings and variables.
   void relaunch(const base::Settings& settings, const std::vector<std::string>& environment);
 
-  // The carried files as they were at one cut, which its image writer reads.
-  struct Copies {
-    std::uint64_t checkpoint = 0;
-    base::ScopedFd file{};
-  };
-  Copies copies;
-
  private:
   friend class FileRecorder;
 
   struct Use {
-    store::UsedFile file{};      // without its path; the status is that at the last reading or cut
-    bool is_stale = true;        // changed since then
-    bool has_been_read = false;  // since the last write
+    store::UsedFile file{};  // without its path; the status is that at the last reading or cut
+    bool is_stale = true;    // changed since then
+    int readings = 0;        // since the last write
+    std::int64_t first_read = 0;
   };
 
   LocalPlaces& places();
@@ -101,6 +94,9 @@ inline void warn_of_changed_files(State&, const Saved&, const std::string&) {}
 // For a job that is to run on while its image is written: copies the carried files aside, for the writer.
 // Returns false if there is no room for that, so that the job must wait. Takes the state, and throws nothing.
 bool copy_carried_files(Capture& capture);
+// From any thread, once that checkpoint's writer has ended.
 void drop_carried_copies(std::uint64_t checkpoint);
+// In a restored process, where their descriptor is gone.
+void forget_carried_copies();
 
 }  // namespace process::files
