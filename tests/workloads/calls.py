@@ -14,8 +14,6 @@ right, left = (rank + 1) % size, (rank - 1) % size
 points.test_begin(rank, size)
 
 for _ in range(2):
-    copy, duplicating = world.Idup()
-    copy.name = "early"
     split = world.Split(rank % 2)
     inter = split.Create_intercomm(0, world, 1 - rank % 2)
     comms = [world.Dup(MPI.INFO_NULL), world.Clone(), world.Create(world.group), inter.Merge(rank % 2 == 1),
@@ -29,7 +27,9 @@ for _ in range(2):
     MPI.Attach_buffer(memory)
     sends = [world.issend({"from": rank}, right, 1), world.ibsend(rank, right, 2), world.isend(rank, right, 3)]
     message = world.mprobe(left, 3)
-    barrier = world.Ibarrier()
+    barrier = split.Ibarrier()
+    copy, duplicating = world.Idup()  # last: Open MPI 4.1 can hang if it makes another meanwhile
+    copy.name = "early"
 
     points.test_checkpoint()
 
