@@ -8,12 +8,11 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "process/adoption.hpp"
 #include "process/excluded_memory.hpp"
 #include "process/guarded.hpp"
 #include "process/guest.hpp"
-#include "process/language_runtimes.hpp"
 #include "process/mpi_memory.hpp"
-#include "process/name_clashes.hpp"
 #include "process/next.hpp"
 #include "process/ownership.hpp"
 #include "process/rebind.hpp"
@@ -141,31 +140,9 @@ void* handle_for_application(std::span<const Library> all, const Library& opened
   return is_our_mpi ? next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
 }
 
-void adopt_libraries(std::span<const Library> all, std::span<const Library> fresh,
-                     std::span<const Library> scope) {
-  settle_name_clashes(all, fresh, scope);
-  watch_transport_calls(all, fresh);
-  note_language_runtimes(fresh);
-}
-
-void adopt_opened_libraries(std::span<const Library> all, const Library& opened,
-                            std::span<const Library> before) {
-  if (is_among(before, opened.id())) return;
-  std::vector<Library> scope = with_dependencies(all, opened);
-  std::ranges::reverse(scope);
-  std::vector<Library> fresh = scope;
-  std::erase_if(fresh, [before](const Library& library) { return is_among(before, library.id()); });
-  adopt_libraries(all, fresh, scope);
-}
-
 }  // namespace
 
 constinit PathMover present_library_path = nullptr;
-
-void adopt_linked_libraries() {
-  const std::vector<Library> all = loaded_libraries();
-  adopt_libraries(all, all, {});
-}
 
 void watch_mpi_libraries() {
   const std::vector<Library> all = loaded_libraries();
@@ -215,7 +192,7 @@ void* open_library(const void* caller, const char* path, int flags) {
   wake_libraries(brought);
   if (inside_mpi || is_own_library(opener)) return handle;
   if (is_deep) bind_to_us(all, *opened, before);
-  adopt_opened_libraries(all, *opened, before);
+  adopt_opened_libraries(*opened, before);
   return handle_for_application(all, *opened, handle);
 }
 

@@ -13,8 +13,6 @@
 
 namespace process {
 
-// At start-up: mends the imports of the libraries that are loaded. open_library() does so for later ones.
-void adopt_linked_libraries();
 // Before MPI first starts.
 void watch_mpi_libraries();
 

@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
+#include "process/adoption.hpp"
 #include "process/arch.hpp"
 #include "process/binding.hpp"
 #include "process/clocks.hpp"

@@ -2,7 +2,14 @@
 // memory, and its own list of the threads and their ids.
 #pragma once
 
+#include <span>
+
+#include "process/library.hpp"
+
 namespace process {
+
+// At start-up: none can be loaded later.
+void note_sanitizer(std::span<const Library> all);
 
 // Before any thread is parked: the tool starts them all, so it is not known which are MPI's. Throws
 // base::Error.

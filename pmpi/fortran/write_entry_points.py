@@ -40,7 +40,7 @@ def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
     """
     name = function.symbol.lower()
     names = [form for stem in (name, f"p{name}") for form in (f"{stem}_", stem, f"{stem}__", stem.upper())]
-    if function.name not in ("Init", "Init_thread", "Session_init"):
+    if name.startswith("mpi_") and function.name not in ("Init", "Init_thread", "Session_init"):
         names.remove(name)
     if with_f08:
         names += [f"{name}_f08_", f"p{name}_f08_" if family == "openmpi" else f"pmpir{name[3:]}_f08_"]
