@@ -53,16 +53,17 @@ int main(void) {
 class Bystander(harness.TestCase):
     def compile(self, job, name, source, *flags):
         tests = self.build.directory / "tests"
-        subprocess.run([self.build.mpicc, f"-I{SUPPORT}", "-x", "c", "-", "-x", "none", tests / "libmpitest.a",
-                        "-o", job.work / name, *flags], input=source, text=True, check=True, timeout=120)
+        subprocess.run([self.build.mpicc, f"-I{SUPPORT}", "-x", "c", "-", "-x", "none",
+                        tests / "libmpitest.a", "-o", job.work / name, *flags],
+                       input=source, text=True, check=True, timeout=120)
         job.line = [str(job.work / name)]
 
     def library(self, name):
         return ctypes.util.find_library(name) or self.skipTest(f"lib{name} is not installed")
 
     def preloading(self, *libraries):
-        paths = [*libraries, self.build.program("yield.so")]
-        return self.job("worker", env={"LD_PRELOAD": ":".join(map(str, paths)), "ASAN_OPTIONS": "detect_leaks=0"})
+        paths = ":".join(map(str, [*libraries, self.build.program("yield.so")]))
+        return self.job("worker", env={"LD_PRELOAD": paths, "ASAN_OPTIONS": "detect_leaks=0"})
 
     def stop_and_resume(self, job):
         job.run()
@@ -90,9 +91,11 @@ class Bystander(harness.TestCase):
         self.stop_and_resume(job)
 
     def test_an_imported_transport_resumes_and_a_called_one_is_named(self):
-        name, function = ("ucs", "ucs_get_page_size") if self.build.mpi == "mpich" else ("pmix", "PMIx_Initialized")
+        name, function = {"mpich": ("ucs", "ucs_get_page_size"),
+                          "openmpi": ("pmix", "PMIx_Initialized")}[self.build.mpi]
         job = self.job()
-        self.compile(job, "program", USES_TRANSPORT, f"-DFUNCTION={function}", f"-l:{self.library(name)}", "-Wl,-z,now")
+        self.compile(job, "program", USES_TRANSPORT, f"-DFUNCTION={function}",
+                     f"-l:{self.library(name)}", "-Wl,-z,now")
         job.run()
         job.stop()
         job.resume()

@@ -24,8 +24,8 @@ class Runtimes(harness.TestCase):
     def stop_twice(self, *line, **options):
         job = self.job(Path(line[0]), *line[1:], "./glue.so", **options)
         job.line[-1] = str(job.work / "glue.so")
-        subprocess.run([self.build.mpicc, "-shared", "-fPIC", f"-I{TESTS / 'support'}", "-x", "c", "-", "-x", "none",
-                        self.build.directory / "tests" / "libmpitest.a", "-o", job.line[-1]],
+        subprocess.run([self.build.mpicc, "-shared", "-fPIC", f"-I{TESTS / 'support'}", "-x", "c", "-",
+                        "-x", "none", self.build.directory / "tests" / "libmpitest.a", "-o", job.line[-1]],
                        input=GLUE, text=True, check=True, timeout=120)
         job.start()
         for point in (1, 2):

@@ -17,15 +17,17 @@ for _ in range(2):
     split = world.Split(rank % 2)
     inter = split.Create_intercomm(0, world, 1 - rank % 2)
     comms = [world.Dup(MPI.INFO_NULL), world.Clone(), world.Create(world.group), inter.Merge(rank % 2 == 1),
-             world.Create_group(world.group), world.Split_type(MPI.COMM_TYPE_SHARED), pkl5.Intracomm(world.Dup()),
-             world.Create_cart([size]).Sub([True]), world.Create_dist_graph_adjacent([left], [right])]
+             world.Create_group(world.group), world.Split_type(MPI.COMM_TYPE_SHARED),
+             pkl5.Intracomm(world.Dup()), world.Create_cart([size]).Sub([True]),
+             world.Create_dist_graph_adjacent([left], [right])]
     record = dtlib.from_numpy_dtype(np.dtype([("a", "i4"), ("b", "f8", 3)], align=True)).Commit()
     shared = MPI.Win.Allocate_shared(8, 8, comm=world)
     dynamic = MPI.Win.Create_dynamic(comm=world)
     file = MPI.File.Open(world, "calls.bin", MPI.MODE_CREATE | MPI.MODE_RDWR | MPI.MODE_DELETE_ON_CLOSE)
     memory = MPI.Alloc_mem(1 << 16)
     MPI.Attach_buffer(memory)
-    sends = [world.issend({"from": rank}, right, 1), world.ibsend(rank, right, 2), world.isend(rank, right, 3)]
+    sends = [world.issend({"from": rank}, right, 1),
+             world.ibsend(rank, right, 2), world.isend(rank, right, 3)]
     message = world.mprobe(left, 3)
     barrier = split.Ibarrier()
     copy, duplicating = world.Idup()  # last: Open MPI 4.1 can hang if it makes another meanwhile
