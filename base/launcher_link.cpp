@@ -4,7 +4,10 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -39,6 +42,19 @@ int pmi_socket() {
   return -1;
 }
 
+// Hydra drops what it has not read by the time that it is told to end the job.
+void await_output() {
+  const auto is_unread = [](int fd) {
+    struct stat status {};
+    int bytes = 0;
+    return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) && ::ioctl(fd, FIONREAD, &bytes) == 0 &&
+           bytes > 0;
+  };
+  for (int waited = 0; waited < kLauncherAnswerMs && (is_unread(STDOUT_FILENO) || is_unread(STDERR_FILENO));
+       ++waited)
+    ::poll(nullptr, 0, 1);
+}
+
 bool say_by_pmi(int socket, std::string_view line) {
   return ::send(socket, line.data(), line.size(), MSG_NOSIGNAL) >= 0;
 }
@@ -54,6 +70,7 @@ void take_leave_of_launcher() {
 }
 
 bool ask_launcher_to_end_job(int status) {
+  await_output();
   if (say_by_pmi(pmi_socket(), fmt::format("cmd=abort exitcode={}\n", status))) return true;
   void* const pmix = ::dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD);
   void* const function = pmix != nullptr ? ::dlsym(pmix, "PMIx_Abort") : nullptr;

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/suspension.hpp"
 #include "control/limits.hpp"
 
 namespace control {
 
 using seqnum::kNever;
 
-// A dump does not survive a SIGSTOP of its snapshot. A shorter gap may be a busy host's.
+// A writer's own limits may run out during a suspension. A shorter gap may be a busy host's.
 constexpr base::Seconds kSureSuspension{10};
-constexpr std::string_view kCriuSawSigstop = "stopped by 19";
 
 Coordinator::Coordinator(int ranks, base::Seconds timeout, const Schedule& schedule, Port& port)
     : ranks_(static_cast<std::uint32_t>(ranks)), timeout_(timeout), schedule_(schedule), port_(port) {}
@@ -53,7 +53,7 @@ void Coordinator::postpone(base::Seconds span) {
 
 void Coordinator::give_up(const std::string& why, base::Deadline now) {
   if (round_ && round_->phase == Phase::Writing && !round_->request.ending &&
-      (round_->was_suspended || why.find(kCriuSawSigstop) != std::string::npos)) {
+      (round_->was_suspended || base::blames_suspension(why))) {
     round_->tries_again = true;
     if (!queued_) queued_.emplace();
     queued_->stop |= round_->request.stop;

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "base/log.hpp"
+#include "base/suspension.hpp"
 #include "base/values.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/messages.hpp"
@@ -47,6 +48,16 @@ void become_criu(const char* dir, int log, char* const* argv) {
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+// Whether SIGSTOP and SIGCONT have come by since the last call. Shepherds and writers keep the second
+// blocked.
+bool was_continued() {
+  sigset_t continued;
+  ::sigemptyset(&continued);
+  ::sigaddset(&continued, SIGCONT);
+  const timespec no_wait{};
+  return ::sigtimedwait(&continued, nullptr, &no_wait) == SIGCONT;
 }
 
 bool is_noise(std::string_view line) {
@@ -147,9 +158,11 @@ void CriuRun::finish() {
   base::log(status == 0 ? base::LogLevel::Trace : base::LogLevel::Debug, "CRIU's log:\n{}", log);
   if (status == 0) return;
   const std::string why = WIFSIGNALED(status) ? "" : explain_log(log);
-  const std::string text =
-      fmt::format("CRIU ({} {}) {}{}{}", path_, action_ == Action::Dump ? "dump" : "restore",
-                  describe_end(status), why.empty() ? "" : ": ", why);
+  const bool was_suspended =
+      was_continued() || contains(log, "stopped by 19") || contains(log, "stopped by signal 19");
+  const std::string text = fmt::format(
+      "CRIU ({} {}) {}{}{}{}", path_, action_ == Action::Dump ? "dump" : "restore", describe_end(status),
+      why.empty() ? "" : ": ", why, was_suspended ? base::kWhileSuspended : "");
   if (socket_dir_) throw CriuCannotStart(text);
   throw base::Error(text);
 }

@@ -13,6 +13,7 @@
 
 #include "base/log.hpp"
 #include "base/patience.hpp"
+#include "base/suspension.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 
@@ -35,15 +36,6 @@ pid_t free_pid(const Namespaces& where) {
   pid_t pid = 0;
   if (base::read_full(pipe[0].get(), &pid, sizeof pid) != sizeof pid) base::fail("cannot find a free pid");
   return pid;
-}
-
-// Whether SIGSTOP and SIGCONT have come by since the last call. A shepherd keeps the second blocked.
-bool was_continued() {
-  sigset_t continued;
-  ::sigemptyset(&continued);
-  ::sigaddset(&continued, SIGCONT);
-  const timespec no_wait{};
-  return ::sigtimedwait(&continued, nullptr, &no_wait) == SIGCONT;
 }
 
 std::vector<pid_t> children() {
@@ -173,15 +165,12 @@ std::unique_ptr<OwnedChild> Restorer::restore(Images images, const PageSource& p
     if (is_isolated && !namespaces_.user) namespaces_ = namespaces_for_restore(launch_);
     const Namespaces own;
     const Namespaces& where = is_isolated ? namespaces_ : own;
-    // CRIU fails if the process that it restores is stopped, as all of a suspended job's are.
     for (int attempt = 1;; ++attempt) {
       try {
         change_pid(images, free_pid(where));
         return Server(images, pages, plan.through_criu).run(criu, where, launch_);
       } catch (const base::Error& error) {
-        const bool was_stopped =
-            was_continued() || std::string_view(error.what()).find("stopped") != std::string_view::npos;
-        if (!was_stopped || attempt == kMostAttempts) throw;
+        if (!base::blames_suspension(error.what()) || attempt == kMostAttempts) throw;
         base::debug("restoring again after a suspension: {}", error.what());
       }
     }

@@ -107,6 +107,20 @@ class Termination(harness.TestCase):
         job.launch.wait_for("seen TERM")
         job.command("checkpoint").expect_failure("rank 1", "told to end")
 
+    def test_the_clearing_up_after_a_failed_rank_saves_nothing(self):
+        job = self.job(ranks=3, stock=True)
+        job.run()
+        job.signal(1, signal.SIGKILL)
+        job.launch.expect_failure()
+        self.assertEqual(job.checkpoints(), [])
+
+    def test_a_malleable_job_is_stopped_through_its_probe(self):
+        job = self.job(self.build.directory / "examples" / "heat", 64, 10 ** 9)
+        run = job.launch_with(self.build.command, "run", "--", *job.launch_line())
+        job.wait_for_checkpoint()
+        run.process.signal(signal.SIGTERM)
+        run.expect_exit(harness.EXIT_STOPPED)
+
 
 class EarlyExit(harness.TestCase):
     def test_a_program_that_leaves_on_a_warning_is_resumed(self):

@@ -3,6 +3,7 @@
 import signal
 
 import harness
+from harness.hosts import Cluster
 from harness.victims import with_role
 
 PROMPTLY = 40  # seconds; a timeout would take 60 at least
@@ -31,6 +32,14 @@ class TroubledRestarts(harness.TestCase):
         (job.work / "go").touch()
         job.wait_until_running()
         job.finish()
+
+    def test_a_host_that_does_not_see_the_directory_ends_it(self):
+        cluster = Cluster(self.build)
+        self.addCleanup(cluster.close)
+        job, _ = self.stopped_job()
+        cluster.second.run("mount", "-t", "tmpfs", "tmpfs", job.dir)
+        cluster.place(job, 1)
+        self.assertIn("rank 1 did not join", job.start().expect_exit(1, PROMPTLY))
 
     def test_a_refusal_or_a_death_does_not_wait_for_a_long_restore(self):
         job, holds = self.stopped_job(hold=["restart.restoring"])
