@@ -74,7 +74,8 @@ class UnderSlurm(harness.TestCase):
                                "--output=output", *options, "script")
         number = submission.expect_exit(0).strip()
         output = job.work / "output"
-        self.wait_for(number, lambda _: output.exists() and output.read_text().count("@test storm") == job.ranks)
+        self.wait_for(number, lambda _: output.exists())
+        self.wait_for(number, lambda _: output.read_text().count("@test storm") == job.ranks)
         return number, output
 
     def test_a_cancelled_job_is_saved_first(self):
