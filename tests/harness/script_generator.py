@@ -152,12 +152,13 @@ class Author:
             target = self.dice.choice((f">{own}.{RANK}", f">>{common}.{RANK}"))
             return launch.replace("{wrapper}", f"sh -c {shlex.quote(inner.format(target))} ")
         form = self.dice.choice(("{}", "{}", f"{{}} >{own}", f"{{}} >{own}", f"{{}} >>{common}",
-                                 f"{{}} >>{common}", f"{{}} | tee {own}", f"{{}} | tee -a {common} >/dev/null",
+                                 f"{{}} >>{common}", f"{{}} | tee {own}",
+                                 f"{{}} | tee -a {common} >/dev/null",
                                  f'result=$({{}}); echo "$result" >{own}'))
         return form.format(launch.replace("{wrapper}", ""))
 
     def command(self, labels: list[str], told_by: str) -> str:
-        """A line that launches a step for each label, which is in $each and becomes the program's word."""
+        """A line that launches a step for each label. That is in $each, and becomes the step's word."""
         is_under_run = self.chance(0.4)
         joins_errors = not is_under_run and self.chance(0.2)
         source = self.dice.choice(("", "", "file", "pipe")) if told_by != "input" else "pipe"
@@ -194,7 +195,7 @@ class Author:
     def write_plan(self, events: int) -> None:
         kinds = EVENTS | (DISK_EVENTS if self.job.store == "flaky" else {})
         if self.is_careless:  # without the library, too, it would go on from a step that has crashed
-            del kinds["kill_rank"]
+            del kinds["kill_rank"], kinds["term_ranks"]
         chosen = [self.pick(kinds) for _ in range(events)]
         if chosen[-1] == "checkpoint" or chosen[-1] in DISK_EVENTS:
             chosen.append("crash")

@@ -29,6 +29,7 @@ from .waiting import Failure, Overdue, require, wait_until
 
 PACE = 3000  # microseconds after each action, while an event is to meet the program at work
 STORE_INSIDE = "ckpt."
+RELAUNCH = "; relaunch "
 
 Action = tuple[str, str]  # a step's name and the action's number
 
@@ -148,6 +149,17 @@ class InterruptedScript(Script):
                  if process.read("comm") != b"sh\n"}
         return [first[rank] for rank in range(self.ranks) if rank in first]
 
+    def _end_ranks(self, ranks: list[Process], number: int) -> None:
+        """Returns once the attempt has ended, or `ckptpmpi run` launches the step again."""
+        relaunches = self.launch.output.count(RELAUNCH)
+        for process in ranks:
+            process.signal(number)
+        wait_until(lambda: self.launch.status is not None or self.launch.output.count(RELAUNCH) > relaunches,
+                   "the step to end")
+        if self.launch.status is not None:
+            self.launch.expect_no_process()
+        self._forget_unsaved()
+
     # Events
 
     def _checkpoint(self, _: Event) -> None:
@@ -171,20 +183,11 @@ class InterruptedScript(Script):
 
     def _kill_rank(self, event: Event) -> None:
         programs = self._programs()
-        relaunches = self.launch.output.count("relaunch ")
-        programs[event.number % len(programs)].signal(signal.SIGKILL)
-        if event.step.is_under_run:
-            wait_until(lambda: self.launch.output.count("relaunch ") > relaunches or self.launch.status,
-                       "run to launch the step again")
-            self._forget_unsaved()
-        if not event.step.is_under_run or self.launch.status is not None:
-            self._await_end()
+        self._end_ranks([programs[event.number % len(programs)]], signal.SIGKILL)
 
-    def _term_ranks(self, event: Event) -> None:
+    def _term_ranks(self, _: Event) -> None:
         with self._saving():
-            for process in self._programs():
-                process.signal(signal.SIGTERM)
-            self._await_end()
+            self._end_ranks(self._programs(), signal.SIGTERM)
 
     def _term_all(self, event: Event) -> None:
         """A bare launcher kills its ranks before they are saved."""
