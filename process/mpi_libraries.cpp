@@ -19,7 +19,6 @@
 #include "process/redirect.hpp"
 #include "process/reload.hpp"
 #include "process/safe_place.hpp"
-#include "process/transports.hpp"
 
 namespace process {
 namespace {
@@ -205,8 +204,6 @@ int close_library(void* handle) {
 }
 
 void require_resettable() {
-  const std::vector<Opening> openings = Guarded<Registry>()->openings;
-  require_transports_unused(openings);
   const Guarded<Registry> registry;
   if (!registry->interposed) {
     base::fail(
@@ -221,8 +218,10 @@ void require_resettable() {
   }
 }
 
+std::vector<Opening> library_openings() { return Guarded<Registry>()->openings; }
+
 std::vector<Library> current_mpi_half() {
-  const std::vector<Opening> openings = Guarded<Registry>()->openings;
+  const std::vector<Opening> openings = library_openings();
   return find_mpi_half(loaded_libraries(), openings);
 }
 

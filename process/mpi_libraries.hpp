@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "process/library.hpp"
+#include "process/ownership.hpp"
 
 namespace process {
 
@@ -26,6 +26,7 @@ extern constinit PathMover present_library_path;
 // Cheap. Throws base::Error if a restart would fail.
 void require_resettable();
 
+std::vector<Opening> library_openings();
 // Takes the loader's lock, and reads every library's imports.
 std::vector<Library> current_mpi_half();
 

@@ -26,6 +26,7 @@
 #include "process/stand_ins.hpp"
 #include "process/summons.hpp"
 #include "process/timers.hpp"
+#include "process/transports.hpp"
 
 namespace process {
 namespace {
@@ -144,6 +145,7 @@ MpiStartUp::~MpiStartUp() {
 }
 
 Snapshot fork_snapshot(const Plan& plan) {
+  require_transports_unused(library_openings());
   require_resettable();
   pid_t pid = -1;
   try {

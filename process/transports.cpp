@@ -33,6 +33,13 @@ std::uintptr_t stub_for(std::uintptr_t function, const char* name) {
   return number < arch::kCallStubs ? arch::call_stub(number, function) : 0;
 }
 
+// UCX opens its own libraries, and an interposer of dlopen hides who did.
+bool is_programs(const Opening& opening, std::span<const Opening> openings) {
+  const auto opener = library_at(opening.opener);
+  return opener && opener->definition("dlopen") == nullptr &&
+         !is_among(reachable_from_mpi(loaded_libraries(), openings), opening.opener);
+}
+
 [[noreturn]] void refuse_transport(std::string_view use, const Library& transport) {
   base::fail(
       "the program has {} {}, whose connections and devices cannot be saved, and which MPI needs afresh at a "
@@ -70,10 +77,8 @@ void require_transports_unused(std::span<const Opening> openings) {
   }
   for (const Opening& opening : openings) {
     const auto opened = opening.inside_mpi ? std::nullopt : library_at(opening.opened);
-    if (opened && is_transport(*opened) &&
-        !is_among(reachable_from_mpi(loaded_libraries(), openings), opening.opener)) {
+    if (opened && is_transport(*opened) && is_programs(opening, openings))
       refuse_transport("opened", *opened);
-    }
   }
 }
 
