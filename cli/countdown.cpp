@@ -15,16 +15,21 @@
 namespace cli {
 namespace {
 
-std::vector<pid_t> open_mpi_launchers() {
+std::vector<pid_t> launchers_below() {
   std::vector<pid_t> found = criu_bridge::family_of(::getpid());
   std::erase_if(found, [](pid_t pid) {
     const std::string name = criu_bridge::program_name(pid);
-    return !name.starts_with("orte") && !name.starts_with("prte");
+    return !name.starts_with("orte") && !name.starts_with("prte") && !name.ends_with("pmi_proxy");
   });
   return found;
 }
 
+bool is_dead(pid_t pid) {
+  return criu_bridge::read_proc(fmt::format("/proc/{}/status", pid)).find("State:\tZ") != std::string::npos;
+}
+
 bool counts_down(pid_t pid) {
+  if (std::ranges::any_of(criu_bridge::children_of(pid), is_dead)) return true;
   const long call =
       std::strtol(criu_bridge::read_proc(fmt::format("/proc/{}/syscall", pid)).c_str(), nullptr, 10);
   return call == SYS_clock_nanosleep || call == SYS_nanosleep;
@@ -38,7 +43,7 @@ void CountdownPause::Launcher::set_stopped(bool stopped) {
 }
 
 void CountdownPause::begin() {
-  for (const pid_t pid : open_mpi_launchers()) launchers_.emplace_back(Launcher{pid}).set_stopped(true);
+  for (const pid_t pid : launchers_below()) launchers_.emplace_back(Launcher{pid}).set_stopped(true);
 }
 
 void CountdownPause::look() {

@@ -1,6 +1,6 @@
-// Open MPI's launcher answers a SIGTERM by sleeping for two seconds and then killing the ranks, which is too
-// soon for a large checkpoint. So a launcher that is found in that sleep is kept stopped.
-// Any other runs on, since the ranks' output needs them.
+// Launchers kill the ranks too soon after a SIGTERM for a large checkpoint: Open MPI's after a sleep of two
+// seconds, and Hydra as soon as it finds that a wrapper has died of the signal. So one that is about to is
+// kept stopped. Any other runs on, since the ranks' output needs it.
 #pragma once
 
 #include <sys/types.h>
@@ -16,11 +16,11 @@ class CountdownPause {
   CountdownPause& operator=(const CountdownPause&) = delete;
   ~CountdownPause() { end(); }
 
-  // Stops all among this process's descendants, at once: the death of a wrapper would cut their sleep short.
+  // Stops all among this process's descendants, at once, before they learn of a wrapper's death.
   void begin();
   // Sorts them out. Call it a few times a second.
   void look();
-  // Returns whether any was in that sleep.
+  // Returns whether any was about to kill.
   bool end();
 
  private:
