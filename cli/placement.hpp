@@ -1,10 +1,8 @@
-// Ranks that share memory must stay on one host, and ranks whose hosts each had a file of one name must stay
-// apart.
+// Ranks that share memory must stay on one host.
 //
 // A rank knows what it had, but not who else had it. So each shepherd leaves its rank's list in the meeting's
-// room, signs in under the rank's old host and under its new one, and reads the lists of those that it has
-// left or joined. Of two shepherds the later sees the earlier, so none has to wait. If the placement is the
-// same, no list is read.
+// room, under the rank's old host, and reads the lists of the ranks that it has been parted from. Of two
+// shepherds the later sees the earlier, so none has to wait. If the placement is the same, no list is read.
 #pragma once
 
 #include "cli/conditions.hpp"

@@ -1,9 +1,7 @@
 #include "process/files/contents.hpp"
 
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/scope_exit.hpp"
 #include "process/arch.hpp"
+#include "process/files/local_places.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/state.hpp"
 #include "store/disk.hpp"
@@ -127,9 +126,7 @@ bool is_on_tmpfs(const Area& area) {
   };
   if (has_area(status_of(base::ScopedFd(::memfd_create("", MFD_CLOEXEC)).get()))) return true;
   const std::string directory = parent_of(area.path);
-  struct statfs system {};
-  return has_area(status_of(directory)) && ::statfs(directory.c_str(), &system) == 0 &&
-         system.f_type == TMPFS_MAGIC;
+  return has_area(status_of(directory)) && is_in_memory(directory);
 }
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr): the address comes from /proc/self/maps

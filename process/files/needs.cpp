@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "base/host.hpp"
 #include "criu_bridge/fields.hpp"
-#include "process/files/nameless.hpp"
 #include "process/files/saved.hpp"
 
 namespace process::files {
@@ -16,42 +14,29 @@ using criu_bridge::Fields;
 
 class SharingList {
  public:
-  void add_file(const std::string& path, FileId file, bool writes) {
-    const base::ScopedFd found(::open(path.c_str(), O_PATH | O_CLOEXEC));
-    const std::string place = base::is_on_local_file_system(path) ? path : "";
-    add(name_for(file), {birth_of(found.get()), place, path, writes ? SharedUse::Writes : SharedUse::Reads});
+  void add(const std::string& object, const std::string& what, SharedUse use) {
+    SharedUse& most = items_.try_emplace(object, Item{what, use}).first->second.use;
+    most = std::max(most, use);
   }
 
-  void add_memory(const std::string& object, const std::string& what, SharedUse use) {
-    add(object, {0, "", what, use});
+  void add(FileId file, const std::string& what, SharedUse use) {
+    add(fmt::format("file {} {}", file.device, file.inode), what, use);
   }
-
-  static std::string name_for(FileId file) { return fmt::format("file {} {}", file.device, file.inode); }
 
   Fields fields(const std::string& host) const {
     Fields fields;
     if (!items_.empty()) fields.add("host", host);
     for (const auto& [object, item] : items_) {
-      fields.add("object", object)
-          .add("born", static_cast<std::uint64_t>(item.born))
-          .add("place", item.place);
-      fields.add("what", item.what).add("use", static_cast<std::uint64_t>(item.use));
+      fields.add("object", object).add("what", item.what).add("use", static_cast<std::uint64_t>(item.use));
     }
     return fields;
   }
 
  private:
   struct Item {
-    std::int64_t born;
-    std::string place;
     std::string what;
     SharedUse use;
   };
-
-  void add(const std::string& object, const Item& item) {
-    SharedUse& use = items_.try_emplace(object, item).first->second.use;
-    use = std::max(use, item.use);
-  }
 
   std::map<std::string, Item> items_;
 };
@@ -59,30 +44,25 @@ class SharingList {
 Fields sharing_of(const Saved& saved) {
   SharingList list;
   for (const SharedMapping& mapping : saved.mappings) {
-    if (!mapping.path.empty()) list.add_file(mapping.path, mapping.file, mapping.may_write);
-  }
-  for (const Description& description : saved.descriptions) {
-    const auto* file = std::get_if<NamedFile>(&description.kind);
-    if (file != nullptr && S_ISREG(file->status.st_mode) && is_within(file->path, "/dev/shm")) {
-      list.add_file(file->path, id_of(file->status), (description.flags & O_ACCMODE) != O_RDONLY);
-    }
+    if (mapping.path.empty()) continue;
+    list.add(mapping.file, "a mapping of " + mapping.path,
+             mapping.may_write ? SharedUse::Writes : SharedUse::Reads);
   }
   for (const auto& [id, file] : saved.nameless) {
     const bool is_mapped = std::ranges::count(saved.mappings, id, &SharedMapping::file) != 0;
     if (file.is_anonymous || !(file.is_local || is_mapped)) continue;
     const std::string what = file.directory.empty() ? fmt::format("the memfd '{}'", file.name)
                                                     : "a file that has been removed from " + file.directory;
-    list.add_memory(SharingList::name_for(id), what, SharedUse::Writes);
+    list.add(id, what, SharedUse::Writes);
   }
   for (const FileId window : saved.windows) {
-    list.add_memory(SharingList::name_for(window), "memory through MPI_Win_allocate_shared",
-                    SharedUse::Binds);
+    list.add(window, "memory through MPI_Win_allocate_shared", SharedUse::Binds);
   }
   for (const SavedIpc& object : saved.ipc) {
     if (object.maker != SavedIpc::Maker::ThisRank && object.maker != SavedIpc::Maker::Peer) continue;
     const IpcEntry& entry = object.entry;
-    list.add_memory(fmt::format("system-v {}", entry.serial), describe_ipc(entry.kind, entry.key, entry.id),
-                    SharedUse::Binds);
+    list.add(fmt::format("system-v {}", entry.serial), describe_ipc(entry.kind, entry.key, entry.id),
+             SharedUse::Binds);
   }
   return list.fields(saved.host);
 }

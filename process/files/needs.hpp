@@ -11,8 +11,8 @@
 
 namespace process::files {
 
-// "host" once. Then for all that another rank may have too: "object" (which, on that host), "born", "place"
-// (its path, if on a disk of that host), "what" (for messages) and "use".
+// "host" once. Then for all memory that another rank may have too: "object" (which, on that host), "what"
+// (for messages) and "use".
 inline constexpr std::string_view kSharingRecord = "sharing";
 // "path" for each open file in /proc, /sys and /dev.
 inline constexpr std::string_view kKernelFilesRecord = "kernel files";

@@ -55,6 +55,18 @@ std::vector<int> open_descriptors() {
 
 int parent_process(int pid) { return stat_field(pid, kParentField); }
 
+std::set<FileId> printed_files() {
+  std::set<FileId> files;
+  for (int pid = ::getpid(); pid > 0; pid = parent_process(pid)) {
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+      const base::ScopedFd stream(::open(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), O_PATH | O_CLOEXEC));
+      const std::optional<Status> status = status_of(stream.get());
+      if (status && S_ISREG(status->st_mode)) files.insert(id_of(*status));
+    }
+  }
+  return files;
+}
+
 std::vector<int> child_processes() {
   siginfo_t unused{};
   if (::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0) return {};

@@ -65,17 +65,6 @@ void label_launchers(State& state, int fd, int inherited_as) {
   if (inherited_as < 3) state.streams.at(inherited_as) = id_of(*status);
 }
 
-// Such a file has other writers, and may be the batch system's.
-bool is_printed_to(FileId file) {
-  for (int pid = state_pid(); pid > 0; pid = parent_process(pid)) {
-    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      const base::ScopedFd stream(::open(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), O_PATH | O_CLOEXEC));
-      if (stream && id_of(status_of(stream.get()).value_or(Status{})) == file) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 void label_inherited(State& state, int fd, int inherited_as) {
@@ -83,7 +72,7 @@ void label_inherited(State& state, int fd, int inherited_as) {
   const std::optional<Status> status = status_of(fd);
   const int flags = ::fcntl(fd, F_GETFL);
   if (!status || !S_ISREG(status->st_mode) || (flags & O_ACCMODE) == O_RDONLY || inherited_as < 3 ||
-      is_printed_to(id_of(*status))) {
+      printed_files().contains(id_of(*status))) {
     return;
   }
   state.objects.inherited_outputs.insert(inherited_as);
