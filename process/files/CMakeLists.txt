@@ -1,5 +1,7 @@
 # What the tools need too: the journal's format and the rollback.
-set(journal_sources epochs.cpp ipc.cpp paths.cpp proc.cpp rollback.cpp section.cpp set_aside.cpp undo.cpp undo_log.cpp)
+set(journal_sources
+  activity.cpp appends.cpp disks.cpp doubts.cpp epochs.cpp ipc.cpp leftovers.cpp log_file.cpp paths.cpp
+  plan.cpp proc.cpp rollback.cpp section.cpp set_aside.cpp undo.cpp undo_log.cpp)
 ckpt_layer(journal SOURCES ${journal_sources} USES ckpt_process ckpt_store)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
@@ -11,7 +13,21 @@ file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)
 ckpt_layer(files_interpose SOURCES ${interposers} USES ckpt_files)
 target_compile_options(ckpt_files_interpose PRIVATE -Wno-ignored-attributes -U_FORTIFY_SOURCE)
 
+# What a rank's child programs get. They may have no environment to find libraries by, and a C++ library of their own.
+add_library(ckptpmpi_child MODULE child/start.cpp child/system_calls.cpp $<TARGET_OBJECTS:ckpt_files_interpose>)
+target_link_libraries(ckptpmpi_child PRIVATE ckpt_files)
+target_compile_options(ckptpmpi_child PRIVATE -Wno-ignored-attributes -fvisibility=hidden)
+target_link_options(ckptpmpi_child PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--as-needed,--gc-sections,--no-undefined,--exclude-libs,ALL,-z,now
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(ckptpmpi_child PROPERTIES OUTPUT_NAME ckptpmpi-child INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS ckptpmpi_child LIBRARY DESTINATION lib)
+
 ckpt_unit_tests(files USES $<TARGET_OBJECTS:ckpt_files_interpose>)
 if(TARGET unit_files)
+  target_sources(unit_files PRIVATE child/system_calls.cpp)
+  target_compile_options(unit_files PRIVATE -Wno-ignored-attributes)
+  add_dependencies(unit_files ckptpmpi_child)
+  target_compile_definitions(unit_files PRIVATE TOOL="${PROJECT_BINARY_DIR}/bin/ckptpmpi")
   target_link_options(unit_files PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endif()

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "process/files/leftovers.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/rollback.hpp"
+#include "process/files/section.hpp"
 #include "store/catalog.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
@@ -25,45 +27,38 @@ std::uint64_t newest_run(const std::string& dir) {
 }
 
 // A data set drops the epochs of its commits itself.
-void drop_epochs_before(const std::string& dir, std::uint64_t epoch) {
+void drop_needless_epochs(const std::string& dir) {
   if (!store::data_set_names(dir).empty()) return;
-  for (const auto& ids : {store::committed_ids(dir), store::partial_ids(dir)}) {
-    if (!ids.empty()) epoch = std::min(epoch, ids.front());
-  }
+  const std::vector<std::uint64_t> checkpoints = store::committed_ids(dir);
   for (const std::uint64_t id : store::journal_ids(dir)) {
-    if (id < epoch) store::remove_tree(store::journal_dir(dir, id));
+    if (checkpoints.empty() || id < checkpoints.front()) store::remove_tree(store::journal_dir(dir, id));
   }
 }
 
 }  // namespace
 
-std::uint64_t make_epoch(const std::string& dir, store::Job& job) {
-  const std::uint64_t epoch = job.reserve();
-  store::make_private_dir(store::journal_dir(dir, epoch));
-  return epoch;
-}
-
 // Epochs and checkpoints share their numbers, and a directory's first checkpoint is to be number 1.
 std::uint64_t make_first_epoch(const std::string& dir, store::Job& job) {
-  forget_start(dir);
+  leave_start(dir);
+  drop_needless_epochs(dir);
   const std::uint64_t epoch = store::journal_ids(dir).empty() ? 0 : job.reserve();
   store::make_private_dir(store::journal_dir(dir, epoch));
-  set_start(dir, epoch);
+  store::replace_file(start_path(dir), fmt::format("{} {}\n", epoch, newest_run(dir)));
   return epoch;
 }
 
-void set_start(const std::string& dir, std::uint64_t epoch) {
-  store::replace_file(start_path(dir), fmt::format("{} {}\n", epoch, newest_run(dir)));
-  drop_epochs_before(dir, epoch);
-}
-
-void forget_start(const std::string& dir) {
+void leave_start(const std::string& dir) {
   if (::unlink(start_path(dir).c_str()) == 0) {
     store::sync_dir(store::job_file(dir, ""));
   } else if (errno != ENOENT) {
     base::fail_errno("cannot remove {}", start_path(dir));
   }
-  drop_epochs_before(dir, UINT64_MAX);
+}
+
+void forget_start(const std::string& dir) {
+  leave_start(dir);
+  drop_needless_epochs(dir);
+  store::remove_tree(leftovers_dir(dir));
 }
 
 std::optional<std::uint64_t> start_of(const std::string& dir) {
@@ -82,7 +77,7 @@ std::optional<std::uint64_t> unfinished_start(const std::string& dir) {
   // Its checkpoints have all been removed, and the first of them had let the start expire.
   if (!store::exists(store::journal_dir(dir, *start))) return std::nullopt;
   const bool has_records = std::ranges::any_of(store::journal_ids(dir), [&](std::uint64_t id) {
-    return id >= *start && !store::entries_of(store::journal_dir(dir, id)).empty();
+    return id >= *start && !sections_of(dir, id).empty();
   });
   return has_records ? start : std::nullopt;
 }

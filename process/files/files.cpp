@@ -6,6 +6,8 @@
 #include "base/error.hpp"
 #include "base/launcher.hpp"
 #include "base/log.hpp"
+#include "process/files/activity.hpp"
+#include "process/files/changes.hpp"
 #include "process/files/descriptors.hpp"
 #include "process/files/maps.hpp"
 #include "process/files/needs.hpp"
@@ -13,7 +15,6 @@
 #include "process/files/present_path.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/state.hpp"
-#include "process/files/stdio_writes.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
 
@@ -55,12 +56,6 @@ std::string working_directory() {
   return link_target("/proc/self/cwd");
 }
 
-std::int64_t wall_time() {
-  Status now{};
-  ::clock_gettime(CLOCK_REALTIME, &now.st_mtim);
-  return modified_at(now);
-}
-
 Unsynced files_to_sync(const State& state, const Saved& saved) {
   Unsynced files = state.written;
   if (state.syncing != last_durable) files.merge(state.being_synced);
@@ -78,7 +73,12 @@ void start_recording(State& state, const Saved& saved, std::uint64_t epoch) {
                                           : std::holds_alternative<NamelessFile>(description.kind);
     set_watched(descriptor.number, is_file && (description.flags & O_ACCMODE) != O_RDONLY);
   }
+  if (state.journal && state.journal->logs().is_early()) state.journal.reset();  // from before the cut
   open_journal(state, epoch, saved.rank);
+  for (const SharedMapping& mapping : saved.mappings) {
+    if (mapping.may_write && !mapping.path.empty())
+      state.journal->before_mapping(moved_path(state.settings.path_map, mapping.path));
+  }
 }
 
 // The journal goes on in the newest epoch, which the rollback has emptied, so every older cut sees it.
@@ -90,7 +90,6 @@ std::uint64_t newest_epoch(const std::string& dir, std::uint64_t checkpoint) {
 void move_remembered_paths(State& state) {
   const auto& map = state.settings.path_map;
   add_path_map(map);
-  state.usage.move(map);
   for (auto& [name, path] : state.mpi_files) path = moved_path(map, path);
 }
 
@@ -116,9 +115,8 @@ void start(const base::Settings& settings) {
 MpiStartUp::MpiStartUp() {
   if (!is_on()) return;
   const Locked state;
-  // Here and not in the first pause: it reads the list of mappings.
-  watch_stdio_writes();
   if (base::launch_place().rank == 0) ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, kInputPipeSize);
+  follow_stdio(*state);  // here and not in the first pause: it reads the list of mappings
   note_mpi_starting(*state);
   try {
     descriptors_before_ = open_descriptors();
@@ -148,27 +146,17 @@ MpiStartUp::~MpiStartUp() {
   }
 }
 
-void note_fresh_start(const std::string& dir) {
-  if (!is_on()) return;
-  const Locked state;
-  try {
-    const std::vector<std::uint64_t> epochs = store::journal_ids(dir);
-    if (epochs.empty()) return;
-    Journal(state->settings, state->excluded, epochs.back(), 0)
-        .note(
-            "the job has been started afresh since this checkpoint, and not all that this did to its files "
-            "is "
-            "rolled back");
-  } catch (const base::Error& error) {
-    base::warn("{}", error.what());
-  }
-}
-
 std::vector<std::string> enter_epoch(std::uint64_t epoch, int rank) {
   if (!is_on()) return {};
   const Locked state;
+  EpochLogs& logs = state->journal->logs();
+  logs.attempt([&] { logs.insist([&] { learn_childrens_changes(*state); }); });
+  if (state->syncing != last_durable) state->written.merge(state->being_synced);
+  state->being_synced = std::exchange(state->written, {});
+  // Nothing syncs for the first epoch, and no checkpoint has that number.
+  state->syncing = logs.is_early() ? UINT64_MAX : epoch;
   open_journal(*state, epoch, rank);
-  return state->written.entries();
+  return state->being_synced.entries();
 }
 
 bool has_child_processes() {
@@ -184,6 +172,7 @@ bool has_child_processes() {
 Capture capture(std::uint64_t checkpoint, int rank) {
   const Locked state;
   refuse_children(*state);
+  learn_childrens_changes(*state);
   const auto saved = std::make_shared<Saved>();
   saved->checkpoint = checkpoint;
   saved->rank = rank;
@@ -192,13 +181,12 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   save_descriptors(*state, *saved);
   save_system_v(*state, *saved);
   save_mappings(*state, *saved);
-  save_usage(*state, *saved);
 
   const Unsynced files = files_to_sync(*state, *saved);
-  Capture result{{}, files.entries(), {}, saved};
+  Capture result{{}, files.entries(), save_usage(*state, *saved), saved};
   for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
   record_needs(*saved, result.records);
-  // A restart warns if this is missing.
+  // A restart is refused if this is missing.
   if (rank == 0)
     result.files_to_sync.push_back(parent_of(store::journal_dir(state->settings.dir, checkpoint)));
   return result;
@@ -218,6 +206,7 @@ void begin_epoch(const Capture& capture) {
 
 void checkpoint_ended(std::uint64_t checkpoint, bool durable) {
   if (durable) last_durable = checkpoint;
+  drop_carried_copies(checkpoint);
 }
 
 void reopen(const Capture& capture, const base::Settings& settings, std::span<const int> launcher,
@@ -232,17 +221,18 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
   state->foreign_children.clear();
   state->written = state->being_synced = {};
   move_remembered_paths(*state);
+  state->usage.relaunch(settings, environment);
 
   const std::string directory = moved_path(settings.path_map, saved.working_directory);
   if (::chdir(directory.c_str()) != 0) fail_to_reopen("the working directory " + directory);
   const std::uint64_t epoch = newest_epoch(settings.dir, saved.checkpoint);
-  warn_of_changed_files(*state, saved, store::journal_dir(settings.dir, epoch));
   restore_system_v(*state, saved);
   {
     NamelessFiles nameless(*state, saved);
     restore_mappings(*state, saved, nameless);
     descriptors.reopen(nameless);
   }
+  restore_identities(saved, settings.path_map);
   descriptors.take_locks();
   for (const auto& [old_path, old_inode] : saved.being_written) {
     const std::string path = moved_path(settings.path_map, old_path);
@@ -253,7 +243,6 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
 
 void end_restart() {
   const Locked state;
-  for (const std::string& path : std::exchange(state->meeting_files, {})) ::unlink(path.c_str());
   end_meetings(*state);
 }
 

@@ -37,13 +37,16 @@ class [[nodiscard]] MpiStartUp {
   std::vector<int> children_before_;
 };
 
-// On rank 0, after store::Job::start. A restart from an earlier run's checkpoint then says that this run may
-// have changed the files. Throws nothing.
-void note_fresh_start(const std::string& dir);
-
-// On every rank, for an epoch of epochs.hpp: from now on changes to files are recorded in its journal.
-// Returns what sync_files() must make durable before a launch may go back to it. Throws nothing.
+// On every rank, for an epoch that begins without a capture: the first, in MPI_Init (epochs.hpp), and those
+// of a data set's commits. From now on changes to files are recorded in its journal. Returns what
+// sync_files() must make durable before a launch may go back to it; checkpoint_ended() tells how that went.
+// Throws nothing.
 std::vector<std::string> enter_epoch(std::uint64_t epoch, int rank);
+
+inline void note_fresh_start(const std::string& /*dir*/) {}
+
+// `ask` is called, on any thread of the rank, when a checkpoint would let a large or incomplete journal go.
+void on_checkpoint_wanted(void (*ask)());
 
 // Whether capture() would refuse because of a child process, as during system() or popen(). An ended child
 // counts until the application has waited for it, so its threads must run again before the answer can change.

@@ -27,27 +27,63 @@ struct Place {
 
 inline constexpr std::int64_t kAtPosition = -1;
 
-// Around a call that overwrites or cuts off `size` bytes at `offset`, or may make the file longer.
+// What each of the hooks below is made of: it keeps the thread from being parked, and tells when the job was
+// last at work (activity.hpp).
+class Changing {
+ public:
+  explicit Changing(Pause pause = Pause::IfWanted);
+  Changing(const Changing&) = delete;
+  Changing& operator=(const Changing&) = delete;
+  ~Changing();
+
+  // Whether the journal is still the one that it was, as it need not be where no thread is parked for a cut.
+  bool is_same_journal() const;
+
+ private:
+  Unparkable unparkable_;
+  std::uint32_t journal_;
+};
+
+// Around a call that overwrites `size` bytes at `offset`, or may make the file longer. Without the `data`,
+// the file becomes the job's own: see journal.hpp.
 class Writing {
  public:
-  Writing(int fd, std::int64_t offset, std::uint64_t size, Pause pause = Pause::IfWanted) {
-    if (Watch* watch = watch_of(fd)) record(*watch, fd, offset, size, pause);
+  Writing(int fd, std::int64_t offset, std::uint64_t size, const void* data = nullptr,
+          Pause pause = Pause::IfWanted) {
+    if (Watch* watch = watch_of(fd))
+      record(*watch, fd, offset, {static_cast<const char*>(data), size}, pause);
+  }
+
+  ssize_t done(ssize_t written) {
+    if (claim_.log != nullptr) confirm(written);
+    return written;
   }
 
  private:
-  void record(Watch& watch, int fd, std::int64_t offset, std::uint64_t size, Pause pause);
+  struct Bytes {
+    const char* data;
+    std::uint64_t size;
+  };
 
-  std::optional<Unparkable> unparkable_;
+  void record(Watch& watch, int fd, std::int64_t offset, Bytes bytes, Pause pause);
+  void confirm(ssize_t written);
+
+  std::optional<Changing> changing_;
+  Journal::Write write_;
+  Claim claim_;
+  bool moves_position_ = false;
 };
 
 // As above, for calls that O_APPEND has no effect on.
 class Reshaping {
  public:
-  Reshaping(int fd, Extent extent);
+  enum class By { Mapping, Call };  // a mapping may be written to at any later time
+
+  Reshaping(int fd, Extent extent, By by = By::Mapping);
   Reshaping(const char* path, Extent extent);
 
  private:
-  std::optional<Unparkable> unparkable_;
+  std::optional<Changing> changing_;
 };
 
 class Opening {
@@ -70,7 +106,8 @@ class Opening {
   bool recorded_ = false;  // changes through this descriptor go into the journal
   bool is_named_input_ = false;
   Found found_ = Found::NotLookedFor;
-  std::optional<Unparkable> unparkable_;
+  Claim claim_;
+  std::optional<Changing> changing_;
 };
 
 // Around a call that makes, removes or renames a directory entry.
@@ -83,19 +120,23 @@ class Naming {
   int done(int result);  // 0 is success
 
  private:
+  void prepare_creation(Journal& journal);
+
   Change change_;
-  std::optional<Unparkable> unparkable_;
+  std::optional<Changing> changing_;
   std::string path_;  // empty if this call does not concern us
   std::string other_;
   bool must_confirm_ = false;
+  bool is_leftover_ = false;
 };
 
 // After a directory has been made under a name that libc chose.
 void note_made(const char* path);
 
-void flags_changed(int fd);
+// Where the object of shm_open() is now, and the name that leads there.
+std::string shared_memory_path(std::string_view name);
+const char* shared_memory_name(const std::string& path);
 
-// Before another program is started, whose changes to files no journal sees.
-void note_program(const char* command);
+void flags_changed(int fd);
 
 }  // namespace process::files

@@ -1,285 +1,277 @@
 #include "process/files/rollback.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <climits>
+#include <map>
 #include <memory>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "process/files/disks.hpp"
 #include "process/files/epochs.hpp"
+#include "process/files/plan.hpp"
 #include "process/files/proc.hpp"
-#include "process/files/section.hpp"
 #include "process/files/undo.hpp"
+#include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
+#include "store/outage.hpp"
 
 namespace process::files {
 namespace {
 
-constexpr std::size_t kMostWarnings = 20;
-constexpr const char* kGoOnRegardless = "To resume with the files as they are, set CKPT_FILES_EXCLUDE=/";
+constexpr std::size_t kMostNamed = 5;
+constexpr std::size_t kLongestUnsettled = std::size_t{1} << 20;
+constexpr const char* kGoOnRegardless = "To go on with the files as they are, set CKPT_ACCEPT=files";
 
-// The regular files that the batch script, the launcher and this process print to.
-std::set<FileId> launch_outputs() {
-  std::set<FileId> outputs;
-  for (int pid = ::getpid(); pid > 0; pid = parent_process(pid)) {
-    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      Status status{};
-      if (::stat(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-        outputs.insert(id_of(status));
-      }
-    }
+int lowest_rank(const std::vector<Section>& sections) {
+  int lowest = INT_MAX;
+  for (const Section& section : sections) {
+    for (const std::string& log : section.log_names())
+      lowest = std::min(lowest, static_cast<int>(to_number(log)));
   }
-  return outputs;
+  return lowest;
+}
+
+std::vector<std::uint64_t> epochs_from(const std::string& dir, std::uint64_t first) {
+  std::vector<std::uint64_t> epochs = store::journal_ids(dir);
+  std::erase_if(epochs, [&](std::uint64_t id) { return id < first; });
+  return epochs;
+}
+
+void forget_childrens_changes(const std::string& epoch_dir) {
+  for (const std::string& name : store::entries_of(epoch_dir)) {
+    if (name.starts_with(kChildrenPrefix)) ::unlink(fmt::format("{}/{}", epoch_dir, name).c_str());
+  }
+}
+
+bool is_within_any(std::string path, const std::set<std::string>& paths) {
+  while (!paths.contains(path) && path != parent_of(path)) path = parent_of(path);
+  return paths.contains(path);
+}
+
+base::Settings with_dir(base::Settings settings, const std::string& dir) {
+  settings.dir = dir;
+  return settings;
 }
 
 class Rollback {
  public:
-  Rollback(const base::Settings& settings, std::uint64_t checkpoint)
-      : settings_(settings), checkpoint_(checkpoint), excluded_(settings), undo_(settings.dir, checkpoint) {}
+  Rollback(const std::string& dir, std::uint64_t checkpoint, int rank, const base::Settings& settings)
+      : settings_(with_dir(settings, dir)),
+        checkpoint_(checkpoint),
+        rank_(rank),
+        epochs_(epochs_from(dir, checkpoint)),
+        starts_afresh_(start_of(dir) == checkpoint),
+        domains_(find_domains()) {
+    if (domains_.empty() && rank_ != 0) return;
+    activity_.emplace(dir, epochs_);
+    for (const auto& [name, sections] : domains_)
+      plans_.try_emplace(name, settings_, sections, *activity_, starts_afresh_);
+  }
 
-  void plan(int rank) {
-    check_epochs(rank);
-    find_sections(rank);
-    if (sections_.empty()) return;
-    launch_outputs_ = launch_outputs();
-    for (Section& section : sections_) load(section);
-    hold_steps_for_missing_paths();
-    hold_steps_before_held_renames();
-    refuse_if_lost();
+  void refuse_if_in_doubt() const {
+    std::vector<Doubt> doubts;
+    if (rank_ == 0) doubt_epochs(doubts);
+    doubt_other_boots(doubts);
+    for (const auto& [name, plan] : plans_) std::ranges::copy(plan.doubts(), std::back_inserter(doubts));
+    if (!doubts.empty() && !is_accepted()) refuse(doubts);
   }
 
   void carry_out() {
-    for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) undo(*section);
-    for (const Section& section : sections_) section.retire();
-    if (start_of(settings_.dir) == checkpoint_) forget_start(settings_.dir);
-    report();
+    if (rank_ == 0) activity_->forget();
+    for (const auto& [name, plan] : plans_) name == kSharedDomain ? undo(plan) : undo_disk(name);
+    if (rank_ != 0) return;
+    for (const std::uint64_t id : epochs_) forget_childrens_changes(store::journal_dir(settings_.dir, id));
+    if (is_accepted()) ::unlink(unsettled_path().c_str());
+    store::make_private_dir(store::journal_dir(settings_.dir, checkpoint_));
+    if (starts_afresh_) leave_start(settings_.dir);
   }
 
   PendingChanges pending() const {
     PendingChanges changes;
-    for (const Section& section : sections_) {
-      for (const Step& step : section.steps) changes.paths.insert(step.stored.record.path);
+    std::set<std::pair<std::string, std::uint64_t>> lengths;
+    for (const auto& [name, plan] : plans_) {
+      for (const Section& section : plan.sections()) {
+        for (const Step& step : section.steps) {
+          const Record& record = step.stored.record;
+          if (!plan.is_to_be_undone(step) || record.fact == Fact::Listed) continue;
+          changes.touched.insert(record.path);
+          if (record.fact == Fact::Renamed) changes.touched.insert(record.data);
+          if (record.fact == Fact::Renamed || record.fact == Fact::Removed)
+            changes.brought_back.insert(record.path);
+          if (record.fact == Fact::Length) lengths.emplace(record.path, record.number);
+          if (record.fact == Fact::Bytes && lengths.contains({record.path, end_of_bytes(step.stored)}))
+            changes.refilled.insert(record.path);
+        }
+      }
     }
     return changes;
   }
 
  private:
-  bool everything_excluded() const { return excluded_.contains("/"); }
+  bool is_accepted() const { return settings_.accept.files || Exclusions(settings_).contains("/"); }
 
-  [[noreturn]] void refuse(const std::string& why, const std::string& way_out = kGoOnRegardless) const {
-    base::fail("the job's files cannot be put back as they were at checkpoint {}: {}. {}", checkpoint_, why,
-               way_out);
+  std::string target() const {
+    if (starts_afresh_) return "the job's start";
+    const bool is_image = store::exists(store::checkpoint_dir(settings_.dir, checkpoint_));
+    return is_image || store::data_set_names(settings_.dir).empty()
+               ? fmt::format("checkpoint {}", checkpoint_)
+               : "the commit";
   }
 
-  void check_epochs(int rank) {
-    epochs_ = store::journal_ids(settings_.dir);
-    std::erase_if(epochs_, [&](std::uint64_t id) { return id < checkpoint_; });
-    const std::string first = store::journal_dir(settings_.dir, checkpoint_);
-    if (rank == 0 && (epochs_.empty() || epochs_.front() != checkpoint_)) {
-      base::warn("{} is missing, so changes that the job made to files after checkpoint {} are not undone",
-                 first, checkpoint_);
+  std::string unsettled_path() const { return store::journal_dir(settings_.dir, checkpoint_) + "/unsettled"; }
+
+  [[noreturn]] void refuse(const std::vector<Doubt>& doubts) const {
+    std::set<std::string> said;
+    std::string text;
+    for (const Doubt& doubt : doubts) {
+      if (said.insert(doubt.why).second && said.size() <= kMostNamed)
+        text += (text.empty() ? "" : "; ") + doubt.why;
     }
-    if (everything_excluded()) return;
-    if (store::exists(fmt::format("{}/{}", first, kOvertakenName))) {
-      refuse(
-          "an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
-    }
-    for (const std::uint64_t id : epochs_) {
-      if (is_incomplete(store::journal_dir(settings_.dir, id))) {
-        refuse(fmt::format("the job could not write to {}", store::journal_dir(settings_.dir, id)));
-      }
-    }
+    if (said.size() > kMostNamed) text += fmt::format("; and {} more", said.size() - kMostNamed);
+    const bool is_missing = std::ranges::count(doubts, Doubt::Kind::Missing, &Doubt::kind) != 0;
+    const bool names_files = std::ranges::none_of(doubts, &std::string::empty, &Doubt::path);
+    base::fail("the job's files cannot be put back as they were at {}: {}. {}{}{}", target(), text,
+               is_missing ? "Put back what is missing, or if it has moved, set CKPT_PATH_MAP. " : "",
+               kGoOnRegardless, names_files ? ", or add those to CKPT_FILES_EXCLUDE" : "");
   }
 
-  void find_sections(int rank) {
-    std::map<std::string, int> owners{{kSharedDomain, 0}};
+  // By their names on this host, those whose disks it has. The shared domain is rank 0's.
+  std::map<std::string, std::vector<Section>> find_domains() const {
+    std::map<std::string, std::vector<Section>> domains;
     for (const std::uint64_t id : epochs_) {
       for (Section& section : sections_of(settings_.dir, id)) {
-        int& owner = owners.try_emplace(section.domain, INT_MAX).first->second;
-        if (owner != 0) {
-          for (const std::string& log : section.log_names())
-            owner = std::min(owner, static_cast<int>(to_number(log)));
+        if (section.domain == kSharedDomain) {
+          if (rank_ == 0) domains[kSharedDomain].push_back(std::move(section));
+        } else if (const auto name = name_on_this_host(section.domain, section.directory)) {
+          domains[*name].push_back(std::move(section));
         }
-        sections_.push_back(std::move(section));
       }
     }
-    std::erase_if(sections_, [&](const Section& section) { return owners[section.domain] != rank; });
+    return domains;
   }
 
-  void load(Section& section) const {
-    section.load();
-    if (!section.damaged_logs.empty() && !everything_excluded())
-      refuse(section.damaged_logs.front() + " is damaged");
-    for (Step& step : section.steps) locate(step.stored.record, section);
-  }
-
-  // A path is missing if it, or a directory above it, is gone, and the job has not made, removed or renamed
-  // that.
-  void hold_steps_for_missing_paths() {
-    std::set<std::string> explained;
-    for (const Section& section : sections_) {
-      for (const Step& step : section.steps) {
-        const Record& record = step.stored.record;
-        if (record.fact == Fact::Renamed) explained.insert(record.data);
-        if (record.fact == Fact::Renamed || record.fact == Fact::Absent || record.fact == Fact::Removed)
-          explained.insert(record.path);
-      }
-    }
-    const auto is_missing = [&](std::string path) {
-      if (is_left_alone(path) || status_of(path)) return false;
-      while (!status_of(parent_of(path))) path = parent_of(path);
-      for (std::string above = path; above != parent_of(above); above = parent_of(above)) {
-        if (explained.contains(above)) return false;
-      }
-      missing_.insert(path);
-      return true;
+  void doubt_epochs(std::vector<Doubt>& doubts) const {
+    const auto doubt = [&](std::string why) {
+      doubts.push_back({Doubt::Kind::Unrecorded, "", std::move(why)});
     };
-    for (Section& section : sections_) {
-      for (Step& step : section.steps) {
-        const Record& record = step.stored.record;
-        step.is_held = record.fact != Fact::Note &&
-                       (is_missing(record.path) || (record.fact == Fact::Renamed && is_missing(record.data)));
+    std::vector<std::uint64_t> needed = store::committed_ids(settings_.dir);
+    needed.push_back(checkpoint_);
+    for (const std::uint64_t id : needed) {
+      if (id >= checkpoint_ && !std::ranges::binary_search(epochs_, id))
+        doubt(fmt::format("the journal {} is missing", store::journal_dir(settings_.dir, id)));
+    }
+    if (store::is_present(
+            fmt::format("{}/{}", store::journal_dir(settings_.dir, checkpoint_), kOvertakenName)))
+      doubt("an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
+    for (const std::uint64_t id : epochs_) {
+      if (is_incomplete(store::journal_dir(settings_.dir, id)))
+        doubt(fmt::format("the job could not write to {}", store::journal_dir(settings_.dir, id)));
+    }
+    if (auto why = store::read_whole(unsettled_path(), kLongestUnsettled)) doubt(std::move(*why));
+  }
+
+  // A domain that is named by a boot id may be this host's from before a reboot.
+  void doubt_other_boots(std::vector<Doubt>& doubts) const {
+    for (const std::uint64_t id : epochs_) {
+      for (Section& section : sections_of(settings_.dir, id)) {
+        if (!section.domain.starts_with(kBootDomainPrefix) ||
+            name_on_this_host(section.domain, section.directory) || lowest_rank({section}) != rank_) {
+          continue;
+        }
+        section.load();
+        for (const Step& step : section.steps) {
+          const std::string& path = step.stored.record.path;
+          if (!status_of(path) || Exclusions(settings_).contains(path)) continue;
+          doubts.push_back(
+              {Doubt::Kind::Entangled, path,
+               fmt::format("the job changed {} on a host that may or may not be this one", path)});
+        }
       }
     }
   }
 
-  // Until a rename is undone, its two names do not lead to the files that older records mean.
-  void hold_steps_before_held_renames() {
-    std::set<std::string> names;
-    const auto is_tied = [&](const std::string& path) {
-      return std::ranges::any_of(
-          names, [&](const std::string& name) { return is_within(path, name) || is_within(name, path); });
+  // Every shepherd that has the disk comes here. One does the work, and those after it find none left.
+  void undo_disk(const std::string& name) {
+    const base::ScopedFd lock = store::open_lock_file(store::job_file(settings_.dir, "rollback-lock"));
+    if (!lock) base::fail_errno("cannot create a file in {}", settings_.dir);
+    const store::Locking locking =
+        store::try_lock(lock.get(), static_cast<off_t>(store::checksum(name) % INT_MAX));
+    if (locking == store::Locking::Busy) return;
+    std::vector<Section> sections = std::move(find_domains()[name]);
+    if (locking == store::Locking::Unsupported && lowest_rank(sections) != rank_) return;
+    undo(RollbackPlan(settings_, std::move(sections), *activity_, starts_afresh_));
+  }
+
+  void undo(const RollbackPlan& plan) const {
+    Undo undo(settings_.dir, checkpoint_);
+    const std::vector<Section>& sections = plan.sections();
+    for (const Section& section : sections) section.begin();
+    for (auto section = sections.rbegin(); section != sections.rend(); ++section)
+      undo_section(plan, *section, undo);
+    std::vector<Doubt> surprises;
+    for (const auto& [path, why] : undo.doubts()) {
+      if (!plan.may_vanish(path) && !is_accepted())
+        surprises.push_back({Doubt::Kind::Unrecorded, "", fmt::format("as for {}, {}", path, why)});
+    }
+    // The steps are done and will not come again, so the refusal has to be remembered.
+    if (!surprises.empty()) store::replace_file(unsettled_path(), surprises.front().why);
+    for (const Section& section : sections) section.retire();
+    report(plan, undo);
+    if (!surprises.empty()) refuse(surprises);
+  }
+
+  void undo_section(const RollbackPlan& plan, const Section& section, Undo& undo) const {
+    const auto record_progress = [&](std::size_t left) {
+      undo.fence();
+      section.record_progress(left);
     };
-    for (auto section = sections_.rbegin(); section != sections_.rend(); ++section) {
-      for (std::size_t left = section->steps.size(); left > 0; --left) {
-        Step& step = section->steps[left - 1];
-        const Record& record = step.stored.record;
-        const bool is_rename = record.fact == Fact::Renamed;
-        if (!step.is_held && record.fact != Fact::Note && !is_left_alone(record.path) &&
-            (is_tied(record.path) || (is_rename && is_tied(record.data)))) {
-          step.is_held = true;
-          waiting_.insert(record.path);
-        }
-        if (step.is_held && is_rename) names.insert({record.path, record.data});
-      }
-    }
-  }
-
-  // Makes the record's paths those of today.
-  void locate(Record& record, const Section& section) const {
-    if (record.fact == Fact::Note) return;
-    record.path = record.path.starts_with('/') ? moved_path(settings_.path_map, record.path)
-                                               : fmt::format("{}/{}", settings_.dir, record.path);
-    if (record.fact == Fact::Renamed) record.data = moved_path(settings_.path_map, record.data);
-    if (record.fact == Fact::Removed && S_ISREG(record.mode) && !record.data.empty()) {
-      record.data = fmt::format("{}/{}", section.directory, record.data);
-    }
-  }
-
-  bool is_kept_link(const std::string& path) const {
-    return path.starts_with(store::job_file(settings_.dir, ""));
-  }
-
-  bool is_left_alone(const std::string& path) const {
-    const std::optional<Status> status = status_of(path);
-    if (is_kept_link(path)) return !status;  // its epoch has expired
-    return excluded_.contains(path) || (status && launch_outputs_.contains(id_of(*status)));
-  }
-
-  // Before anything is changed. Losing a file's contents does no harm if it did not exist at the cut.
-  void refuse_if_lost() const {
-    std::set<std::string> created;
-    const auto is_new = [&](std::string path) {
-      while (!created.contains(path) && path != parent_of(path)) path = parent_of(path);
-      return created.contains(path);
-    };
-    for (const Section& section : sections_) {
-      for (const Step& step : section.steps) {
-        const Record& record = step.stored.record;
-        if (record.fact == Fact::Absent) created.insert(record.path);
-        if (record.fact == Fact::Renamed && !is_new(record.path)) {
-          std::erase_if(created, [&](const std::string& path) { return is_within(record.data, path); });
-        }
-        if (record.fact == Fact::Lost && !step.is_held && !is_new(record.path) &&
-            !is_left_alone(record.path)) {
-          refuse(fmt::format("{} was changed afterwards, and {}", record.path, record.data),
-                 fmt::format("To resume with that file as it is, add it to CKPT_FILES_EXCLUDE"));
-        }
-      }
-    }
-  }
-
-  void undo(Section& section) {
     bool marked = false;
     for (std::size_t left = section.steps.size(); left > 0; --left) {
       const Step& step = section.steps[left - 1];
-      Record record = step.stored.record;
-      if (record.fact == Fact::Note) notes_.insert(record.data);
-      if (record.fact == Fact::Note || step.is_held || is_left_alone(record.path)) continue;
+      if (!plan.is_to_be_undone(step)) continue;
       if (!std::exchange(marked, true)) mark_later_cuts_overtaken(settings_.dir, section.epoch);
-      if (record.fact == Fact::Bytes) record.data = read_data(section.logs[step.log], step.stored);
-      if (undo_.needs_fence(record)) record_progress(section, left);
-      undo_.apply(record);
+      if (undo.needs_fence(step.stored.record)) record_progress(left);
+      if (step.stored.record.fact == Fact::Bytes) {
+        StoredRecord whole = step.stored;
+        whole.record.data = read_data(section.logs[step.log], step.stored);
+        undo.apply(whole, {});
+      } else {
+        undo.apply(step.stored, fmt::format("{}/splice-{}", section.directory, step.place));
+      }
       base::hold_point("rollback.step");
     }
-    if (!section.steps.empty()) record_progress(section, 0);
+    if (!section.steps.empty()) record_progress(0);
   }
 
-  static std::string read_data(const std::string& path, const StoredRecord& stored) {
-    const base::ScopedFd log(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    std::string data(stored.data_size, '\0');
-    if (!log || !store::read_at(log.get(), std::as_writable_bytes(std::span(data)), stored.data_position)) {
-      base::fail_errno("cannot read {}", path);
-    }
-    return data;
-  }
-
-  void record_progress(const Section& section, std::size_t left) {
-    undo_.fence();
-    section.record_progress(left);
-  }
-
-  void report() const {
-    for (const std::string& note : notes_) base::warn("{}", note);
-    std::size_t warnings = 0;
-    std::map<std::string, std::string> doubts = undo_.doubts();
-    for (const std::string& path : waiting_)
-      doubts[path] = "the job renamed it to or from a path that is missing";
-    for (const std::string& path : missing_)
-      doubts[path] = "it is missing. If it has moved, start again with CKPT_PATH_MAP";
-    for (const auto& [path, doubt] : doubts) {
-      if (++warnings <= kMostWarnings) base::warn("{} could not be rolled back: {}", path, doubt);
-    }
-    if (warnings > kMostWarnings) base::warn("nor could {} more files", warnings - kMostWarnings);
-    if (const std::size_t count = undo_.changed().size(); count > 0) {
-      const std::string place = undo_.set_aside_place();
-      base::info("rolled {} file{} back to checkpoint {}{}{}", count, count == 1 ? "" : "s", checkpoint_,
+  void report(const RollbackPlan& plan, const Undo& undo) const {
+    for (const std::string& path : plan.edited())
+      base::info("{} has been edited since the job ended, and stays so", path);
+    if (const std::size_t count = undo.changed().size(); count > 0) {
+      const std::string place = undo.set_aside_place();
+      base::info("rolled {} file{} back to {}{}{}", count, count == 1 ? "" : "s", target(),
                  place.empty() ? "" : "; what the job wrote after it is in ", place);
     }
   }
 
   const base::Settings settings_;
   std::uint64_t checkpoint_;
-  Exclusions excluded_;
-  Undo undo_;
+  int rank_;
   std::vector<std::uint64_t> epochs_;
-  std::vector<Section> sections_;  // oldest first
-  std::set<FileId> launch_outputs_;
-  std::set<std::string> notes_;
-  std::set<std::string> missing_;
-  std::set<std::string> waiting_;  // for one that is missing
+  bool starts_afresh_;
+  std::map<std::string, std::vector<Section>> domains_;
+  std::optional<Activity> activity_;
+  std::map<std::string, RollbackPlan> plans_;  // by domain
 };
 
 }  // namespace
 
 std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64_t checkpoint) {
   std::vector<std::string> damage;
-  for (const std::uint64_t id : store::journal_ids(dir)) {
-    if (id < checkpoint) continue;
+  for (const std::uint64_t id : epochs_from(dir, checkpoint)) {
     for (Section& section : sections_of(dir, id)) {
       const std::size_t before = damage.size();
       try {
@@ -297,18 +289,13 @@ std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64
   return damage;
 }
 
-bool PendingChanges::touches(std::string path) const {
-  while (!paths.contains(path) && path != parent_of(path)) path = parent_of(path);
-  return paths.contains(path);
-}
+bool PendingChanges::touches(const std::string& path) const { return is_within_any(path, touched); }
+
+bool PendingChanges::brings_back(const std::string& path) const { return is_within_any(path, brought_back); }
 
 PendingChanges pending_changes(const std::string& dir, std::uint64_t checkpoint,
                                const base::Settings& settings) {
-  base::Settings here = settings;
-  here.dir = dir;
-  Rollback rollback(here, checkpoint);
-  rollback.plan(0);
-  return rollback.pending();
+  return Rollback(dir, checkpoint, 0, settings).pending();
 }
 
 std::string why_roll_back_is_refused(const std::string& dir, std::uint64_t checkpoint,
@@ -323,10 +310,8 @@ std::string why_roll_back_is_refused(const std::string& dir, std::uint64_t check
 
 std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
                                      const base::Settings& settings) {
-  base::Settings here = settings;
-  here.dir = dir;
-  const auto rollback = std::make_shared<Rollback>(here, checkpoint);
-  rollback->plan(rank);
+  const auto rollback = std::make_shared<Rollback>(dir, checkpoint, rank, settings);
+  rollback->refuse_if_in_doubt();
   return [rollback] { rollback->carry_out(); };
 }
 

@@ -16,7 +16,7 @@ namespace process::files {
 // Every shepherd calls this. It changes nothing, and throws base::Error, with the way out, if the files
 // cannot be put back. The function that it returns does the work, and logs it: call that after
 // store::adopt(), and wake no rank until all have. Rank 0 undoes the changes on shared file systems; those on
-// a host's own disks fall to the lowest rank that made any there. Most ranks have nothing to do.
+// a host's own disk fall to one of the shepherds that have that disk. Most ranks have nothing to do.
 //
 // After a crash it can be done again, for the same checkpoint or an older one.
 [[nodiscard]] std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
@@ -33,9 +33,15 @@ std::string why_roll_back_is_refused(const std::string& dir, std::uint64_t check
 // What the rollback will change. Paths are today's, with CKPT_PATH_MAP applied.
 struct PendingChanges {
   // Whether it brings back, rewrites or takes away `path` or a directory above it.
-  bool touches(std::string path) const;
+  bool touches(const std::string& path) const;
+  // Whether the job has removed or renamed one of those, so that it comes back whatever is there now.
+  bool brings_back(const std::string& path) const;
+  // Whether the journal has the file's last bytes, as it does if the job has cut it short.
+  bool refills(const std::string& path) const { return refilled.contains(path); }
 
-  std::set<std::string> paths;
+  std::set<std::string> touched;
+  std::set<std::string> brought_back;
+  std::set<std::string> refilled;
 };
 
 // Reads all the journals, so ask only about a file that looks wrong. Throws base::Error.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/values.hpp"
+#include "process/files/disks.hpp"
 #include "process/files/paths.hpp"
 #include "process/files/proc.hpp"
 #include "store/disk.hpp"
@@ -26,6 +28,58 @@ void move_section(const std::string& from, const std::string& to) {
   store::sync_dir(parent_of(from));
 }
 
+// The steps that were the first to name each file. An inode number may come back for another file.
+class FirstSteps {
+ public:
+  StoredRecord* find(const StoredRecord& stored) const {
+    if (stored.file.inode == 0) return nullptr;
+    if (const auto found = by_path_.find({stored.file.inode, stored.record.path}); found != by_path_.end())
+      return found->second;
+    const auto found = by_birth_.find({stored.file.inode, stored.file.born});
+    return found != by_birth_.end() && stored.record.fact != Fact::Made ? found->second : nullptr;
+  }
+
+  void add(const StoredRecord& stored, StoredRecord* first) {
+    by_path_[{stored.file.inode, stored.record.path}] = first;
+    if (stored.file.born != 0) by_birth_[{stored.file.inode, stored.file.born}] = first;
+  }
+
+ private:
+  std::map<std::pair<std::uint64_t, std::string>, StoredRecord*> by_path_;
+  std::map<std::pair<std::uint64_t, std::int64_t>, StoredRecord*> by_birth_;
+};
+
+// The appends of several processes to one file lie among one another, so the oldest step takes them all out.
+void gather_appends(std::vector<Step>& steps) {
+  FirstSteps appending;
+  FirstSteps rewriting;
+  for (Step& step : steps) {
+    StoredRecord& stored = step.stored;
+    if (stored.record.fact == Fact::Length) rewriting.add(stored, &stored);
+    if (stored.record.fact != Fact::Made && stored.record.fact != Fact::Appending) continue;
+    StoredRecord* first = appending.find(stored);
+    appending.add(stored, first != nullptr ? first : &stored);
+    if (first == nullptr) {
+      stored.is_pinned = rewriting.find(stored) != nullptr;
+      continue;
+    }
+    std::ranges::copy(std::exchange(stored.appends, {}), std::back_inserter(first->appends));
+    first->is_other_boot = first->is_other_boot || stored.is_other_boot;
+    first->lost_until = std::max(first->lost_until, std::exchange(stored.lost_until, std::nullopt));
+    // Ranks that come at the same moment take their tickets in any order.
+    if (stored.record.fact == Fact::Made && first->record.path == stored.record.path) {
+      first->record.fact = Fact::Made;
+      first->record.number = 0;
+    }
+    step.is_void = true;
+  }
+  for (Step& step : steps) {
+    StoredRecord* first = step.stored.record.fact == Fact::Length ? appending.find(step.stored) : nullptr;
+    if (first != nullptr) first->is_pinned = true;
+    std::ranges::stable_sort(step.stored.appends, {}, &Append::offset);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> Section::log_names() const {
@@ -39,7 +93,13 @@ std::vector<std::string> Section::log_names() const {
   return names;
 }
 
+void Section::begin() const {
+  store::create_private_file(directory + "/begun");
+  store::sync_dir(directory);
+}
+
 void Section::load() {
+  has_begun = store::exists(directory + "/begun");
   const std::string progress = store::read_whole(directory + "/left", kLongestProgress).value_or("");
   std::vector<std::uint64_t> numbers;
   for (const std::string_view word : base::split_list(progress, " \n")) numbers.push_back(to_number(word));
@@ -53,6 +113,7 @@ void Section::load() {
   }
   std::ranges::stable_sort(steps, {}, [](const Step& step) { return step.stored.ticket; });
   for (std::size_t place = 0; place < steps.size(); ++place) steps[place].place = place;
+  gather_appends(steps);
   std::erase_if(steps, [&](const Step& step) {
     return step.place >= left && !std::binary_search(numbers.begin() + 1, numbers.end(), step.place);
   });
@@ -76,7 +137,10 @@ void Section::retire() const {
     store::remove_tree(undone);
     move_section(directory, undone);
     store::remove_tree(undone);
-  } else if (!is_held_name(name_of(directory))) {
+    return;
+  }
+  ::unlink((directory + "/begun").c_str());
+  if (!is_held_name(name_of(directory))) {
     std::uint64_t last = 0;
     for (const std::string& name : store::entries_of(epoch_dir)) {
       if (is_held_name(name)) last = std::max(last, to_number(name.substr(kHeldPrefix.size())));
@@ -93,7 +157,10 @@ std::vector<Section> sections_of(const std::string& dir, std::uint64_t epoch) {
   std::vector<Section> sections;
   for (const std::string& name : names) {
     std::string domain = is_held_name(name) ? name.substr(kHeldPrefix.size() + kHeldDigits + 1) : name;
-    if (domain != kSharedDomain && !domain.starts_with(kHostDomainPrefix)) continue;
+    if (domain != kSharedDomain && !domain.starts_with(kDiskDomainPrefix) &&
+        !domain.starts_with(kBootDomainPrefix)) {
+      continue;
+    }
     sections.push_back({epoch, fmt::format("{}/{}", epoch_dir, name), std::move(domain)});
   }
   return sections;

@@ -1,8 +1,8 @@
 // The records of one domain in one epoch, and which of them are still to be undone. undo_log.hpp has the
 // files.
 //
-// A record for a path that is missing at a restart is held: the directory may have moved, or be on another
-// host, and a later restart may find it. So a restart that is refused for the same reason loses nothing.
+// If a restart is told to go on although a path is missing, the records for it are held: the directory may
+// have moved, and a later restart may find it.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,7 @@ struct Step {
   std::size_t log = 0;
   std::size_t place = 0;  // among all of the section's
   bool is_held = false;
+  bool is_void = false;  // there is nothing to undo
 };
 
 // Everything throws base::Error.
@@ -28,9 +29,11 @@ struct Section {
   std::vector<std::string> logs{};
   std::vector<Step> steps{};  // oldest first; only those still to be undone
   std::vector<std::string> damaged_logs{};
+  bool has_begun = false;  // a rollback, and was cut short
 
   std::vector<std::string> log_names() const;  // also of those that are lost
   void load();
+  void begin() const;
   // Records that all but the first `left` steps are done, unless they are held.
   void record_progress(std::size_t left) const;
   // Removes the section, or if it holds steps, moves it out of the way of new records.

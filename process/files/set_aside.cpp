@@ -100,6 +100,16 @@ void SetAside::keep_tail(const std::string& path, std::uint64_t length) {
   copy_part(path, free_name(fmt::format("{}.from-{}", path, length)), length, UINT64_MAX);
 }
 
+void SetAside::keep_extents(const std::string& path, std::string_view text, std::span<const Extent> extents) {
+  if (kept_whole_.contains(path)) return;
+  const std::string name = free_name(fmt::format("{}.from-{}", path, extents.front().offset));
+  const base::ScopedFd copy = store::create_private_file(name);
+  for (const Extent& extent : extents) {
+    store::write_to(copy.get(), std::as_bytes(std::span(text.substr(extent.offset, extent.size))), name);
+  }
+  store::sync_file(copy.get(), name);
+}
+
 void SetAside::note_replaced(const std::string& path, bool made_by_rollback) {
   if (made_by_rollback) {
     kept_whole_.insert(path);

@@ -3,7 +3,11 @@
 
 #include <cstdint>
 #include <set>
+#include <span>
 #include <string>
+#include <string_view>
+
+#include "process/files/undo_log.hpp"
 
 namespace process::files {
 
@@ -24,6 +28,9 @@ class SetAside {
 
   // Before a file is cut to `length`.
   void keep_tail(const std::string& path, std::uint64_t length);
+
+  // Before `extents` are taken out of a file that holds `text`.
+  void keep_extents(const std::string& path, std::string_view text, std::span<const Extent> extents);
 
   // Another file is at `path` from now on. `made_by_rollback`: nothing in it is the job's.
   void note_replaced(const std::string& path, bool made_by_rollback);

@@ -31,6 +31,33 @@ void unlock() {
   holding = false;
 }
 
+void before_fork() {
+  lock();
+  state->has_started_children = true;
+}
+
+void in_forked_child() {
+  forget_other_threads();
+  const Locked locked;
+  state->is_descendant = true;
+  if (state->journal) state->journal->leave_to_parent();
+}
+
+void make_journal(State& held) {
+  held.journal.emplace(held.settings, [&held](const std::string& path) {
+    // A child does not know what the images carry, and its records would not fit the rank's.
+    return held.excluded.contains(path) || (!held.has_started_children && held.usage.is_carried(path));
+  });
+  ++epoch_count;
+}
+
+// A log in a hurry leaves a doubt if the job is resumed on another host.
+__attribute__((destructor)) void calm_at_exit() {
+  if (!is_on() || holding) return;
+  const Locked locked;
+  if (state->journal) state->journal->logs().calm();
+}
+
 }  // namespace
 
 constinit std::atomic<Mode> mode{Mode::NotStarted};
@@ -84,10 +111,13 @@ Locked::~Locked() {
 
 State& Locked::operator*() const { return *state; }
 
+State& held_state() { return *state; }
+
 void create_state(const base::Settings& settings) {
   state = new State{settings, Exclusions(settings)};
   forget_other_threads();
-  ::pthread_atfork(lock, unlock, forget_other_threads);
+  make_journal(*state);
+  ::pthread_atfork(before_fork, unlock, in_forked_child);
 }
 
 int state_pid() { return pid.load(std::memory_order_relaxed); }
@@ -98,13 +128,20 @@ void forget_other_threads() {
   pid = static_cast<int>(::syscall(SYS_getpid));
 }
 
+void follow_stdio(State& held) {
+  if (!watch_stdio_writes() && held.journal)
+    held.journal->note("what the job wrote through stdio is unknown, since its C library is unknown to us");
+}
+
 void open_journal(State& held, std::uint64_t epoch, int rank) {
-  held.journal.emplace(held.settings, held.excluded, epoch, rank);
-  ++epoch_count;
-  if (!watch_stdio_writes()) {
-    held.journal->note(
-        "what the job wrote through stdio is not rolled back: this C library is unknown to us");
-  }
+  const bool has_given_up = held.journal && !held.journal->logs().is_recording();
+  if (held.journal) held.journal->logs().calm();
+  if (!held.journal || !held.journal->logs().is_early()) make_journal(held);
+  held.learnt.clear();
+  held.has_asked_for_cut = has_given_up;
+  if (!held.is_descendant) held.rank_pid = state_pid();
+  // While the disk stays full, the job must not wait again in every epoch.
+  held.journal->logs().enter(epoch, rank, has_given_up ? base::Seconds{} : held.settings.timeout);
 }
 
 }  // namespace process::files

@@ -34,38 +34,30 @@ class Unsynced {
   std::set<dev_t> whole_devices_;
 };
 
-// Where a shared mapping came from. Unmapping is not watched: a later mapping replaces the entry.
-struct MappingOrigin {
-  enum class Kind { Foreign, Anonymous, File, Semaphore, SystemV, Gpu };
-
-  Kind kind = Kind::Foreign;
-  std::uintptr_t end = 0;
-  FileId file{};
-  std::int64_t born = 0;
-  bool may_write = false;
-  std::string gpu{};  // the device's path
-};
-
 struct State {
   base::Settings settings;
   Exclusions excluded;
   std::array<std::optional<FileId>, 3> streams{};  // the launcher's standard input, output and error
   std::set<int> foreign_children{};
-  std::optional<Journal> journal{};  // none before the first cut
-  Unsynced written{};                // since the last cut
-  Unsynced being_synced{};           // by the image writer of checkpoint `syncing`
+  std::optional<Journal> journal{};  // none during a restart
+  bool has_asked_for_cut = false;    // in this epoch
+  int cuts_asked_for = 0;
+  int rank_pid = 0;
+  bool is_descendant = false;           // of the rank, by fork or by exec
+  bool has_started_children = false;    // ever
+  std::vector<std::uint64_t> learnt{};  // how much has been read of each file of changes.hpp
+  Unsynced written{};                   // since the last cut
+  Unsynced being_synced{};              // by the image writer of checkpoint `syncing`
   std::uint64_t syncing = 0;
-  Usage usage{};
+  Usage usage{settings.dir};
   Objects objects{};
   std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
-  std::map<std::uintptr_t, MappingOrigin> mappings{};
-  std::vector<std::string> meeting_files{};  // until end_restart()
 };
 
 enum class Mode { NotStarted, Off, On };
 
 extern constinit std::atomic<Mode> mode;
-extern constinit std::atomic<std::uint32_t> epoch_count;  // 0 before the first cut
+extern constinit std::atomic<std::uint32_t> epoch_count;  // of journals
 extern constinit std::atomic<bool> has_mpi_files;
 
 inline bool is_on() { return mode.load(std::memory_order_acquire) == Mode::On; }
@@ -91,11 +83,18 @@ class [[nodiscard]] Locked {
   int errno_before_;
 };
 
+// For code that runs only while its thread holds the state.
+State& held_state();
+
+// Its journal is early: see epoch_logs.hpp.
 void create_state(const base::Settings& settings);
 // The kernel's pid of the process that the state is for. A vfork child shares the state but has another.
 int state_pid();
 // In a process that has only one of the threads that it had.
 void forget_other_threads();
+
+// Before the application can write to a file through stdio.
+void follow_stdio(State& state);
 
 // Changes are recorded in the journal of `epoch` from now on.
 void open_journal(State& state, std::uint64_t epoch, int rank);

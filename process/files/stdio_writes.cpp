@@ -32,8 +32,8 @@ ssize_t write_stream(FILE* stream, const void* data, ssize_t size) {
     Printing printing(fd, Printing::From::Buffer);
     return printing.done(libc_write(stream, data, size), data);
   }
-  const Writing writing(fd, kAtPosition, static_cast<std::uint64_t>(size), Pause::Never);
-  return libc_write(stream, data, size);
+  Writing writing(fd, kAtPosition, static_cast<std::uint64_t>(size), data, Pause::Never);
+  return writing.done(libc_write(stream, data, size));
 }
 
 ssize_t read_stream(FILE* stream, void* data, ssize_t size) {

@@ -8,9 +8,14 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "process/files/appends.hpp"
+#include "process/files/leftovers.hpp"
+#include "process/files/log_file.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/rollback.hpp"
+#include "store/checksum.hpp"
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 
 namespace process::files {
 namespace {
@@ -46,23 +51,38 @@ bool sync_path(const std::string& path) {
 }
 
 void sync_files(std::span<const std::string> entries) {
+  // In a rank, closing another descriptor of a file would drop the application's fcntl locks on it.
+  std::map<FileId, int> open;
+  for (const int fd : entries.empty() ? std::vector<int>() : open_descriptors()) {
+    if (const auto status = status_of(fd); status && (::fcntl(fd, F_GETFL) & O_PATH) == 0)
+      open[id_of(*status)] = fd;
+  }
+  const auto sync = [&](const std::string& path) {
+    const auto found = open.find(id_of(status_of(path).value_or(Status{})));
+    if (found == open.end()) return sync_path(path);
+    if (::fsync(found->second) == 0 && cached_id(found->second) == found->first) return true;
+    if (errno == EIO || errno == ENOSPC || errno == EDQUOT) base::fail_errno("cannot sync {}", path);
+    return sync_path(path);
+  };
   std::set<std::string> file_systems;
   for (const std::string& entry : entries) {
     const std::size_t digits = std::min(entry.find_first_not_of("0123456789"), entry.size());
     const std::string path = entry.substr(digits);
     // A file that is gone, or has made way for another, has been renamed or removed since the cut. A rollback
     // will bring it back, so it must be durable wherever it is now.
-    if (path.ends_with("//") || !sync_path(path) || (digits > 0 && inode_at(path) != to_number(entry))) {
+    if (path.ends_with("//") || !sync(path) || (digits > 0 && inode_at(path) != to_number(entry))) {
       file_systems.insert(parent_of(path));
     }
   }
   for (const std::string& path : file_systems) sync_file_system(path);
 }
 
-// A rename cannot be repeated along with its neighbours. Nor can a write to a path that gets another file.
+// A rename cannot be repeated along with its neighbours. Nor can a write to a path that gets another file,
+// or whose bytes move.
 bool Undo::needs_fence(const Record& record) const {
-  return renamed_ || record.fact == Fact::Renamed ||
-         (record.fact == Fact::Removed && rewritten_.contains(record.path));
+  const bool displaces =
+      record.fact == Fact::Removed || record.fact == Fact::Appending || record.fact == Fact::Made;
+  return renamed_ || record.fact == Fact::Renamed || (displaces && rewritten_.contains(record.path));
 }
 
 void Undo::fence() {
@@ -72,8 +92,18 @@ void Undo::fence() {
   renamed_ = false;
 }
 
-void Undo::apply(const Record& record) {
+void Undo::apply(const StoredRecord& step, const std::string& plan) {
+  const Record& record = step.record;
   switch (record.fact) {
+    case Fact::Made:
+      return unmake_file(step, plan);
+    case Fact::MadeDirectory:
+      return unmake_directory(step);
+    case Fact::Appending:
+      return take_out_appends(step, plan);
+    case Fact::Listed:
+      if (step.lost_until) mark_unrecorded(record.path, *step.lost_until, record.data);
+      return;
     case Fact::Absent:
       return clear(record.path);
     case Fact::Length:
@@ -84,9 +114,7 @@ void Undo::apply(const Record& record) {
       return restore_removed(record);
     case Fact::Renamed:
       return restore_name(record);
-    case Fact::Ticket:
-    case Fact::Lost:
-    case Fact::Note:
+    default:
       return;
   }
 }
@@ -122,6 +150,68 @@ base::ScopedFd Undo::open_to_rewrite(const std::string& path) {
   if (usable != mode) ::fchmod(file.get(), mode);
   unsynced_.insert(path);
   return file;
+}
+
+void Undo::take_out_appends(const StoredRecord& step, const std::string& plan) {
+  const Record& record = step.record;
+  base::ScopedFd opened = open_to_rewrite(record.path);
+  if (!opened) return;
+  const AppendedFile file(std::move(opened), record.path);
+  if (store::is_present(plan)) {
+    file.finish(plan);
+  } else if (const std::vector<Extent> own = file.find(step).extents; !own.empty()) {
+    aside_.keep_extents(record.path, file.text(), own);
+    file.take_out(own, plan);
+    changed_.insert(record.path);
+  }
+  const std::optional<Status> status = status_of(file.fd());
+  if (record.fact == Fact::Appending && status && size_of(*status) == record.number)
+    set_modified(file.fd(), record.modified);
+}
+
+// It stays if it holds others' bytes, or is about to.
+void Undo::unmake_file(const StoredRecord& step, const std::string& plan) {
+  const std::string& path = step.record.path;
+  const std::optional<Status> status = status_of(path);
+  if (status && S_ISREG(status->st_mode)) {
+    const bool is_in_use = is_open_for_writing(path);
+    const auto is_all_ours = [&] {
+      const AppendedFile file(open_to_rewrite(path), path);
+      const std::vector<Extent> own =
+          store::is_present(plan) ? std::vector<Extent>() : file.find(step).extents;
+      return file.text().size() == (own.empty() ? 0 : own.front().size);
+    };
+    if (!is_in_use && is_all_ours()) return clear(path);
+    take_out_appends(step, plan);
+  }
+  forget_doubts(path);
+}
+
+void Undo::unmake_directory(const StoredRecord& step) {
+  const std::string& path = step.record.path;
+  forget_doubts(path);
+  if (::rmdir(path.c_str()) == 0) return note_entry_changed(path);
+  if (!is_directory(path)) return;
+  mark_leftover(dir_, path);
+  unsynced_.insert(leftovers_dir(dir_));
+  if (step.lost_until) mark_unrecorded(path, *step.lost_until);
+}
+
+void Undo::mark_unrecorded(const std::string& directory, std::int64_t until, std::string_view listed) {
+  if (!is_directory(directory)) return;
+  std::set<std::uint64_t> old_names;
+  for (; !listed.empty(); listed.remove_prefix(std::min(listed.size(), sizeof(std::uint64_t)))) {
+    old_names.insert(from_bytes<std::uint64_t>(listed.substr(0, sizeof(std::uint64_t))));
+  }
+  for (const std::string& name : store::entries_of(directory)) {
+    const std::string path = fmt::format("{}/{}", directory, name);
+    const std::optional<Status> status =
+        old_names.contains(store::checksum(name)) ? std::nullopt : status_of(path);
+    if (!status || status->st_uid != ::geteuid() || modified_at(*status) > until + kClockSlack) continue;
+    mark_leftover(dir_, path);
+    unsynced_.insert(leftovers_dir(dir_));
+    mark_unrecorded(path, until);
+  }
 }
 
 void Undo::restore_length(const Record& record) {

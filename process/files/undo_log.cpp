@@ -1,22 +1,24 @@
 #include "process/files/undo_log.hpp"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 
-#include <cstring>
+#include <algorithm>
 #include <limits>
-#include <tuple>
+#include <map>
 
 #include "base/error.hpp"
-#include "process/files/paths.hpp"
+#include "process/files/disks.hpp"
+#include "process/files/log_file.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
+#include "store/outage.hpp"
 
 namespace process::files {
 namespace {
 
-constexpr std::uint16_t kLogVersion = 1;
+constexpr std::uint16_t kLogVersion = 2;
+constexpr std::uint64_t kAfterEarly = std::uint64_t{1} << 63;
 
 // Followed by the path and the data. Every version keeps `checksum`, `version` and the two sizes in place.
 struct Header {
@@ -35,30 +37,13 @@ std::uint64_t checksum_of(std::string_view encoded) {
   return store::checksum(encoded.substr(sizeof(Header::checksum)));
 }
 
-std::string encode(const Record& record) {
-  const Header header{0,
-                      kLogVersion,
-                      record.fact,
-                      record.mode,
-                      static_cast<std::uint32_t>(record.path.size()),
-                      static_cast<std::uint32_t>(record.data.size()),
-                      record.number,
-                      record.modified};
-  std::string encoded(reinterpret_cast<const char*>(&header), sizeof header);
-  encoded.append(record.path).append(record.data);
-  const std::uint64_t sum = checksum_of(encoded);
-  std::memcpy(encoded.data(), &sum, sizeof sum);
-  return encoded;
-}
-
-std::optional<StoredRecord> read_record(int fd, std::uint64_t position, const std::string& path) {
+std::optional<StoredRecord> read_record(LogReader& log, std::uint64_t position, const std::string& path) {
   Header header{};
-  if (!store::read_at(fd, std::as_writable_bytes(std::span(&header, 1)), position)) return std::nullopt;
+  if (!log.read({reinterpret_cast<char*>(&header), sizeof header}, position)) return std::nullopt;
   if (header.path_size > kLongestRecordPath || header.data_size > kLongestRecordData) return std::nullopt;
   std::string encoded(sizeof header + header.path_size + header.data_size, '\0');
-  if (!store::read_at(fd, std::as_writable_bytes(std::span(encoded)), position)) return std::nullopt;
-  if (checksum_of(encoded) != header.checksum) return std::nullopt;
-  if (header.version > kLogVersion || header.fact < Fact::Ticket || header.fact > Fact::Note) {
+  if (!log.read(encoded, position) || checksum_of(encoded) != header.checksum) return std::nullopt;
+  if (header.version > kLogVersion || header.fact < Fact::Ticket || header.fact > Fact::Written) {
     base::fail("{} was written by a newer release of ckptpmpi; restart with that one", path);
   }
   const std::size_t data_start = sizeof header + header.path_size;
@@ -73,132 +58,128 @@ std::optional<StoredRecord> read_record(int fd, std::uint64_t position, const st
                       header.data_size};
 }
 
-std::string end_path(const std::string& log) { return fmt::format("{}{}", log, kEndSuffix); }
-
 std::uint64_t noted_end(const std::string& log) {
-  const base::ScopedFd note(::open(end_path(log).c_str(), O_RDONLY | O_CLOEXEC));
-  const std::optional<StoredRecord> stored = note ? read_record(note.get(), 0, end_path(log)) : std::nullopt;
+  const std::string path = fmt::format("{}{}", log, kEndSuffix);
+  LogReader note(path);
+  const std::optional<StoredRecord> stored = read_record(note, 0, path);
   return stored ? stored->record.number : 0;
 }
 
-void make_directory(const std::string& path) {
-  if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) base::fail_errno("cannot create {}", path);
+bool is_synced_ticket(const Record& record) {
+  return record.fact == Fact::Ticket && (record.mode & kUnsynced) == 0;
+}
+
+// Puts the records that have no ticket with those that they belong to.
+class Collector {
+ public:
+  void add(StoredRecord stored) {
+    const Record& record = stored.record;
+    if (record.fact == Fact::Ticket) return end_batch(record);
+    if (record.fact == Fact::Boot) is_other_boot_ = record.data != boot_id();
+    if (record.fact >= Fact::Boot) return add_to_handle(record);
+    if (record.fact == Fact::Made || record.fact == Fact::Appending) handles_[record.mode] = records_.size();
+    if (record.fact == Fact::Length || record.fact == Fact::Appending)
+      stored.file = from_bytes<FileMark>(record.data);
+    records_.push_back(std::move(stored));
+  }
+
+  std::vector<StoredRecord> finish() {
+    for (StoredRecord& stored : records_) {
+      std::erase_if(stored.appends, [](const Append& append) { return append.size == 0; });
+      stored.is_other_boot = is_other_boot_;
+      if (is_other_boot_) stored.lost_until = hurried_until_;
+    }
+    return std::move(records_);
+  }
+
+ private:
+  void end_batch(const Record& ticket) {
+    const std::uint64_t place = (ticket.mode & kEarly) != 0 ? ticket.number : kAfterEarly + ticket.number;
+    while (with_ticket_ < records_.size()) records_[with_ticket_++].ticket = place;
+    if (!is_synced_ticket(ticket)) return;
+    hurried_until_.reset();
+    if ((ticket.mode & kHurried) != 0) hurried_until_ = ticket.modified + kLongestHurry;
+  }
+
+  void add_to_handle(const Record& record) {
+    const auto handle = handles_.find(record.mode);
+    if (handle == handles_.end()) return;
+    StoredRecord& owner = records_[handle->second];
+    const auto write = static_cast<std::size_t>(record.modified);
+    if (record.fact == Fact::Born) owner.file = from_bytes<FileMark>(record.data);
+    if (record.fact == Fact::Appended && write == owner.appends.size()) owner.appends.emplace_back();
+    if (write >= owner.appends.size()) return;
+    if (record.fact == Fact::Appended) owner.appends[write] = from_bytes<Append>(record.data);
+    if (record.fact == Fact::Written) {
+      owner.appends[write].offset = record.number;
+      owner.appends[write].is_written = true;
+    }
+  }
+
+  std::vector<StoredRecord> records_;
+  std::size_t with_ticket_ = 0;
+  std::map<std::uint32_t, std::size_t> handles_;
+  bool is_other_boot_ = false;
+  std::optional<std::int64_t> hurried_until_;
+};
+
+std::string incomplete_mark(const std::string& epoch_dir) { return epoch_dir + "/incomplete"; }
+
+bool is_sticky(const std::string& directory) {
+  Status status{};
+  return ::stat(directory.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) != 0;
 }
 
 }  // namespace
 
-LogWriter::LogWriter(std::string directory, int rank) : directory_(std::move(directory)), rank_(rank) {
-  make_directory(directory_);
-  make_directory(directory_ + "/order");
-}
-
-void LogWriter::open_log() {
-  // The pid keeps a forked child out of its parent's log.
-  std::string path = fmt::format("{}/{}.{}{}", directory_, rank_, ::syscall(SYS_getpid), kLogSuffix);
-  base::ScopedFd log(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  const std::optional<Status> status = log ? status_of(log.get()) : std::nullopt;
-  if (!status) base::fail_errno("cannot open {}", path);
-  if (path != path_) {
-    const std::string epoch = parent_of(directory_);
-    for (const std::string& directory : {directory_, epoch, parent_of(epoch)}) store::sync_dir(directory);
-  }
-  path_ = std::move(path);
-  log_ = std::move(log);
-  committed_size_ = size_of(*status);
-}
-
-void LogWriter::add(const Record& record) {
-  if (!log_) open_log();
-  const std::string encoded = encode(record);
-  store::write_to(log_.get(), std::as_bytes(std::span(encoded)), path_);
-}
-
-void LogWriter::commit() {
-  if (log_ && !has_ticket_) take_ticket();
-  has_ticket_ = false;
-  if (!log_) return;
-  add({.fact = Fact::Ticket, .number = last_ticket_});
-  if (::fdatasync(log_.get()) != 0) base::fail_errno("cannot sync {}", path_);
-  note_end();
-  log_.reset();
-}
-
-// This tells a log that was cut short or lost from one whose writer died. It needs no sync and may fail,
-// since an older note is still true.
-void LogWriter::note_end() const {
-  const std::optional<Status> status = status_of(log_.get());
-  const base::ScopedFd note(
-      ::open(end_path(path_).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  if (!status || !note) return;
-  const std::string encoded = encode({.fact = Fact::Ticket, .number = size_of(*status)});
-  std::ignore = ::write(note.get(), encoded.data(), encoded.size());
-}
-
-void LogWriter::abort() noexcept {
-  has_ticket_ = false;
-  if (log_ && ::ftruncate(log_.get(), static_cast<off_t>(committed_size_)) != 0) {
-    mark_incomplete(parent_of(directory_));
-  }
-  log_.reset();
-}
-
-// Tickets are taken without gaps, so the first free one is found by doubling and halving. Processes that ask
-// at the same moment may share a ticket, since neither can have seen the other's change. The first collision
-// proves no such thing: a network file system may have answered the search from its cache.
-void LogWriter::take_ticket() {
-  const auto name = [&](std::uint64_t ticket) { return fmt::format("{}/order/{}", directory_, ticket); };
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    std::uint64_t step = 1;
-    for (; status_of(name(last_ticket_ + step)); step *= 2) last_ticket_ += step;
-    while ((step /= 2) > 0) {
-      if (status_of(name(last_ticket_ + step))) last_ticket_ += step;
-    }
-    const std::string path = name(++last_ticket_);
-    if (base::ScopedFd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR))) break;
-    if (errno != EEXIST) {
-      --last_ticket_;
-      base::fail_errno("cannot create {}", path);
-    }
-  }
-  has_ticket_ = true;
+void encode(const Record& record, std::string_view data, std::string& out) {
+  const Header header{0,
+                      kLogVersion,
+                      record.fact,
+                      record.mode,
+                      static_cast<std::uint32_t>(record.path.size()),
+                      static_cast<std::uint32_t>(data.size()),
+                      record.number,
+                      record.modified};
+  const std::size_t start = out.size();
+  out.append(bytes_of(header)).append(record.path).append(data);
+  const std::uint64_t sum = checksum_of(std::string_view(out).substr(start));
+  std::memcpy(out.data() + start, &sum, sizeof sum);
 }
 
 LogContents read_log(const std::string& path) {
   const std::uint64_t end = noted_end(path);
-  const base::ScopedFd log(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!log && errno == ENOENT) return {.records = {}, .damaged = true};
-  const std::optional<Status> status = log ? status_of(log.get()) : std::nullopt;
-  if (!status) base::fail_errno("cannot read {}", path);
-
-  LogContents contents;
-  std::size_t with_ticket = 0;
+  LogReader log(path);
+  Collector collector;
   std::uint64_t position = 0;
-  while (std::optional<StoredRecord> stored = read_record(log.get(), position, path)) {
+  while (std::optional<StoredRecord> stored = read_record(log, position, path)) {
     position = stored->data_position + stored->data_size;
-    if (stored->record.fact != Fact::Ticket) {
-      contents.records.push_back(std::move(*stored));
-      continue;
-    }
-    while (with_ticket < contents.records.size())
-      contents.records[with_ticket++].ticket = stored->record.number;
+    collector.add(std::move(*stored));
   }
-  contents.damaged = position < end;
-  if (!contents.damaged && position + sizeof(Header) < size_of(*status)) {
-    const std::optional<StoredRecord> last = read_record(log.get(), size_of(*status) - sizeof(Header), path);
-    contents.damaged = last && last->record.fact == Fact::Ticket;
+  LogContents contents{collector.finish(), !log.exists() || position < end};
+  if (!contents.damaged && position + sizeof(Header) < log.size()) {
+    const std::optional<StoredRecord> last = read_record(log, log.size() - sizeof(Header), path);
+    contents.damaged = last && is_synced_ticket(last->record);
   }
   return contents;
 }
 
-void mark_incomplete(const std::string& epoch_dir) noexcept {
-  if (::chmod(epoch_dir.c_str(), S_IRWXU | S_ISVTX) != 0) return;
+std::string read_data(const std::string& path, const StoredRecord& stored) {
+  if (stored.data_size == 0) return std::string(stored.record.mode, '\0');
+  std::string data(stored.data_size, '\0');
+  if (!LogReader(path).read(data, stored.data_position)) base::fail("{} has been cut short", path);
+  return data;
+}
+
+bool mark_incomplete(const std::string& epoch_dir) noexcept {
+  const bool is_marked = store::open_private(incomplete_mark(epoch_dir).c_str(), O_WRONLY) ||
+                         (::chmod(epoch_dir.c_str(), S_IRWXU | S_ISVTX) == 0 && is_sticky(epoch_dir));
   const base::ScopedFd directory(::open(epoch_dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory) ::fsync(directory.get());
+  return is_marked && (!directory || ::fsync(directory.get()) == 0 || errno == EINVAL);
 }
 
 bool is_incomplete(const std::string& epoch_dir) {
-  const std::optional<Status> status = status_of(epoch_dir);
-  return status && (status->st_mode & S_ISVTX) != 0;
+  return store::is_present(incomplete_mark(epoch_dir)) || is_sticky(epoch_dir);
 }
 
 void mark_later_cuts_overtaken(const std::string& dir, std::uint64_t checkpoint) {

@@ -43,8 +43,9 @@ CKPT_EXPORT int remove(const char* given) noexcept {
 }
 
 CKPT_EXPORT int shm_unlink(const char* name) {
-  return change_entry(Change::Remove, AT_FDCWD, (std::string("/dev/shm/") + name).c_str(),
-                      [&](const char*) { return CKPT_NEXT(shm_unlink)(name); });
+  const std::string path = process::files::shared_memory_path(name);
+  Naming naming(Change::Remove, {AT_FDCWD, path.c_str()});
+  return naming.done(CKPT_NEXT(shm_unlink)(process::files::shared_memory_name(path)));
 }
 
 CKPT_EXPORT int renameat2(int from_directory, const char* from, int to_directory, const char* to,

@@ -139,9 +139,9 @@ CKPT_EXPORT DIR* opendir(const char* given) {
 }
 
 CKPT_EXPORT int shm_open(const char* name, int flags, mode_t mode) {
-  const std::string path = std::string("/dev/shm/") + name;
+  const std::string path = process::files::shared_memory_path(name);
   Opening opening({AT_FDCWD, path.c_str()}, flags);
-  return opening.done(CKPT_NEXT(shm_open)(name, flags, mode));
+  return opening.done(CKPT_NEXT(shm_open)(process::files::shared_memory_name(path), flags, mode));
 }
 
 CKPT_ALSO_AS(open64, open);

@@ -6,15 +6,18 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
+#include <vector>
 
-#include "process/files/hooks.hpp"
+#include "process/files/children.hpp"
 #include "process/files/object_hooks.hpp"
+#include "process/files/present_path.hpp"
+#include "process/files/spawn_actions.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/variable_notes.hpp"
 
-using process::files::made_descriptor;
-using process::files::note_program;
-using process::files::PresentPath;
+using process::files::Lookup;
+using process::files::present_text;
 
 namespace {
 
@@ -33,66 +36,118 @@ int with_arguments(const char* first, va_list& rest, Call call) {
   return call(arguments);
 }
 
+// Calls `start` with the program, the arguments and the environment that the child is to have.
+template <class Start>
+int start_program(const char* given, Lookup lookup, char* const* arguments, char* const* environment,
+                  Start start) {
+  process::note_child_command(given, arguments);
+  const process::files::PresentPath path(given);
+  process::files::check_program(path.get(), lookup);
+  std::vector<std::string> texts;
+  std::vector<char*> moved;
+  if (process::files::has_path_maps() && arguments != nullptr) {
+    for (char* const* next = arguments; *next != nullptr; ++next) texts.push_back(present_text(*next));
+    for (std::string& text : texts) moved.push_back(text.data());
+    moved.push_back(nullptr);
+    arguments = moved.data();
+  }
+  return process::files::with_child_environment(
+      environment, [&](char* const* variables) { return start(path.get(), arguments, variables); });
+}
+
+template <class Spawn>
+int spawn_program(Spawn spawn, pid_t* pid, const char* given, Lookup lookup,
+                  const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
+                  char* const* arguments, char* const* environment) {
+  process::files::SpawnOpenings openings(actions);
+  return openings.done(start_program(given, lookup, arguments, environment,
+                                     [&](const char* path, char* const* words, char* const* variables) {
+                                       return spawn(pid, path, actions, attributes, words, variables);
+                                     }));
+}
+
+std::string shell_command(const char* given) {
+  process::note_child_command(given, nullptr);
+  process::files::check_program("/bin/sh", Lookup::AsGiven);
+  return process::files::with_child_variables(process::files::has_path_maps() ? present_text(given) : given);
+}
+
 }  // namespace
 
 CKPT_EXPORT int system(const char* command) {
-  process::note_child_command(command, nullptr);
-  note_program(command);
-  return CKPT_NEXT(system)(command);
+  return CKPT_NEXT(system)(command == nullptr ? nullptr : shell_command(command).c_str());
 }
 
 CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
-  process::note_child_command(command, nullptr);
-  note_program(command);
-  FILE* stream = CKPT_NEXT(popen)(command, mode);
-  if (stream != nullptr) made_descriptor(::fileno_unlocked(stream));
+  FILE* stream = CKPT_NEXT(popen)(shell_command(command).c_str(), mode);
+  if (stream != nullptr) process::files::made_descriptor(::fileno_unlocked(stream));
   return stream;
 }
 
 CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
                             const posix_spawnattr_t* attributes, char* const arguments[],
                             char* const environment[]) {
-  process::note_child_command(path, arguments);
-  note_program(path);
-  return CKPT_NEXT(posix_spawn)(pid, PresentPath(path).get(), actions, attributes, arguments, environment);
+  return spawn_program(CKPT_NEXT(posix_spawn).get(), pid, path, Lookup::AsGiven, actions, attributes,
+                       arguments, environment);
 }
 
 CKPT_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
                              const posix_spawnattr_t* attributes, char* const arguments[],
                              char* const environment[]) {
-  process::note_child_command(name, arguments);
-  note_program(name);
-  return CKPT_NEXT(posix_spawnp)(pid, PresentPath(name).get(), actions, attributes, arguments, environment);
+  return spawn_program(CKPT_NEXT(posix_spawnp).get(), pid, name, Lookup::InPath, actions, attributes,
+                       arguments, environment);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_init(posix_spawn_file_actions_t* actions) noexcept {
+  process::files::forget_spawn_actions(actions);
+  return CKPT_NEXT(posix_spawn_file_actions_init)(actions);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_destroy(posix_spawn_file_actions_t* actions) noexcept {
+  process::files::forget_spawn_actions(actions);
+  return CKPT_NEXT(posix_spawn_file_actions_destroy)(actions);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t* actions, int fd,
+                                                 const char* given, int flags, mode_t mode) noexcept {
+  const process::files::PresentPath path(given);
+  process::files::note_spawn_open(actions, path.get(), flags);
+  return CKPT_NEXT(posix_spawn_file_actions_addopen)(actions, fd, path.get(), flags, mode);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t* actions,
+                                                     const char* given) noexcept {
+  const process::files::PresentPath path(given);
+  process::files::note_spawn_directory(actions, path.get());
+  return CKPT_NEXT(posix_spawn_file_actions_addchdir_np)(actions, path.get());
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t* actions, int fd) noexcept {
+  process::files::note_spawn_directory(actions, process::files::proc_path(fd));
+  return CKPT_NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
 }
 
 CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
-  process::note_child_command(path, arguments);
-  note_program(path);
-  return CKPT_NEXT(execve)(PresentPath(path).get(), arguments, environment);
+  return start_program(path, Lookup::AsGiven, arguments, environment, CKPT_NEXT(execve).get());
 }
 
 CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
-  process::note_child_command(path, arguments);
-  note_program(path);
-  return CKPT_NEXT(execv)(PresentPath(path).get(), arguments);
-}
-
-CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
-  process::note_child_command(name, arguments);
-  note_program(name);
-  return CKPT_NEXT(execvp)(PresentPath(name).get(), arguments);
+  return ::execve(path, arguments, environ);
 }
 
 CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
-  process::note_child_command(name, arguments);
-  note_program(name);
-  return CKPT_NEXT(execvpe)(PresentPath(name).get(), arguments, environment);
+  return start_program(name, Lookup::InPath, arguments, environment, CKPT_NEXT(execvpe).get());
+}
+
+CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
+  return ::execvpe(name, arguments, environ);
 }
 
 CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {
-  process::note_child_command(arguments[0], arguments);
-  note_program(arguments[0]);
-  return CKPT_NEXT(fexecve)(fd, arguments, environment);
+  return start_program(process::files::proc_path(fd).c_str(), Lookup::AsGiven, arguments, environment,
+                       [&](const char*, char* const* words, char* const* variables) {
+                         return CKPT_NEXT(fexecve)(fd, words, variables);
+                       });
 }
 
 CKPT_EXPORT int execl(const char* path, const char* first, ...) noexcept {

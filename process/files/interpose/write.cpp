@@ -9,12 +9,15 @@
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <span>
+#include <string>
 
 #include "process/files/hooks.hpp"
 #include "process/files/interpose/alias.hpp"
 #include "process/files/standard_streams.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/interpose/undisturbed.hpp"
 
 namespace {
 
@@ -22,27 +25,43 @@ using process::files::from_offset;
 using process::files::kAtPosition;
 using process::files::Printing;
 using process::files::Reshaping;
+using process::files::watch_of;
 using process::files::Writing;
 
-std::uint64_t total_size(const iovec* parts, int count) {
-  std::uint64_t total = 0;
-  if (parts == nullptr || count < 0 || count > IOV_MAX) return 0;
-  for (const iovec& part : std::span(parts, static_cast<std::size_t>(count))) total += part.iov_len;
-  return total;
-}
+// The parts of a vectored write to a watched file, as one. A large one is copied only if it must be.
+class Gathered {
+ public:
+  Gathered(int fd, const iovec* parts, int count) {
+    if (watch_of(fd) == nullptr || parts == nullptr || count < 0 || count > IOV_MAX) return;
+    const std::span all(parts, static_cast<std::size_t>(count));
+    for (const iovec& part : all) size_ += part.iov_len;
+    if (size_ > kMostGathered && (::fcntl(fd, F_GETFL) & O_APPEND) == 0) return;
+    for (const iovec& part : all) bytes_.append(static_cast<const char*>(part.iov_base), part.iov_len);
+  }
+
+  std::uint64_t size() const { return size_; }
+  const char* data() const { return bytes_.empty() ? nullptr : bytes_.data(); }
+
+ private:
+  static constexpr std::uint64_t kMostGathered = std::uint64_t{1} << 20;
+
+  std::uint64_t size_ = 0;
+  std::string bytes_;
+};
 
 void before_request(const aiocb& request) {
-  const Writing writing(request.aio_fildes, request.aio_offset, request.aio_nbytes);
+  const Writing writing(request.aio_fildes, request.aio_offset, request.aio_nbytes,
+                        const_cast<const void*>(request.aio_buf));
 }
 
 // Since glibc 2.37 dprintf writes without a stream, and so without stdio's table.
-std::uint64_t printed_size(int fd, const char* format, va_list values) {
-  if (process::files::watch_of(fd) == nullptr) return 0;
-  va_list copy;
-  va_copy(copy, values);
-  const int size = std::vsnprintf(nullptr, 0, format, copy);
-  va_end(copy);
-  return static_cast<std::uint64_t>(std::max(size, 0));
+int print_through_write(int fd, const char* format, va_list values) {
+  char* text = nullptr;
+  const int size = ::vasprintf(&text, format, values);
+  if (size < 0) return size;
+  const bool is_written = base::write_all(fd, text, static_cast<std::size_t>(size));
+  std::free(text);
+  return is_written ? size : -1;
 }
 
 // Signal handlers write, and must not be the first to look the function up.
@@ -51,41 +70,52 @@ std::uint64_t printed_size(int fd, const char* format, va_list values) {
 }  // namespace
 
 CKPT_EXPORT ssize_t write(int fd, const void* data, size_t size) {
-  if (process::files::watch_of(fd) == nullptr) {
-    Printing printing(fd);
-    return printing.done(CKPT_NEXT(write)(fd, data, size), data);
+  if (watch_of(fd) == nullptr) {
+    return process::undisturbed_transfer(size, [=](size_t done) {
+      const char* rest = static_cast<const char*>(data) + done;
+      Printing printing(fd);
+      return printing.done(CKPT_NEXT(write)(fd, rest, size - done), rest);
+    });
   }
-  const Writing writing(fd, kAtPosition, size);
-  return CKPT_NEXT(write)(fd, data, size);
+  Writing writing(fd, kAtPosition, size, data);
+  return writing.done(CKPT_NEXT(write)(fd, data, size));
 }
 
 CKPT_EXPORT ssize_t pwrite(int fd, const void* data, size_t size, off_t offset) {
-  const Writing writing(fd, offset, size);
-  return CKPT_NEXT(pwrite)(fd, data, size, offset);
+  Writing writing(fd, offset, size, data);
+  return writing.done(CKPT_NEXT(pwrite)(fd, data, size, offset));
 }
 
 CKPT_EXPORT ssize_t writev(int fd, const iovec* parts, int count) {
-  if (process::files::watch_of(fd) == nullptr) {
-    Printing printing(fd);
-    return printing.done(CKPT_NEXT(writev)(fd, parts, count), parts, count);
+  if (watch_of(fd) == nullptr) {
+    return process::undisturbed_transfer(
+        parts, static_cast<size_t>(count),
+        [=] {
+          Printing printing(fd);
+          return printing.done(CKPT_NEXT(writev)(fd, parts, count), parts, count);
+        },
+        [=](const void* data, size_t size) { return write(fd, data, size); });
   }
-  const Writing writing(fd, kAtPosition, total_size(parts, count));
-  return CKPT_NEXT(writev)(fd, parts, count);
+  const Gathered bytes(fd, parts, count);
+  Writing writing(fd, kAtPosition, bytes.size(), bytes.data());
+  return writing.done(CKPT_NEXT(writev)(fd, parts, count));
 }
 
 CKPT_EXPORT ssize_t pwritev(int fd, const iovec* parts, int count, off_t offset) {
-  const Writing writing(fd, offset, total_size(parts, count));
-  return CKPT_NEXT(pwritev)(fd, parts, count, offset);
+  const Gathered bytes(fd, parts, count);
+  Writing writing(fd, offset, bytes.size(), bytes.data());
+  return writing.done(CKPT_NEXT(pwritev)(fd, parts, count, offset));
 }
 
 // An offset of -1 means the file's position here too.
 CKPT_EXPORT ssize_t pwritev2(int fd, const iovec* parts, int count, off_t offset, int flags) {
-  const Writing writing(fd, offset, total_size(parts, count));
-  return CKPT_NEXT(pwritev2)(fd, parts, count, offset, flags);
+  const Gathered bytes(fd, parts, count);
+  Writing writing(fd, offset, bytes.size(), bytes.data());
+  return writing.done(CKPT_NEXT(pwritev2)(fd, parts, count, offset, flags));
 }
 
 CKPT_EXPORT int vdprintf(int fd, const char* format, va_list values) {
-  const Writing writing(fd, kAtPosition, printed_size(fd, format, values));
+  if (process::files::is_usable()) return print_through_write(fd, format, values);
   return CKPT_NEXT(vdprintf)(fd, format, values);
 }
 
@@ -99,7 +129,7 @@ CKPT_EXPORT int dprintf(int fd, const char* format, ...) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE calls
 CKPT_EXPORT int __vdprintf_chk(int fd, int level, const char* format, va_list values) {
-  const Writing writing(fd, kAtPosition, printed_size(fd, format, values));
+  if (process::files::is_usable()) return print_through_write(fd, format, values);
   return CKPT_NEXT(__vdprintf_chk)(fd, level, format, values);
 }
 
@@ -143,7 +173,7 @@ CKPT_EXPORT int lio_listio(int how, aiocb* const requests[], int count, sigevent
 }
 
 CKPT_EXPORT int ftruncate(int fd, off_t length) noexcept {
-  const Reshaping reshaping(fd, from_offset(static_cast<std::uint64_t>(length)));
+  const Reshaping reshaping(fd, from_offset(static_cast<std::uint64_t>(length)), Reshaping::By::Call);
   return CKPT_NEXT(ftruncate)(fd, length);
 }
 
@@ -158,12 +188,12 @@ CKPT_EXPORT int fallocate(int fd, int how, off_t offset, off_t size) {
   if ((how & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0)
     extent.size = static_cast<std::uint64_t>(size);
   if ((how & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE)) != 0) extent = from_offset(extent.offset);
-  const Reshaping reshaping(fd, extent);
+  const Reshaping reshaping(fd, extent, Reshaping::By::Call);
   return CKPT_NEXT(fallocate)(fd, how, offset, size);
 }
 
 CKPT_EXPORT int posix_fallocate(int fd, off_t offset, off_t size) {
-  const Reshaping reshaping(fd, {});
+  const Reshaping reshaping(fd, {}, Reshaping::By::Call);
   return CKPT_NEXT(posix_fallocate)(fd, offset, size);
 }
 

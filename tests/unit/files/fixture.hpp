@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <cstdio>
@@ -12,7 +11,9 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "process/files/children.hpp"
 #include "process/files/files.hpp"
+#include "process/files/owners.hpp"
 #include "process/files/paths.hpp"
 #include "process/files/rollback.hpp"
 #include "process/files/undo_log.hpp"
@@ -55,7 +56,8 @@ class Rank {
     ::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data());
     pid_ = ::fork();
     if (pid_ == 0) {
-      ::syscall(SYS_dup3, ends[1], kChannel, 0);  // unlabelled, as if inherited
+      ::dup2(ends[1], kChannel);
+      set_label(kChannel, {}, false);  // as if inherited
       if (::chdir(work.c_str()) == 0) serve(settings, number, action);
       ::_exit(1);
     }
@@ -77,9 +79,10 @@ class Rank {
     unsigned argument;
   };
 
-  static void serve(const base::Settings& settings, int number, const Action& action) {
+  static void serve(const base::Settings& settings, int number, const Action& action) noexcept {
     ::close_range(3, kChannel - 1, 0);
     start(settings);
+    use_installation(TOOL);
     for (Order order{}; ::read(kChannel, &order, sizeof order) > 0;) {
       if (order.is_cut) {
         begin_epoch(capture(order.argument, number));
@@ -146,6 +149,12 @@ class Rollback : public testing::Test {
   void restart(unsigned id) {
     ranks_.clear();
     for (int rank = 2; rank >= 0; --rank) plan_roll_back(settings_.dir, id, rank, settings_)();
+  }
+
+  void restart_regardless(unsigned id) {
+    settings_.accept.files = true;
+    restart(id);
+    settings_.accept.files = false;
   }
 
   std::string restart_and_listen(unsigned id) {

@@ -43,36 +43,32 @@ TEST_F(Rollback, RecordsALoopOnlyOnce) {
       put("log", "line", "a");
     }
   });
-  EXPECT_EQ(read_log(only_log()).records.size(), 3);
+  // Made and Absent for the draft, Removed for the state, and Made for the log.
+  EXPECT_EQ(read_log(only_log()).records.size(), 4);
 }
 
 TEST_F(Rollback, SavesLittleOfALargeFileWithANewHeader) {
   put(work_ + "/trajectory", std::string(8 << 20, 'x'));
-  settings_.files_limit = 1 << 20;
   const Tree at_cut = run_past_a_cut([] {
     put("trajectory", "header", "r+");
     put("trajectory", "frame", "a");
   });
+  EXPECT_LT(contents_of(only_log()).size(), 1 << 20);
   restart(1);
   EXPECT_EQ(tree(), at_cut);
 }
 
-TEST_F(Rollback, RefusesBeyondTheLimitUntilTheFileIsExcluded) {
+TEST_F(Rollback, GoesOnBeyondTheLimitAndAsksForACheckpoint) {
   put(work_ + "/big", std::string(2000, 'x'));
   settings_.files_limit = 1000;
-  run_past_a_cut([] {
+  const Tree at_cut = run_past_a_cut([] {
+    static bool has_asked = false;
+    on_checkpoint_wanted([] { has_asked = true; });
     put("big", "gone");
-    put("result", "42");
+    while (!has_asked) put("result", "42");
   });
-  const Tree at_death = tree();
-  const std::string why = refusal(1);
-  EXPECT_NE(why.find(work_ + "/big"), std::string::npos) << why;
-  EXPECT_NE(why.find("CKPT_FILES_LIMIT"), std::string::npos) << why;
-  EXPECT_EQ(tree(), at_death);
-
-  settings_.files_exclude = {"*/b?g"};
   restart(1);
-  EXPECT_EQ(store::entries_of(work_), std::vector<std::string>{"big"});
+  EXPECT_EQ(tree(), at_cut);
 }
 
 TEST_F(Rollback, RecordsNothingForAnExcludedDirectory) {
@@ -129,8 +125,11 @@ TEST_F(Rollback, HoldsTheRecordsOfAMissingDirectoryUntilItIsFound) {
     put("out/new", "new");
   });
   ASSERT_EQ(std::rename((work_ + "/out").c_str(), (root_ + "/away").c_str()), 0);
+  const Tree at_death = tree();
+  EXPECT_NE(refusal(1).find("/out is missing"), std::string::npos);
+  EXPECT_EQ(tree(), at_death);
   for (int launch_number = 0; launch_number < 2; ++launch_number) {
-    EXPECT_NE(restart_and_listen(1).find("/out could not be rolled back: it is missing"), std::string::npos);
+    restart_regardless(1);
     EXPECT_EQ(contents_of(work_ + "/log"), "one");
     run_past_a_cut([] { put("log", "three", "a"); });
   }
@@ -151,7 +150,8 @@ TEST_F(Rollback, HoldsWhatCameBeforeARenameToOrFromAMissingDirectory) {
     std::rename("outgoing", "out/outgoing");
   });
   ASSERT_EQ(std::rename((work_ + "/out").c_str(), (root_ + "/away").c_str()), 0);
-  EXPECT_NE(restart_and_listen(1).find("/replaced could not be rolled back"), std::string::npos);
+  restart_regardless(1);
+  EXPECT_EQ(contents_of(work_ + "/replaced"), "incoming");
   ASSERT_EQ(std::rename((root_ + "/away").c_str(), (work_ + "/out").c_str()), 0);
   EXPECT_EQ(restart_and_listen(1).find("warning"), std::string::npos);
   EXPECT_EQ(tree(), at_cut);
@@ -189,7 +189,8 @@ TEST_F(Rollback, RefusesAJournalThatIsCutShortOrLost) {
   const Tree after = tree();
   const std::string log = only_log();
   const std::string whole = contents_of(log);
-  for (std::size_t size = 0; size < whole.size(); ++size) {
+  constexpr std::size_t kUnsyncedEnd = 40;  // says that the last write is over
+  for (std::size_t size = 0; size < whole.size() - kUnsyncedEnd; ++size) {
     put(log, whole.substr(0, size));
     ASSERT_EQ(find_journal_damage(settings_.dir, 1).size(), 1) << size;
   }
@@ -205,11 +206,11 @@ TEST_F(Rollback, RefusesAJournalThatIsCutShortOrLost) {
 TEST_F(Rollback, RefusesIfTheJournalCouldNotBeWritten) {
   run_past_a_cut([&] {
     ::signal(SIGXFSZ, SIG_IGN);
-    const rlimit tiny{10, 10};
-    ::setrlimit(RLIMIT_FSIZE, &tiny);
-    put("result", "42");
+    const rlimit none{0, 0};
+    ::setrlimit(RLIMIT_FSIZE, &none);
+    put("result", "");
   });
-  EXPECT_EQ(contents_of(work_ + "/result"), "42");
+  EXPECT_EQ(contents_of(work_ + "/result"), "");
   EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
 }
 
@@ -237,11 +238,11 @@ TEST_F(Rollback, CopiesEachNameOfAFileThatItCannotLink) {
     ::unlink("b");
     put("c", "newer");
   });
-  restart_and_listen(1);
+  restart_regardless(1);
   EXPECT_EQ(tree(), at_cut);
 }
 
-TEST_F(Rollback, WarnsIfItCannotJoinTheNamesOfAChangedFile) {
+TEST_F(Rollback, RefusesIfItCannotJoinTheNamesOfAChangedFile) {
   keep_checkpoints_on_another_file_system();
   put(work_ + "/a", "old");
   ASSERT_EQ(::link((work_ + "/a").c_str(), (work_ + "/b").c_str()), 0);
@@ -249,7 +250,7 @@ TEST_F(Rollback, WarnsIfItCannotJoinTheNamesOfAChangedFile) {
     put("a", "+", "a");
     ::unlink("b");
   });
-  EXPECT_NE(restart_and_listen(1).find("other hard links"), std::string::npos);
+  EXPECT_NE(refusal(1).find("other hard links"), std::string::npos);
 }
 
 TEST_F(Rollback, RefusesIfTheRankHadRunOutOfDescriptors) {
@@ -263,8 +264,8 @@ TEST_F(Rollback, RefusesIfTheRankHadRunOutOfDescriptors) {
   EXPECT_NE(refusal(1).find("could not write"), std::string::npos);
 }
 
-TEST_F(Rollback, WarnsOfProgramsStartedWithAListOfArguments) {
-  run_past_a_cut([] {
+TEST_F(Rollback, UndoesProgramsStartedWithAListOfArguments) {
+  const Tree at_cut = run_past_a_cut([] {
     std::array<const char*, 2> environment{"WORD=three", nullptr};
     for (int way = 0; way < 3; ++way) {
       if (::fork() == 0) {
@@ -277,10 +278,8 @@ TEST_F(Rollback, WarnsOfProgramsStartedWithAListOfArguments) {
     }
   });
   EXPECT_EQ(contents_of(work_ + "/said"), "one\ntwo\nthree\n");
-  const std::string said = restart_and_listen(1);
-  for (const char* program : {"'/bin/sh'", "'sh'", "'/bin/./sh'"}) {
-    EXPECT_NE(said.find(program), std::string::npos) << said;
-  }
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
 }
 
 TEST_F(Rollback, UndoesDprintf) {
@@ -315,16 +314,49 @@ TEST_F(Rollback, SyncsAFileThatIsReplacedWhileTheImageIsWritten) {
   EXPECT_EQ(contents_of(work_ + "/counts"), "01");
 }
 
-TEST_F(Rollback, WarnsOfWhatItCannotKnow) {
+TEST_F(Rollback, RefusesIfAFileOrAnEpochIsMissing) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
     put("log", "two", "a");
-    EXPECT_EQ(std::system("true 1"), 0);
+    std::rename("log", "log.1");
   });
-  ::unlink((work_ + "/log").c_str());
-  const std::string said = restart_and_listen(1);
-  EXPECT_NE(said.find("/log could not be rolled back: it is missing"), std::string::npos) << said;
-  EXPECT_NE(said.find("the job ran 'true'"), std::string::npos) << said;
+  ::unlink((work_ + "/log.1").c_str());
+  EXPECT_NE(refusal(1).find("/log.1 is missing"), std::string::npos);
+  store::remove_tree(store::journal_dir(settings_.dir, 1));
+  EXPECT_NE(refusal(1).find("000001 is missing"), std::string::npos);
+  restart_regardless(1);
+}
+
+TEST_F(Rollback, CutsItsLogsToTheFileSizeLimit) {
+  for (const char* name : {"/a", "/b"}) put(work_ + name, std::string(3000, name[1]));
+  const Tree at_cut = run_past_a_cut([] {
+    const rlimit small{4096, 4096};
+    ::setrlimit(RLIMIT_FSIZE, &small);
+    for (const char* name : {"a", "b"}) put(name, "new");
+    for (int line = 0; line < 100; ++line) put("log", "line\n", "a");
+  });
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
+TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstEpoch) {
+  for (const char* name : {"/log", "/state", "/old"}) put(work_ + name, "old\n");
+  const Tree at_start = tree();
+  launch(2, [](unsigned step) {
+    if (step >= 2) return static_cast<void>(enter_epoch(0, static_cast<int>(step - 2)));
+    put("log", "line\n", "a");
+    put("state", "new" + std::to_string(step));
+    put("made", "new");
+    ::unlink("old");
+  });
+  ranks_[1]->act(0);
+  ranks_[0]->act(1);
+  EXPECT_FALSE(store::exists(settings_.dir));
+  store::make_private_dir(store::journal_dir(settings_.dir, 0));
+  for (const unsigned rank : {0, 1}) ranks_[rank]->act(2 + rank);
+  ranks_[1]->act(0);
+  restart(0);
+  EXPECT_EQ(tree(), at_start);
 }
 
 }  // namespace
