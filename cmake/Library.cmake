@@ -13,6 +13,6 @@ target_link_options(ckptpmpi PRIVATE
   LINKER:--as-needed,--gc-sections,--no-undefined,-z,now,-z,nodelete LINKER:--version-script=${ckpt_exports})
 target_include_directories(ckptpmpi PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-add_dependencies(ckptpmpi ckptpmpi_guest)
+add_dependencies(ckptpmpi ckptpmpi_guest ckptpmpi_child)
 set_target_properties(ckptpmpi PROPERTIES
   LINKER_LANGUAGE CXX LINK_DEPENDS ${ckpt_exports} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

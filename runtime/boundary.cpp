@@ -1,5 +1,8 @@
 #include "runtime/boundary.hpp"
 
+#include "process/files/children.hpp"
+#include "process/files/epochs.hpp"
+#include "process/files/files.hpp"
 #include "process/files/standard_streams.hpp"
 #include "process/files/usage.hpp"
 #include "process/variables.hpp"
@@ -13,10 +16,25 @@ namespace {
 
 base::Records identity_records() { return {{"variables", process::variables_record()}}; }
 
+void begin_journal(Rank& rank) {
+  std::uint64_t epoch = 0;
+  or_stop_job([&] {
+    if (rank.job) epoch = process::files::make_first_epoch(rank.settings.dir, *rank.job);
+  });
+  broadcast(epoch);
+  process::files::use_installation(rank.tool);
+  process::files::enter_epoch(epoch, rank.number);
+  process::files::on_checkpoint_wanted([] {
+    if (const Rank& self = this_rank(); self.plane && !self.finalized && Host::refusal().empty())
+      self.plane->request(false);
+  });
+}
+
 }  // namespace
 
 void begin_step() {
-  const Rank& rank = this_rank();
+  Rank& rank = this_rank();
+  begin_journal(rank);
   or_stop_job([&] {
     if (rank.is_root()) script::begin_step(rank.settings.dir, rank.beginning, identity_records());
   });

@@ -10,6 +10,7 @@
 #include "base/hold_point.hpp"
 #include "criu_bridge/handover.hpp"
 #include "pmpi/layer.hpp"
+#include "process/files/children.hpp"
 #include "process/files/standard_streams.hpp"
 #include "process/guest.hpp"
 #include "process/identity.hpp"
@@ -100,6 +101,7 @@ void come_back(Rank& rank, const process::files::Capture& files) {
   adopt_launch(rank, handover);
   process::files::reopen(files, rank.settings, handover.descriptors, handover.environment);
   process::files::reopen_streams();
+  process::files::use_installation(rank.tool);
   process::adopt_environment(
       process::note_new_launch(handover.environment, rank.settings.accept.environment));
   base::configure_hold_points(rank.number);
