@@ -87,12 +87,13 @@ std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& fil
   const std::optional<process::files::Status> now = present_status(file, path);
   // An empty file is a signal or a lock, and removing it is how it is used.
   const bool is_marker = S_ISREG(file.mode) && file.size == 0 && !file.is(Trait::Held);
-  if (!now) return is_marker || pending().touches(path) ? "" : "is missing";
+  if (!now) return is_marker || pending().brings_back(path) ? "" : "is missing";
   if (!S_ISREG(file.mode) || file.is(Trait::Unexamined) || file.is_untouched(*now) || is_control_file(file))
     return {};
   if (size_of(*now) < file.size) {
     // Another job's rollback may have taken its own lines out.
-    if ((is_common_table && size_of(*now) > 0) || pending().touches(path)) return {};
+    if ((is_common_table && size_of(*now) > 0) || pending().brings_back(path) || pending().refills(path))
+      return {};
     return fmt::format("had {} bytes at the checkpoint and has only {} now", file.size, size_of(*now));
   }
   if (is_common_table || pending().touches(path) || may_have_been_in_flight(files.manifest(), path, *now))
@@ -109,7 +110,7 @@ std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& fil
 
 std::string FileConditions::input_trouble(const UsedFile& file, const std::string& path) {
   const std::optional<process::files::Status> now = present_status(file, path);
-  if (!now) return pending().touches(path) ? "" : "is missing";
+  if (!now) return pending().brings_back(path) ? "" : "is missing";
   if (!S_ISREG(file.mode) || file.is_untouched(*now)) return {};
   const bool may_grow = !file.is(Trait::Held) || file.is(Trait::Appended);
   const bool fits =

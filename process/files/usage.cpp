@@ -99,6 +99,11 @@ void Usage::changed(const std::string& path) {
   use.readings = 0;
 }
 
+void Usage::appended(const std::string& path) {
+  changed(path);
+  files_[path].file.set(Trait::Appended);
+}
+
 void Usage::wrote(int fd) {
   const std::optional<Status> status = status_of(fd);
   const std::optional<std::string> path = status ? current_name(fd, *status) : std::nullopt;

@@ -27,16 +27,16 @@ struct SavedUsage {
 // Paths are resolved ones. The interposers report each change once it has succeeded.
 class Usage {
  public:
-  Usage(std::string checkpoint_dir = {});
+  explicit Usage(std::string checkpoint_dir);
 
   void made(const std::string& path);  // a file, link or directory, where nothing was
   void changed(const std::string& path);
+  void appended(const std::string& path);
   void wrote(int fd);  // at least once in each epoch
   void read(const std::string& path, const Status& status);
   void removed(const std::string& path);
   void renamed(const std::string& from, const std::string& to);
   void exchanged(const std::string& one, const std::string& other);
-  void move(const std::vector<base::PathMapping>&) {}
 
   // Whether a restart makes `path` as it was at the cut without the help of a journal.
   bool is_carried(const std::string& path) const;
@@ -88,8 +88,6 @@ std::vector<std::string> outputs_written();
 base::Records save_usage(State& state, Saved& saved);
 // At a restart, after the descriptors and the mappings.
 void restore_identities(const Saved& saved, const std::vector<base::PathMapping>& map);
-
-inline void warn_of_changed_files(State&, const Saved&, const std::string&) {}
 
 // For a job that is to run on while its image is written: copies the carried files aside, for the writer.
 // Returns false if there is no room for that, so that the job must wait. Takes the state, and throws nothing.
