@@ -58,7 +58,7 @@ void note_change(State& state, Change change, const std::string& path, const std
       logs.attempt([&] { logs.insist([&] { learn_childrens_changes(state); }); });
     return apply_change(state, change, path, other);
   }
-  if (logs.is_early() || is_kernel_path(path)) return;
+  if (is_kernel_path(path)) return;
   const std::string entry = static_cast<char>(change) + path + '\0' + other + '\0';
   logs.attempt([&] { logs.insist([&] { add_to_trail(state, entry); }); });
 }

@@ -67,7 +67,6 @@ void EpochLogs::calm() noexcept {
 void EpochLogs::leave_to_parent() {
   by_mount_.clear();
   by_domain_.clear();
-  if (!guard_) is_overfull_ = true;  // its records could never reach the job's
 }
 
 void EpochLogs::give_up(const std::string& why) noexcept {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "process/files/leftovers.hpp"
 #include "process/files/proc.hpp"
 #include "process/files/rollback.hpp"
@@ -55,10 +56,15 @@ void leave_start(const std::string& dir) {
   }
 }
 
-void forget_start(const std::string& dir) {
-  leave_start(dir);
-  drop_needless_epochs(dir);
-  store::remove_tree(leftovers_dir(dir));
+void forget_start_if_finished(const std::string& dir) noexcept {
+  try {
+    if (!store::is_finished(dir)) return;
+    leave_start(dir);
+    drop_needless_epochs(dir);
+    store::remove_tree(leftovers_dir(dir));
+  } catch (const std::exception& error) {
+    base::debug("{}", error.what());  // the next run drops them
+  }
 }
 
 std::optional<std::uint64_t> start_of(const std::string& dir) {

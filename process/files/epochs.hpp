@@ -1,7 +1,7 @@
 // The epoch that a run begins in, its "start". A launch goes back to it when there is no checkpoint to
 // resume.
 //
-// Everything throws base::Error. All but start_of() is for the holder of the directory's lock.
+// Everything throws base::Error, unless it says otherwise.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ std::optional<std::uint64_t> start_of(const std::string& dir);
 // Once the files are back at the start.
 void leave_start(const std::string& dir);
 
-// When the job has finished. Also drops the epochs that no checkpoint needs.
-void forget_start(const std::string& dir);
+// Once the job has finished, also drops the epochs that no checkpoint needs. For any rank. Throws nothing.
+void forget_start_if_finished(const std::string& dir) noexcept;
 
 }  // namespace process::files

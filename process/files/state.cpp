@@ -33,14 +33,16 @@ void unlock() {
 
 void before_fork() {
   lock();
-  state->has_started_children = true;
+  if (state->journal && !state->journal->logs().is_early()) state->has_started_children = true;
 }
 
 void in_forked_child() {
   forget_other_threads();
   const Locked locked;
+  // Before MPI_Init either of the two may become the rank.
+  if (!state->journal || state->journal->logs().is_early()) return;
   state->is_descendant = true;
-  if (state->journal) state->journal->leave_to_parent();
+  state->journal->leave_to_parent();
 }
 
 void make_journal(State& held) {

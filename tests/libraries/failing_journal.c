@@ -2,6 +2,7 @@
  * Its target is the error's number, and "ONCE" after that makes the first failure remove the link. */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -19,6 +20,13 @@ static int fails_for(const char* path) {
   if (strstr(fault, "ONCE") != NULL) syscall(SYS_unlink, link);
   errno = atoi(fault);
   return 1;
+}
+
+static int fails_in_directory_of(const char* path) {
+  char copy[PATH_MAX];
+  char resolved[PATH_MAX];
+  snprintf(copy, sizeof copy, "%s", path);
+  return realpath(dirname(copy), resolved) != NULL && fails_for(resolved);
 }
 
 static int fails_at(int fd) {
@@ -39,8 +47,9 @@ int open(const char* path, int flags, ...) {
   va_start(rest, flags);
   const mode_t mode = va_arg(rest, mode_t);
   va_end(rest);
-  return (flags & O_CREAT) != 0 && fails_for(path) ? -1
-                                                   : (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+  return (flags & O_CREAT) != 0 && fails_in_directory_of(path)
+             ? -1
+             : (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
 }
 
 /* A full disk still allows this. */

@@ -106,14 +106,16 @@ class Outages(JournalCase):
         self.assertEqual(self.text(job), "123")
         self.assertEqual(job.output.count("holds its changes"), 1)
 
-    def test_a_full_disk_costs_the_checkpoint_only_after_the_timeout(self):
-        job, link = self.fail_with(str(errno.ENOSPC), CKPT_TIMEOUT="3")
+    def test_after_the_timeout_a_full_disk_costs_the_checkpoint_and_brings_a_new_one(self):
+        job, link = self.fail_with(str(errno.ENOSPC), CKPT_TIMEOUT="5")
         job.wait_at(3)
         link.unlink()
+        job.wait_for_checkpoint(newer_than=1)
         job.kill()
-        job.command("verify").expect_failure("could not write")
-        job.start().expect_failure("could not write", "CKPT_ACCEPT=files")
+        job.restart("--id", 1).expect_failure("could not write", "CKPT_ACCEPT=files")
         self.assertEqual(self.text(job), "12")
+        self.crash_and_finish(job)
+        self.assertEqual(self.text(job), "123")
 
     def test_a_job_that_cannot_even_say_so_ends_and_can_be_resumed(self):
         job, link = self.fail_with(str(errno.EIO), CKPT_TIMEOUT="3")
