@@ -42,6 +42,7 @@ void apply_change(State& state, Change change, const std::string& path, const st
   sync_later(other);
   if (change == Change::Made) state.usage.made(path);
   if (change == Change::Written) state.usage.changed(path);
+  if (change == Change::Appended) state.usage.appended(path);
   if (change == Change::Removed) state.usage.removed(path);
   if (change == Change::Renamed) state.usage.renamed(path, other);
   if (change == Change::Exchanged) state.usage.exchanged(path, other);

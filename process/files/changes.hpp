@@ -12,9 +12,9 @@ namespace process::files {
 struct State;
 
 enum class Change : char {
-  Opened = 'o',  // for writing
   Made = 'm',
   Written = 'w',
+  Appended = 'a',
   Removed = 'r',
   Renamed = 'n',  // to `other`
   Exchanged = 'x',

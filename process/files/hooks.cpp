@@ -63,8 +63,8 @@ Change outcome_of(Naming::Change change) {
 void note_write(State& state, int fd) {
   const std::optional<Status> status = status_of(fd);
   const std::optional<std::string> name = status ? current_name(fd, *status) : std::nullopt;
-  if (name) note_change(state, state.is_descendant ? Change::Written : Change::Opened, *name);
-  if (!state.is_descendant) state.usage.wrote(fd);
+  const bool appends = (::fcntl(fd, F_GETFL) & O_APPEND) != 0;
+  if (name) note_change(state, appends ? Change::Appended : Change::Written, *name);
 }
 
 }  // namespace

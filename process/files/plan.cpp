@@ -11,20 +11,6 @@
 namespace process::files {
 namespace {
 
-// The regular files that the batch script, the launcher and this process print to.
-std::set<FileId> launch_outputs() {
-  std::set<FileId> outputs;
-  for (int pid = ::getpid(); pid > 0; pid = parent_process(pid)) {
-    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      Status status{};
-      if (::stat(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-        outputs.insert(id_of(status));
-      }
-    }
-  }
-  return outputs;
-}
-
 bool changes_entry(Fact fact) {
   return fact == Fact::Renamed || fact == Fact::Absent || fact == Fact::Removed || fact == Fact::Made ||
          fact == Fact::MadeDirectory;
@@ -41,7 +27,7 @@ RollbackPlan::RollbackPlan(const base::Settings& settings, std::vector<Section> 
       sections_(std::move(sections)),
       starts_afresh_(starts_afresh) {
   if (sections_.empty()) return;
-  launch_outputs_ = launch_outputs();
+  launch_outputs_ = printed_files();
   for (const std::string& directory : activity.temporary_dirs())
     temporary_dirs_.push_back(moved_path(settings_.path_map, directory));
   for (Section& section : sections_) {

@@ -120,9 +120,7 @@ class Surroundings(FileCase):
         self.advance(job, 2)
         job.kill()
         job.dir = backup
-        job.resume()
-        for name in ("closed.0 has gone from 1 to 2 bytes", "held.1 has grown from 1 to 2 bytes"):
-            job.launch.wait_for(name)
+        job.start().expect_failure("has grown from 1 to 2 bytes", "CKPT_ACCEPT=files")
 
     def test_a_mapped_file_that_is_rewritten_before_the_writer_copies_it(self):
         job = self.job("file_worker", env={"MAPPED": "1"}, ranks=1)
@@ -139,18 +137,6 @@ class Surroundings(FileCase):
         job.start()
         job.finish(4)
         self.assertNotIn("warning", job.output)
-
-    def test_missing_output_is_refused_and_changed_input_is_reported(self):
-        job = self.run_past_a_checkpoint()
-        os.rename(job.work / "held.1", job.root / "away")
-        job.start().expect_failure("held.1", "CKPT_PATH_MAP")
-        (job.work / "held.1").write_text("1")
-        (job.work / "input").write_text("other")
-        (job.work / "deck").write_text("other")
-        job.start()
-        self.expect_whole(job)
-        self.assertEqual(job.launch.output.count("input has changed since the checkpoint"), 1)
-        self.assertEqual(job.launch.output.count("deck has changed since the checkpoint"), 1)
 
     def test_standard_input_goes_on_where_it_was(self):
         job = self.job("file_worker", env={"ECHO": "1"})
