@@ -16,6 +16,7 @@
 #include "criu_bridge/lineage.hpp"
 #include "pmpi/layer.hpp"
 #include "process/ending.hpp"
+#include "process/files/epochs.hpp"
 #include "process/identity.hpp"
 #include "process/thread_state.hpp"
 #include "runtime/boundary.hpp"
@@ -45,6 +46,7 @@ void note_exit(int status, void* /*unused*/) {
   }
   end_step();
   store::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
+  process::files::forget_start_if_finished(rank.settings.dir);
 }
 
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.

@@ -6,7 +6,6 @@
 #include "control/allocation.hpp"
 #include "pmpi/layer.hpp"
 #include "process/ending.hpp"
-#include "process/files/files.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/fitness.hpp"
 #include "runtime/rank.hpp"
@@ -143,7 +142,6 @@ void join_job() {
   or_stop_job([&] {
     if (!rank.is_root()) return;
     rank.job.emplace(store::Job::start(rank.settings, identities, rank.ranks, rank.mpi));
-    process::files::note_fresh_start(rank.settings.dir);
   });
   require_shared_dir(rank);
   begin_step();
