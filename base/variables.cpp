@@ -17,8 +17,9 @@ namespace {
 constexpr std::string_view kSurroundings =
     // Batch systems
     "SLURM* SRUN_* SBATCH_* SALLOC_* PBS_* LSB_* LSF_* LS_JOBPID LS_SUBCWD LS_EXEC* SGE_* JOB_ID JOB_NAME "
-    "JOB_SCRIPT NSLOTS NHOSTS NQUEUES QUEUE RESTARTED PE_HOSTFILE COBALT_* FLUX_* PALS_* ALPS_* OAR_* "
-    "_CONDOR_* ENVIRONMENT NCPUS "
+    "JOB_SCRIPT NSLOTS NHOSTS NQUEUES RESTARTED PE_HOSTFILE COBALT_* FLUX_JOB* FLUX_TASK* FLUX_URI PALS_* "
+    "ALPS_* OAR_* "
+    "_CONDOR_* NCPUS "
     // Launchers, MPIs and networks
     "OMPI_* OPAL_* ORTE_* PRTE_* PMI_* PMIX_* HYDRA_* HYDI_* MPIR_* MPICH_* MPIEXEC_* MPIRUN_* MPI_LOCAL* "
     "MPI_HOME MPI_ROOT MPI_DIR I_MPI_* MV2_* UCX_* UCC_* FI_* PSM_* PSM2_* PSM3_* HFI_* IPATH_* HWLOC_* "
@@ -27,10 +28,11 @@ constexpr std::string_view kSurroundings =
     "HOST HOSTNAME HOSTTYPE *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK "
     // The login session
     "SSH_* DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_* DBUS_* KRB5CCNAME TERM TERM_* TERMCAP COLORTERM COLUMNS "
-    "LINES LS_COLORS TMUX TMUX_* STY WINDOW WINDOWID GPG_* MAIL HOME USER LOGNAME SHELL EDITOR VISUAL PAGER "
+    "LINES LS_COLORS TMUX TMUX_* STY WINDOWID GPG_* MAIL HOME USER LOGNAME SHELL EDITOR VISUAL PAGER "
     "LANG LANGUAGE LC_* TZ INVOCATION_ID JOURNAL_STREAM SYSTEMD_* "
     // The shell, modules and the loader
-    "_ PWD OLDPWD SHLVL PS1 BASH_* PATH MANPATH INFOPATH LD_* LOADEDMODULES _LMFILES_* MODULE* LMOD_* "
+    "_ PWD OLDPWD SHLVL PS1 BASH_* PATH MANPATH INFOPATH LD_* LOADEDMODULES _LMFILES_* MODULEPATH* MODULES* "
+    "MODULE_VERSION* LMOD_* "
     "__LMOD_* __MODULES_* _ModuleTable* *_modshare "
     // Ours
     "CKPT_* CKPTPMPI_*";
@@ -90,9 +92,13 @@ Variables present_variables() {
 }
 
 VariableKind kind_of_variable(std::string_view name) {
-  if (names_temporary_dir(name) || matches_any<kSurroundings>(name)) return VariableKind::Surroundings;
+  if (matches_any<kSurroundings>(name)) return VariableKind::Surroundings;
   if (matches_any<kInstallation>(name)) return VariableKind::Installation;
   return matches_any<kTuning>(name) ? VariableKind::Tuning : VariableKind::Input;
+}
+
+bool is_scratch_setting(std::string_view name, std::string_view value) {
+  return names_temporary_dir(name) && (value.empty() || value.starts_with('/'));
 }
 
 std::string allocation_id(const Variables& variables) {

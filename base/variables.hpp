@@ -29,6 +29,9 @@ enum class VariableKind {
 };
 VariableKind kind_of_variable(std::string_view name);
 
+// Whether it names a directory for temporary files, which is a path map and no input. TEMP=300 does not.
+bool is_scratch_setting(std::string_view name, std::string_view value);
+
 // The batch system's name for this allocation; empty outside one.
 std::string allocation_id(const Variables& variables);
 

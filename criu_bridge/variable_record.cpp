@@ -91,6 +91,9 @@ VariableComparison::Value VariableComparison::stored(const std::string& name) co
 bool VariableComparison::differs(const std::string& name) const {
   const Value before = stored(name);
   const Value present = value_in(now, name);
+  if (base::is_scratch_setting(name, before.value_or("")) &&
+      base::is_scratch_setting(name, present.value_or("")))
+    return false;
   if (!(before && present) && base::kind_of_variable(name) == base::VariableKind::Installation) return false;
   if (!present) return before && if_unset == IfUnset::Differs;
   if (!before) return true;

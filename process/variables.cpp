@@ -105,7 +105,8 @@ std::vector<std::string> note_new_launch(std::span<const std::string> environmen
   }
   for (const std::string& name : names_read(variable_notes())) {
     const auto old = before.find(name);
-    if (old != before.end() && state.given.insert(*old).second) whole.push_back(name + '=' + old->second);
+    if (old == before.end() || base::is_scratch_setting(name, old->second)) continue;
+    if (state.given.insert(*old).second) whole.push_back(name + '=' + old->second);
   }
   state.earlier.merge(before);
   std::erase_if(state.earlier, [&](const auto& variable) { return state.given.contains(variable.first); });

@@ -20,7 +20,8 @@ int main(int argc, char** argv, char** environment) {
   for (; *environment != NULL; ++environment) {
     if (strncmp(*environment, prefix, strlen(prefix)) == 0) walked = *environment + strlen(prefix);
   }
-  const char* const others[] = {"OPTIONAL", "OUTPUT", "LABEL", "SLURM_JOB_ID", "HOSTNAME", "TMPDIR", "PATH"};
+  const char* const others[] = {"OPTIONAL", "OUTPUT", "LABEL", "SLURM_JOB_ID",
+                                "HOSTNAME", "TMPDIR", "TEMP",  "PATH"};
   for (int i = 0; i < LENGTH(others); ++i) CHECK(shown(getenv(others[i])) != NULL);
   CHECK(setenv("PINNED", "own", 1) == 0 && getenv("PINNED") != NULL);
 

@@ -82,11 +82,12 @@ class InC(harness.TestCase):
         return job.launch.output
 
     def test_each_way_to_read_counts_and_a_refusal_changes_nothing(self):
-        job = self.stopped(EARLY="1", WALKED="1", API_TOKEN="first secret")
+        job = self.stopped(TEMP="300", EARLY="1", WALKED="1", API_TOKEN="first secret")
         for change, text in (({"PARAM": "2"}, "it read PARAM=1, and this launch has PARAM=2"),
                              ({"PARAM": None}, "it read PARAM=1, and this launch does not set it"),
                              ({"OPTIONAL": "1"}, "it read OPTIONAL, which was not set"),
-                             ({"EARLY": "2"}, "EARLY=2"), ({"WALKED": "2"}, "WALKED=2"),
+                             ({"TEMP": "310"}, "TEMP=310"), ({"EARLY": "2"}, "EARLY=2"),
+                             ({"WALKED": "2"}, "WALKED=2"),
                              ({"API_TOKEN": "second secret"}, "API_TOKEN, which has another value")):
             output = job.start(env=change).expect_failure(text, "CKPT_ACCEPT=environment")
             self.assertNotIn("secret", output)
