@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "cli/variables.hpp"
+#include "process/files/section.hpp"
 #include "store/data_sets.hpp"
 #include "store/disk.hpp"
 #include "store/job.hpp"
@@ -36,7 +37,10 @@ class CommitChooser {
     ChosenCommits result{true, {}, {}, [dir = settings_.dir, chosen] { adopt(dir, chosen); }};
     if (newest.cut.epoch != 0) result.epoch = newest.cut.epoch;
     all_do([&] {
-      for (const store::Commit& commit : chosen) require_same_variables(commit);
+      for (const store::Commit& commit : chosen) {
+        require_same_variables(commit);
+        if (result.epoch) require_no_changes_between(commit, newest);
+      }
       if (newest.cut.first_rank == 0 && rank_ < newest.job().ranks)
         result.records = store::commit_records(newest, rank_);
     });
@@ -113,6 +117,23 @@ class CommitChooser {
         "set CKPT_ACCEPT=environment to go on from its data all the same, or set CKPT_DIR to another "
         "directory",
         settings_.dir, commit.set, change);
+  }
+
+  // Groups of ranks with sets of their own commit at different moments, and a rollback has only one. The
+  // epoch of a commit holds what its own ranks have written since.
+  void require_no_changes_between(const store::Commit& commit, const store::Commit& newest) const {
+    if (rank_ != 0 || settings_.accept.files || newest.job().ranks == newest.cut.world_ranks ||
+        commit.cut.first_rank == newest.cut.first_rank || commit.cut.epoch == newest.cut.epoch ||
+        process::files::sections_of(settings_.dir, commit.cut.epoch).empty()) {
+      return;
+    }
+    base::fail(
+        "the ranks of the data set {} have changed files since its last commit, but the job's files can only "
+        "go "
+        "back to the later commit of {}. To go on with those changes in place, set CKPT_ACCEPT=files. One "
+        "set on "
+        "all ranks avoids this",
+        commit.set, newest.set);
   }
 
   const base::Settings& settings_;

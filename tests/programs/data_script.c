@@ -1,7 +1,8 @@
 /* Makes the calls of <ckptpmpi/data.h> that the words in the file `script` name, and prints their results.
  *
  *   open=NAME  protect=COUNT  protect-saved  fill=VALUE  restore  commit  wait  close  advice  agents=N
- *   point  until-told  cost  exit=STATUS  getenv=NAME  log=TEXT  flush */
+ *   point  until-told  cost  exit=STATUS  getenv=NAME  log=TEXT  flush
+ *   open-own (a set of this rank alone)  rank=R (the rest is for that rank, up to the next)  rank=all */
 #include <ckptpmpi/data.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,6 +59,7 @@ static long log_text(const char* text) {
 static long perform(const char* word, const char* argument) {
   const long number = strtol(argument, NULL, 10);
   if (strcmp(word, "open") == 0) return ckpt_data_open(MPI_COMM_WORLD, argument, &set);
+  if (strcmp(word, "open-own") == 0) return ckpt_data_open(MPI_COMM_SELF, world_rank == 0 ? "a" : "b", &set);
   if (strcmp(word, "protect") == 0) return protect(number);
   if (strcmp(word, "protect-saved") == 0) return protect(ckpt_data_saved_count(set, "u"));
   if (strcmp(word, "fill") == 0) return fill(number);
@@ -89,8 +91,11 @@ int main(void) {
   CHECK(file != NULL && fgets(script, sizeof script, file) != NULL);
   fclose(file);
   char* rest = script;
+  bool is_mine = true;
   for (char* argument = NULL; (argument = strsep(&rest, " ")) != NULL;) {
     const char* word = strsep(&argument, "=");
+    if (strcmp(word, "rank") == 0) is_mine = argument[0] == 'a' || argument[0] - '0' == world_rank;
+    if (strcmp(word, "rank") == 0 || !is_mine) continue;
     const long result = perform(word, argument != NULL ? argument : "");
     if (world_rank == 0) dprintf(1, "%s: %ld\n", word, result);
   }

@@ -90,6 +90,19 @@ class Files(ScriptedSets):
         self.start(f"{BEGIN} log=c close").expect_exit(0)
         self.assertEqual((self.results("restore"), self.logs()), ([1], ["abc"] * 2))
 
+    def test_groups_that_commit_apart_cannot_both_be_taken_back(self):
+        job = self.the_job
+        begin = "open-own protect=8 restore"
+        self.start(f"{begin} rank=0 fill=1 commit wait log=a flush rank=all point "
+                   "rank=1 commit wait rank=all point")
+        job.wait_at(1)
+        job.release(1)
+        job.wait_at(2)
+        job.kill()
+        self.start(f"{begin} close").expect_failure("data set a have changed files", "CKPT_ACCEPT=files")
+        self.start(f"{begin} close", env={"CKPT_ACCEPT": "files"}).expect_exit(0)
+        self.assertEqual((self.results("restore"), self.logs()), ([1], ["a"]))
+
     def test_the_journal_reaches_back_no_further_than_the_commits(self):
         self.start(f"{BEGIN}{' log=a commit' * 10} close exit=75").expect_exit(75)
         self.assertLessEqual(len(list((self.the_job.dir / "ckptpmpi-job" / "journal").iterdir())), 2)
