@@ -80,8 +80,7 @@ FileConditions::Contents FileConditions::compare(const UsedFile& file, const std
 
 std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& file, const std::string& path) {
   const bool is_common_table = file.is(Trait::Appended) && !file.is(Trait::Made);
-  const bool is_in_use = file.is(Trait::HeldToWrite, Trait::Appended) && !is_common_table && file.size > 0;
-  if (path == file.path && is_in_use && files.is_copy()) {
+  if (path == file.path && S_ISREG(file.mode) && file.size > 0 && !is_common_table && files.is_copy()) {
     return "lies outside the directory that was copied, so it is the original job's";
   }
   const std::optional<process::files::Status> now = present_status(file, path);
