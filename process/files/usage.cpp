@@ -104,14 +104,6 @@ void Usage::appended(const std::string& path) {
   files_[path].file.set(Trait::Appended);
 }
 
-void Usage::wrote(int fd) {
-  const std::optional<Status> status = status_of(fd);
-  const std::optional<std::string> path = status ? current_name(fd, *status) : std::nullopt;
-  if (!path) return;
-  changed(*path);
-  files_[*path].file.set(Trait::Appended, (::fcntl(fd, F_GETFL) & O_APPEND) != 0);
-}
-
 void Usage::read(const std::string& path, const Status& status) {
   if (!files_.contains(path) && ++inputs_ > kMostInputs) return;
   Use& use = files_[path];

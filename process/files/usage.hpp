@@ -24,7 +24,8 @@ struct SavedUsage {
   std::map<std::string, FileId> shown_mapped;
 };
 
-// Paths are resolved ones. The interposers report each change once it has succeeded.
+// Paths are resolved ones. The interposers report each change once it has succeeded, and writes through a
+// descriptor at least once in each epoch.
 class Usage {
  public:
   explicit Usage(std::string checkpoint_dir);
@@ -32,7 +33,6 @@ class Usage {
   void made(const std::string& path);  // a file, link or directory, where nothing was
   void changed(const std::string& path);
   void appended(const std::string& path);
-  void wrote(int fd);  // at least once in each epoch
   void read(const std::string& path, const Status& status);
   void removed(const std::string& path);
   void renamed(const std::string& from, const std::string& to);
