@@ -73,6 +73,24 @@ class TemporaryDirectories(harness.TestCase):
         job.launch_with(*unset, *job.launch_line())
         job.finish(2)
 
+    def test_a_large_file_that_a_child_has_made(self):
+        """It is copied aside on a disk. In memory there is no room for that, so the job waits."""
+        memory = Path(tempfile.mkdtemp(prefix="ckpt-test-", dir="/dev/shm"))
+        self.addCleanup(shutil.rmtree, memory)
+        for place in ("~", memory):
+            job = self.job("file_steps", f"shell yes | head -c 40M > {place}/big", "point",
+                           f"shell yes | head -c 40M | cmp - {place}/big", f"remove {place}/big", "point",
+                           ranks=1)
+            job.run()
+            job.checkpoint()
+            job.release(1)
+            job.wait_at(2)
+            job.kill()
+            self.assertEqual("so it waits" in job.output, place == memory)
+            self.new_tmpdir(job, "next")
+            job.start()
+            job.finish(2)
+
     def test_other_jobs_files_are_left_alone(self):
         job = self.job("file_steps", "0:mkdir ~/common", "0:put ~/common/ours 1", "0:put ~/fixed 1", "point",
                        "expect ~/common/ours 1", "expect ~/fixed 1")
