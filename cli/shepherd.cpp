@@ -12,6 +12,7 @@
 #include "base/hold_point.hpp"
 #include "base/launcher.hpp"
 #include "base/log.hpp"
+#include "base/temporary_dirs.hpp"
 #include "cli/build_info.hpp"
 #include "cli/data_sets.hpp"
 #include "cli/meeting.hpp"
@@ -23,6 +24,7 @@
 #include "criu_bridge/lineage.hpp"
 #include "criu_bridge/tool.hpp"
 #include "process/files/rollback.hpp"
+#include "script/scratch.hpp"
 #include "script/steps.hpp"
 #include "store/catalog.hpp"
 #include "store/disk.hpp"
@@ -124,8 +126,13 @@ class Shepherd {
         first_says([&] { return choose_step(given_, *identity_, ranks_, script_, *input_).encode(); }));
   }
 
+  script::Scratch scratch() const {
+    return {settings_.dir, place_.rank, ranks_, base::temporary_dirs(environ)};
+  }
+
   int skip(const StepChoice& choice) {
     const bool is_done = choice.action == StepChoice::Action::SkipDone;
+    all_do([&] { scratch().put_back(choice.step); });
     put_output_back(choice.step, streams::kWholeTranscript,
                     is_done ? Elsewhere::PrintNothing : Elsewhere::PrintAll);
     first_does([&] {
@@ -387,6 +394,7 @@ class Shepherd {
         [&] { undo = process::files::plan_roll_back(settings_.dir, manifest_.id, place_.rank, settings_); });
     first_does([&] { store::adopt(settings_.dir, manifest_); });
     all_do(undo);
+    all_do([&] { scratch().repeat_removals(records_); });
     all_do([&] { attempt_->put_files_back(); });
     std::unique_ptr<criu_bridge::OwnedChild> rank;
     all_do([&] { rank = attempt_->after_rollback(*restorer_); });

@@ -6,6 +6,7 @@
 #include "cli/conditions.hpp"
 #include "process/files/paths.hpp"
 #include "process/files/rollback.hpp"
+#include "script/scratch.hpp"
 #include "script/step_files.hpp"
 #include "script/steps.hpp"
 #include "store/catalog.hpp"
@@ -108,25 +109,21 @@ class Chooser {
   std::vector<script::StepFile> changed_files(const store::Step& step) const {
     const base::Settings mapped = settings_for(step.job);
     std::vector<script::StepFile> files = script::changed_step_files(settings_.dir, step.id, mapped.path_map);
+    const script::Scratch scratch(settings_.dir, 0, ranks_, base::temporary_dirs(environ));
+    const std::optional<std::string> lost = scratch.find_lost(step.id);
+    if (lost && (is_in_chain(step) || !has_work())) files.push_back({step.id, true, {*lost}});
     if (files.empty()) return files;
     const std::optional<store::Work> work = store::unfinished_work(settings_.dir);
     const auto epoch = work && work->dir == settings_.dir ? std::optional(work->manifest.id)
                                                           : process::files::unfinished_start(settings_.dir);
     const auto pending = epoch ? process::files::pending_changes(settings_.dir, *epoch, mapped)
                                : process::files::PendingChanges();
-    const std::vector<std::string> temporary = base::temporary_dirs(environ);
     std::erase_if(files, [&](const script::StepFile& file) {
       if (pending.touches(file.was.path) ||
           (file.is_output ? settings_.accept.files : settings_.accept.inputs))
         return true;
-      if (!work) return false;
-      // The checkpoint holds what came of the step's inputs, and what it needs of its temporary files.
-      const auto holds = [&](const std::string& entry) {
-        const std::string directory = base::directory_in(entry);
-        return process::files::is_within(file.was.path, directory) &&
-               !process::files::is_within(identity_.working_dir, directory);
-      };
-      return file.is_output ? std::ranges::any_of(temporary, holds) : is_in_chain(step);
+      // The checkpoint holds what came of the step's inputs.
+      return work && !file.is_output && is_in_chain(step);
     });
     return files;
   }

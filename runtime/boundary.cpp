@@ -8,6 +8,7 @@
 #include "process/variables.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
+#include "script/scratch.hpp"
 #include "script/step_files.hpp"
 #include "script/steps.hpp"
 
@@ -15,6 +16,10 @@ namespace runtime {
 namespace {
 
 base::Records identity_records() { return {{"variables", process::variables_record()}}; }
+
+script::Scratch scratch_of(const Rank& rank) {
+  return {rank.settings.dir, rank.number, rank.ranks, process::files::temporary_dirs_of_launch()};
+}
 
 void begin_journal(Rank& rank) {
   std::uint64_t epoch = 0;
@@ -38,21 +43,31 @@ void begin_step() {
   or_stop_job([&] {
     if (rank.is_root()) script::begin_step(rank.settings.dir, rank.beginning, identity_records());
   });
-  or_stop_job([&] { process::files::open_transcript(rank.number); });
+  or_stop_job([&] {
+    try {
+      scratch_of(rank).keep();
+    } catch (const base::Error& error) {
+      base::warn("{}. The script cannot be resumed where its earlier steps' temporary files are gone",
+                 error.what());
+    }
+    process::files::open_transcript(rank.number);
+  });
 }
 
 std::vector<std::string> save_boundary(std::uint64_t checkpoint, base::Records& records) {
   const Rank& rank = this_rank();
   if (rank.is_root()) script::excuse_changed_step_files(rank.settings.dir, rank.settings.path_map);
   records.merge(identity_records());
+  scratch_of(rank).note_removals(records);
   return process::files::save_streams(checkpoint, records);
 }
 
 void end_step() {
   const Rank& rank = this_rank();
   process::files::flush_transcript();
-  if (!rank.is_root()) return;
   try {
+    scratch_of(rank).list(process::files::local_outputs_written());
+    if (!rank.is_root()) return;
     base::Records records = identity_records();
     process::files::save_input(records);
     script::end_step(rank.settings.dir, records);

@@ -152,10 +152,20 @@ std::vector<std::string> Usage::inputs() const {
   return paths;
 }
 
-std::vector<std::string> Usage::outputs() const {
+std::vector<std::string> Usage::outputs() {
   std::vector<std::string> paths;
   for (const auto& [path, use] : files_) {
     if (use.file.is_output() && !is_software(path) && S_ISREG(status_of(path).value_or(Status{}).st_mode))
+      paths.push_back(path);
+  }
+  std::erase_if(paths, [&](const std::string& path) { return places().contains(path); });
+  return paths;
+}
+
+std::vector<std::string> Usage::local_outputs() {
+  std::vector<std::string> paths;
+  for (const auto& [path, use] : files_) {
+    if (use.file.is_output() && !is_software(path) && places().contains(path) && status_of(path))
       paths.push_back(path);
   }
   return paths;
@@ -201,5 +211,15 @@ std::vector<std::string> outputs_written() {
   std::erase_if(paths, [&](const std::string& path) { return state->excluded.contains(path); });
   return paths;
 }
+
+std::vector<std::string> local_outputs_written() {
+  if (!is_on()) return {};
+  const Locked state;
+  std::vector<std::string> paths = state->usage.local_outputs();
+  std::erase_if(paths, [&](const std::string& path) { return state->excluded.contains(path); });
+  return paths;
+}
+
+std::vector<std::string> temporary_dirs_of_launch() { return Locked()->usage.temporary_dirs(); }
 
 }  // namespace process::files

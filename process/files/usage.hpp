@@ -42,7 +42,9 @@ class Usage {
   bool is_carried(const std::string& path) const;
 
   std::vector<std::string> inputs() const;
-  std::vector<std::string> outputs() const;
+  std::vector<std::string> outputs();
+  std::vector<std::string> local_outputs();
+  const std::vector<std::string>& temporary_dirs() const { return temporary_dirs_; }
 
   // For a restored process, with the new launch's settings and variables.
   void relaunch(const base::Settings& settings, const std::vector<std::string>& environment);
@@ -81,8 +83,12 @@ bool is_software(std::string_view path);
 
 // The regular files that this process has only read, outside system software. Takes the state.
 std::vector<std::string> inputs_read();
-// Likewise those that it has made or changed, and that still exist.
+// Likewise those that it has made or changed, and that still exist, outside the places of local_places.hpp.
 std::vector<std::string> outputs_written();
+// The entries of any kind that it has made or changed in those places.
+std::vector<std::string> local_outputs_written();
+// This launch's, as base::temporary_dirs() gives them.
+std::vector<std::string> temporary_dirs_of_launch();
 
 // At the cut, after the descriptors and the mappings. Throws base::Error.
 base::Records save_usage(State& state, Saved& saved);
