@@ -33,7 +33,8 @@ if(BUILD_TESTING)
 endif()
 
 # Lowest layer first: a folder may use only those named before it.
-foreach(folder base store criu_bridge streams script process seqnum control backend handles drain pmpi runtime malleable cli)
+foreach(folder base platform store job criu_bridge streams script journal process files seqnum control
+               backend handles drain pmpi runtime malleable image shepherd cli)
   add_subdirectory(${folder})
 endforeach()
 include(Library)

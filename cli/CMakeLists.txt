@@ -1,9 +1,8 @@
 find_path(CKPT_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
-find_package(ZLIB REQUIRED)  # for the classes in a jar
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-ckpt_layer(cli SOURCES ${sources} USES ckpt_store ckpt_control ckpt_criu ckpt_journal ckpt_script ZLIB::ZLIB)
+ckpt_layer(cli SOURCES ${sources} USES ckpt_shepherd ckpt_control)
 target_include_directories(ckpt_cli SYSTEM PRIVATE ${CKPT_JSON_INCLUDE})
 # Only this source differs between the builds for two MPIs.
 set_source_files_properties(build_info.cpp PROPERTIES COMPILE_DEFINITIONS CKPT_MPI_FAMILY="${CKPT_MPI_FAMILY}")
@@ -16,7 +15,6 @@ add_custom_command(OUTPUT obstacles.inc DEPENDS ${api_table} ${lister}
   VERBATIM)
 target_sources(ckpt_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/obstacles.inc)
 set_source_files_properties(diagnosis.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
-ckpt_unit_tests(cli)
 
 add_executable(ckptpmpi_command main.cpp)
 target_link_libraries(ckptpmpi_command PRIVATE ckpt_cli)

@@ -12,9 +12,9 @@
 #include "base/settings.hpp"
 #include "base/values.hpp"
 #include "cli/build_info.hpp"
-#include "cli/elf_imports.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/rehearsal.hpp"
+#include "shepherd/elf_imports.hpp"
 #include "store/disk.hpp"
 
 namespace cli {
@@ -127,7 +127,7 @@ std::string_view family_of(std::string_view library) {
 }
 
 void check_program(Finding& finding, const std::string& program) {
-  const Imports imports = read_imports(program);
+  const shepherd::Imports imports = shepherd::read_imports(program);
   if (imports.libraries.empty())
     base::fail("{} is linked statically. Link it with a shared MPI library", program);
   for (const std::string& library : imports.libraries) {

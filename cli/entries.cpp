@@ -3,11 +3,12 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "cli/shepherd.hpp"
-#include "cli/write_image.hpp"
+#include "cli/build_info.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/tool.hpp"
-#include "store/moves.hpp"
+#include "image/write_image.hpp"
+#include "job/moves.hpp"
+#include "shepherd/shepherd.hpp"
 
 namespace cli {
 
@@ -17,14 +18,14 @@ int restart(const std::string& dir, std::optional<store::CheckpointId> id) {
   const std::string absolute =
       dir.starts_with('/') ? dir : fmt::format("{}/{}", criu_bridge::read_link("/proc/self/cwd"), dir);
   criu_bridge::exec_shepherd(criu_bridge::read_link("/proc/self/exe"),
-                             {store::real_path(absolute), id.value_or(0)});
+                             {job::real_path(absolute), id.value_or(0)});
 }
 
 std::optional<int> run_internal(int argc, char** argv) {
   const std::vector<std::string> words(argv, argv + argc);
-  if (words.size() == 2 && words[1] == criu_bridge::kWriterCommand) return write_image();
+  if (words.size() == 2 && words[1] == criu_bridge::kWriterCommand) return image::write_image();
   if (words.size() < 2 || words[1] != criu_bridge::kShepherdCommand) return std::nullopt;
-  shepherd(criu_bridge::read_shepherd_request(std::span(words).subspan(2)));
+  shepherd::tend(criu_bridge::read_shepherd_request(std::span(words).subspan(2)), mpi_family());
 }
 
 }  // namespace cli

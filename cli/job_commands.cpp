@@ -6,8 +6,8 @@
 #include "cli/output.hpp"
 #include "cli/survey.hpp"
 #include "control/client.hpp"
-#include "store/lock.hpp"
-#include "store/resize.hpp"
+#include "job/lock.hpp"
+#include "job/resize.hpp"
 
 namespace cli {
 namespace {
@@ -31,14 +31,14 @@ std::string describe(const control::Status& status) {
 // A script that launches a job in the background and goes straight on gets here first.
 void allow_for_launch(const std::string& locked_dir) {
   const base::Deadline deadline = base::deadline_in(kLongestLaunch);
-  while (!store::live_owner(locked_dir) && base::Clock::now() < deadline)
+  while (!job::live_owner(locked_dir) && base::Clock::now() < deadline)
     std::this_thread::sleep_for(kPollPeriod);
 }
 
 // A job holds its lock from the start of a restart, and can be reached only once that is over.
 std::string await_contact(const std::string& dir, Progress& progress) {
   const base::Deadline deadline = base::deadline_in(kLongestStart);
-  while (const std::optional<std::string> owner = store::live_owner(dir)) {
+  while (const std::optional<std::string> owner = job::live_owner(dir)) {
     if (std::optional<std::string> contact = store::read_contact(dir)) return std::move(*contact);
     if (base::Clock::now() > deadline)
       base::fail("the job in {} ({}) has not finished starting", dir, *owner);
@@ -113,13 +113,13 @@ void await_resize(const std::string& dir, int ranks, base::Seconds timeout) {
   std::optional<store::JobRecord> asked;  // the launch that has stopped for it
   while (!runs_with(dir, ranks)) {
     const std::optional<store::JobRecord> present = store::read_job_record(dir);
-    const bool taken = store::requested_ranks(dir) != ranks;
+    const bool taken = job::requested_ranks(dir) != ranks;
     if (!taken || !asked) asked = present;
     if (taken && present && present->run != asked->run && present->ranks != ranks) {
       base::fail("the job in {} could not start with {} ranks, and goes on with {}. Its output says why", dir,
                  ranks, present->ranks);
     }
-    if (!store::live_owner(store::supervisor_dir(dir))) {
+    if (!job::live_owner(job::supervisor_dir(dir))) {
       const std::optional<store::JobRecord> job = store::read_job_record(dir);
       if (job && job->ranks == ranks && store::is_finished(dir)) return;
       base::fail("the job in {} ended before it ran with {} ranks", dir, ranks);
@@ -169,7 +169,7 @@ int checkpoint(const std::string& dir, bool stop, Format format) {
 
 int status(const std::string& dir, Format format) {
   require_directory(dir);
-  const std::optional<std::string> owner = store::live_owner(dir);
+  const std::optional<std::string> owner = job::live_owner(dir);
   const std::optional<Entry> newest = latest(dir);
   std::optional<store::JobRecord> job = store::read_job_record(dir);
   if (!job && newest && newest->checkpoint.manifest) job = newest->checkpoint.manifest->job;
@@ -200,16 +200,16 @@ int status(const std::string& dir, Format format) {
 }
 
 int resize(const std::string& dir, int ranks, base::Seconds timeout, Format format) {
-  allow_for_launch(store::supervisor_dir(dir));
+  allow_for_launch(job::supervisor_dir(dir));
   require_directory(dir);
-  if (!store::live_owner(store::supervisor_dir(dir))) {
+  if (!job::live_owner(job::supervisor_dir(dir))) {
     base::fail("no job in {} can be resized: launch it as in 'ckptpmpi run -n 4 -- mpirun -n {{n}} ./app'",
                dir);
   }
-  store::request_resize(dir, ranks);
+  job::request_resize(dir, ranks);
   {
     const base::ScopeExit withdraw([&] {
-      if (store::requested_ranks(dir) == ranks) store::withdraw_resize(dir);
+      if (job::requested_ranks(dir) == ranks) job::withdraw_resize(dir);
     });
     await_resize(dir, ranks, timeout);
   }

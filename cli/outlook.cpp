@@ -2,19 +2,19 @@
 
 #include <unistd.h>
 
-#include "cli/file_conditions.hpp"
+#include "image/file_conditions.hpp"
+#include "job/lock.hpp"
+#include "job/moves.hpp"
 #include "store/disk.hpp"
-#include "store/lock.hpp"
-#include "store/moves.hpp"
 #include "store/outage.hpp"
 
 namespace cli {
 namespace {
 
 std::string why_files_refuse(const base::Settings& settings, const store::Manifest& manifest) {
-  FileConditions conditions(settings, manifest.id, FileConditions::Viewpoint::Anywhere);
+  image::FileConditions conditions(settings, manifest.id, image::FileConditions::Viewpoint::Anywhere);
   for (int rank = 0; rank < manifest.job.ranks; ++rank) {
-    UsedFiles files(settings, manifest, rank);
+    image::UsedFiles files(settings, manifest, rank);
     if (std::string refusal = conditions.judge(files).refusal; !refusal.empty()) return refusal;
   }
   return {};
@@ -26,19 +26,19 @@ std::string why_not_resumable(const Entry& entry) {
   if (!entry.checkpoint.manifest || !entry.data_set.empty()) return {};
   const store::Manifest& manifest = *entry.checkpoint.manifest;
   base::Settings settings = base::read_settings(environ);
-  settings.dir = store::real_path(entry.dir);
-  if (const auto move = store::moved_along(manifest.job, settings.dir)) {
+  settings.dir = job::real_path(entry.dir);
+  if (const auto move = job::moved_along(manifest.job, settings.dir)) {
     const std::string working_dir = base::map_path({*move}, manifest.job.identities.front().working_dir);
-    if (store::exists(working_dir)) settings.path_map = store::moves_for(manifest.job, working_dir, settings);
+    if (store::exists(working_dir)) settings.path_map = job::moves_for(manifest.job, working_dir, settings);
   }
   try {
-    std::string why = process::files::why_roll_back_is_refused(settings.dir, manifest.id, settings);
+    std::string why = journal::why_roll_back_is_refused(settings.dir, manifest.id, settings);
     if (why.empty() && entry.checkpoint.superseded && latest(entry.dir)) {
       why =
           "the job has since started afresh or gone back to an older checkpoint. Only 'restart --id' takes "
           "it";
     }
-    if (why.empty() && !store::live_owner(settings.dir)) why = why_files_refuse(settings, manifest);
+    if (why.empty() && !job::live_owner(settings.dir)) why = why_files_refuse(settings, manifest);
     // A job may have started meanwhile, and dropped it.
     return store::exists(store::checkpoint_dir(settings.dir, manifest.id)) ? why : "";
   } catch (const store::Unreadable&) {

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/survey.hpp"
+#include "job/layout.hpp"
 #include "script/steps.hpp"
 #include "streams/transcript.hpp"
 
@@ -13,12 +14,12 @@ namespace cli {
 
 int output(const std::string& dir) {
   require_directory(dir);
-  const std::vector<store::StepId> steps = store::step_ids(dir);
+  const std::vector<job::StepId> steps = job::step_ids(dir);
   if (steps.empty()) base::fail("{} holds no job's output", dir);
   const std::uint64_t chain = script::details_of(dir, steps.back()).chain;
-  for (const store::StepId step : steps) {
+  for (const job::StepId step : steps) {
     if (script::details_of(dir, step).chain != chain) continue;
-    const std::string place = store::transcript_dir(dir, step);
+    const std::string place = job::transcript_dir(dir, step);
     streams::for_each_line(place, streams::ranks_in_transcripts(place), streams::kWholeTranscript,
                            [](const streams::Line& line) {
                              const bool is_error = line.channel == streams::Channel::LaunchersError ||

@@ -20,8 +20,8 @@
 #include "cli/slurm.hpp"
 #include "cli/survey.hpp"
 #include "control/client.hpp"
-#include "store/lock.hpp"
-#include "store/resize.hpp"
+#include "job/lock.hpp"
+#include "job/resize.hpp"
 #include "streams/destination.hpp"
 #include "streams/feeder.hpp"
 
@@ -66,10 +66,10 @@ class Supervisor {
   }
 
   int run() {
-    std::optional<store::Lock> resizable;
+    std::optional<job::Lock> resizable;
     if (line_.has_rank_placeholder()) {
-      resizable.emplace(store::supervisor_dir(dir_));
-      store::withdraw_resize(dir_);
+      resizable.emplace(job::supervisor_dir(dir_));
+      job::withdraw_resize(dir_);
       ranks_ = first_size();
     }
     if (was_requeued()) resume_from_now_on();
@@ -82,24 +82,24 @@ class Supervisor {
     for (int restarts = 0;;) {
       const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
       const Watermark before(dir_);
-      const std::optional<std::string> rival = store::live_owner(dir_);
-      if (!rival) store::take_stopping_note(dir_);
+      const std::optional<std::string> rival = job::live_owner(dir_);
+      if (!rival) job::take_stopping_note(dir_);
       const std::optional<std::string> old_contact = store::read_contact(dir_);
       input.rewind();
       streams::export_destinations();
       const int code = supervise(line_.words_for(ranks_));
-      if (rival && rival == store::live_owner(dir_)) return code;  // the launch was refused, and has said why
+      if (rival && rival == job::live_owner(dir_)) return code;  // the launch was refused, and has said why
       if (store::read_job_record(dir_) != earlier) {
         resume_from_now_on();
         size_that_ran = ranks_;
       }
 
-      const bool was_told = store::take_stopping_note(dir_) && (code == 0 || code == base::kExitStopped);
-      const std::optional<int> wanted = store::requested_ranks(dir_);
+      const bool was_told = job::take_stopping_note(dir_) && (code == 0 || code == base::kExitStopped);
+      const std::optional<int> wanted = job::requested_ranks(dir_);
       const bool has_stopped = ends_a_stop(before.newer(), was_told);
       if ((has_stopped || was_told) && wanted && resizable && !stop_asked_ && !ending_) {
         base::info("the job has stopped; going on with {} ranks", ranks_ = *wanted);
-        store::withdraw_resize(dir_);
+        job::withdraw_resize(dir_);
       } else if (has_stopped) {
         return requeue();
       } else if (!has_crashed(code)) {
@@ -189,7 +189,7 @@ class Supervisor {
   }
 
   std::optional<std::string> live_contact() const {
-    return store::live_owner(dir_) ? store::read_contact(dir_) : std::nullopt;
+    return job::live_owner(dir_) ? store::read_contact(dir_) : std::nullopt;
   }
 
   void take_termination(pid_t launcher) {
@@ -224,7 +224,7 @@ class Supervisor {
 
   void await_own_stop(pid_t launcher) {
     for (base::Patience patience(settings_.timeout);
-         termination_pending_ && store::live_owner(dir_) && !patience.has_run_out();) {
+         termination_pending_ && job::live_owner(dir_) && !patience.has_run_out();) {
       take_signal(launcher, &kSignalWait);
       attend(launcher);
     }
@@ -247,7 +247,7 @@ class Supervisor {
                               [&](const control::Status&) { attend(launcher); });
     } catch (const base::Error& error) {
       base::warn("the request for a checkpoint got no answer: {}", error.what());
-      request_pending_ = stop_asked_ && !store::live_owner(dir_);  // a stop is owed by the next launch
+      request_pending_ = stop_asked_ && !job::live_owner(dir_);  // a stop is owed by the next launch
     }
   }
 
@@ -294,8 +294,8 @@ class Supervisor {
     const base::Deadline deadline = base::deadline_in(kLongestDeath);
     do {
       take_signal(0, &kSignalWait);
-    } while (store::live_owner(dir_) && !ending_ && base::Clock::now() < deadline);
-    const std::optional<std::string> owner = store::live_owner(dir_);
+    } while (job::live_owner(dir_) && !ending_ && base::Clock::now() < deadline);
+    const std::optional<std::string> owner = job::live_owner(dir_);
     if (owner) base::error("not relaunching: {} is still in use by {}", dir_, *owner);
     return !owner && !ending_;
   }

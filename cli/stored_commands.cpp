@@ -8,7 +8,7 @@
 #include "cli/outlook.hpp"
 #include "cli/output.hpp"
 #include "cli/survey.hpp"
-#include "process/files/rollback.hpp"
+#include "journal/rollback.hpp"
 #include "store/disk.hpp"
 #include "store/verify.hpp"
 
@@ -115,7 +115,7 @@ int verify(const std::string& dir, bool repair, Format format) {
   bool has_current = false;
   for (const Entry& entry : survey(dir)) {
     store::Findings findings = verify_with_progress(entry, repair);
-    std::ranges::move(process::files::find_journal_damage(entry.dir, entry.checkpoint.id),
+    std::ranges::move(journal::find_journal_damage(entry.dir, entry.checkpoint.id),
                       std::back_inserter(findings.damage));
     // A running job may have dropped it meanwhile.
     if (!findings.damage.empty() && !store::exists(store::checkpoint_dir(entry.dir, entry.checkpoint.id)))

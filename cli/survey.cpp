@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/scoped_fd.hpp"
-#include "store/lock.hpp"
+#include "job/lock.hpp"
 
 namespace cli {
 
@@ -56,7 +56,7 @@ std::optional<Entry> Watermark::newer() const {
 
 bool has_open_data_set(const std::string& dir) {
   return std::ranges::any_of(store::data_set_names(dir), [&dir](const std::string& name) {
-    return store::live_owner(store::data_set_dir(dir, name)).has_value();
+    return job::live_owner(store::data_set_dir(dir, name)).has_value();
   });
 }
 

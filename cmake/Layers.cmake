@@ -1,5 +1,5 @@
-# One target per folder. A target sees the headers of its own folder and of the targets that it uses, and no
-# others, so an include that points up the layers does not compile.
+# One target per folder, also for folders inside folders. A target sees its own headers and those of the
+# targets that it uses, and no others, so an include that points up the layers does not compile.
 
 # Layers that know nothing of MPI compile to the same objects in every build; ccache shares them.
 find_program(CKPT_CCACHE ccache)
@@ -12,18 +12,29 @@ endif()
 option(CKPT_UNITY "Compile several sources as one" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 
-# ckpt_layer(NAME [SOURCES files...] [USES targets...])
-# Makes the static library ckpt_NAME, by default from the *.cpp of the current folder.
+# ckpt_layer(NAME [FOLDERS folders...] [SOURCES files...] [USES targets...])
+# Makes the static library ckpt_NAME of the folders, by default the current one: from their *.cpp unless the
+# sources are given.
 function(ckpt_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
-  if(NOT arg_SOURCES)
-    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;SOURCES;USES")
+  if(NOT arg_FOLDERS)
+    set(arg_FOLDERS .)
   endif()
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX REPLACE "/.*" "" folder ${folder})
-  set(view ${PROJECT_BINARY_DIR}/layers/${folder})
+  if(NOT arg_SOURCES)
+    list(TRANSFORM arg_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS ${patterns})
+    list(TRANSFORM arg_SOURCES REPLACE "/\\./" /)
+  endif()
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(REMOVE_RECURSE ${view})
+  list(TRANSFORM arg_FOLDERS APPEND /*.h* OUTPUT_VARIABLE patterns)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
   file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
+  foreach(header IN LISTS headers)
+    cmake_path(GET header PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${view}/${folder})
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
+  endforeach()
 
   add_library(ckpt_${name} STATIC ${arg_SOURCES})
   target_include_directories(ckpt_${name} PUBLIC ${view})

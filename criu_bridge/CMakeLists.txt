@@ -1,5 +1,5 @@
 # This folder is what libckptpmpi.so holds, and so what images hold. driver/ runs CRIU, for the command only.
-ckpt_layer(criu_bridge USES ckpt_base)
+ckpt_layer(criu_bridge USES ckpt_platform)
 
 find_program(CKPT_PROTOC_C protoc-c REQUIRED)
 find_library(CKPT_PROTOBUF_C protobuf-c REQUIRED)
@@ -12,7 +12,7 @@ add_custom_command(
   DEPENDS driver/images.proto
   VERBATIM)
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
-ckpt_layer(criu SOURCES ${driver_sources} ${generated}/images.pb-c.c USES ckpt_criu_bridge ${CKPT_PROTOBUF_C})
+ckpt_layer(criu FOLDERS driver SOURCES ${driver_sources} ${generated}/images.pb-c.c USES ckpt_criu_bridge ${CKPT_PROTOBUF_C})
 target_include_directories(ckpt_criu SYSTEM PRIVATE ${generated})
 
 ckpt_unit_tests(criu_bridge USES ckpt_criu)

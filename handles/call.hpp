@@ -8,7 +8,7 @@
 
 #include <atomic>
 
-#include "process/thread_state.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace handles {
 

@@ -8,7 +8,7 @@
 
 #include "base/immortal.hpp"
 #include "base/scope_exit.hpp"
-#include "process/files/files.hpp"
+#include "files/files.hpp"
 
 namespace handles {
 namespace {
@@ -55,9 +55,9 @@ void File::open(const char* name, int access_mode) {
   shared_pointer_used = (mode_ & MPI_MODE_APPEND) != 0;
   if ((mode_ & MPI_MODE_SEQUENTIAL) != 0 && (mode_ & MPI_MODE_RDWR) != 0) fail(MPI_ERR_AMODE);
 
-  process::files::declare_mpi_file(name);
+  files::declare_mpi_file(name);
   const int code = open_real(given_, mode_);
-  if (code != MPI_SUCCESS) process::files::forget_mpi_file(name);
+  if (code != MPI_SUCCESS) files::forget_mpi_file(name);
   check(code);
   const std::size_t mark = given_.find_first_of(":/");
   const bool has_mark = mark != std::string::npos && given_[mark] == ':';
@@ -67,7 +67,7 @@ void File::open(const char* name, int access_mode) {
 }
 
 void File::close() {
-  const base::ScopeExit forget([&] { process::files::forget_mpi_file(given_.c_str()); });
+  const base::ScopeExit forget([&] { files::forget_mpi_file(given_.c_str()); });
   check(mpi.File_close(&real));
   if ((mode_ & MPI_MODE_DELETE_ON_CLOSE) == 0) return;
   check(mpi.Barrier(comm->real));
@@ -77,9 +77,9 @@ void File::close() {
 }
 
 void File::remove(const char* name, MPI_Info real_info) {
-  process::files::declare_mpi_file(&required(name));
+  files::declare_mpi_file(&required(name));
   const int code = mpi.File_delete(name, real_info);
-  process::files::forget_mpi_file(name);
+  files::forget_mpi_file(name);
   check(code);
 }
 

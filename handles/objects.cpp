@@ -51,8 +51,8 @@ void describe_objects() {
   for_each_exposure(&Exposure::save);
 }
 
-std::vector<process::Range> shared_ranges() {
-  std::vector<process::Range> ranges;
+std::vector<base::Range> shared_ranges() {
+  std::vector<base::Range> ranges;
   for_each_exposure([&](const Exposure& exposure) {
     const std::span<std::byte> range = exposure.shared_range();
     const auto start = reinterpret_cast<std::uintptr_t>(range.data());

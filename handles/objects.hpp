@@ -14,7 +14,7 @@ void flush_windows();
 // While the job is frozen and drained. Throws base::Error if some object cannot be saved.
 void describe_objects();
 // The shared mappings whose addresses the snapshot has to keep free.
-std::vector<process::Range> shared_ranges();
+std::vector<base::Range> shared_ranges();
 // In the live rank: frees what only the snapshot needed.
 void drop_saved_memory();
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "process/thread_state.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace handles {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "base/scoped_fd.hpp"
 #include "handles/failure.hpp"
-#include "process/thread.hpp"
+#include "process/threads/thread.hpp"
 
 namespace handles {
 namespace {

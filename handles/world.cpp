@@ -5,7 +5,7 @@
 
 #include "base/scope_exit.hpp"
 #include "handles/failure.hpp"
-#include "process/neighbours.hpp"
+#include "process/continuity/neighbours.hpp"
 
 namespace handles {
 namespace {

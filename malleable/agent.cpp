@@ -5,9 +5,10 @@
 
 #include "base/hold_point.hpp"
 #include "base/quiet_thread.hpp"
+#include "job/layout.hpp"
+#include "journal/rollback.hpp"
 #include "malleable/description.hpp"
-#include "process/files/rollback.hpp"
-#include "process/thread_state.hpp"
+#include "process/threads/thread_state.hpp"
 #include "store/codec.hpp"
 #include "store/disk.hpp"
 #include "store/rank_writer.hpp"
@@ -21,7 +22,7 @@ constexpr auto kShortestPoll = 1ms;
 constexpr auto kLongestPoll = 50ms;
 
 std::string report_path(const std::string& dir, store::CheckpointId id, int rank) {
-  return fmt::format("{}/{}.done", store::journal_dir(dir, id), rank);
+  return fmt::format("{}/{}.done", job::journal_dir(dir, id), rank);
 }
 
 template <class Codec, class Totals>
@@ -97,7 +98,7 @@ Agent::Report Agent::carry_out(const Task& task) {
     if (const std::optional<store::Totals> totals = await_all_ranks(task)) {
       place_.job->commit(task.id, *totals);
       place_.job->sweep();
-      store::drop_epochs_before_commits(runtime::settings().dir);
+      job::drop_periods_before_commits(runtime::settings().dir);
       report.committed = true;
     }
   });
@@ -106,7 +107,7 @@ Agent::Report Agent::carry_out(const Task& task) {
 
 store::Totals Agent::write(const Task& task) const {
   const base::Clock::time_point start = base::Clock::now();
-  store::make_private_dir(store::journal_dir(place_.dir, task.id));
+  store::make_private_dir(job::journal_dir(place_.dir, task.id));
   store::make_private_dir(store::partial_dir(place_.dir, task.id));
   base::hold_point("agent.started");
   const base::ScopedFd turn = take_turn(place_, task.agents);
@@ -114,13 +115,13 @@ store::Totals Agent::write(const Task& task) const {
   if (!task.totals.stop) writer.spare_cache();
   for (const auto& [name, bytes] : task.streams) writer.append(writer.open(name), bytes);
   if (place_.rank == 0) writer.put(kDescriptionStream, task.description);
-  store::put_commit_records(writer, task.share.records);
+  job::put_commit_records(writer, task.share.records);
   const store::Written written = writer.finish();
-  process::files::sync_files(task.share.files_to_sync);
+  journal::sync_files(task.share.files_to_sync);
   if (place_.rank == 0) {
-    if (task.cut.epoch != 0)
-      store::sync_dir(store::journal_dir(runtime::settings().dir, task.cut.epoch) + "/..");
-    store::write_cut(store::partial_dir(place_.dir, task.id), task.cut);
+    if (task.cut.period != 0)
+      store::sync_dir(job::journal_dir(runtime::settings().dir, task.cut.period) + "/..");
+    job::write_cut(store::partial_dir(place_.dir, task.id), task.cut);
   }
 
   store::Totals totals = task.totals;

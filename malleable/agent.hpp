@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "job/data_sets.hpp"
+#include "job/job.hpp"
 #include "malleable/group.hpp"
 #include "runtime/own_checkpoints.hpp"
-#include "store/data_sets.hpp"
-#include "store/job.hpp"
 
 namespace malleable {
 
@@ -28,7 +28,7 @@ class Agent {
     int ranks = 1;
     int first_on_host = 0;  // a rank
     base::Compression compression = base::Compression::Auto;
-    store::Job* job = nullptr;  // rank 0's; the agent's to use from start() until collect()
+    job::Job* job = nullptr;  // rank 0's; the agent's to use from start() until collect()
   };
 
   struct Task {
@@ -36,7 +36,7 @@ class Agent {
     std::string description;  // rank 0's
     std::vector<std::pair<std::string, std::span<const std::byte>>> streams;
     int agents = 1;
-    store::CommitCut cut;
+    job::CommitCut cut;
     runtime::CommitShare share;
     store::Totals totals;  // with the pause and the stop filled in
   };

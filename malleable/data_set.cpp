@@ -6,12 +6,12 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "files/files.hpp"
+#include "job/resize.hpp"
 #include "malleable/inheritance.hpp"
-#include "process/files/files.hpp"
 #include "process/process.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "store/checksum.hpp"
-#include "store/resize.hpp"
 
 namespace malleable {
 namespace {
@@ -66,7 +66,7 @@ DataSet::DataSet(MPI_Comm comm, const char* name, bool has_result)
       record.run = store::checksum(name_);
       record.ranks = group_.size();
       if (record.identities.empty()) record.identities = {runtime::identity()};
-      job_.emplace(store::Job::open_data_set(settings_.dir, name_, settings_.keep, std::move(record)));
+      job_.emplace(job::Job::open_data_set(settings_.dir, name_, settings_.keep, std::move(record)));
     }
     agent_.emplace(Agent::Place{dir_, group_.rank(), group_.size(), first_on_host_, settings_.compression,
                                 job_ ? &*job_ : nullptr});
@@ -157,9 +157,9 @@ void DataSet::settle() {
       job_->commit(id, {static_cast<std::uint64_t>(sums[0]), static_cast<std::uint64_t>(sums[1]),
                         to_seconds(longest[0]), to_seconds(longest[1]), own.stop});
       job_->sweep();
-      store::drop_epochs_before_commits(settings_.dir);
+      job::drop_periods_before_commits(settings_.dir);
     }));
-    process::files::checkpoint_ended(cut_.epoch, true);
+    files::checkpoint_ended(cut_.period, true);
   } catch (const Failure& failure) {
     if (job_) {
       job_->abandon(id);
@@ -191,33 +191,33 @@ void DataSet::require_restored() {
   registration_->note_outcome(true);
 }
 
-// Every rank has flushed its files. None writes on before all have entered the new epoch.
+// Every rank has flushed its files. None writes on before all have entered the new period.
 void DataSet::take_cut(Agent::Task& task) {
   std::array<std::int64_t, 2> numbers{};
-  const Failure no_epoch = attempt(CKPT_DATA_ERR_STORAGE, [&] {
+  const Failure no_period = attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (!job_) return;
     cut_.was_asked_for = registration_->standing().has_asked;
     cut_.is_resumable = cut_.is_resumable || cut_.was_asked_for;
     numbers[0] = static_cast<std::int64_t>(job_->reserve());
-    if (cut_.is_resumable) numbers[1] = static_cast<std::int64_t>(store::make_commit_epoch(settings_.dir));
+    if (cut_.is_resumable) numbers[1] = static_cast<std::int64_t>(job::make_commit_period(settings_.dir));
   });
   group_.combine(numbers, MPI_MAX);
   task.id = static_cast<store::CheckpointId>(numbers[0]);
-  cut_.epoch = static_cast<std::uint64_t>(numbers[1]);
+  cut_.period = static_cast<std::uint64_t>(numbers[1]);
   task.cut = cut_;
   const Failure no_cut = attempt(CKPT_DATA_ERR_STORAGE, [&] {
-    if (cut_.epoch != 0) task.share = runtime::cut_for_commit(cut_.epoch);
+    if (cut_.period != 0) task.share = runtime::cut_for_commit(cut_.period);
   });
-  group_.agree(no_epoch.code != 0 ? no_epoch : no_cut);
+  group_.agree(no_period.code != 0 ? no_period : no_cut);
 }
 
 // The program has ended in good order at its last commit. What it has written since, such as the rest of its
 // buffers, belongs before that commit.
 void DataSet::leave_files_as_they_are() {
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-    store::CommitCut cut = cut_;
-    cut.epoch = 0;
-    if (job_ && stopped_at_ != 0) store::write_cut(store::checkpoint_dir(dir_, stopped_at_), cut);
+    job::CommitCut cut = cut_;
+    cut.period = 0;
+    if (job_ && stopped_at_ != 0) job::write_cut(store::checkpoint_dir(dir_, stopped_at_), cut);
   }));
 }
 
@@ -268,12 +268,12 @@ int DataSet::probe_resize() {
     if (!job_ || (base::Clock::now() < next_look_ && !runtime::stop_wanted())) return;
     int world = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &world);
-    const int requested = store::requested_ranks(settings_.dir).value_or(world);
+    const int requested = job::requested_ranks(settings_.dir).value_or(world);
     if (requested == world && !runtime::stop_wanted()) {
       next_look_ = base::deadline_in(kLookPeriod);
       return;
     }
-    store::note_stopping(settings_.dir);
+    job::note_stopping(settings_.dir);
     wanted = requested;
   });
   wanted = static_cast<int>(group_.enter(Call::Probe, 0, unreadable, wanted));

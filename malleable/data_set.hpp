@@ -62,8 +62,7 @@ class DataSet {
   void require_restored();
   void take_cut(Agent::Task& task);
   void leave_files_as_they_are();
-  [[noreturn]] void give_up_newest(const std::vector<store::Commit>& commits,
-                                   const std::string& damage) const;
+  [[noreturn]] void give_up_newest(const std::vector<job::Commit>& commits, const std::string& damage) const;
   void fetch(const Saved& saved);
   template <class Use>
   bool with_newest_whole(Use use);
@@ -75,7 +74,7 @@ class DataSet {
   std::string name_;
   std::string dir_;  // empty when checkpointing is off
   std::optional<OpenSet> registration_;
-  std::optional<store::Job> job_;  // rank 0's
+  std::optional<job::Job> job_;  // rank 0's
   std::list<Array> arrays_;
   std::optional<Agent> agent_;
 
@@ -84,7 +83,7 @@ class DataSet {
   int agents_ = 1;
   int advised_agents_ = 1;
   store::CheckpointId writing_ = 0;
-  store::CommitCut cut_;                // of the last commit
+  job::CommitCut cut_;                  // of the last commit
   store::CheckpointId stopped_at_ = 0;  // the last commit, if it is a stop's and no probe has followed
   base::Seconds last_write_{0};
   std::optional<base::Clock::time_point> last_commit_;

@@ -9,13 +9,13 @@
 #include <string>
 #include <vector>
 
-#include "store/data_sets.hpp"
+#include "job/data_sets.hpp"
 
 namespace malleable {
 
 struct Inheritance {
-  std::vector<store::Commit> commits;  // to try, in order
-  std::string withheld;                // if a finished job's are left out: how this one differs from it
+  std::vector<job::Commit> commits;  // to try, in order
+  std::string withheld;              // if a finished job's are left out: how this one differs from it
 };
 
 Inheritance inheritance_of(const std::string& set);

@@ -37,9 +37,9 @@ DataSet::Saved DataSet::read_saved(const store::Checkpoint& checkpoint) const {
 }
 
 // The launch has put the job's files back to `commits[0]`, so only the next launch can go further back.
-void DataSet::give_up_newest(const std::vector<store::Commit>& commits, const std::string& damage) const {
+void DataSet::give_up_newest(const std::vector<job::Commit>& commits, const std::string& damage) const {
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-    if (job_) store::supersede(dir_, commits.front().checkpoint.id);
+    if (job_) job::supersede(dir_, commits.front().checkpoint.id);
   }));
   throw Failure{CKPT_DATA_ERR_DAMAGED,
                 damage + ". Launch the job again, and it goes on from an older commit"};
@@ -61,14 +61,14 @@ bool DataSet::with_newest_whole(Use use) {
         name_, inheritance.withheld);
   }
   registration_->note_asked();
-  std::vector<store::Commit>& commits = inheritance.commits;
+  std::vector<job::Commit>& commits = inheritance.commits;
   std::array<std::int64_t, 2> shared{std::ssize(commits),
                                      !commits.empty() && !commits.front().is_finished ? 1 : 0};
   group_.combine(shared, MPI_MAX);
   const auto [count, is_unfinished] = shared;
   commits.resize(static_cast<std::size_t>(count));
   std::string damage;
-  for (const store::Commit& commit : commits) {
+  for (const job::Commit& commit : commits) {
     try {
       use(read_saved(commit.checkpoint));
       return true;
@@ -76,7 +76,7 @@ bool DataSet::with_newest_whole(Use use) {
       if (failure.code == CKPT_DATA_ERR_COUNT && &commit != commits.data()) {
         // The program has sized its arrays by a commit that then proved damaged, and must not do so again.
         group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-          if (job_) store::supersede_others(dir_, commit.checkpoint.manifest.value());
+          if (job_) job::supersede_others(dir_, commit.checkpoint.manifest.value());
         }));
         failure.why +=
             ". That is in the newest whole commit, which ckpt_data_saved_count describes from now on";
@@ -137,7 +137,7 @@ void DataSet::fetch(const Saved& saved) {
   }
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (!job_) return;
-    store::supersede_others(dir_, saved.manifest);
+    job::supersede_others(dir_, saved.manifest);
     base::info("data set {}: restored commit {}, saved by {} ranks, on {}", name_, saved.manifest.id,
                saved.manifest.job.ranks, group_.size());
   }));

@@ -50,7 +50,7 @@ void finish_drain() {
   body::note_time();
 }
 
-std::vector<process::Range> shared_ranges() { return handles::shared_ranges(); }
+std::vector<base::Range> shared_ranges() { return handles::shared_ranges(); }
 
 void abandon_drain() noexcept { drain::abandon(); }
 

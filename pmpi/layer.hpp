@@ -72,7 +72,7 @@ bool drained(const DrainSums& job_wide);
 void finish_drain();
 void abandon_drain() noexcept;
 // The layer saves these shared mappings itself, and needs their addresses kept free.
-std::vector<process::Range> shared_ranges();
+std::vector<base::Range> shared_ranges();
 
 // In the live rank, after any attempt that got as far as begin_drain(), just before its threads run on.
 void resume() noexcept;

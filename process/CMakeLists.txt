@@ -1,10 +1,9 @@
-ckpt_layer(process USES ckpt_base ckpt_criu_bridge)
+ckpt_layer(process FOLDERS . threads mpi_half snapshot continuity USES ckpt_platform ckpt_criu_bridge)
 # MPI reaches malloc through this layer, in its collectives too.
 target_compile_options(ckpt_process PRIVATE -fno-plt)
 
 # Functions with libc's names. Only libckptpmpi.so and the unit tests link these.
-file(GLOB interposers CONFIGURE_DEPENDS interpose/*.cpp)
-ckpt_layer(process_interpose SOURCES ${interposers} USES ckpt_process)
+ckpt_layer(process_interpose FOLDERS interpose USES ckpt_process)
 target_compile_options(ckpt_process_interpose PRIVATE -Wno-ignored-attributes)
 set_source_files_properties(interpose/memory.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -18,5 +17,3 @@ if(TARGET unit_process)
   target_link_options(unit_process PRIVATE
     -rdynamic LINKER:-z,now LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endif()
-
-add_subdirectory(files)

@@ -15,7 +15,8 @@
 #include <vector>
 
 #include "base/clock.hpp"
-#include "process/thread_state.hpp"
+#include "base/range.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace process {
 
@@ -53,18 +54,10 @@ std::string why_not_parked();
 // Does nothing if none is parked. The end of the task implies it.
 void release_application_threads();
 
-struct Range {
-  std::uintptr_t start = 0;
-  std::uintptr_t end = 0;
-
-  bool contains(std::uintptr_t address) const { return address >= start && address < end; }
-  std::size_t size() const { return end - start; }
-};
-
 struct Plan {
   // The application's shared mappings. The snapshot holds their addresses with PROT_NONE, to be mapped over
   // after a restart. Every other shared mapping goes away, but for read-only ones that libc made.
-  std::vector<Range> reserved;
+  std::vector<base::Range> reserved;
 };
 
 struct Snapshot {

@@ -1,11 +1,11 @@
 #include "runtime/boundary.hpp"
 
-#include "process/files/children.hpp"
-#include "process/files/epochs.hpp"
-#include "process/files/files.hpp"
-#include "process/files/standard_streams.hpp"
-#include "process/files/usage.hpp"
-#include "process/variables.hpp"
+#include "files/children.hpp"
+#include "files/files.hpp"
+#include "files/standard_streams.hpp"
+#include "files/usage.hpp"
+#include "journal/periods.hpp"
+#include "process/continuity/variables.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
 #include "script/scratch.hpp"
@@ -18,18 +18,18 @@ namespace {
 base::Records identity_records() { return {{"variables", process::variables_record()}}; }
 
 script::Scratch scratch_of(const Rank& rank) {
-  return {rank.settings.dir, rank.number, rank.ranks, process::files::temporary_dirs_of_launch()};
+  return {rank.settings.dir, rank.number, rank.ranks, files::temporary_dirs_of_launch()};
 }
 
 void begin_journal(Rank& rank) {
-  std::uint64_t epoch = 0;
+  std::uint64_t period = 0;
   or_stop_job([&] {
-    if (rank.job) epoch = process::files::make_first_epoch(rank.settings.dir, *rank.job);
+    if (rank.job) period = journal::make_first_period(rank.settings.dir, *rank.job);
   });
-  broadcast(epoch);
-  process::files::use_installation(rank.tool);
-  process::files::enter_epoch(epoch, rank.number);
-  process::files::on_checkpoint_wanted([] {
+  broadcast(period);
+  files::use_installation(rank.tool);
+  files::enter_period(period, rank.number);
+  files::on_checkpoint_wanted([] {
     if (const Rank& self = this_rank(); self.plane && !self.finalized && Host::refusal().empty())
       self.plane->request(false);
   });
@@ -50,7 +50,7 @@ void begin_step() {
       base::warn("{}. The script cannot be resumed where its earlier steps' temporary files are gone",
                  error.what());
     }
-    process::files::open_transcript(rank.number);
+    files::open_transcript(rank.number);
   });
 }
 
@@ -59,21 +59,21 @@ std::vector<std::string> save_boundary(std::uint64_t checkpoint, base::Records& 
   if (rank.is_root()) script::excuse_changed_step_files(rank.settings.dir, rank.settings.path_map);
   records.merge(identity_records());
   scratch_of(rank).note_removals(records);
-  return process::files::save_streams(checkpoint, records);
+  return files::save_streams(checkpoint, records);
 }
 
 void end_step() {
   const Rank& rank = this_rank();
-  process::files::flush_transcript();
+  files::flush_transcript();
   try {
-    scratch_of(rank).list(process::files::local_outputs_written());
+    scratch_of(rank).list(files::local_outputs_written());
     if (!rank.is_root()) return;
     base::Records records = identity_records();
-    process::files::save_input(records);
+    files::save_input(records);
     script::end_step(rank.settings.dir, records);
-    std::vector<std::string> inputs = process::files::inputs_read();
+    std::vector<std::string> inputs = files::inputs_read();
     inputs.insert(inputs.begin(), rank.identity.program);
-    script::add_step_files(rank.settings.dir, inputs, process::files::outputs_written());
+    script::add_step_files(rank.settings.dir, inputs, files::outputs_written());
   } catch (const std::exception& error) {
     base::debug("{}", error.what());
   }

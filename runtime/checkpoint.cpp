@@ -6,9 +6,9 @@
 
 #include "base/hold_point.hpp"
 #include "base/scope_exit.hpp"
+#include "files/files.hpp"
+#include "files/usage.hpp"
 #include "pmpi/layer.hpp"
-#include "process/files/files.hpp"
-#include "process/files/usage.hpp"
 #include "process/process.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/hooks.hpp"
@@ -35,7 +35,7 @@ bool is_last(const control::Attempt& attempt) { return attempt.stop || attempt.e
 // A child of system() or popen() soon ends, if the application runs on to wait for it.
 bool should_wait_for_children(const control::Attempt& attempt) {
   static constinit std::pair<control::CheckpointId, base::Deadline> patience{};
-  if (!process::files::has_child_processes()) return false;
+  if (!files::has_child_processes()) return false;
   if (patience.first != attempt.id) {
     const base::Seconds left = attempt.deadline - base::Clock::now();
     patience = {attempt.id,
@@ -85,7 +85,7 @@ bool drain(const control::Attempt& attempt) {
   return true;
 }
 
-process::Snapshot fork_snapshot(const process::files::Capture& files) {
+process::Snapshot fork_snapshot(const files::Capture& files) {
   process::Plan plan{.reserved = pmpi::shared_ranges()};
   plan.reserved.insert(plan.reserved.end(), files.reserved.begin(), files.reserved.end());
   const control::Plane::Quiet quiet = plane().quiet();
@@ -95,7 +95,7 @@ process::Snapshot fork_snapshot(const process::files::Capture& files) {
 }
 
 // No rank runs on before all have forked: its next message or write would leak into a peer's image.
-void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture& files) {
+void write_in_background(const Cut& cut, pid_t snapshot, files::Capture& files) {
   Rank& rank = this_rank();
   auto dump = std::make_unique<Dump>(snapshot);
   base::hold_point("checkpoint.forked");
@@ -103,7 +103,7 @@ void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture
   tally.sums[0] = cut.copy_on_write_fits ? 0 : 1;
   const control::Verdict verdict = plane().agree(cut.attempt, Step::Forked, tally);
   if (verdict.kind != Kind::Go) return;
-  process::files::begin_epoch(files);
+  files::begin_period(files);
 
   const bool short_of_memory = verdict.sums[0] > 0;
   const bool job_runs_on = !is_last(cut.attempt) && !short_of_memory;
@@ -124,10 +124,10 @@ void write_in_background(const Cut& cut, pid_t snapshot, process::files::Capture
 bool save(Cut cut) {
   base::ScopeExit resume(pmpi::resume);
   if (!drain(cut.attempt)) return false;
-  process::files::Capture files = process::files::capture(cut.attempt.id, this_rank().number);
+  files::Capture files = files::capture(cut.attempt.id, this_rank().number);
   std::ranges::move(save_boundary(cut.attempt.id, files.records), std::back_inserter(files.files_to_sync));
   // A job that stops leaves its files alone, so the writer can read them where they are.
-  if (!is_last(cut.attempt) && !process::files::copy_carried_files(files)) cut.copy_on_write_fits = false;
+  if (!is_last(cut.attempt) && !files::copy_carried_files(files)) cut.copy_on_write_fits = false;
   base::hold_point("checkpoint.captured");
   const process::Snapshot snapshot = fork_snapshot(files);
   if (snapshot.restored) {

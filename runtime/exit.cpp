@@ -14,11 +14,11 @@
 #include "base/launcher_link.hpp"
 #include "base/patience.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "journal/periods.hpp"
 #include "pmpi/layer.hpp"
-#include "process/ending.hpp"
-#include "process/files/epochs.hpp"
-#include "process/identity.hpp"
-#include "process/thread_state.hpp"
+#include "process/continuity/identity.hpp"
+#include "process/threads/ending.hpp"
+#include "process/threads/thread_state.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "runtime/rank.hpp"
@@ -45,8 +45,8 @@ void note_exit(int status, void* /*unused*/) {
     return;
   }
   end_step();
-  store::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
-  process::files::forget_start_if_finished(rank.settings.dir);
+  job::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
+  journal::forget_start_if_finished(rank.settings.dir);
 }
 
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.

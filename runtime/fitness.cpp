@@ -9,7 +9,7 @@
 #include "base/values.hpp"
 #include "criu_bridge/locate.hpp"
 #include "criu_bridge/tool.hpp"
-#include "process/mpi_libraries.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
 #include "runtime/world.hpp"
 
 namespace runtime {

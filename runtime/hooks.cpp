@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "process/thread_state.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace runtime {
 namespace {

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "base/hold_point.hpp"
+#include "files/files.hpp"
+#include "files/objects.hpp"
 #include "pmpi/layer.hpp"
-#include "process/ending.hpp"
-#include "process/files/files.hpp"
-#include "process/files/objects.hpp"
 #include "process/process.hpp"
+#include "process/threads/ending.hpp"
 #include "runtime/checkpoint.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/own_checkpoints.hpp"
@@ -24,7 +24,7 @@ constinit std::atomic<bool> program_was_told = false;
 constexpr const char* kSavesItself =
     "this job saves its own data sets (ckpt_data_commit), so no process image is taken";
 
-store::Job& job() { return this_rank().job.value(); }
+job::Job& job() { return this_rank().job.value(); }
 
 }  // namespace
 
@@ -113,7 +113,7 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
   stopping_ = false;
   if (stop) {
     base::hold_point("checkpoint.stopping");
-    process::files::remove_system_v_objects();
+    files::remove_system_v_objects();
     exit_stopped();
   }
   {
@@ -125,7 +125,7 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
   }
   dump.reset();
   if ((attempt.stop || attempt.ending) && saves_itself) asked_to_stop = true;
-  if (attempt.id != 0) process::files::checkpoint_ended(attempt.id, outcome.durable);
+  if (attempt.id != 0) files::checkpoint_ended(attempt.id, outcome.durable);
   ended_.notify_all();
   if (!this_rank().is_root() || attempt.id == 0) return;
   if (outcome.durable) {

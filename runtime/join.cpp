@@ -4,14 +4,14 @@
 
 #include "base/scoped_fd.hpp"
 #include "control/allocation.hpp"
+#include "job/lock.hpp"
 #include "pmpi/layer.hpp"
-#include "process/ending.hpp"
+#include "process/threads/ending.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/fitness.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
 #include "store/catalog.hpp"
-#include "store/lock.hpp"
 
 namespace runtime {
 namespace {
@@ -73,12 +73,12 @@ void look_afresh(const std::string& dir) {
 
 void require_shared_dir(const Rank& rank) {
   const std::string& dir = rank.settings.dir;
-  std::string token = rank.is_root() ? store::lock_token(dir) : "";
+  std::string token = rank.is_root() ? job::lock_token(dir) : "";
   broadcast(token);
   or_stop_job([&] {
-    if (store::lock_token(dir) == token) return;
+    if (job::lock_token(dir) == token) return;
     look_afresh(dir);
-    if (store::lock_token(dir) == token) return;
+    if (job::lock_token(dir) == token) return;
     base::fail(
         "{} is not the directory that rank 0 uses. CKPT_DIR must name the same directory for all ranks, on a "
         "file "
@@ -141,7 +141,7 @@ void join_job() {
   const std::vector<store::JobIdentity> identities = gather_identities(rank);
   or_stop_job([&] {
     if (!rank.is_root()) return;
-    rank.job.emplace(store::Job::start(rank.settings, identities, rank.ranks, rank.mpi));
+    rank.job.emplace(job::Job::start(rank.settings, identities, rank.ranks, rank.mpi));
   });
   require_shared_dir(rank);
   begin_step();
@@ -153,7 +153,7 @@ void rejoin_job() {
   Rank& rank = this_rank();
   print_warnings(rank);
   or_stop_job([&] {
-    if (rank.is_root()) rank.job.emplace(store::Job::resume(rank.settings, rank.mpi));
+    if (rank.is_root()) rank.job.emplace(job::Job::resume(rank.settings, rank.mpi));
   });
   link_control_plane(rank);
 }

@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <iterator>
 
-#include "process/files/files.hpp"
-#include "process/thread_state.hpp"
+#include "files/files.hpp"
+#include "process/threads/thread_state.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/rank.hpp"
 
@@ -30,12 +30,11 @@ void flush_for_commit() {
   std::fflush(nullptr);
 }
 
-CommitShare cut_for_commit(std::uint64_t epoch) {
+CommitShare cut_for_commit(std::uint64_t period) {
   const process::ScopedWhere ours(process::Where::InsideMpi);
   CommitShare share;
-  share.files_to_sync = save_boundary(epoch, share.records);
-  std::ranges::move(process::files::enter_epoch(epoch, this_rank().number),
-                    std::back_inserter(share.files_to_sync));
+  share.files_to_sync = save_boundary(period, share.records);
+  std::ranges::move(files::enter_period(period, this_rank().number), std::back_inserter(share.files_to_sync));
   return share;
 }
 

@@ -34,7 +34,7 @@ struct CommitShare {
 // Writes out what the C and Fortran libraries still hold of the program's files.
 void flush_for_commit();
 // On each rank of the set, once all have flushed and before any runs on. Throws base::Error.
-CommitShare cut_for_commit(std::uint64_t epoch);
+CommitShare cut_for_commit(std::uint64_t period);
 
 const base::Settings& settings();
 const store::JobIdentity& identity();

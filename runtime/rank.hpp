@@ -15,9 +15,9 @@
 #include "base/settings.hpp"
 #include "control/plane.hpp"
 #include "control/tree.hpp"
+#include "job/job.hpp"
 #include "runtime/host.hpp"
 #include "script/steps.hpp"
-#include "store/job.hpp"
 
 namespace runtime {
 
@@ -40,7 +40,7 @@ struct Rank {
   bool finalized = false;
 
   // While the job can be checkpointed.
-  std::optional<store::Job> job;  // at the root
+  std::optional<job::Job> job;  // at the root
   std::uint64_t launch = 0;
   std::unique_ptr<Host> host;
   std::unique_ptr<control::Plane> plane;

@@ -9,12 +9,12 @@
 #include "backend/translation/guest.hpp"
 #include "base/hold_point.hpp"
 #include "criu_bridge/handover.hpp"
+#include "files/children.hpp"
+#include "files/standard_streams.hpp"
 #include "pmpi/layer.hpp"
-#include "process/files/children.hpp"
-#include "process/files/standard_streams.hpp"
-#include "process/guest.hpp"
-#include "process/identity.hpp"
-#include "process/variables.hpp"
+#include "process/continuity/identity.hpp"
+#include "process/continuity/variables.hpp"
+#include "process/mpi_half/guest.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/join.hpp"
@@ -95,13 +95,13 @@ void start_new_mpi(const Rank& rank) {
   }
 }
 
-void come_back(Rank& rank, const process::files::Capture& files) {
+void come_back(Rank& rank, const files::Capture& files) {
   forget_old_launch(rank);
   criu_bridge::Handover handover = criu_bridge::receive_handover();
   adopt_launch(rank, handover);
-  process::files::reopen(files, rank.settings, handover.descriptors, handover.environment);
-  process::files::reopen_streams();
-  process::files::use_installation(rank.tool);
+  files::reopen(files, rank.settings, handover.descriptors, handover.environment);
+  files::reopen_streams();
+  files::use_installation(rank.tool);
   process::adopt_environment(
       process::note_new_launch(handover.environment, rank.settings.accept.environment));
   base::configure_hold_points(rank.number);
@@ -116,7 +116,7 @@ void come_back(Rank& rank, const process::files::Capture& files) {
   base::hold_point("restart.rebuilt");
 
   rejoin_job();
-  process::files::end_restart();
+  files::end_restart();
   ++rank.restarts;
   run_hooks(CKPT_AFTER_RESTART);
   base::hold_point("restart.joined");
@@ -125,7 +125,7 @@ void come_back(Rank& rank, const process::files::Capture& files) {
 
 }  // namespace
 
-void restart(const process::files::Capture& files) noexcept {
+void restart(const files::Capture& files) noexcept {
   Rank& rank = this_rank();
   try {
     come_back(rank, files);

@@ -14,21 +14,21 @@
 #include "base/launcher.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "criu_bridge/tool.hpp"
+#include "files/children.hpp"
+#include "files/files.hpp"
+#include "files/standard_streams.hpp"
+#include "job/launch.hpp"
+#include "job/moves.hpp"
 #include "pmpi/layer.hpp"
-#include "process/binding.hpp"
-#include "process/files/children.hpp"
-#include "process/files/files.hpp"
-#include "process/files/standard_streams.hpp"
-#include "process/identity.hpp"
+#include "process/continuity/binding.hpp"
+#include "process/continuity/identity.hpp"
+#include "process/continuity/variables.hpp"
 #include "process/process.hpp"
-#include "process/thread.hpp"
-#include "process/variables.hpp"
+#include "process/threads/thread.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/join.hpp"
 #include "runtime/rank.hpp"
-#include "store/launch.hpp"
-#include "store/moves.hpp"
 
 namespace runtime {
 namespace {
@@ -61,7 +61,7 @@ void on_signal(int /*signal*/) {
 std::string program_file(const Rank& rank) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes an address
   const auto* name = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
-  return name != nullptr && store::real_path(name) == rank.identity.program ? name : rank.identity.program;
+  return name != nullptr && job::real_path(name) == rank.identity.program ? name : rank.identity.program;
 }
 
 [[noreturn]] void become_shepherd(const Rank& rank) {
@@ -77,9 +77,9 @@ std::string program_file(const Rank& rank) {
 
 // Returns only if the program is to run from its beginning.
 void decide_launch(Rank& rank, std::optional<int> ranks) {
-  const store::Launch launch = store::decide_launch(rank.settings, rank.identity, ranks);
-  if (launch.action == store::Launch::Action::Fresh) return;
-  if (launch.action != store::Launch::Action::Refuse) become_shepherd(rank);
+  const job::Launch launch = job::decide_launch(rank.settings, rank.identity, ranks);
+  if (launch.action == job::Launch::Action::Fresh) return;
+  if (launch.action != job::Launch::Action::Refuse) become_shepherd(rank);
   if (launch.is_this_job) refuse_without_mpi(rank, launch.message);
   throw base::Error(launch.message);
 }
@@ -88,7 +88,7 @@ __attribute__((constructor)) void start_library() {
   const std::optional<criu_bridge::SentAfresh> sent = criu_bridge::take_shepherds_word();
   process::start();
   process::note_first_launch();
-  if (process::files::is_child_program()) return;
+  if (files::is_child_program()) return;
   const base::LaunchPlace place = base::launch_place();
   Rank& rank = this_rank();
   rank.launched = base::Clock::now();
@@ -105,8 +105,8 @@ __attribute__((constructor)) void start_library() {
     if (!sent) decide_launch(rank, place.ranks);
     if (sent && sent->is_same_step) rank.beginning = script::Beginning::SameStepAgain;
     rank.tool = criu_bridge::find_tool();
-    process::files::start(rank.settings);
-    process::files::start_streams(place.rank);
+    files::start(rank.settings);
+    files::start_streams(place.rank);
     watch_for_success();
   } catch (const std::exception& error) {
     rank.refusal = error.what();
@@ -175,7 +175,7 @@ void apply_settings() {
 
 int start_real_mpi(int* argc, char*** argv, int required, int* provided) {
   const process::MpiStartUp threads_and_libraries;
-  const process::files::MpiStartUp descriptors;
+  const files::MpiStartUp descriptors;
   return backend::mpi.Init_thread(argc, argv, required, provided);
 }
 

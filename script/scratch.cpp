@@ -14,6 +14,7 @@
 #include "base/host.hpp"
 #include "base/temporary_dirs.hpp"
 #include "criu_bridge/fields.hpp"
+#include "job/layout.hpp"
 #include "script/steps.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
@@ -98,15 +99,15 @@ std::map<std::string, std::size_t> indexes_by_path(const std::vector<std::string
 Scratch::Scratch(std::string dir, int rank, int ranks, std::vector<std::string> temporary_dirs)
     : dir_(std::move(dir)), rank_(rank), ranks_(ranks), temporary_dirs_(std::move(temporary_dirs)) {}
 
-std::string Scratch::place(store::StepId step, const std::string& name) const {
-  return store::step_dir(dir_, step) + "/scratch/" + name;
+std::string Scratch::place(job::StepId step, const std::string& name) const {
+  return job::step_dir(dir_, step) + "/scratch/" + name;
 }
 
-std::string Scratch::copy_of(store::StepId step, int owner, std::size_t index) const {
+std::string Scratch::copy_of(job::StepId step, int owner, std::size_t index) const {
   return place(step, fmt::format("{}/{}", owner, index));
 }
 
-std::vector<int> Scratch::owners(store::StepId step) const {
+std::vector<int> Scratch::owners(job::StepId step) const {
   std::vector<int> ranks;
   for (const std::string& name : store::entries_of(place(step))) {
     if (name.ends_with(kListSuffix) && std::stoi(name) % ranks_ == rank_) ranks.push_back(std::stoi(name));
@@ -114,7 +115,7 @@ std::vector<int> Scratch::owners(store::StepId step) const {
   return ranks;
 }
 
-Scratch::List Scratch::load(store::StepId step, int owner) const {
+Scratch::List Scratch::load(job::StepId step, int owner) const {
   const auto text = store::read_whole(place(step, std::to_string(owner) + kListSuffix), SIZE_MAX);
   if (!text) return {};
   const criu_bridge::Fields fields(*text);
@@ -125,7 +126,7 @@ Scratch::List Scratch::load(store::StepId step, int owner) const {
   return list;
 }
 
-void Scratch::save(store::StepId step, int owner, const List& list) const {
+void Scratch::save(job::StepId step, int owner, const List& list) const {
   criu_bridge::Fields fields;
   fields.add("host", list.host);
   for (const std::string& entry : temporary_dirs_) fields.add("temporary", entry);
@@ -135,17 +136,17 @@ void Scratch::save(store::StepId step, int owner, const List& list) const {
 }
 
 void Scratch::list(const std::vector<std::string>& paths) const {
-  if (!paths.empty()) save(store::newest_step(dir_), rank_, {base::host_name(), paths});
+  if (!paths.empty()) save(job::newest_step(dir_), rank_, {base::host_name(), paths});
 }
 
 void Scratch::keep() const {
-  const store::StepId step = store::newest_step(dir_) - 1;
-  const auto is_in_chain = [&, chain = details_of(dir_, step + 1).chain](store::StepId id) {
+  const job::StepId step = job::newest_step(dir_) - 1;
+  const auto is_in_chain = [&, chain = details_of(dir_, step + 1).chain](job::StepId id) {
     return details_of(dir_, id).chain == chain;
   };
   if (step == 0 || !is_in_chain(step)) return;
   std::set<int> all;
-  for (const store::StepId id : {step - 1, step}) {
+  for (const job::StepId id : {step - 1, step}) {
     if (is_in_chain(id)) std::ranges::copy(owners(id), std::inserter(all, all.end()));
   }
   for (const int owner : all) {
@@ -153,7 +154,7 @@ void Scratch::keep() const {
   }
 }
 
-void Scratch::keep(store::StepId step, int owner) const {
+void Scratch::keep(job::StepId step, int owner) const {
   const List own = load(step, owner);
   const auto is_missing = [](const std::string& path) { return !entry_at(path); };
   // They may be on a host that this rank cannot see.
@@ -188,7 +189,7 @@ void Scratch::keep(store::StepId step, int owner) const {
   store::sync_dir(place(step));
 }
 
-void Scratch::put_back(store::StepId skipped) const {
+void Scratch::put_back(job::StepId skipped) const {
   for (const int owner : owners(skipped)) {
     if (!store::exists(place(skipped, std::to_string(owner)))) continue;
     const auto indexes = indexes_by_path(load(skipped, owner).paths);
@@ -214,7 +215,7 @@ void Scratch::put_back(store::StepId skipped) const {
 }
 
 void Scratch::note_removals(base::Records& records) const {
-  const store::StepId step = store::newest_step(dir_) - 1;
+  const job::StepId step = job::newest_step(dir_) - 1;
   criu_bridge::Fields fields;
   for (const int owner : owners(step)) {
     for (const auto& [path, index] : indexes_by_path(load(step, owner).paths)) {
@@ -228,7 +229,7 @@ void Scratch::repeat_removals(const base::Records& records) const {
   const auto record = records.find(kRemovalsRecord);
   if (record == records.end()) return;
   const criu_bridge::Fields fields(record->second);
-  const store::StepId step = store::newest_step(dir_) - 1;
+  const job::StepId step = job::newest_step(dir_) - 1;
   for (const int owner : owners(step)) {
     const std::vector<std::string> paths = load(step, owner).paths;
     const std::vector<std::uint64_t> removed = fields.numbers(std::to_string(owner));
@@ -239,7 +240,7 @@ void Scratch::repeat_removals(const base::Records& records) const {
   }
 }
 
-std::optional<std::string> Scratch::find_lost(store::StepId step) const {
+std::optional<std::string> Scratch::find_lost(job::StepId step) const {
   for (const int owner : owners(step)) {
     if (store::exists(place(step, std::to_string(owner)))) continue;
     for (const std::string& path : load(step, owner).paths) {

@@ -17,7 +17,8 @@
 #include <vector>
 
 #include "base/records.hpp"
-#include "store/steps.hpp"
+#include "job/layout.hpp"
+#include "job/steps.hpp"
 
 namespace script {
 
@@ -32,9 +33,9 @@ class Scratch {
   void note_removals(base::Records& records) const;          // at a cut
   void repeat_removals(const base::Records& records) const;  // at a restart from there, after the rollback
 
-  void put_back(store::StepId skipped) const;
+  void put_back(job::StepId skipped) const;
   // One of which there is neither the original nor a copy.
-  std::optional<std::string> find_lost(store::StepId step) const;
+  std::optional<std::string> find_lost(job::StepId step) const;
 
  private:
   struct List {
@@ -42,12 +43,12 @@ class Scratch {
     std::vector<std::string> paths{};  // as they are now; those of the step before come first
   };
 
-  std::string place(store::StepId step, const std::string& name = "") const;
-  std::string copy_of(store::StepId step, int owner, std::size_t index) const;
-  std::vector<int> owners(store::StepId step) const;
-  List load(store::StepId step, int owner) const;
-  void save(store::StepId step, int owner, const List& list) const;
-  void keep(store::StepId step, int owner) const;
+  std::string place(job::StepId step, const std::string& name = "") const;
+  std::string copy_of(job::StepId step, int owner, std::size_t index) const;
+  std::vector<int> owners(job::StepId step) const;
+  List load(job::StepId step, int owner) const;
+  void save(job::StepId step, int owner, const List& list) const;
+  void keep(job::StepId step, int owner) const;
 
   std::string dir_;
   int rank_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "criu_bridge/fields.hpp"
+#include "job/layout.hpp"
 #include "store/disk.hpp"
 
 namespace script {
@@ -48,7 +49,7 @@ bool is_changed(const StepFile& file) {
 
 void add_step_files(const std::string& dir, const std::vector<std::string>& inputs,
                     const std::vector<std::string>& outputs) {
-  const store::StepId step = store::newest_step(dir);
+  const job::StepId step = job::newest_step(dir);
   std::vector<StepFile> files = load_list(dir, {});
   std::erase_if(files, [&](const StepFile& file) { return file.step == step || is_changed(file); });
   for (const bool is_output : {false, true}) {
@@ -70,7 +71,7 @@ void excuse_changed_step_files(const std::string& dir, const std::vector<base::P
 
 void forget_step_files(const std::string& dir) { store::remove_tree(list_file(dir)); }
 
-std::vector<StepFile> changed_step_files(const std::string& dir, store::StepId step,
+std::vector<StepFile> changed_step_files(const std::string& dir, job::StepId step,
                                          const std::vector<base::PathMapping>& map) {
   std::vector<StepFile> files = load_list(dir, map);
   std::erase_if(files, [&](const StepFile& file) { return file.step != step || !is_changed(file); });

@@ -10,12 +10,13 @@
 #include <vector>
 
 #include "base/settings.hpp"
-#include "store/steps.hpp"
+#include "job/layout.hpp"
+#include "job/steps.hpp"
 
 namespace script {
 
 struct StepFile {
-  store::StepId step = 0;
+  job::StepId step = 0;
   bool is_output = false;
   store::Input was;
 };
@@ -29,7 +30,7 @@ void excuse_changed_step_files(const std::string& dir, const std::vector<base::P
 void forget_step_files(const std::string& dir);
 
 // The step's inputs that have other contents now, and its outputs that are missing or shorter.
-std::vector<StepFile> changed_step_files(const std::string& dir, store::StepId step,
+std::vector<StepFile> changed_step_files(const std::string& dir, job::StepId step,
                                          const std::vector<base::PathMapping>& map);
 
 }  // namespace script

@@ -4,6 +4,7 @@
 
 #include "base/launcher.hpp"
 #include "criu_bridge/fields.hpp"
+#include "job/layout.hpp"
 #include "script/step_files.hpp"
 #include "store/catalog.hpp"
 #include "store/checksum.hpp"
@@ -17,12 +18,12 @@ using criu_bridge::Fields;
 // Launches that have nothing to do with each other may share a directory for years.
 constexpr std::size_t kMostStepsOfOtherChains = 16;
 
-std::string details_file(const std::string& dir, store::StepId step) {
-  return store::step_dir(dir, step) + "/details";
+std::string details_file(const std::string& dir, job::StepId step) {
+  return job::step_dir(dir, step) + "/details";
 }
 std::string progress_file(const std::string& dir) { return store::job_file(dir, "progress"); }
 
-void store_details(const std::string& dir, store::StepId step, const StepDetails& details) {
+void store_details(const std::string& dir, job::StepId step, const StepDetails& details) {
   Fields fields;
   fields.add("script", details.script).add("chain", details.chain);
   std::string records;
@@ -34,7 +35,7 @@ void store_details(const std::string& dir, store::StepId step, const StepDetails
 }
 
 void store_progress(const std::string& dir, const streams::ScriptRun& run, std::uint64_t chain,
-                    store::StepId passed) {
+                    job::StepId passed) {
   Fields fields;
   fields.add("script", run.script).add("run", run.run).add("typed", run.is_typed ? 1 : 0);
   fields.add("slurm_job", base::variable("SLURM_JOB_ID")).add("chain", chain).add("passed", passed);
@@ -42,26 +43,26 @@ void store_progress(const std::string& dir, const streams::ScriptRun& run, std::
 }
 
 // A script that has come to its end, and is run again, begins with one of its old steps.
-bool starts_over(const std::string& dir, const std::vector<store::Step>& steps, const store::JobRecord& job,
+bool starts_over(const std::string& dir, const std::vector<job::Step>& steps, const store::JobRecord& job,
                  const streams::ScriptRun& run) {
-  return std::ranges::any_of(steps, [&](const store::Step& step) {
+  return std::ranges::any_of(steps, [&](const job::Step& step) {
     return step.job.identities == job.identities && details_of(dir, step.id).script == run.script;
   });
 }
 
 void drop_old_steps(const std::string& dir, const store::JobRecord& job, const streams::ScriptRun& run,
                     const Progress& progress) {
-  const std::vector<store::Step> finished = store::finished_steps(dir);
+  const std::vector<job::Step> finished = job::finished_steps(dir);
   const bool drops_all = run.is_typed || progress.by.is_typed || starts_over(dir, finished, job, run);
   const std::size_t kept = drops_all ? 0 : std::min(finished.size(), kMostStepsOfOtherChains);
   for (std::size_t at = 0; at + kept < finished.size(); ++at)
-    store::remove_tree(store::step_dir(dir, finished[at].id));
+    store::remove_tree(job::step_dir(dir, finished[at].id));
   if (drops_all) forget_step_files(dir);
 }
 
 }  // namespace
 
-StepDetails details_of(const std::string& dir, store::StepId step) {
+StepDetails details_of(const std::string& dir, job::StepId step) {
   const std::string text =
       store::read_whole(details_file(dir, step), criu_bridge::kLargestMessage).value_or("");
   std::string_view rest = text;
@@ -82,7 +83,7 @@ Progress progress_in(const std::string& dir) {
           fields.number("passed")};
 }
 
-void note_progress(const std::string& dir, const streams::ScriptRun& run, store::StepId passed) {
+void note_progress(const std::string& dir, const streams::ScriptRun& run, job::StepId passed) {
   store_progress(dir, run, progress_in(dir).chain, passed);
 }
 
@@ -96,10 +97,10 @@ void begin_step(const std::string& dir, Beginning beginning, const base::Records
   const store::JobRecord job = store::read_job_record(dir).value();
   const streams::ScriptRun run = streams::find_script_run();
   const Progress progress = progress_in(dir);
-  store::StepId id = store::newest_step(dir);
+  job::StepId id = job::newest_step(dir);
   std::uint64_t chain = progress.chain;
   if (beginning == Beginning::NewStep || id == 0) {
-    if (id != 0 && !store::has_finished(dir, id)) store::remove_tree(store::step_dir(dir, id));
+    if (id != 0 && !job::has_finished(dir, id)) store::remove_tree(job::step_dir(dir, id));
     if (run.is_typed || !progress.is_of(run)) {
       drop_old_steps(dir, job, run, progress);
       chain = store::random_id();
@@ -107,23 +108,23 @@ void begin_step(const std::string& dir, Beginning beginning, const base::Records
     ++id;
   }
   excuse_changed_step_files(dir);
-  store::make_step(dir, id, job);
+  job::make_step(dir, id, job);
   store_details(dir, id, {run.script, chain, records});
   store_progress(dir, run, chain, id);
 }
 
 void end_step(const std::string& dir, const base::Records& records) {
-  const store::StepId id = store::newest_step(dir);
+  const job::StepId id = job::newest_step(dir);
   if (id == 0) return;
   StepDetails details = details_of(dir, id);
   details.records = records;
   store_details(dir, id, details);
 }
 
-void forget_steps_from(const std::string& dir, store::StepId first) {
-  for (store::StepId id = 0; (id = store::newest_step(dir)) >= first && id != 0;) {
-    store::remove_tree(store::step_dir(dir, id));
-    if (store::exists(store::step_dir(dir, id))) base::fail("cannot remove {}", store::step_dir(dir, id));
+void forget_steps_from(const std::string& dir, job::StepId first) {
+  for (job::StepId id = 0; (id = job::newest_step(dir)) >= first && id != 0;) {
+    store::remove_tree(job::step_dir(dir, id));
+    if (store::exists(job::step_dir(dir, id))) base::fail("cannot remove {}", job::step_dir(dir, id));
   }
 }
 

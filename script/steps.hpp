@@ -14,7 +14,8 @@
 #include <vector>
 
 #include "base/records.hpp"
-#include "store/steps.hpp"
+#include "job/layout.hpp"
+#include "job/steps.hpp"
 #include "streams/relatives.hpp"
 
 namespace script {
@@ -25,19 +26,19 @@ struct StepDetails {
   base::Records records{};  // rank 0's, from the step's start and later from its end
 };
 
-StepDetails details_of(const std::string& dir, store::StepId step);
+StepDetails details_of(const std::string& dir, job::StepId step);
 
 struct Progress {
   streams::ScriptRun by{};  // the newest launch's
   std::string slurm_job{};
   std::uint64_t chain = 0;
-  store::StepId passed = 0;  // the last step that this run has launched, skipped or resumed
+  job::StepId passed = 0;  // the last step that this run has launched, skipped or resumed
 
   bool is_of(const streams::ScriptRun& run) const { return !run.run.empty() && run.run == by.run; }
 };
 
 Progress progress_in(const std::string& dir);
-void note_progress(const std::string& dir, const streams::ScriptRun& run, store::StepId passed);
+void note_progress(const std::string& dir, const streams::ScriptRun& run, job::StepId passed);
 
 // Whether Slurm has put the job that made this progress back into the queue, and this is the job again.
 bool is_requeued(const std::string& dir);
@@ -50,6 +51,6 @@ void begin_step(const std::string& dir, Beginning beginning, const base::Records
 void end_step(const std::string& dir, const base::Records& records);
 
 // Forgets `first` and the steps after it.
-void forget_steps_from(const std::string& dir, store::StepId first);
+void forget_steps_from(const std::string& dir, job::StepId first);
 
 }  // namespace script

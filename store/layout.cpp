@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "store/checksum.hpp"
 #include "store/disk.hpp"
 
 namespace store {
@@ -14,6 +13,8 @@ namespace {
 constexpr std::string_view kPrefix = "ckptpmpi-";
 constexpr std::string_view kDataPrefix = "ckptpmpi-data-";
 constexpr std::string_view kPartialSuffix = ".partial";
+
+}  // namespace
 
 std::string numbered(std::string_view prefix, CheckpointId id, std::string_view suffix) {
   return fmt::format("{}{:06}{}", prefix, id, suffix);
@@ -30,10 +31,6 @@ std::vector<CheckpointId> ids_in(const std::string& dir, std::string_view prefix
   std::ranges::sort(ids);
   return ids;
 }
-
-std::string meeting_name(std::string_view key) { return fmt::format("{:016x}", checksum(key)); }
-
-}  // namespace
 
 std::string checkpoint_dir(const std::string& dir, CheckpointId id) {
   return dir + '/' + numbered(kPrefix, id, "");
@@ -58,36 +55,6 @@ std::string pack_name(int rank, CheckpointId id) { return fmt::format("rank-{}.{
 std::vector<CheckpointId> committed_ids(const std::string& dir) { return ids_in(dir, kPrefix, ""); }
 
 std::vector<CheckpointId> partial_ids(const std::string& dir) { return ids_in(dir, kPrefix, kPartialSuffix); }
-
-std::string journal_dir(const std::string& dir, CheckpointId id) {
-  return job_file(dir, numbered("journal/", id, ""));
-}
-
-std::vector<CheckpointId> journal_ids(const std::string& dir) {
-  return ids_in(job_file(dir, "journal"), "", "");
-}
-
-std::string step_dir(const std::string& dir, StepId step) {
-  return job_file(dir, numbered("steps/", step, ""));
-}
-
-std::string transcript_dir(const std::string& dir, StepId step) { return step_dir(dir, step) + "/printed"; }
-
-std::vector<StepId> step_ids(const std::string& dir) { return ids_in(job_file(dir, "steps"), "", ""); }
-
-std::string set_aside_dir(const std::string& dir) { return fmt::format("{}/{}set-aside", dir, kPrefix); }
-
-std::string make_meeting_dir(const std::string& dir, std::string_view key) {
-  std::string path = job_file(dir, "launches/" + meeting_name(key));
-  make_private_dir(path);
-  return path;
-}
-
-void remove_other_meetings(const std::string& dir, std::string_view key) {
-  for (const std::string& name : entries_of(job_file(dir, "launches"))) {
-    if (name != meeting_name(key)) remove_tree(job_file(dir, "launches/" + name));
-  }
-}
 
 std::string data_set_dir(const std::string& dir, std::string_view name) {
   return fmt::format("{}/{}{}", dir, kDataPrefix, name);

@@ -1,2 +1,2 @@
-ckpt_layer(streams USES ckpt_store ckpt_criu_bridge)
+ckpt_layer(streams USES ckpt_job ckpt_criu_bridge)
 ckpt_unit_tests(streams)

@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/child.hpp"
+#include "job/layout.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
 #include "streams/log_file.hpp"
@@ -82,7 +83,7 @@ bool PutBack::is_same(const Destination& before, const Destination& now) const {
 }
 
 void PutBack::set_aside(const std::string& path, std::uint64_t cut, std::string_view text) const {
-  const std::string place = fmt::format("{}/printed-after-{}", store::set_aside_dir(settings_.dir), cut);
+  const std::string place = fmt::format("{}/printed-after-{}", job::set_aside_dir(settings_.dir), cut);
   store::make_private_dir(place);
   store::replace_file(fmt::format("{}/{}.{}", place, path.substr(path.rfind('/') + 1), time_of_day()), text);
 }

@@ -8,7 +8,7 @@
 #include "drain/buffered.hpp"
 #include "drain/point_to_point.hpp"
 #include "pmpi/layer.hpp"
-#include "process/identity.hpp"
+#include "process/continuity/identity.hpp"
 
 namespace pmpi::body {
 namespace {

@@ -35,7 +35,7 @@ def read_choices(family: str) -> dict[str, Choice]:
 def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
     """Every name by which a compiler, a profiler or the MPI's own mpi_f08 may call it, but for the bare one.
 
-    That is too likely in C, so process/name_clashes.hpp binds it at run time. Only the calls that start MPI
+    That is too likely in C, so process/mpi_half/name_clashes.hpp binds it at run time. Only the calls that start MPI
     have it, so that --as-needed keeps the library.
     """
     name = function.symbol.lower()

@@ -1,6 +1,6 @@
 // Interposers that hide a restart from what the application knows of itself: its pid, its clocks and its
 // signal handlers. Signal handlers call these, so they are async-signal-safe.
-#include "process/identity.hpp"
+#include "process/continuity/identity.hpp"
 
 #include <pthread.h>
 #include <sched.h>
@@ -12,17 +12,17 @@
 #include <cerrno>
 #include <csignal>
 
-#include "process/arch.hpp"
-#include "process/binding.hpp"
-#include "process/clocks.hpp"
+#include "platform/arch.hpp"
+#include "process/continuity/binding.hpp"
+#include "process/continuity/clocks.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/signals.hpp"
-#include "process/thread_state.hpp"
+#include "process/threads/signals.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace {
 
+using arch::system_call;
 using process::Nanoseconds;
-using process::arch::system_call;
 
 // MPI and our own code deal with other processes, and need the kernel's ids.
 bool for_application() { return process::where != process::Where::InsideMpi; }

@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <new>
 
-#include "process/exit_handlers.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/mpi_libraries.hpp"
-#include "process/reset.hpp"
-#include "process/thread.hpp"
+#include "process/mpi_half/exit_handlers.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
+#include "process/mpi_half/reset.hpp"
+#include "process/threads/thread.hpp"
 
 namespace {
 

@@ -6,10 +6,10 @@
 
 #include <cstdlib>
 
-#include "process/excluded_memory.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/mpi_memory.hpp"
-#include "process/snapshot_memory.hpp"
+#include "process/mpi_half/mpi_memory.hpp"
+#include "process/snapshot/excluded_memory.hpp"
+#include "process/snapshot/snapshot_memory.hpp"
 
 namespace {
 

@@ -11,10 +11,10 @@
 #include <csignal>
 #include <ctime>
 
-#include "process/clocks.hpp"
-#include "process/excluded_memory.hpp"
+#include "process/continuity/clocks.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
+#include "process/snapshot/excluded_memory.hpp"
 
 namespace {
 

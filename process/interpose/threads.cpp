@@ -7,12 +7,12 @@
 #include <new>
 
 #include "base/scope_exit.hpp"
-#include "process/clocks.hpp"
+#include "process/continuity/clocks.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/safe_place.hpp"
-#include "process/signals.hpp"
-#include "process/thread.hpp"
-#include "process/thread_state.hpp"
+#include "process/threads/safe_place.hpp"
+#include "process/threads/signals.hpp"
+#include "process/threads/thread.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // Interposers that translate the clocks, deadlines and thread ids which the program gives its timers.
-#include "process/timers.hpp"
+#include "process/continuity/timers.hpp"
 
 #include <sys/timerfd.h>
 
@@ -7,8 +7,8 @@
 #include <csignal>
 #include <ctime>
 
-#include "process/clocks.hpp"
-#include "process/identity.hpp"
+#include "process/continuity/clocks.hpp"
+#include "process/continuity/identity.hpp"
 #include "process/interpose/interpose.hpp"
 
 namespace {

@@ -10,7 +10,7 @@
 #include <span>
 #include <utility>
 
-#include "process/clocks.hpp"
+#include "process/continuity/clocks.hpp"
 
 namespace process {
 

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <string_view>
 
+#include "process/continuity/python_variables.hpp"
+#include "process/continuity/variable_notes.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/python_variables.hpp"
-#include "process/variable_notes.hpp"
 
 namespace {
 

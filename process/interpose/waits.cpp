@@ -16,12 +16,12 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "process/clocks.hpp"
-#include "process/identity.hpp"
+#include "process/continuity/clocks.hpp"
+#include "process/continuity/identity.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
-#include "process/signals.hpp"
-#include "process/thread.hpp"
+#include "process/threads/signals.hpp"
+#include "process/threads/thread.hpp"
 
 namespace {
 

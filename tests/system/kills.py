@@ -13,7 +13,7 @@ from harness.victims import HELPERS, confine_shared_memory, expect_nothing_left,
 
 
 def steps(*prefixes):
-    texts = [path.read_text() for folder in ("cli", "criu_bridge/driver", "runtime", "store")
+    texts = [path.read_text() for folder in ("criu_bridge/driver", "image", "job", "runtime", "shepherd")
              for path in sorted((SOURCE / folder).glob("*.cpp"))]
     names = {name for text in texts for name in re.findall(r'hold_point\("(\w+\.\w+)"', text)}
     return sorted(name for name in names if name.startswith(prefixes))

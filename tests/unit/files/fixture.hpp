@@ -11,17 +11,18 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "process/files/children.hpp"
-#include "process/files/files.hpp"
-#include "process/files/owners.hpp"
-#include "process/files/paths.hpp"
-#include "process/files/rollback.hpp"
-#include "process/files/undo_log.hpp"
+#include "base/paths.hpp"
+#include "files/children.hpp"
+#include "files/files.hpp"
+#include "files/owners.hpp"
+#include "job/layout.hpp"
+#include "journal/rollback.hpp"
+#include "journal/undo_log.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
 
-namespace process::files {
+namespace files {
 
 using Tree = std::map<std::string, std::string>;
 using Action = std::function<void(unsigned)>;
@@ -40,8 +41,8 @@ inline void put(const std::string& path, const std::string& text, const char* mo
 inline void list_tree(const std::string& directory, Tree& tree) {
   for (const std::string& name : store::entries_of(directory)) {
     const std::string path = fmt::format("{}/{}", directory, name);
-    const Status status = status_of(path).value();
-    std::string& entry = tree[path] = fmt::format("mode {:o} {}", status.st_mode, link_target(path));
+    const base::Status status = base::status_of(path).value();
+    std::string& entry = tree[path] = fmt::format("mode {:o} {}", status.st_mode, base::link_target(path));
     if (S_ISREG(status.st_mode))
       entry += fmt::format("{} {:x}", status.st_size, store::checksum(contents_of(path)));
     if (S_ISDIR(status.st_mode)) list_tree(path, tree);
@@ -85,7 +86,7 @@ class Rank {
     use_installation(TOOL);
     for (Order order{}; ::read(kChannel, &order, sizeof order) > 0;) {
       if (order.is_cut) {
-        begin_epoch(capture(order.argument, number));
+        begin_period(capture(order.argument, number));
       } else {
         action(order.argument);
       }
@@ -118,7 +119,9 @@ class Rollback : public testing::Test {
     store::remove_tree(settings_.dir);
   }
 
-  void keep_checkpoints_on_another_file_system() { settings_.dir = testing::TempDir() + name_of(root_); }
+  void keep_checkpoints_on_another_file_system() {
+    settings_.dir = testing::TempDir() + base::name_of(root_);
+  }
 
   void launch(int count, const Action& action) {
     ranks_.clear();
@@ -133,7 +136,7 @@ class Rollback : public testing::Test {
   }
 
   Tree cut(unsigned id) {
-    store::make_private_dir(store::journal_dir(settings_.dir, id));
+    store::make_private_dir(job::journal_dir(settings_.dir, id));
     for (const auto& rank : ranks_) rank->cut(id);
     return tree();
   }
@@ -148,7 +151,7 @@ class Rollback : public testing::Test {
 
   void restart(unsigned id) {
     ranks_.clear();
-    for (int rank = 2; rank >= 0; --rank) plan_roll_back(settings_.dir, id, rank, settings_)();
+    for (int rank = 2; rank >= 0; --rank) journal::plan_roll_back(settings_.dir, id, rank, settings_)();
   }
 
   void restart_regardless(unsigned id) {
@@ -174,18 +177,19 @@ class Rollback : public testing::Test {
 
   std::string set_aside_text() const {
     Tree aside;
-    list_tree(store::set_aside_dir(settings_.dir), aside);
+    list_tree(job::set_aside_dir(settings_.dir), aside);
     std::string text;
     for (const auto& [path, entry] : aside) {
-      if (S_ISREG(status_of(path)->st_mode)) text += fmt::format("{}={};", name_of(path), contents_of(path));
+      if (S_ISREG(base::status_of(path)->st_mode))
+        text += fmt::format("{}={};", base::name_of(path), contents_of(path));
     }
     return text;
   }
 
   std::string only_log() const {
-    const std::string domain = store::journal_dir(settings_.dir, 1) + "/shared/";
+    const std::string domain = job::journal_dir(settings_.dir, 1) + "/shared/";
     for (const std::string& name : store::entries_of(domain)) {
-      if (name.ends_with(kLogSuffix)) return domain + name;
+      if (name.ends_with(journal::kLogSuffix)) return domain + name;
     }
     return {};
   }
@@ -196,4 +200,4 @@ class Rollback : public testing::Test {
   std::vector<std::unique_ptr<Rank>> ranks_;
 };
 
-}  // namespace process::files
+}  // namespace files

@@ -2,10 +2,11 @@
 #include <sys/stat.h>
 
 #include "fixture.hpp"
-#include "process/files/activity.hpp"
-#include "process/files/disks.hpp"
+#include "job/layout.hpp"
+#include "journal/activity.hpp"
+#include "journal/disks.hpp"
 
-namespace process::files {
+namespace files {
 namespace {
 
 class OtherWriters : public Rollback {
@@ -32,21 +33,21 @@ class OtherWriters : public Rollback {
     std::vector<std::size_t> starts;
     for (std::size_t at = 0; at < bytes.size();) {
       starts.push_back(at);
-      at += kHeader + from_bytes<std::uint32_t>(bytes.substr(at + 16, 4)) +
-            from_bytes<std::uint32_t>(bytes.substr(at + 20, 4));
+      at += kHeader + journal::from_bytes<std::uint32_t>(bytes.substr(at + 16, 4)) +
+            journal::from_bytes<std::uint32_t>(bytes.substr(at + 20, 4));
     }
     if (count > 0) bytes.resize(starts[starts.size() - count]);
     std::string boot;
-    encode({.fact = Fact::Boot}, std::string(boot_id().size(), '0'), boot);
+    journal::encode({.fact = journal::Fact::Boot}, std::string(journal::boot_id().size(), '0'), boot);
     if (with_host) bytes.replace(0, boot.size(), boot);
     put(log, bytes);
-    ::unlink((log + std::string(kEndSuffix)).c_str());
+    ::unlink((log + std::string(journal::kEndSuffix)).c_str());
   }
 
   // Until a change can be told from the job's last.
   void let_time_pass() const {
-    const std::int64_t until = wall_time() + 4 * kActivityStep;
-    while (wall_time() < until) ::usleep(10'000);
+    const std::int64_t until = journal::wall_time() + 4 * journal::kActivityStep;
+    while (journal::wall_time() < until) ::usleep(10'000);
   }
 };
 
@@ -81,7 +82,7 @@ TEST_F(OtherWriters, BothJobsAreRolledBack) {
     put(work_ + "/table", "");
     base::Settings second = settings_;
     second.dir += "-b";
-    store::make_private_dir(store::journal_dir(second.dir, 1));
+    store::make_private_dir(job::journal_dir(second.dir, 1));
     auto other = std::make_unique<Rank>(second, work_, 0, append_line);
     launch(1, append_line);
     other->cut(1);
@@ -94,7 +95,7 @@ TEST_F(OtherWriters, BothJobsAreRolledBack) {
       other->act(same_lines ? 1 : 20 + line);
     }
     other.reset();
-    plan_roll_back(second.dir, 1, 0, second)();
+    journal::plan_roll_back(second.dir, 1, 0, second)();
     EXPECT_EQ(table(), same_lines ? "1\n1\n1\n" : "1\n2\n3\n");
     restart(1);
     EXPECT_EQ(table(), "1\n");
@@ -159,8 +160,8 @@ TEST_F(OtherWriters, AnotherHostsDiskIsLeftAlone) {
   keep_checkpoints_on_another_file_system();
   put(work_ + "/table", "1\n");
   run_past_a_cut([] { append_line(2); });
-  const std::string description =
-      fmt::format("{}/{}/disk", store::journal_dir(settings_.dir, 1), domain_of(work_, settings_.dir).name);
+  const std::string description = fmt::format("{}/{}/disk", job::journal_dir(settings_.dir, 1),
+                                              journal::domain_of(work_, settings_.dir).name);
   const std::string ours = contents_of(description);
   std::string theirs = ours;
   put(description, theirs.insert(theirs.find("device ") + 7, "1"));
@@ -173,4 +174,4 @@ TEST_F(OtherWriters, AnotherHostsDiskIsLeftAlone) {
 }
 
 }  // namespace
-}  // namespace process::files
+}  // namespace files

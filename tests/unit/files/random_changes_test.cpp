@@ -6,7 +6,7 @@
 #include "base/hold_point.hpp"
 #include "fixture.hpp"
 
-namespace process::files {
+namespace files {
 namespace {
 
 // One random call. The names are few, so that calls run into each other's results.
@@ -138,4 +138,4 @@ TEST_F(RandomRollback, CopiesWhereItCannotLink) {
 }
 
 }  // namespace
-}  // namespace process::files
+}  // namespace files

@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include "fixture.hpp"
+#include "job/layout.hpp"
 
 namespace {
 int file_systems_synced = 0;
@@ -11,7 +12,7 @@ extern "C" int syncfs(int) noexcept {
   return 0;
 }
 
-namespace process::files {
+namespace files {
 namespace {
 
 TEST_F(Rollback, SetsAsideWhatItTakesOut) {
@@ -44,7 +45,7 @@ TEST_F(Rollback, RecordsALoopOnlyOnce) {
     }
   });
   // Made and Absent for the draft, Removed for the state, and Made for the log.
-  EXPECT_EQ(read_log(only_log()).records.size(), 4);
+  EXPECT_EQ(journal::read_log(only_log()).records.size(), 4);
 }
 
 TEST_F(Rollback, SavesLittleOfALargeFileWithANewHeader) {
@@ -87,7 +88,7 @@ TEST_F(Rollback, RecordsNothingForAnExcludedDirectory) {
 TEST_F(Rollback, UndoesWhatMpiDoesToDeclaredFilesOnly) {
   put(work_ + "/field", "old");
   run_past_a_cut([] {
-    const ScopedWhere inside(Where::InsideMpi);
+    const process::ScopedWhere inside(process::Where::InsideMpi);
     for (const char* name : {"ufs:field", "made"}) declare_mpi_file(name);
     const base::ScopedFd field(::open("field", O_WRONLY));
     base::write_all(field.get(), "newer", 5);
@@ -136,7 +137,7 @@ TEST_F(Rollback, HoldsTheRecordsOfAMissingDirectoryUntilItIsFound) {
   ASSERT_EQ(std::rename((root_ + "/away").c_str(), (work_ + "/out").c_str()), 0);
   EXPECT_EQ(restart_and_listen(1).find("warning"), std::string::npos);
   EXPECT_EQ(tree(), at_cut);
-  EXPECT_TRUE(store::entries_of(store::journal_dir(settings_.dir, 1)).empty());
+  EXPECT_TRUE(store::entries_of(job::journal_dir(settings_.dir, 1)).empty());
 }
 
 TEST_F(Rollback, HoldsWhatCameBeforeARenameToOrFromAMissingDirectory) {
@@ -174,9 +175,9 @@ TEST_F(Rollback, RefusesADamagedJournalButNotAnUnfinishedOne) {
   put(log, "#", "r+");
   if (whole[0] == '#') put(log, "?", "r+");
   EXPECT_NE(refusal(1).find("is damaged"), std::string::npos);
-  EXPECT_EQ(find_journal_damage(settings_.dir, 1).size(), 1);
+  EXPECT_EQ(journal::find_journal_damage(settings_.dir, 1).size(), 1);
   put(log, whole + whole.substr(0, 45));
-  EXPECT_TRUE(find_journal_damage(settings_.dir, 1).empty());
+  EXPECT_TRUE(journal::find_journal_damage(settings_.dir, 1).empty());
   restart(1);
   EXPECT_EQ(tree(), at_cut);
 }
@@ -192,7 +193,7 @@ TEST_F(Rollback, RefusesAJournalThatIsCutShortOrLost) {
   constexpr std::size_t kUnsyncedEnd = 40;  // says that the last write is over
   for (std::size_t size = 0; size < whole.size() - kUnsyncedEnd; ++size) {
     put(log, whole.substr(0, size));
-    ASSERT_EQ(find_journal_damage(settings_.dir, 1).size(), 1) << size;
+    ASSERT_EQ(journal::find_journal_damage(settings_.dir, 1).size(), 1) << size;
   }
   EXPECT_NE(refusal(1).find("is damaged"), std::string::npos);
   ASSERT_EQ(::unlink(log.c_str()), 0);
@@ -301,7 +302,7 @@ TEST_F(Rollback, SyncsAFileThatIsReplacedWhileTheImageIsWritten) {
     };
     const auto count_syncs = [](const Capture& cut) {
       file_systems_synced = 0;
-      sync_files(cut.files_to_sync);
+      journal::sync_files(cut.files_to_sync);
       put("counts", std::to_string(file_systems_synced), "a");
     };
     replace();
@@ -314,7 +315,7 @@ TEST_F(Rollback, SyncsAFileThatIsReplacedWhileTheImageIsWritten) {
   EXPECT_EQ(contents_of(work_ + "/counts"), "01");
 }
 
-TEST_F(Rollback, RefusesIfAFileOrAnEpochIsMissing) {
+TEST_F(Rollback, RefusesIfAFileOrAnPeriodIsMissing) {
   put(work_ + "/log", "one");
   run_past_a_cut([] {
     put("log", "two", "a");
@@ -322,7 +323,7 @@ TEST_F(Rollback, RefusesIfAFileOrAnEpochIsMissing) {
   });
   ::unlink((work_ + "/log.1").c_str());
   EXPECT_NE(refusal(1).find("/log.1 is missing"), std::string::npos);
-  store::remove_tree(store::journal_dir(settings_.dir, 1));
+  store::remove_tree(job::journal_dir(settings_.dir, 1));
   EXPECT_NE(refusal(1).find("000001 is missing"), std::string::npos);
   restart_regardless(1);
 }
@@ -339,11 +340,11 @@ TEST_F(Rollback, CutsItsLogsToTheFileSizeLimit) {
   EXPECT_EQ(tree(), at_cut);
 }
 
-TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstEpoch) {
+TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstPeriod) {
   for (const char* name : {"/log", "/state", "/old"}) put(work_ + name, "old\n");
   const Tree at_start = tree();
   launch(2, [](unsigned step) {
-    if (step >= 2) return static_cast<void>(enter_epoch(0, static_cast<int>(step - 2)));
+    if (step >= 2) return static_cast<void>(enter_period(0, static_cast<int>(step - 2)));
     put("log", "line\n", "a");
     put("state", "new" + std::to_string(step));
     put("made", "new");
@@ -352,7 +353,7 @@ TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstEpoch) {
   ranks_[1]->act(0);
   ranks_[0]->act(1);
   EXPECT_FALSE(store::exists(settings_.dir));
-  store::make_private_dir(store::journal_dir(settings_.dir, 0));
+  store::make_private_dir(job::journal_dir(settings_.dir, 0));
   for (const unsigned rank : {0, 1}) ranks_[rank]->act(2 + rank);
   ranks_[1]->act(0);
   restart(0);
@@ -360,4 +361,4 @@ TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstEpoch) {
 }
 
 }  // namespace
-}  // namespace process::files
+}  // namespace files

@@ -18,9 +18,9 @@
 #include <thread>
 
 #include "criu_bridge/snapshot_wait.hpp"
-#include "process/identity.hpp"
-#include "process/memory_room.hpp"
-#include "process/proc_files.hpp"
+#include "platform/procfs.hpp"
+#include "process/continuity/identity.hpp"
+#include "process/snapshot/memory_room.hpp"
 #include "sample_plugin.h"
 
 namespace process {
@@ -115,7 +115,7 @@ TEST(Reset, TakesHandlersKeysThreadsAndMemoryAway) {
     REQUIRE(::mallinfo2().uordblks < heap - kSampleBlockBytes * kSampleBlocks / 2);
     REQUIRE(::msync(static_cast<char*>(counts.mapping) + 4096, 4096, MS_ASYNC) == -1);
     REQUIRE(::pthread_setspecific(counts.key, &counts) == EINVAL);
-    REQUIRE(thread_ids().size() == 1);
+    REQUIRE(platform::thread_ids().size() == 1);
     std::raise(SIGURG);
     if (::fork() == 0) ::_exit(0);
     REQUIRE(own_signals == 1 && counts.signals == 0 && counts.forks == 0 && counts.exits == 0);

@@ -10,9 +10,9 @@
 #include <optional>
 #include <string>
 
+#include "job/job.hpp"
 #include "store/catalog.hpp"
 #include "store/disk.hpp"
-#include "store/job.hpp"
 #include "store/rank_writer.hpp"
 
 class StoreTest : public testing::Test {
@@ -29,7 +29,7 @@ class StoreTest : public testing::Test {
   void start(int rank_count = 1) {
     job.reset();
     ranks = rank_count;
-    job.emplace(store::Job::start(settings, {identity}, ranks, "mpich"));
+    job.emplace(job::Job::start(settings, {identity}, ranks, "mpich"));
   }
 
   // Every rank stores `contents` as the stream "pages".
@@ -82,7 +82,7 @@ class StoreTest : public testing::Test {
   std::string root = "/dev/shm/ckptpmpi-test-XXXXXX";
   base::Settings settings;
   store::JobIdentity identity{"/opt/app", {"--in=/data/in \xff%41", ""}, "/data", ""};
-  std::optional<store::Job> job;
+  std::optional<job::Job> job;
   int ranks = 1;
 };
 

@@ -5,21 +5,22 @@
 #include <ctime>
 
 #include "fixture.hpp"
-#include "store/launch.hpp"
+#include "job/launch.hpp"
+#include "job/layout.hpp"
 
 namespace {
 
-using Action = store::Launch::Action;
+using Action = job::Launch::Action;
 using Ids = std::vector<store::CheckpointId>;
 
 class JobTest : public StoreTest {
  protected:
-  store::Launch launch(std::optional<int> rank_count = std::nullopt) const {
-    return store::decide_launch(settings, identity, rank_count);
+  job::Launch launch(std::optional<int> rank_count = std::nullopt) const {
+    return job::decide_launch(settings, identity, rank_count);
   }
 
   void finish() const {
-    for (int rank = 0; rank < ranks; ++rank) store::record_success(settings.dir, job->launch(), rank, ranks);
+    for (int rank = 0; rank < ranks; ++rank) job::record_success(settings.dir, job->launch(), rank, ranks);
   }
 
   Ids kept() const { return store::committed_ids(settings.dir); }
@@ -91,7 +92,7 @@ TEST_F(JobTest, EachProgramOfAJobResumes) {
   const store::JobIdentity other =
       store::unpack_identity(store::pack_identity({"/opt/b", {"", "x"}, "/", ""}));
   ranks = 3;
-  job.emplace(store::Job::start(settings, {identity, other, other}, ranks, "mpich"));
+  job.emplace(job::Job::start(settings, {identity, other, other}, ranks, "mpich"));
   EXPECT_EQ(manifest(save()).job.identities, (std::vector{identity, other}));
   identity = {"/opt/b", {"", "x"}, "/", ""};
   EXPECT_EQ(launch().action, Action::Resume);
@@ -109,9 +110,9 @@ TEST_F(JobTest, FollowsAMovedDirectoryAndThePathMap) {
   settings.path_map = {{"/data", "/scratch"}};
   EXPECT_EQ(launch().action, Action::Resume);
 
-  const store::Lock shepherd(settings.dir);
-  store::adopt(settings.dir, manifest(1));
-  job.emplace(store::Job::resume(settings, "openmpi"));
+  const job::Lock shepherd(settings.dir);
+  job::adopt(settings.dir, manifest(1));
+  job.emplace(job::Job::resume(settings, "openmpi"));
   EXPECT_EQ(manifest(save()).job.mpi, "openmpi");
   settings.path_map.clear();
   EXPECT_EQ(launch().action, Action::Resume);
@@ -124,7 +125,7 @@ TEST_F(JobTest, IsFinishedOnlyWhenEveryRankHasSucceeded) {
       for (int step = 1; step <= count; ++step) {
         ASSERT_FALSE(store::is_finished(settings.dir)) << count << " ranks, step " << step;
         for (int again = 0; again < 2; ++again) {
-          store::record_success(settings.dir, job->launch(), (last + step) % count, count);
+          job::record_success(settings.dir, job->launch(), (last + step) % count, count);
         }
       }
       ASSERT_TRUE(store::is_finished(settings.dir));
@@ -132,7 +133,7 @@ TEST_F(JobTest, IsFinishedOnlyWhenEveryRankHasSucceeded) {
   }
   const std::uint64_t earlier = job->launch();
   start(1);
-  store::record_success(settings.dir, earlier, 0, 1);
+  job::record_success(settings.dir, earlier, 0, 1);
   EXPECT_FALSE(store::is_finished(settings.dir));
 }
 
@@ -164,7 +165,7 @@ TEST_F(JobTest, FollowsTheRestartPolicies) {
   settings.skip_if_finished = true;
   EXPECT_EQ(launch().action, Action::Resume);
   finish();
-  EXPECT_EQ(launch().action, Action::Skip);
+  EXPECT_EQ(launch().action, Action::Review);
   identity.program = "/bin/sh";
   EXPECT_MENTIONS(launch().message, "has finished");
   settings.restart = base::RestartPolicy::Auto;
@@ -204,10 +205,10 @@ TEST_F(JobTest, KeepsTheNewestAndTheJournalsThatTheyNeed) {
   save();
   save();
   job->abandon(job->begin());
-  EXPECT_EQ(store::journal_ids(settings.dir), (Ids{1, 2, 3}));
+  EXPECT_EQ(job::journal_ids(settings.dir), (Ids{1, 2, 3}));
   save();
   EXPECT_EQ(kept(), (Ids{2, 4}));
-  EXPECT_EQ(store::journal_ids(settings.dir), (Ids{2, 3, 4}));
+  EXPECT_EQ(job::journal_ids(settings.dir), (Ids{2, 3, 4}));
   flip_bit(file(4, "manifest.json"), 40);
   save();
   EXPECT_EQ(kept(), (Ids{2, 4, 5}));
@@ -222,12 +223,12 @@ TEST_F(JobTest, GoingBackSupersedesWhatCameLater) {
   job->begin();
   finish();
   job.reset();
-  const store::Lock shepherd(settings.dir);
+  const job::Lock shepherd(settings.dir);
   EXPECT_EQ(store::partial_ids(settings.dir), Ids{});
-  store::adopt(settings.dir, manifest(1));
+  job::adopt(settings.dir, manifest(1));
   EXPECT_EQ(launch().action, Action::Resume);
   EXPECT_EQ(store::restart_candidates(settings.dir).front().id, 1);
-  job.emplace(store::Job::resume(settings, "mpich"));
+  job.emplace(job::Job::resume(settings, "mpich"));
   save();
   EXPECT_EQ(kept(), (Ids{1, 4}));
 }
@@ -241,11 +242,11 @@ TEST_F(JobTest, DoesNotCommitWithoutEveryRank) {
 }
 
 TEST_F(JobTest, ALiveJobKeepsOthersOutAndADeadOneDoesNot) {
-  const pid_t child = in_child([&] { return std::make_unique<store::Lock>(settings.dir); });
-  EXPECT_MENTIONS(store::live_owner(settings.dir).value_or(""), std::to_string(child));
+  const pid_t child = in_child([&] { return std::make_unique<job::Lock>(settings.dir); });
+  EXPECT_MENTIONS(job::live_owner(settings.dir).value_or(""), std::to_string(child));
   EXPECT_MENTIONS(error_of([&] { start(); }), "in use by a job that is still running");
   end(child);
-  EXPECT_FALSE(store::live_owner(settings.dir));
+  EXPECT_FALSE(job::live_owner(settings.dir));
   start();
 }
 
@@ -258,7 +259,7 @@ TEST_F(JobTest, AJobThatIsStillTakingOverIsNotMistakenForTheDeadOne) {
     store::try_lock(file.get(), 0);  // the first step of taking the Lock
     return file;
   });
-  EXPECT_FALSE(store::live_owner(settings.dir));
+  EXPECT_FALSE(job::live_owner(settings.dir));
   end(child);
   start();
   EXPECT_FALSE(store::read_contact(settings.dir));
@@ -268,7 +269,7 @@ TEST_F(JobTest, AChildOfTheJobDoesNotKeepTheLock) {
   start();
   const pid_t child = in_child([] { return 0; });
   job.reset();
-  EXPECT_FALSE(store::live_owner(settings.dir));
+  EXPECT_FALSE(job::live_owner(settings.dir));
   end(child);
 }
 
@@ -278,15 +279,15 @@ TEST_F(JobTest, ARecordFromAnotherHostIsStaleOnlyOnceItStandsStill) {
   leave_foreign_owner();
   // Freed of the kernel's lock, only its heartbeat shows that this holder lives.
   const pid_t child = in_child([&] {
-    auto lock = std::make_unique<store::Lock>(settings.dir, lease / 10);
+    auto lock = std::make_unique<job::Lock>(settings.dir, lease / 10);
     store::replace_file(owner_file(),
-                        store::lock_token(settings.dir) + "\nanother boot\nprocess 8 on host far\n");
+                        job::lock_token(settings.dir) + "\nanother boot\nprocess 8 on host far\n");
     store::remove_tree(store::job_file(settings.dir, "lock"));
     return lock;
   });
-  EXPECT_MENTIONS(error_of([&] { store::Lock(settings.dir, 20 * lease); }), "process 8 on host far");
+  EXPECT_MENTIONS(error_of([&] { job::Lock(settings.dir, 20 * lease); }), "process 8 on host far");
   end(child);
-  EXPECT_NO_THROW(store::Lock(settings.dir, lease));
+  EXPECT_NO_THROW(job::Lock(settings.dir, lease));
 }
 
 TEST_F(JobTest, AJobThatWasTakenOverCommitsNothing) {

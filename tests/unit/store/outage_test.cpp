@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "fixture.hpp"
-#include "store/launch.hpp"
+#include "job/launch.hpp"
 #include "store/rank_reader.hpp"
 #include "store/verify.hpp"
 
@@ -41,7 +41,7 @@ TEST_F(OutageTest, AShortageThatPassesIsNotDamage) {
   const store::Checkpoint saved = store::read_checkpoint(settings.dir, save());
   {
     const Shortage shortage;
-    EXPECT_EQ(store::decide_launch(settings, identity, 1).action, store::Launch::Action::Resume);
+    EXPECT_EQ(job::decide_launch(settings, identity, 1).action, job::Launch::Action::Resume);
   }
   {
     const Shortage shortage;

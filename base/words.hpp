@@ -1,0 +1,13 @@
+// Takes apart what the kernel and our own files say. values.hpp reads what people type.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace base {
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+std::uint64_t to_number(std::string_view text, int base = 10);  // 0 if it is none
+
+}  // namespace base

@@ -1,9 +1,0 @@
-// The helper process behind criu_bridge::ImageWriter.
-#pragma once
-
-namespace cli {
-
-// Starts with every signal blocked, and keeps them so: only SIGKILL ends it early. Returns the exit status.
-int write_image();
-
-}  // namespace cli

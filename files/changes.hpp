@@ -1,0 +1,30 @@
+// What the rank must know of each change to a file: what to sync at the next cut, and how the job has used
+// it.
+//
+// Its children cannot reach its memory. They add their changes to a file in the period's directory, which the
+// rank reads before it needs them.
+#pragma once
+
+#include <string>
+
+namespace files {
+
+struct State;
+
+enum class Change : char {
+  Made = 'm',
+  Written = 'w',
+  Appended = 'a',
+  Removed = 'r',
+  Renamed = 'n',  // to `other`
+  Exchanged = 'x',
+};
+
+// Once the change has succeeded. Paths are resolved ones.
+void note_change(State& state, Change change, const std::string& path,
+                 const std::string& other = {}) noexcept;
+
+// Throws base::Error.
+void learn_childrens_changes(State& state);
+
+}  // namespace files

@@ -1,0 +1,8 @@
+// The constructor of libckptpmpi-child.so.
+#include "files/children.hpp"
+
+namespace {
+
+__attribute__((constructor)) void start_child_library() { files::start_in_child_program(); }
+
+}  // namespace

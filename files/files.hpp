@@ -1,0 +1,96 @@
+// The application's descriptors, shared mappings and files, as the runtime uses them. docs/files.md says what
+// users see.
+//
+// A checkpoint:  capture(); fork_snapshot(); once every rank has forked, begin_period(); threads run on.
+// A restart:     the rollback in the shepherds (rollback.hpp); reopen(); PMPI_Init_thread; a barrier;
+//                end_restart(); threads run on.
+//
+// Whatever is opened or mapped while `where` is InsideMpi is not the application's, and is left alone.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/records.hpp"
+#include "base/settings.hpp"
+#include "process/process.hpp"
+
+namespace files {
+
+// In the library's constructor. Does nothing, and leaves the interposers idle, if checkpointing is off.
+void start(const base::Settings& settings);
+
+// Brackets each PMPI_Init_thread: the descriptors and child processes that appear meanwhile are MPI's.
+// Throws nothing.
+class [[nodiscard]] MpiStartUp {
+ public:
+  MpiStartUp();
+  MpiStartUp(const MpiStartUp&) = delete;
+  MpiStartUp& operator=(const MpiStartUp&) = delete;
+  ~MpiStartUp();
+
+ private:
+  std::vector<int> descriptors_before_;
+  std::vector<int> children_before_;
+};
+
+// On every rank, for a period that begins without a capture: the first, in MPI_Init (periods.hpp), and those
+// of a data set's commits. From now on changes to files are recorded in its journal. Returns what
+// sync_files() must make durable before a launch may go back to it; checkpoint_ended() tells how that went.
+// Throws nothing.
+std::vector<std::string> enter_period(std::uint64_t period, int rank);
+
+inline void note_fresh_start(const std::string& /*dir*/) {}
+
+// `ask` is called, on any thread of the rank, when a checkpoint would let a large or incomplete journal go.
+void on_checkpoint_wanted(void (*ask)());
+
+// Whether capture() would refuse because of a child process, as during system() or popen(). An ended child
+// counts until the application has waited for it, so its threads must run again before the answer can change.
+// From any thread, also while the others are parked. One system call if there is no child. Throws nothing.
+bool has_child_processes();
+
+struct Saved;
+
+struct Capture {
+  std::vector<base::Range> reserved;       // for Plan::reserved
+  std::vector<std::string> files_to_sync;  // for sync_files() in the image writer
+  base::Records records;                   // for the conditions of a restart
+  std::shared_ptr<Saved> saved;            // for reopen(); may be large, so drop it once the snapshot exists
+};
+
+// With the application's threads parked and MPI's file writes finished. Changes nothing. Throws base::Error,
+// naming what cannot be saved.
+Capture capture(std::uint64_t checkpoint, int rank);
+
+// In the live rank, once all ranks have forked and before any thread runs on: from now on changes to files
+// are recorded in this checkpoint's journal. Not called for an attempt that is given up earlier. Throws
+// nothing.
+void begin_period(const Capture& capture);
+
+// From any thread, when an attempt has ended. Throws nothing.
+void checkpoint_ended(std::uint64_t checkpoint, bool durable);
+
+// In the restored process, before anything else opens a descriptor, and before adopt_environment().
+// `launcher` are the descriptors that are open now. Those that are in the way are moved, and PMI_FD in
+// `environment` is rewritten to match. `settings` are the new launch's, with `dir` set. Throws base::Error.
+void reopen(const Capture& capture, const base::Settings& settings, std::span<const int> launcher,
+            std::vector<std::string>& environment);
+
+// Once every rank has returned from reopen(), and before any runs on. Throws nothing.
+void end_restart();
+
+// For MPI-IO. Between these two calls, whatever MPI does to the file is recorded like a change by the
+// application: creating, writing, resizing and deleting it. Call the first on every rank before
+// PMPI_File_open or PMPI_File_delete, and the second after PMPI_File_close, the delete or a failed open.
+// `name` is as MPI gets it; calls may nest. Nothing is needed per write, or again after a restart.
+void declare_mpi_file(const char* name);
+void forget_mpi_file(const char* name);
+
+// The name by which MPI can open the file again after a restart: `name` with CKPT_PATH_MAP applied.
+std::string present_path(std::string name);
+
+}  // namespace files

@@ -1,0 +1,176 @@
+// Calls that start another program.
+#include <alloca.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "files/children.hpp"
+#include "files/object_hooks.hpp"
+#include "files/present_path.hpp"
+#include "files/spawn_actions.hpp"
+#include "process/continuity/variable_notes.hpp"
+#include "process/interpose/interpose.hpp"
+
+using files::Lookup;
+using files::present_text;
+
+namespace {
+
+// Takes the arguments of execl and its kin off `rest`. They go on the stack, since a vfork child shares the
+// heap.
+template <class Call>
+int with_arguments(const char* first, va_list& rest, Call call) {
+  std::size_t count = 1;
+  va_list counted;
+  va_copy(counted, rest);
+  for (const char* next = first; next != nullptr; next = va_arg(counted, const char*)) ++count;
+  va_end(counted);
+  auto** arguments = static_cast<char**>(alloca(count * sizeof(char*)));
+  arguments[0] = const_cast<char*>(first);
+  for (std::size_t index = 1; index < count; ++index) arguments[index] = va_arg(rest, char*);
+  return call(arguments);
+}
+
+// Calls `start` with the program, the arguments and the environment that the child is to have.
+template <class Start>
+int start_program(const char* given, Lookup lookup, char* const* arguments, char* const* environment,
+                  Start start) {
+  process::note_child_command(given, arguments);
+  const files::PresentPath path(given);
+  files::check_program(path.get(), lookup);
+  std::vector<std::string> texts;
+  std::vector<char*> moved;
+  if (files::has_path_maps() && arguments != nullptr) {
+    for (char* const* next = arguments; *next != nullptr; ++next) texts.push_back(present_text(*next));
+    for (std::string& text : texts) moved.push_back(text.data());
+    moved.push_back(nullptr);
+    arguments = moved.data();
+  }
+  return files::with_child_environment(
+      environment, [&](char* const* variables) { return start(path.get(), arguments, variables); });
+}
+
+template <class Spawn>
+int spawn_program(Spawn spawn, pid_t* pid, const char* given, Lookup lookup,
+                  const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
+                  char* const* arguments, char* const* environment) {
+  files::SpawnOpenings openings(actions);
+  return openings.done(start_program(given, lookup, arguments, environment,
+                                     [&](const char* path, char* const* words, char* const* variables) {
+                                       return spawn(pid, path, actions, attributes, words, variables);
+                                     }));
+}
+
+std::string shell_command(const char* given) {
+  process::note_child_command(given, nullptr);
+  files::check_program("/bin/sh", Lookup::AsGiven);
+  return files::with_child_variables(files::has_path_maps() ? present_text(given) : given);
+}
+
+}  // namespace
+
+CKPT_EXPORT int system(const char* command) {
+  return CKPT_NEXT(system)(command == nullptr ? nullptr : shell_command(command).c_str());
+}
+
+CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
+  FILE* stream = CKPT_NEXT(popen)(shell_command(command).c_str(), mode);
+  if (stream != nullptr) files::made_descriptor(::fileno_unlocked(stream));
+  return stream;
+}
+
+CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+                            const posix_spawnattr_t* attributes, char* const arguments[],
+                            char* const environment[]) {
+  return spawn_program(CKPT_NEXT(posix_spawn).get(), pid, path, Lookup::AsGiven, actions, attributes,
+                       arguments, environment);
+}
+
+CKPT_EXPORT int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
+                             const posix_spawnattr_t* attributes, char* const arguments[],
+                             char* const environment[]) {
+  return spawn_program(CKPT_NEXT(posix_spawnp).get(), pid, name, Lookup::InPath, actions, attributes,
+                       arguments, environment);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_init(posix_spawn_file_actions_t* actions) noexcept {
+  files::forget_spawn_actions(actions);
+  return CKPT_NEXT(posix_spawn_file_actions_init)(actions);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_destroy(posix_spawn_file_actions_t* actions) noexcept {
+  files::forget_spawn_actions(actions);
+  return CKPT_NEXT(posix_spawn_file_actions_destroy)(actions);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t* actions, int fd,
+                                                 const char* given, int flags, mode_t mode) noexcept {
+  const files::PresentPath path(given);
+  files::note_spawn_open(actions, path.get(), flags);
+  return CKPT_NEXT(posix_spawn_file_actions_addopen)(actions, fd, path.get(), flags, mode);
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t* actions,
+                                                     const char* given) noexcept {
+  const files::PresentPath path(given);
+  files::note_spawn_directory(actions, path.get());
+  return CKPT_NEXT(posix_spawn_file_actions_addchdir_np)(actions, path.get());
+}
+
+CKPT_EXPORT int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t* actions, int fd) noexcept {
+  files::note_spawn_directory(actions, base::proc_path(fd));
+  return CKPT_NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
+}
+
+CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
+  return start_program(path, Lookup::AsGiven, arguments, environment, CKPT_NEXT(execve).get());
+}
+
+CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
+  return ::execve(path, arguments, environ);
+}
+
+CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
+  return start_program(name, Lookup::InPath, arguments, environment, CKPT_NEXT(execvpe).get());
+}
+
+CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
+  return ::execvpe(name, arguments, environ);
+}
+
+CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {
+  return start_program(base::proc_path(fd).c_str(), Lookup::AsGiven, arguments, environment,
+                       [&](const char*, char* const* words, char* const* variables) {
+                         return CKPT_NEXT(fexecve)(fd, words, variables);
+                       });
+}
+
+CKPT_EXPORT int execl(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(first, rest, [&](char** arguments) { return ::execv(path, arguments); });
+  va_end(rest);
+  return result;
+}
+
+CKPT_EXPORT int execlp(const char* name, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(first, rest, [&](char** arguments) { return ::execvp(name, arguments); });
+  va_end(rest);
+  return result;
+}
+
+CKPT_EXPORT int execle(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(
+      first, rest, [&](char** arguments) { return ::execve(path, arguments, va_arg(rest, char**)); });
+  va_end(rest);
+  return result;
+}

@@ -1,0 +1,70 @@
+#include "files/spawn_actions.hpp"
+
+#include <map>
+
+#include "base/immortal.hpp"
+#include "files/changes.hpp"
+#include "files/hooks.hpp"
+#include "files/state.hpp"
+
+namespace files {
+namespace {
+
+struct SpawnActions {
+  std::string directory;  // empty, or ends in a slash
+  std::vector<std::pair<std::string, int>> opens;
+
+  std::string locate(const std::string& path) const {
+    return path.starts_with('/') ? path : directory + path;
+  }
+};
+
+// Guarded by the state's lock.
+auto& spawn_actions() { return base::immortal<std::map<const void*, SpawnActions>, SpawnActions>(); }
+
+}  // namespace
+
+void note_spawn_open(const void* actions, const std::string& path, int flags) {
+  if ((flags & (O_CREAT | O_TRUNC)) == 0 || !is_application()) return;
+  const Locked state;
+  SpawnActions& known = spawn_actions()[actions];
+  known.opens.emplace_back(known.locate(path), flags);
+}
+
+void note_spawn_directory(const void* actions, const std::string& path) {
+  if (!is_application()) return;
+  const Locked state;
+  SpawnActions& known = spawn_actions()[actions];
+  known.directory = known.locate(path) + '/';
+}
+
+void forget_spawn_actions(const void* actions) {
+  if (!is_application()) return;
+  const Locked state;
+  spawn_actions().erase(actions);
+}
+
+SpawnOpenings::SpawnOpenings(const void* actions) {
+  if (actions == nullptr || !is_application()) return;
+  SpawnActions known;
+  {
+    const Locked state;
+    if (const auto found = spawn_actions().find(actions); found != spawn_actions().end())
+      known = found->second;
+  }
+  for (const auto& [path, flags] : known.opens) {
+    const Opening opening({AT_FDCWD, path.c_str()}, flags);
+    paths_.emplace_back(path, !base::status_of(path));
+  }
+}
+
+int SpawnOpenings::done(int result) const {
+  for (const auto& [given, is_new] : paths_) {
+    const Locked state;
+    const std::optional<std::string> path = base::resolve(AT_FDCWD, given.c_str(), base::LastLink::Follow);
+    if (path && base::status_of(*path)) note_change(*state, is_new ? Change::Made : Change::Written, *path);
+  }
+  return result;
+}
+
+}  // namespace files

@@ -1,0 +1,25 @@
+// The files that posix_spawn opens for its child. It does that inside libc, before any library is loaded.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace files {
+
+// `actions` is a posix_spawn_file_actions_t.
+void note_spawn_open(const void* actions, const std::string& path, int flags);
+void note_spawn_directory(const void* actions, const std::string& path);
+void forget_spawn_actions(const void* actions);
+
+// Around posix_spawn.
+class SpawnOpenings {
+ public:
+  explicit SpawnOpenings(const void* actions);
+
+  int done(int result) const;
+
+ private:
+  std::vector<std::pair<std::string, bool>> paths_;  // and whether each is new
+};
+
+}  // namespace files

@@ -1,0 +1,267 @@
+#include "files/standard_streams.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/sysmacros.h>
+
+#include <array>
+#include <csignal>
+
+#include "files/channels.hpp"
+#include "files/state.hpp"
+#include "job/steps.hpp"
+#include "platform/processes.hpp"
+
+#include "files/stdio_writes.hpp"
+#include "job/layout.hpp"
+#include "streams/input.hpp"
+#include "streams/put_back.hpp"
+#include "streams/transcript.hpp"
+
+namespace files {
+namespace {
+
+constexpr unsigned kMajorOfNull = 1;
+
+// Guarded by the state's lock, but for `files`, which changes only while the process has one thread.
+struct Streams {
+  std::array<std::optional<base::Status>, 3> files{};  // none for one that needs no note
+  streams::Destinations own{};
+  streams::Destinations launchers{};
+  streams::TranscriptWriter transcript{};
+  std::optional<int> child_of{};  // the rank, until a child program first prints
+
+  int rank = 0;
+  std::optional<streams::Fingerprint> input_file{};
+  std::uint64_t bytes_read = 0;
+  store::RunningChecksum sum{};
+  bool has_seen_end = false;
+};
+
+// The interposers reach it without a lock.
+constinit Streams* the_streams = nullptr;
+
+// A label costs no system call, but may be stale.
+bool leads_to(int fd, int stream) {
+  const std::optional<base::Status>& file = the_streams->files.at(stream);
+  if (!file || fd < 0 || (fd != stream && label_of(fd, *file).owner == Owner::Unknown)) return false;
+  const std::optional<base::Status> now = base::status_of(fd);
+  return now && base::id_of(*now) == base::id_of(*file);
+}
+
+void learn_files(const State& state) {
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    std::optional<base::Status>& file = the_streams->files.at(stream);
+    file.reset();
+    if (!state.streams.at(stream)) continue;
+    file.emplace();
+    file->st_dev = state.streams.at(stream)->device;
+    file->st_ino = state.streams.at(stream)->inode;
+    const std::optional<base::Status> now = base::status_of(stream);
+    if (!now || base::id_of(*now) != base::id_of(*file)) continue;
+    file = now;
+    if (S_ISCHR(now->st_mode) && (stream == STDIN_FILENO || major(now->st_rdev) == kMajorOfNull))
+      file.reset();
+  }
+}
+
+void create_streams(const State& state, int rank) {
+  the_streams = new Streams{.rank = rank};
+  learn_files(state);
+  ::pthread_atfork(nullptr, nullptr, [] { the_streams->transcript.drop_waiting(); });
+}
+
+// Where the shepherd, or the rank at its start, has noted the destinations.
+void go_on_with_transcript(const State& state) {
+  const job::StepId step = job::newest_step(state.settings.dir);
+  if (step == 0) return;
+  const std::string directory = job::transcript_dir(state.settings.dir, step);
+  the_streams->own = streams::load_own_destinations(directory, the_streams->rank);
+  the_streams->transcript.open(directory, the_streams->rank);
+}
+
+template <class Take>
+void for_each_part(ssize_t size, const iovec* parts, int count, Take take) {
+  auto left = static_cast<std::size_t>(size);
+  for (const iovec& part : std::span(parts, static_cast<std::size_t>(count))) {
+    const std::string_view bytes(static_cast<const char*>(part.iov_base), std::min(part.iov_len, left));
+    take(bytes);
+    left -= bytes.size();
+  }
+}
+
+// Whether a read that a handler has interrupted would have gone on. Which signal it was is not known here.
+bool handlers_restart_calls() {
+  for (int number = 1; number < SIGRTMIN; ++number) {
+    struct sigaction action {};
+    const bool is_fault =
+        number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL || number == SIGABRT;
+    if (!is_fault && ::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_DFL &&
+        action.sa_handler != SIG_IGN && (action.sa_flags & SA_RESTART) == 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The application may have moved it to another number.
+std::optional<int> input_descriptor() {
+  if (leads_to(STDIN_FILENO, STDIN_FILENO)) return STDIN_FILENO;
+  for (const int fd : platform::open_descriptors()) {
+    if (leads_to(fd, STDIN_FILENO)) return fd;
+  }
+  return std::nullopt;
+}
+
+std::optional<streams::InputRecord> describe_input() {
+  Streams& all = *the_streams;
+  const std::optional<base::Status>& file = all.files[STDIN_FILENO];
+  if (!file) return std::nullopt;
+  const std::optional<int> fd = input_descriptor();
+  streams::InputRecord record{.position = all.bytes_read, .sum = all.sum.value(), .file = all.input_file};
+  if (S_ISREG(file->st_mode)) {
+    record.position = fd ? static_cast<std::uint64_t>(::lseek(*fd, 0, SEEK_CUR)) : 0;
+    record.path = fd ? base::link_target(base::proc_path(*fd)) : "(closed)";
+    return record;
+  }
+  // Under srun every rank gets a copy, and under mpirun only the first.
+  if (all.rank != 0 && all.bytes_read == 0) return std::nullopt;
+  record.is_whole = all.has_seen_end;
+  if (fd && S_ISFIFO(file->st_mode)) {
+    record.is_whole = peer_has_closed(*fd);
+    Channel pipe{.capacity = ::fcntl(*fd, F_GETPIPE_SZ)};
+    save_pipe_contents(*fd, pipe);
+    if (!pipe.unread[0].empty()) record.ahead = std::move(pipe.unread[0][0]);
+  }
+  if (record.position == 0 && record.ahead.empty() && !all.has_seen_end) return std::nullopt;
+  return record;
+}
+
+}  // namespace
+
+Printing::Printing(int fd, From from) {
+  if (the_streams == nullptr || !(from == From::Buffer ? is_usable() : is_application())) return;
+  const auto kept = keep_errno();
+  const int likely = fd == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+  for (const int stream : {likely, STDOUT_FILENO + STDERR_FILENO - likely}) {
+    if (!leads_to(fd, stream)) continue;
+    stream_ = stream;
+    unparkable_.emplace(from == From::Buffer ? Pause::Never : Pause::IfWanted);
+    return;
+  }
+}
+
+ssize_t Printing::done(ssize_t written, const void* data) {
+  const iovec part{const_cast<void*>(data), SIZE_MAX};
+  return done(written, &part, 1);
+}
+
+ssize_t Printing::done(ssize_t written, const iovec* parts, int count) {
+  if (!unparkable_ || written <= 0) return written;
+  const Locked state;
+  Streams& all = *the_streams;
+  try {
+    if (std::exchange(all.child_of, std::nullopt)) go_on_with_transcript(*state);
+  } catch (const base::Error&) {
+    all.child_of = all.rank;
+  }
+  const int index = stream_ - STDOUT_FILENO;
+  const auto first = all.own.at(index) ? streams::Channel::OwnOutput : streams::Channel::LaunchersOutput;
+  const auto channel = static_cast<streams::Channel>(static_cast<int>(first) + index);
+  for_each_part(written, parts, count, [&](std::string_view bytes) { all.transcript.add(channel, bytes); });
+  return written;
+}
+
+Reading::Reading(int fd, Pause pause) {
+  if (the_streams == nullptr || !is_application()) return;
+  const std::optional<base::Status>& file = the_streams->files[STDIN_FILENO];
+  const int errno_before = errno;
+  if (file && !S_ISREG(file->st_mode) && leads_to(fd, STDIN_FILENO)) {
+    pollfd input{fd, POLLIN, 0};
+    const int patience = (::fcntl(fd, F_GETFL) & O_NONBLOCK) != 0 ? 0 : -1;
+    while (::poll(&input, 1, patience) < 0 && errno == EINTR) {
+      was_interrupted_ = !handlers_restart_calls();
+      errno = EINTR;
+      if (was_interrupted_) return;
+    }
+    unparkable_.emplace(pause);
+  }
+  errno = errno_before;
+}
+
+ssize_t Reading::done(ssize_t got, const void* data) {
+  const iovec part{const_cast<void*>(data), SIZE_MAX};
+  return done(got, &part, 1);
+}
+
+ssize_t Reading::done(ssize_t got, const iovec* parts, int count) {
+  if (!unparkable_ || got < 0) return got;
+  const Locked state;
+  Streams& all = *the_streams;
+  all.has_seen_end = all.has_seen_end || got == 0;
+  all.bytes_read += static_cast<std::uint64_t>(got);
+  for_each_part(got, parts, count, [&](std::string_view bytes) { all.sum.add(bytes); });
+  return got;
+}
+
+void start_streams(int rank) {
+  const Locked state;
+  create_streams(*state, rank);
+  watch_stdio_writes();
+  the_streams->own = streams::own_destinations();
+  if (rank == 0) the_streams->launchers = streams::launchers_destinations();
+  if (streams::input_is_typed()) the_streams->files[STDIN_FILENO].reset();
+}
+
+void start_streams_of_child(int rank) {
+  const Locked state;
+  create_streams(*state, rank);
+  the_streams->child_of = rank;
+  the_streams->files[STDIN_FILENO].reset();
+}
+
+void open_transcript(int rank) {
+  const Locked state;
+  Streams& all = *the_streams;
+  all.rank = rank;
+  if (const std::optional<base::Status>& input = all.files[STDIN_FILENO]) {
+    const std::optional<int> fd = S_ISREG(input->st_mode) ? input_descriptor() : std::nullopt;
+    if (fd) all.input_file = streams::Fingerprint::of(base::proc_path(*fd));
+    if (!fd && rank == 0) all.input_file = streams::launchers_input();
+  }
+  const std::string directory =
+      job::transcript_dir(state->settings.dir, job::newest_step(state->settings.dir));
+  streams::store_first_destinations(directory, rank, all.own, all.launchers);
+  all.transcript.open(directory, rank);
+}
+
+void reopen_streams() {
+  const Locked state;
+  const bool had_input = the_streams->files[STDIN_FILENO].has_value();
+  learn_files(*state);
+  if (!had_input) the_streams->files[STDIN_FILENO].reset();
+  the_streams->transcript.forget_descriptor();
+  go_on_with_transcript(*state);
+}
+
+void save_input(base::Records& records) {
+  const Locked state;
+  if (const std::optional<streams::InputRecord> input = describe_input())
+    records[streams::kInputRecord] = input->encode();
+}
+
+std::vector<std::string> save_streams(std::uint64_t checkpoint, base::Records& records) {
+  save_input(records);
+  const Locked state;
+  std::vector<std::string> files = the_streams->transcript.mark(checkpoint);
+  if (!files.empty()) records[streams::kOutputRecord] = std::to_string(the_streams->transcript.last_mark());
+  return files;
+}
+
+void flush_transcript() {
+  const Locked state;
+  the_streams->transcript.flush();
+}
+
+}  // namespace files

@@ -1,0 +1,70 @@
+// Follows what the application prints and what it reads from standard input, for streams/.
+//
+// Invariant: no cut falls between a transfer and its note, or a restart would repeat or drop those bytes. So
+// a thread is not parked while it prints, and it waits for input before it reads.
+//
+// What the interposers use keeps errno and throws nothing.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/records.hpp"
+#include "files/caller.hpp"
+
+namespace files {
+
+// Around a write to any descriptor.
+class Printing {
+ public:
+  // What is in a stream's buffer is the application's, whoever flushes it.
+  enum class From { Caller, Buffer };
+
+  explicit Printing(int fd, From from = From::Caller);
+
+  ssize_t done(ssize_t written, const void* data);
+  ssize_t done(ssize_t written, const iovec* parts, int count);
+
+ private:
+  int stream_ = 0;
+  std::optional<Unparkable> unparkable_;
+};
+
+// Around a read from any descriptor.
+class Reading {
+ public:
+  explicit Reading(int fd, Pause pause = Pause::IfWanted);
+
+  bool was_interrupted() const { return was_interrupted_; }  // errno is then EINTR
+  ssize_t done(ssize_t got, const void* data);
+  ssize_t done(ssize_t got, const iovec* parts, int count);
+
+ private:
+  bool was_interrupted_ = false;
+  std::optional<Unparkable> unparkable_;
+};
+
+// The rest throws base::Error.
+
+// Once the state knows the streams: in the library's constructor, and in a child program's.
+void start_streams(int rank);
+void start_streams_of_child(int rank);
+// In MPI_Init, once rank 0 has begun the step.
+void open_transcript(int rank);
+// After reopen().
+void reopen_streams();
+
+// With the application's threads parked. Returns the files to sync.
+std::vector<std::string> save_streams(std::uint64_t checkpoint, base::Records& records);
+// Only standard input's part.
+void save_input(base::Records& records);
+
+// As the process exits: what has waited for the directory has its last chance.
+void flush_transcript();
+
+}  // namespace files

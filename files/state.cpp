@@ -1,0 +1,150 @@
+#include "files/state.hpp"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "files/files.hpp"
+#include "files/stdio_writes.hpp"
+#include "journal/places.hpp"
+
+namespace files {
+namespace {
+
+// Beyond this it is cheaper to sync the file system.
+constexpr std::size_t kMostUnsyncedPaths = 1024;
+
+constinit State* state = nullptr;
+constinit pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+constinit thread_local bool holding __attribute__((tls_model("initial-exec"))) = false;
+constinit std::atomic<int> pid{0};
+
+void lock() {
+  holding = true;
+  ::pthread_mutex_lock(&mutex);
+}
+
+void unlock() {
+  ::pthread_mutex_unlock(&mutex);
+  holding = false;
+}
+
+void before_fork() {
+  lock();
+  if (state->journal && !state->journal->logs().is_early()) state->has_started_children = true;
+}
+
+void in_forked_child() {
+  forget_other_threads();
+  const Locked locked;
+  // Before MPI_Init either of the two may become the rank.
+  if (!state->journal || state->journal->logs().is_early()) return;
+  state->is_descendant = true;
+  state->journal->leave_to_parent();
+}
+
+void make_journal(State& held) {
+  held.journal.emplace(held.settings, [&held](const std::string& path) {
+    // A child does not know what the images carry, and its records would not fit the rank's.
+    return held.excluded.contains(path) || (!held.has_started_children && held.usage.is_carried(path));
+  });
+  ++period_count;
+}
+
+// A log in a hurry leaves a doubt if the job is resumed on another host.
+__attribute__((destructor)) void calm_at_exit() {
+  if (!is_on() || holding) return;
+  const Locked locked;
+  if (state->journal) state->journal->logs().calm();
+}
+
+}  // namespace
+
+constinit std::atomic<Mode> mode{Mode::NotStarted};
+constinit std::atomic<std::uint32_t> period_count{0};
+constinit std::atomic<bool> has_mpi_files{false};
+
+void Unsynced::insert(const std::string& path, ino_t inode) {
+  if (paths_.size() < kMostUnsyncedPaths || paths_.contains(path)) {
+    paths_[path] = inode;
+  } else if (const auto directory = base::status_of(base::parent_of(path));
+             directory && whole_devices_.insert(directory->st_dev).second) {
+    paths_.try_emplace(base::parent_of(path) + "//");
+  }
+}
+
+void Unsynced::add(const std::string& path, ino_t inode) {
+  if (!paths_.contains(path)) insert(base::parent_of(path));
+  insert(path, inode);
+}
+
+void Unsynced::remove(const std::string& path) {
+  paths_.erase(path);
+  insert(base::parent_of(path));
+}
+
+void Unsynced::merge(const Unsynced& older) {
+  for (const auto& [path, inode] : older.paths_) {
+    if (path.ends_with("//")) {
+      paths_.try_emplace(path);
+    } else if (!paths_.contains(path)) {
+      insert(path, inode);
+    }
+  }
+}
+
+std::vector<std::string> Unsynced::entries() const {
+  std::vector<std::string> entries;
+  for (const auto& [path, inode] : paths_)
+    entries.push_back(inode != 0 ? std::to_string(inode) + path : path);
+  return entries;
+}
+
+bool holds_state() { return holding; }
+
+Locked::Locked() : errno_before_(errno) { lock(); }
+
+Locked::~Locked() {
+  unlock();
+  errno = errno_before_;
+}
+
+State& Locked::operator*() const { return *state; }
+
+State& held_state() { return *state; }
+
+void create_state(const base::Settings& settings) {
+  state = new State{settings, journal::Exclusions(settings)};
+  forget_other_threads();
+  make_journal(*state);
+  ::pthread_atfork(before_fork, unlock, in_forked_child);
+}
+
+int state_pid() { return pid.load(std::memory_order_relaxed); }
+
+void forget_other_threads() {
+  mutex = PTHREAD_MUTEX_INITIALIZER;
+  holding = false;
+  pid = static_cast<int>(::syscall(SYS_getpid));
+}
+
+void follow_stdio(State& held) {
+  if (!watch_stdio_writes() && held.journal)
+    held.journal->note("what the job wrote through stdio is unknown, since its C library is unknown to us");
+}
+
+void open_journal(State& held, std::uint64_t period, int rank) {
+  const bool has_given_up = held.journal && !held.journal->logs().is_recording();
+  if (held.journal) held.journal->logs().calm();
+  if (!held.journal || !held.journal->logs().is_early()) make_journal(held);
+  held.learnt.clear();
+  held.has_asked_for_cut = has_given_up;
+  if (!held.is_descendant) held.rank_pid = state_pid();
+  // While the disk stays full, the job must not wait again in every period.
+  held.journal->logs().enter(period, rank, has_given_up ? base::Seconds{} : held.settings.timeout);
+}
+
+}  // namespace files

@@ -1,0 +1,103 @@
+// What the interposers, the capture and the restart share.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "files/journal.hpp"
+#include "files/objects.hpp"
+#include "files/saved.hpp"
+#include "journal/places.hpp"
+#include "process/threads/thread.hpp"
+#include "process/threads/thread_state.hpp"
+
+namespace files {
+
+// The files that must be synced before a checkpoint counts.
+class Unsynced {
+ public:
+  void add(const std::string& path, ino_t inode = 0);  // and its directory
+  void remove(const std::string& path);
+  void merge(const Unsynced& older);
+  std::vector<std::string> entries() const;  // as sync_files() takes them
+
+ private:
+  void insert(const std::string& path, ino_t inode = 0);
+
+  std::map<std::string, ino_t> paths_;  // 0 if whatever is there will do
+  std::set<dev_t> whole_devices_;
+};
+
+struct State {
+  base::Settings settings;
+  journal::Exclusions excluded;
+  std::array<std::optional<base::FileId>, 3> streams{};  // the launcher's standard input, output and error
+  std::set<int> foreign_children{};
+  std::optional<Journal> journal{};  // none during a restart
+  bool has_asked_for_cut = false;    // in this period
+  int cuts_asked_for = 0;
+  int rank_pid = 0;
+  bool is_descendant = false;           // of the rank, by fork or by exec
+  bool has_started_children = false;    // ever
+  std::vector<std::uint64_t> learnt{};  // how much has been read of each file of changes.hpp
+  Unsynced written{};                   // since the last cut
+  Unsynced being_synced{};              // by the image writer of checkpoint `syncing`
+  std::uint64_t syncing = 0;
+  Usage usage{settings.dir};
+  Objects objects{};
+  std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
+};
+
+enum class Mode { NotStarted, Off, On };
+
+extern constinit std::atomic<Mode> mode;
+extern constinit std::atomic<std::uint32_t> period_count;  // of journals
+extern constinit std::atomic<bool> has_mpi_files;
+
+inline bool is_on() { return mode.load(std::memory_order_acquire) == Mode::On; }
+
+// Whether this thread holds the state. The interposers that it reaches then only label descriptors.
+bool holds_state();
+
+// Holds the state, which exists while is_on(). Meanwhile the thread is not parked and what it opens is
+// Foreign. Keeps errno.
+class [[nodiscard]] Locked {
+ public:
+  Locked();
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked();
+
+  State& operator*() const;
+  State* operator->() const { return &**this; }
+
+ private:
+  process::NoParking no_parking_;
+  process::ScopedWhere inside_{process::Where::InsideMpi};
+  int errno_before_;
+};
+
+// For code that runs only while its thread holds the state.
+State& held_state();
+
+// Its journal is early: see period_logs.hpp.
+void create_state(const base::Settings& settings);
+// The kernel's pid of the process that the state is for. A vfork child shares the state but has another.
+int state_pid();
+// In a process that has only one of the threads that it had.
+void forget_other_threads();
+
+// Before the application can write to a file through stdio.
+void follow_stdio(State& state);
+
+// Changes are recorded in the journal of `period` from now on.
+void open_journal(State& state, std::uint64_t period, int rank);
+
+}  // namespace files

@@ -1,0 +1,1 @@
+ckpt_layer(image USES ckpt_criu ckpt_journal)

@@ -1,0 +1,115 @@
+#include "image/write_image.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "base/hold_point.hpp"
+#include "base/log.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/dump.hpp"
+#include "criu_bridge/image_writer.hpp"
+#include "image/rank_image.hpp"
+#include "image/records.hpp"
+#include "image/save_files.hpp"
+#include "journal/rollback.hpp"
+
+namespace image {
+namespace {
+
+using criu_bridge::WriteRequest;
+using criu_bridge::WriteState;
+
+constexpr base::Seconds kReportEvery{0.25};
+
+std::uint64_t status_number(pid_t pid, std::string_view label) {
+  const std::string status = criu_bridge::read_proc(fmt::format("/proc/{}/status", pid));
+  const std::size_t place = status.find(fmt::format("\n{}:", label));
+  return place == std::string::npos ? 0 : std::strtoull(&status[place + label.size() + 2], nullptr, 10);
+}
+
+// Leaves the rank's core for any that the launcher was given.
+void use_launchers_cpus(pid_t snapshot) {
+  cpu_set_t own;
+  if (::sched_getaffinity(0, sizeof own, &own) != 0) return;
+  auto ancestor = static_cast<pid_t>(status_number(snapshot, "PPid"));
+  for (int level = 0; level < 2; ++level) {  // the rank's parent may be its shepherd, bound as it is
+    ancestor = static_cast<pid_t>(status_number(ancestor, "PPid"));
+    cpu_set_t wider;
+    if (ancestor <= 1 || ::sched_getaffinity(ancestor, sizeof wider, &wider) != 0) return;
+    if (CPU_EQUAL(&own, &wider)) continue;
+    CPU_OR(&wider, &wider, &own);
+    ::sched_setaffinity(0, sizeof wider, &wider);
+    return;
+  }
+}
+
+void step_aside(const WriteRequest& request) {
+  ::setpgid(0, 0);  // a launcher that stops or kills the rank's group deals with the rank alone
+  ::signal(SIGCHLD, SIG_DFL);
+  use_launchers_cpus(request.snapshot);
+}
+
+criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter& writer, WriteState& state) {
+  const store::RankWriter::Stream pages = writer.open(kPagesStream);
+  base::Deadline next_report = base::deadline_in(kReportEvery);
+  const auto take = [&](std::span<const std::byte> piece) {
+    if (state.image_bytes == 0 && !piece.empty()) base::hold_point("writer.dumping");
+    writer.append(pages, piece);
+    state.image_bytes += piece.size();
+    if (base::Clock::now() < next_report) return;
+    next_report = base::deadline_in(kReportEvery);
+    criu_bridge::report_write_state(STDOUT_FILENO, state);
+  };
+  return criu_bridge::dump(criu_bridge::find_criu(request.criu), request.snapshot,
+                           store::partial_dir(request.dir, request.checkpoint), take)
+      .images;
+}
+
+void write(const WriteRequest& request, WriteState& state) {
+  base::set_log_level(request.log_level);
+  base::configure_hold_points(request.rank);
+  step_aside(request);
+  criu_bridge::prepare_snapshot(request.snapshot);
+  base::hold_point("writer.started");
+  state.expected_bytes =
+      1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
+
+  store::RankWriter writer(request.dir, request.checkpoint, request.rank, request.compression);
+  if (request.job_runs_on) writer.spare_cache();
+  std::vector<std::string> mapped;
+  try {
+    mapped = save_surroundings(writer, request.snapshot, request.dir);
+  } catch (const base::Error&) {
+    criu_bridge::executable_name(request.snapshot);  // throws the real cause if the snapshot has died
+    throw;
+  }
+  save_records(writer, save_files(writer, request, mapped));
+  save_images(writer, stream_pages(request, writer, state));
+  base::hold_point("writer.syncing");
+  journal::sync_files(request.files_to_sync);
+  const store::Written written = writer.finish();
+  state.stored_bytes = written.stored_bytes;
+  state.image_bytes = state.expected_bytes = written.image_bytes;
+  base::hold_point("writer.durable");
+}
+
+}  // namespace
+
+int write_image() {
+  const base::Clock::time_point start = base::Clock::now();
+  WriteState state;
+  try {
+    write(criu_bridge::read_write_request(STDIN_FILENO), state);
+  } catch (const std::exception& error) {
+    state.failure = error.what();
+  }
+  state.ended = true;
+  state.seconds = base::seconds_since(start);
+  criu_bridge::report_write_state(STDOUT_FILENO, state);
+  return state.failure.empty() ? 0 : 1;
+}
+
+}  // namespace image

@@ -1,0 +1,1 @@
+ckpt_layer(job USES ckpt_store)

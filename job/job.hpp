@@ -1,0 +1,86 @@
+// The one writer of a checkpoint directory: rank 0, while the job lives.
+//
+// A checkpoint is written under a ".partial" name and exists once that directory, holding every rank's synced
+// files and the manifest, has been renamed. Older ones go only after that, by the opposite rename. So after a
+// crash at any moment each checkpoint is whole or absent.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "job/lock.hpp"
+#include "store/manifest.hpp"
+
+namespace job {
+
+// Everything here throws base::Error with a message for users, unless marked noexcept.
+class Job {
+ public:
+  // A fresh start: makes and checks the directory, takes the lock, and throws unless decide_launch, asked
+  // under the lock, says Fresh. `identities` has rank 0's first; duplicates are dropped.
+  static Job start(const base::Settings& settings, const std::vector<store::JobIdentity>& identities,
+                   int ranks, std::string_view mpi);
+
+  // In the restored rank 0. Its shepherd holds the Lock for as long as it lives, and has called adopt().
+  static Job resume(const base::Settings& settings, std::string_view mpi);
+
+  // For the data set `name` of the job in `job_dir`. It goes on from its checkpoints whatever the number of
+  // ranks. Each of its commits supersedes the job's process images, which would come back to an earlier
+  // moment.
+  static Job open_data_set(const std::string& job_dir, std::string_view name, int keep,
+                           store::JobRecord record);
+
+  // Differs for each start and resume. All ranks need it for record_success().
+  std::uint64_t launch() const { return launch_; }
+
+  // Tells the ckptpmpi command how to reach the job, in a file that only the owner can read.
+  void publish_contact(std::string_view contact);
+
+  store::CheckpointId begin();
+  // Like begin(), but touches no disk: the writers make the directories of the attempt.
+  store::CheckpointId reserve() { return ++last_id_; }
+  // Call once every rank's RankWriter has finished. On return the checkpoint is durable.
+  void commit(store::CheckpointId id, const store::Totals& totals);
+  void abandon(store::CheckpointId id) const noexcept;
+  // Frees the space of what commit() has dropped. It can be slow, so report the checkpoint first.
+  void sweep() const noexcept;
+
+  // Throws if another job has the directory. Sets it up again if it has been emptied.
+  void require_ownership();
+
+  // In a restored process, before this object is destroyed.
+  void forget_after_restart();
+
+ private:
+  Job(std::string dir, int keep, store::JobRecord record, std::unique_ptr<Lock> lock);
+  void announce() const;
+  void drop_expired() const;
+
+  std::string dir_;
+  std::string images_dir_;  // for a data set
+  int keep_;
+  store::JobRecord record_;
+  std::unique_ptr<Lock> lock_;
+  std::string token_;
+  std::string contact_;
+  std::uint64_t launch_;
+  store::CheckpointId last_id_ = 0;
+};
+
+// For the holder of the lock, once the checkpoint is chosen and before any file is rolled back: makes it the
+// job's present. Newer checkpoints become superseded, and the job is no longer finished.
+void adopt(const std::string& dir, const store::Manifest& manifest);
+// The part of that which a data set needs.
+void supersede_others(const std::string& dir, const store::Manifest& manifest);
+
+// Takes a checkpoint out of those that a launch would go on from.
+void supersede(const std::string& dir, store::CheckpointId id);
+
+// Each rank calls it as it exits with 0; the last to do so marks the job finished. Calling twice is harmless.
+void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;
+
+}  // namespace job

@@ -1,0 +1,42 @@
+// One job at a time in a directory.
+//
+// The lock is a POSIX record lock: the kernel drops it when its holder dies, and a child does not inherit it.
+// Some network file systems keep such locks per host or have none, so there the holder also touches its
+// record every few seconds, and a record from another host counts as stale only once it has stood still.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/clock.hpp"
+
+namespace job {
+
+class Lock {
+ public:
+  // Makes and checks the directory. Gives a job that is dying a moment to let go, then throws base::Error
+  // naming it.
+  explicit Lock(const std::string& dir);
+  // As on a network file system, where a record that has stood still for `lease` is stale.
+  Lock(const std::string& dir, std::optional<base::Seconds> lease);
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock();
+
+  // In a restored process, where the descriptor and the thread are gone: destruction then touches neither.
+  void forget_after_restart();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// "process 12 on host a", if a live job holds the lock. Never ask in the holder itself: closing any
+// descriptor of the file would drop its lock.
+std::optional<std::string> live_owner(const std::string& dir);
+
+// Differs for each taking of the lock, so a job can tell that it has been taken over.
+std::string lock_token(const std::string& dir);
+
+}  // namespace job

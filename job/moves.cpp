@@ -1,0 +1,63 @@
+#include "job/moves.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "base/temporary_dirs.hpp"
+
+namespace job {
+
+std::string real_path(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  return ::realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+}
+
+std::optional<base::PathMapping> moved_along(const store::JobRecord& job, const std::string& dir) {
+  const std::string now = real_path(dir);
+  if (job.dir.empty() || job.dir == now) return std::nullopt;
+  const std::string old_dir = job.dir + '/';
+  std::string tree = old_dir;
+  for (const store::JobIdentity& identity : job.identities) {
+    while (!(identity.working_dir + '/').starts_with(tree) && tree.size() > 1) {
+      tree.resize(tree.rfind('/', tree.size() - 2) + 1);
+    }
+  }
+  const std::string rest = job.dir.substr(tree.size() - 1);
+  if (tree.size() <= 1 || !now.ends_with(rest) || now == rest) return std::nullopt;
+  tree.pop_back();
+  return base::PathMapping{tree, now.substr(0, now.size() - rest.size())};
+}
+
+std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const std::string& working_dir,
+                                         const base::Settings& settings) {
+  std::vector<base::PathMapping> map = settings.path_map;
+  const std::optional<base::PathMapping> move = moved_along(job, settings.dir);
+  if (!move || base::map_path(map, move->from) != move->from) return map;
+  const auto leads_here = [&](const store::JobIdentity& identity) {
+    return base::map_path({*move}, identity.working_dir) == working_dir;
+  };
+  if (working_dir == move->to || std::ranges::any_of(job.identities, leads_here)) map.push_back(*move);
+  return map;
+}
+
+std::vector<base::PathMapping> path_map_for(const store::JobRecord& job, const store::JobIdentity& now,
+                                            const base::Settings& settings) {
+  std::vector<base::PathMapping> map = moves_for(job, now.working_dir, settings);
+  std::ranges::copy(
+      base::temporary_map(job.temporary_dirs, base::temporary_dirs(environ), {now.working_dir, settings.dir}),
+      std::back_inserter(map));
+  return map;
+}
+
+bool is_part_of(const store::JobRecord& job, const store::JobIdentity& now, const base::Settings& settings) {
+  const std::vector<base::PathMapping> map = path_map_for(job, now, settings);
+  return std::ranges::any_of(job.identities, [&](const store::JobIdentity& saved) {
+    return store::difference(saved, now, map).empty();
+  });
+}
+
+}  // namespace job

@@ -1,0 +1,30 @@
+// How the paths of a job's record lead to those of today, without the user having to say so.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "store/manifest.hpp"
+
+namespace job {
+
+std::string real_path(const std::string& path);  // as it is, if it does not exist
+
+// If the job's checkpoints are in `dir` because a tree that held both them and its working directory was
+// copied or moved, this leads from the old tree to the new. Whether the working directory is there is not
+// checked.
+std::optional<base::PathMapping> moved_along(const store::JobRecord& job, const std::string& dir);
+
+// CKPT_PATH_MAP, and that move if a launch in `working_dir` bears it out.
+std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const std::string& working_dir,
+                                         const base::Settings& settings);
+
+// For comparing a launch with the record: also from the old temporary directories to this process's.
+std::vector<base::PathMapping> path_map_for(const store::JobRecord& job, const store::JobIdentity& now,
+                                            const base::Settings& settings);
+
+bool is_part_of(const store::JobRecord& job, const store::JobIdentity& now, const base::Settings& settings);
+
+}  // namespace job

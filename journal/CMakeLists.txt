@@ -1,0 +1,1 @@
+ckpt_layer(journal USES ckpt_job ckpt_platform)

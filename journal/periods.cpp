@@ -1,0 +1,91 @@
+#include "journal/periods.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "job/layout.hpp"
+#include "journal/leftovers.hpp"
+#include "journal/rollback.hpp"
+#include "journal/section.hpp"
+#include "platform/processes.hpp"
+#include "store/catalog.hpp"
+#include "store/disk.hpp"
+#include "store/layout.hpp"
+
+namespace journal {
+namespace {
+
+constexpr std::size_t kLongestStart = 64;
+
+// It holds the period and the run's id.
+std::string start_path(const std::string& dir) { return store::job_file(dir, "start"); }
+
+std::uint64_t newest_run(const std::string& dir) {
+  const std::optional<store::JobRecord> job = store::read_job_record(dir);
+  return job ? job->run : 0;
+}
+
+// A data set drops the periods of its commits itself.
+void drop_needless_periods(const std::string& dir) {
+  if (!store::data_set_names(dir).empty()) return;
+  const std::vector<std::uint64_t> checkpoints = store::committed_ids(dir);
+  for (const std::uint64_t id : job::journal_ids(dir)) {
+    if (checkpoints.empty() || id < checkpoints.front()) store::remove_tree(job::journal_dir(dir, id));
+  }
+}
+
+}  // namespace
+
+// Periods and checkpoints share their numbers, and a directory's first checkpoint is to be number 1.
+std::uint64_t make_first_period(const std::string& dir, job::Job& job) {
+  leave_start(dir);
+  drop_needless_periods(dir);
+  const std::uint64_t period = job::journal_ids(dir).empty() ? 0 : job.reserve();
+  store::make_private_dir(job::journal_dir(dir, period));
+  store::replace_file(start_path(dir), fmt::format("{} {}\n", period, newest_run(dir)));
+  return period;
+}
+
+void leave_start(const std::string& dir) {
+  if (::unlink(start_path(dir).c_str()) == 0) {
+    store::sync_dir(store::job_file(dir, ""));
+  } else if (errno != ENOENT) {
+    base::fail_errno("cannot remove {}", start_path(dir));
+  }
+}
+
+void forget_start_if_finished(const std::string& dir) noexcept {
+  try {
+    if (!store::is_finished(dir)) return;
+    leave_start(dir);
+    drop_needless_periods(dir);
+    store::remove_tree(leftovers_dir(dir));
+  } catch (const std::exception& error) {
+    base::debug("{}", error.what());  // the next run drops them
+  }
+}
+
+std::optional<std::uint64_t> start_of(const std::string& dir) {
+  const std::string text = store::read_whole(start_path(dir), kLongestStart).value_or("");
+  const std::vector<std::string_view> words = base::split(text, " \n");
+  if (words.size() != 2 || base::to_number(words[1]) != newest_run(dir)) return std::nullopt;
+  return base::to_number(words[0]);
+}
+
+std::optional<std::uint64_t> unfinished_start(const std::string& dir) {
+  const std::optional<std::uint64_t> start = start_of(dir);
+  if (!start) return std::nullopt;
+  for (const std::uint64_t id : store::committed_ids(dir)) {
+    if (!store::read_checkpoint(dir, id).superseded) return std::nullopt;
+  }
+  // Its checkpoints have all been removed, and the first of them had let the start expire.
+  if (!store::exists(job::journal_dir(dir, *start))) return std::nullopt;
+  const bool has_records = std::ranges::any_of(
+      job::journal_ids(dir), [&](std::uint64_t id) { return id >= *start && !sections_of(dir, id).empty(); });
+  return has_records ? start : std::nullopt;
+}
+
+}  // namespace journal

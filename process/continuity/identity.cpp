@@ -1,0 +1,81 @@
+// Runs in signal handlers: async-signal-safe.
+#include "process/continuity/identity.hpp"
+
+#include <sys/syscall.h>
+
+#include <charconv>
+#include <string_view>
+
+#include "platform/arch.hpp"
+#include "process/continuity/neighbours.hpp"
+#include "process/threads/former_threads.hpp"
+
+namespace process {
+namespace {
+
+constinit pid_t first_pid = 0;
+constinit pid_t rank_pid = 0;
+
+bool take_first_pid(std::string_view& text) {
+  pid_t pid = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), pid).ptr;
+  if (pid != first_pid || (end != text.end() && *end != '/')) return false;
+  text.remove_prefix(static_cast<std::size_t>(end - text.begin()));
+  return true;
+}
+
+bool take_prefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+}  // namespace
+
+pid_t kernel_pid() { return static_cast<pid_t>(arch::system_call(SYS_getpid)); }
+
+pid_t to_application_pid(pid_t kernel) { return kernel == rank_pid ? first_pid : kernel; }
+
+pid_t to_kernel_pid(pid_t application) {
+  if (application == first_pid) return rank_pid;
+  return application == -first_pid && first_pid > 1 ? -rank_pid : to_neighbours_pid(application);
+}
+
+pid_t to_kernel_thread_id(pid_t application) {
+  const pid_t pid = to_kernel_pid(application);
+  return pid != application ? pid : present_thread_id(application);
+}
+
+bool is_rank_process() { return rank_pid == 0 || rank_pid == kernel_pid(); }
+
+void become_rank_process() {
+  if (rank_pid != kernel_pid()) first_pid = rank_pid = kernel_pid();
+}
+
+void note_new_pid() { rank_pid = kernel_pid(); }
+
+const char* translate_proc_path(const char* path, ProcPath& buffer) {
+  if (first_pid == rank_pid || path == nullptr) return path;
+  std::string_view rest = path;
+  if (!take_prefix(rest, "/proc/") || !(take_prefix(rest, "self") || take_first_pid(rest))) return path;
+  const bool names_self = path[std::string_view("/proc/").size()] == 's';
+  std::string_view in_task = rest;
+  const bool names_main_thread = take_prefix(in_task, "/task/") && take_first_pid(in_task);
+  constexpr std::size_t kLongestPrefix = 40;
+  if ((names_self && !names_main_thread) || rest.size() >= buffer.size() - kLongestPrefix) return path;
+
+  char* end = buffer.data();
+  const auto append = [&end](std::string_view text) { end += text.copy(end, text.size()); };
+  const auto append_pid = [&end] { end = std::to_chars(end, end + 10, rank_pid).ptr; };
+  append("/proc/");
+  append_pid();
+  if (names_main_thread) {
+    append("/task/");
+    append_pid();
+  }
+  append(names_main_thread ? in_task : rest);
+  *end = '\0';
+  return buffer.data();
+}
+
+}  // namespace process

@@ -1,0 +1,292 @@
+#include "process/mpi_half/mpi_libraries.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "base/error.hpp"
+#include "process/mpi_half/adoption.hpp"
+#include "process/mpi_half/guest.hpp"
+#include "process/mpi_half/mpi_memory.hpp"
+#include "process/mpi_half/ownership.hpp"
+#include "process/mpi_half/rebind.hpp"
+#include "process/mpi_half/redirect.hpp"
+#include "process/mpi_half/reload.hpp"
+#include "process/next.hpp"
+#include "process/snapshot/excluded_memory.hpp"
+#include "process/threads/guarded.hpp"
+#include "process/threads/safe_place.hpp"
+
+namespace process {
+namespace {
+
+struct Member {
+  std::string path;
+  Original data;
+  bool is_plugin = false;
+  bool own_scope_first = false;
+  bool redirected = false;
+  bool dormant = false;
+  std::size_t destructors_size = 0;  // while dormant
+};
+
+// The loader is never called with this lock held, but to list the libraries: a constructor that calls dlopen
+// takes the two in the other order.
+struct Registry {
+  bool watching = false;
+  bool interposed = false;  // calls of libc reach us
+  std::vector<Opening> openings;
+  std::map<const void*, Member> members;  // by id
+  std::optional<platform::Library> libc;
+  Original libc_code;
+};
+
+Member& admit(Registry& registry, const platform::Library& library) {
+  const auto [entry, is_new] = registry.members.try_emplace(library.id());
+  if (is_new) entry->second = {library.path(), Original(library, PF_W)};
+  note_mpi_code(library);
+  return entry->second;
+}
+
+void redirect(Member& member, const platform::Library& library) {
+  if (!std::exchange(member.redirected, true)) redirect_imports(library);
+}
+
+void set_destructors_size(const platform::Library& library, std::size_t size) {
+  if (auto* entry = library.entry(DT_FINI_ARRAYSZ)) library.write_word(&entry->d_un.d_val, size);
+}
+
+bool take_dormant(const platform::Library& library) {
+  const Guarded<Registry> registry;
+  const auto member = registry->members.find(library.id());
+  if (member == registry->members.end() || !std::exchange(member->second.dormant, false)) return false;
+  set_destructors_size(library, member->second.destructors_size);
+  return true;
+}
+
+bool any_dormant() {
+  const Guarded<Registry> registry;
+  return std::ranges::any_of(registry->members, [](const auto& entry) { return entry.second.dormant; });
+}
+
+void wake_libraries(std::span<const platform::Library> in_order) {
+  for (const platform::Library& library : in_order) {
+    if (take_dormant(library)) run_constructors(library);
+  }
+}
+
+void note_opening(const Opening& opening, bool by_us, int flags, std::span<const platform::Library> brought,
+                  std::span<const platform::Library> before) {
+  const Guarded<Registry> registry;
+  if (std::ranges::find(registry->openings, opening) == registry->openings.end())
+    registry->openings.push_back(opening);
+  if (!opening.inside_mpi || !registry->watching) return;
+  const auto opener = registry->members.find(opening.opener);
+  const bool for_mpi = by_us || (opener != registry->members.end() && opener->second.redirected);
+  for (const platform::Library& library : brought) {
+    Member& member = admit(*registry, library);
+    if (platform::is_among(before, library.id())) continue;
+    member.is_plugin = library.id() == opening.opened;
+    member.own_scope_first = (flags & RTLD_DEEPBIND) != 0;
+    if (for_mpi) redirect(member, library);
+  }
+}
+
+// Another library may be loaded at the same address later.
+void forget_unloaded() {
+  const Guarded<Registry> registry;
+  const std::vector<platform::Library> all = platform::loaded_libraries();
+  std::erase_if(registry->openings,
+                [&all](const Opening& opening) { return !platform::is_among(all, opening.opened); });
+  std::erase_if(registry->members, [&all](auto& entry) {
+    if (platform::is_among(all, entry.first)) return false;
+    forget_mpi_code(entry.first);
+    Original(entry.second.data).unmap();
+    return true;
+  });
+}
+
+bool resolves_to_us(std::span<const platform::Library> all, const char* symbol) {
+  const platform::Library* definer = platform::first_definer(all, symbol);
+  return definer != nullptr && is_own_library(*definer);
+}
+
+bool precedes_libc(std::span<const platform::Library> all) {
+  const platform::Library* libc = platform::first_definer(all, "gnu_get_libc_version");
+  return libc == nullptr || std::any_of(all.data(), libc, is_own_library);
+}
+
+// A plugin that searches its own dependencies first would pass the layer by. Its heap is its own affair.
+void bind_to_us(std::span<const platform::Library> all, const platform::Library& plugin,
+                std::span<const platform::Library> before) {
+  const auto own = std::ranges::find_if(all, is_own_library);
+  for (const platform::Library& library : with_dependencies(all, plugin)) {
+    if (platform::is_among(before, library.id())) continue;
+    rebind(library, {own, 1}, [](const platform::Symbol& symbol, std::string_view name) {
+      return symbol.st_shndx == SHN_UNDEF && !name.empty() && name != "free" && name != "realloc";
+    });
+  }
+}
+
+// So would a program that looks MPI's functions up in MPI's own handle, as ctypes and Julia do. Ours finds
+// the layer's first, and the rest in MPI.
+void* handle_for_application(std::span<const platform::Library> all, const platform::Library& opened,
+                             void* handle) {
+  const auto own = std::ranges::find_if(all, is_own_library);
+  const bool is_our_mpi =
+      opened.definition("PMPI_Init") != nullptr && std::ranges::count(own->needed(), opened.name()) != 0;
+  return is_our_mpi ? next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
+}
+
+}  // namespace
+
+constinit PathMover present_library_path = nullptr;
+
+void watch_mpi_libraries() {
+  const std::vector<platform::Library> all = platform::loaded_libraries();
+  const std::vector<platform::Library> half = current_mpi_half();
+  set_block_marking(resolves_to_us(all, "free") && resolves_to_us(all, "realloc"));
+  const Guarded<Registry> registry;
+  registry->watching = true;
+  registry->interposed = precedes_libc(all);
+  for (const platform::Library& library : half) {
+    redirect(admit(*registry, library), library);
+    for (const platform::Library& needed : with_dependencies(all, library)) note_mpi_code(needed);
+  }
+  if (const platform::Library* libc = platform::first_definer(all, "gnu_get_libc_version")) {
+    registry->libc = *libc;
+    registry->libc_code = Original(*libc, PF_X);
+  }
+}
+
+void* open_library(const void* caller, const char* path, int flags) {
+  const NoParking loader_lock_is_held_around_constructors;
+  const bool inside_mpi = where == Where::InsideMpi;
+  // Such a library calls libc's free() directly.
+  const bool is_deep = (flags & RTLD_DEEPBIND) != 0;
+  if (inside_mpi && is_deep) set_block_marking(false);
+  if (is_deep) end_exclusions_for_good();
+  const std::vector<platform::Library> before = platform::loaded_libraries();
+  // The loader knows one that it has by the name from before the move.
+  const bool may_have_moved = !inside_mpi && present_library_path != nullptr && path != nullptr &&
+                              std::ranges::none_of(before, [&](const platform::Library& one) {
+                                return one.path() == std::string_view(path);
+                              });
+  const std::string moved = may_have_moved ? present_library_path(path) : "";
+  void* handle = platform::call_loader_for(caller, reinterpret_cast<void*>(next_dlopen.get()),
+                                           may_have_moved ? moved.c_str() : path, flags);
+  if (handle == nullptr || path == nullptr) return handle;
+
+  const std::vector<platform::Library> all = platform::loaded_libraries();
+  const auto opened = std::ranges::find(all, static_cast<link_map*>(handle)->l_ld, &platform::Library::id);
+  if (opened == all.end()) return handle;
+  const bool matters = inside_mpi || any_dormant();
+  const std::vector<platform::Library> brought =
+      matters ? with_dependencies(all, *opened) : std::vector<platform::Library>();
+  const platform::Library opener = platform::library_at(caller).value_or(all.front());
+  // A tool that only looks at what MPI has loaded does not share it.
+  if (!inside_mpi || (flags & RTLD_NOLOAD) == 0) {
+    note_opening({opener.id(), opened->id(), inside_mpi}, is_own_library(opener), flags, brought, before);
+  }
+  if (inside_mpi) bind_to_guest(brought);
+  wake_libraries(brought);
+  if (inside_mpi || is_own_library(opener)) return handle;
+  if (is_deep) bind_to_us(all, *opened, before);
+  adopt_opened_libraries(*opened, before);
+  return handle_for_application(all, *opened, handle);
+}
+
+int close_library(void* handle) {
+  const NoParking loader_lock_is_held_around_destructors;
+  const int result = next_dlclose(handle);
+  if (result == 0) forget_unloaded();
+  end_unmapped_exclusions();
+  return result;
+}
+
+void require_resettable() {
+  const Guarded<Registry> registry;
+  if (!registry->interposed) {
+    base::fail(
+        "libckptpmpi was loaded after the C library, so it does not see the program's threads and files. "
+        "Link the executable itself with -lckptpmpi, or use LD_PRELOAD.");
+  }
+  for (const auto& [id, member] : registry->members) {
+    if (member.redirected && !member.data) {
+      base::fail("{} was replaced or unreadable when MPI started, so a restart could not reset it",
+                 member.path);
+    }
+  }
+}
+
+std::vector<Opening> library_openings() { return Guarded<Registry>()->openings; }
+
+std::vector<platform::Library> current_mpi_half() {
+  const std::vector<Opening> openings = library_openings();
+  return find_mpi_half(platform::loaded_libraries(), openings);
+}
+
+bool settle_redirections(std::span<const platform::Library> half) {
+  bool intact = true;
+  std::vector<platform::Library> lost;
+  {
+    const Guarded<Registry> registry;
+    for (const platform::Library& library : platform::loaded_libraries()) {
+      const auto member = registry->members.find(library.id());
+      if (platform::is_among(half, library.id())) {
+        redirect(admit(*registry, library), library);
+        intact = intact && imports_are_redirected(library);
+      } else if (member != registry->members.end() && std::exchange(member->second.redirected, false)) {
+        lost.push_back(library);
+      }
+    }
+  }
+  for (const platform::Library& library : lost) restore_imports(library);
+  return intact && lost.empty();
+}
+
+void reload_libraries(std::span<const platform::Library> half) {
+  for (const platform::Library& library : half) {
+    const Member before = admit(*Guarded<Registry>(), library);
+    reload_data(library, before.data, before.own_scope_first);
+    const Guarded<Registry> registry;
+    Member& member = admit(*registry, library);
+    if (std::exchange(member.dormant, true)) continue;
+    member.destructors_size = library.value(DT_FINI_ARRAYSZ);
+    set_destructors_size(library, 0);
+  }
+  redo_copy_relocations(platform::loaded_libraries(), half);
+}
+
+void wake_all_but_plugins(std::span<const platform::Library> half) {
+  const std::vector<platform::Library> all = platform::loaded_libraries();
+  for (const platform::Library& library : half) {
+    const bool is_plugin = admit(*Guarded<Registry>(), library).is_plugin;
+    if (!is_plugin) wake_libraries(with_dependencies(all, library));
+  }
+}
+
+void undo_code_patches() {
+  const Registry* registry = Guarded<Registry>::if_made();
+  if (registry != nullptr && registry->libc) reload_code(*registry->libc, registry->libc_code);
+}
+
+bool application_imports(const char* symbol) {
+  const std::vector<platform::Library> half = current_mpi_half();
+  return std::ranges::any_of(platform::loaded_libraries(), [&](const platform::Library& library) {
+    return !is_own_library(library) && !platform::is_among(half, library.id()) &&
+           std::ranges::any_of(library.imports(), [symbol](std::string_view name) { return name == symbol; });
+  });
+}
+
+bool belongs_to_mpi_half(const void* address) {
+  const auto library = platform::library_at(address);
+  const Guarded<Registry> registry;
+  const auto member = registry->members.find(library ? library->id() : nullptr);
+  return member != registry->members.end() && member->second.redirected;
+}
+
+}  // namespace process

@@ -1,0 +1,133 @@
+// trim_address_space() runs in the snapshot: it and all that it calls are async-signal-safe.
+#include "process/snapshot/snapshot_memory.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <charconv>
+#include <cstring>
+
+#include "platform/arch.hpp"
+#include "platform/procfs.hpp"
+#include "process/snapshot/excluded_memory.hpp"
+
+namespace process {
+namespace {
+
+using arch::system_call;
+
+constinit std::atomic<bool> fork_advice_seen{false};
+
+void map_zeros(base::Range range, int protection) {
+  system_call(SYS_mmap, range.start, range.size(), protection,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+}
+
+void make_private(const platform::Mapping& mapping) {
+  const std::size_t size = mapping.range.size();
+  const long copy =
+      system_call(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (copy < 0) return;
+  // Unlike memcpy, this stops at the end of the file.
+  const iovec to{reinterpret_cast<void*>(copy), size};
+  const iovec from{reinterpret_cast<void*>(mapping.range.start), size};
+  if (system_call(SYS_process_vm_readv, system_call(SYS_getpid), &to, 1, &from, 1, 0) < 0) {
+    std::memcpy(to.iov_base, from.iov_base, size);
+  }
+  system_call(SYS_mprotect, copy, size, mapping.protection);
+  system_call(SYS_mremap, copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, mapping.range.start);
+}
+
+void trim(const platform::Mapping& mapping) {
+  if (mapping.shared && is_cache_of_libc(mapping)) return make_private(mapping);
+  if (mapping.shared) {
+    system_call(SYS_munmap, mapping.range.start, mapping.range.size());
+    return;
+  }
+  for (const Exclusion& exclusion : exclusions()) {
+    const base::Range part = exclusion.within(mapping.range);
+    if (part.size() == 0) continue;
+    const bool from_file = mapping.path.starts_with('/');
+    if (from_file || system_call(SYS_madvise, part.start, part.size(), MADV_DONTNEED) != 0) {
+      map_zeros(part, mapping.protection);
+    }
+  }
+}
+
+}  // namespace
+
+bool is_cache_of_libc(const platform::Mapping& mapping) {
+  const auto mentions = [&mapping](std::string_view part) {
+    return mapping.path.find(part) != std::string_view::npos;
+  };
+  return mapping.protection == PROT_READ &&
+         (mentions("/gconv/") || mentions("/locale/") || mentions("/nscd/"));
+}
+
+void note_fork_advice() { fork_advice_seen = true; }
+
+ForkAdvice ForkAdvice::lift() {
+  ForkAdvice result;
+  result.looked_ = fork_advice_seen;
+  if (!result.looked_) return result;
+  const std::string listing = platform::read_kernel_file("/proc/self/smaps");
+  platform::Mapping mapping;
+  for (std::string_view rest = listing; !rest.empty();) {
+    const std::string_view line = platform::take_line(rest);
+    mapping = platform::parse_mapping(line).value_or(mapping);
+    if (!line.starts_with("VmFlags:") || mapping.shared) continue;
+    const auto lift_one = [&](std::string_view flag, int advice, int opposite) {
+      if (line.find(flag) == std::string_view::npos) return;
+      if (system_call(SYS_madvise, mapping.range.start, mapping.range.size(), opposite) != 0) return;
+      result.advised_.push_back({mapping.range, advice});
+    };
+    lift_one(" dc", MADV_DONTFORK, MADV_DOFORK);
+    lift_one(" wf", MADV_WIPEONFORK, MADV_KEEPONFORK);
+  }
+  return result;
+}
+
+void ForkAdvice::put_back() const {
+  for (const auto& [range, advice] : advised_) system_call(SYS_madvise, range.start, range.size(), advice);
+}
+
+std::vector<std::string> private_huge_mappings() {
+  std::vector<std::string> found;
+  if (platform::number_after(platform::read_kernel_file("/proc/self/status"), "HugetlbPages:").value_or(0) ==
+      0)
+    return found;
+  const std::string listing = platform::read_kernel_file("/proc/self/smaps");
+  std::string_view heading;
+  for (std::string_view rest = listing; !rest.empty();) {
+    const std::string_view line = platform::take_line(rest);
+    if (platform::parse_mapping(line)) heading = line;
+    if (line.starts_with("VmFlags:") && line.find(" ht") != std::string_view::npos &&
+        !platform::parse_mapping(heading)->shared)
+      found.emplace_back(heading);
+  }
+  return found;
+}
+
+std::size_t address_space_size(pid_t pid) {
+  std::array<char, 64> text{"/proc/"};
+  std::strcpy(std::to_chars(text.data() + std::strlen(text.data()), text.end(), pid).ptr, "/statm");
+  const long fd = system_call(SYS_openat, AT_FDCWD, text.data(), O_RDONLY);
+  const long got = system_call(SYS_read, fd, text.data(), text.size());
+  system_call(SYS_close, fd);
+  std::size_t pages = 0;
+  if (got > 0) std::from_chars(text.data(), text.data() + got, pages);
+  return pages;
+}
+
+void trim_address_space(const Plan& plan) {
+  // These first, so that nothing else can be mapped there.
+  for (const base::Range range : plan.reserved) map_zeros(range, PROT_NONE);
+  // The kernel goes on from the last address that it gave, so mappings may change meanwhile.
+  platform::for_each_line<3 * arch::kPageSize>("/proc/self/maps", [](std::string_view line) {
+    if (const auto mapping = platform::parse_mapping(line)) trim(*mapping);
+  });
+}
+
+}  // namespace process

@@ -1,0 +1,45 @@
+// Makes the snapshot's address space what a restart needs.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "platform/procfs.hpp"
+
+namespace process {
+
+// Character sets, locales and the name service cache: libc goes on reading these.
+bool is_cache_of_libc(const platform::Mapping& mapping);
+
+// MADV_DONTFORK and MADV_WIPEONFORK would take memory out of the snapshot. Only /proc/self/smaps tells where
+// they apply, and reading it walks every page table. So it is read only once there is a sign of them.
+void note_fork_advice();
+
+class ForkAdvice {
+ public:
+  // Lifts the advice, if any has been noted.
+  static ForkAdvice lift();
+  void put_back() const;
+  bool looked() const { return looked_; }
+
+ private:
+  struct Advised {
+    base::Range range;
+    int advice;
+  };
+  std::vector<Advised> advised_;
+  bool looked_ = false;
+};
+
+// Those with pages from the kernel's pool of huge ones, each as its line of /proc/self/maps.
+std::vector<std::string> private_huge_mappings();
+
+// In pages. Allocates nothing, so it does not change what it measures.
+std::size_t address_space_size(pid_t pid);
+
+// In the snapshot: shared mappings go, and excluded memory becomes zeros. Async-signal-safe.
+void trim_address_space(const Plan& plan);
+
+}  // namespace process

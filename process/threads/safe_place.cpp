@@ -1,0 +1,230 @@
+// Runs in a signal handler: async-signal-safe, but for map_unsafe_code().
+#include "process/threads/safe_place.hpp"
+
+#include <dlfcn.h>
+#include <linux/futex.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "platform/arch.hpp"
+#include "platform/elf.hpp"
+#include "process/threads/thread.hpp"
+
+namespace process {
+namespace {
+
+constexpr int kMissesBeforeTrap = 4;
+constexpr std::size_t kMostMpiLibraries = 512;
+// These overwrite libc's mmap, munmap and their kin with jumps into themselves.
+constexpr std::array kPatchers{"libucm.", "libopen-pal.", "libfabric."};
+
+struct UnsafeCode {
+  base::Range libc;
+  base::Range loader;
+  base::Range vdso;
+  base::Range allocator;  // empty if it is libc's
+  bool allocator_is_library = false;
+  base::Range own;  // empty if we are part of the executable, as in a unit test
+  std::uintptr_t libc_lock_wait = 0;
+};
+constinit UnsafeCode code;
+
+// Written under the lock of the list of libraries, and read by signal handlers.
+struct MpiCode {
+  std::atomic<const void*> library{nullptr};  // null: vacant
+  base::Range range;
+  bool patches_libc = false;
+};
+constinit std::array<MpiCode, kMostMpiLibraries> mpi_code{};
+
+const MpiCode* mpi_code_at(std::uintptr_t address) {
+  const auto* found = std::ranges::find_if(mpi_code, [address](const MpiCode& entry) {
+    return entry.library != nullptr && entry.range.contains(address);
+  });
+  return found == mpi_code.end() ? nullptr : found;
+}
+
+bool is_program_code(std::uintptr_t address) {
+  return address != 0 && !code.libc.contains(address) && !code.loader.contains(address) &&
+         !code.vdso.contains(address) && !code.allocator.contains(address) && !code.own.contains(address);
+}
+
+bool can_unwind(std::uintptr_t address) {
+  return code.libc.contains(address) || code.own.contains(address) ||
+         (code.allocator_is_library && code.allocator.contains(address)) || mpi_code_at(address) != nullptr;
+}
+
+struct Frame {
+  std::uintptr_t address = 0;  // 0 if the stack ends before it
+  std::uintptr_t stack = 0;
+};
+
+// The interrupted stack, down to the first frame that is not libc's, the allocator's, MPI's or ours.
+struct Frames {
+  std::uintptr_t interrupted_at = 0;
+  std::uintptr_t innermost_function = 0;
+  int count = 0;
+  int libc_on_top = 0;
+  Frame caller_of_libc;
+  Frame first_foreign;
+  bool in_allocator = false;
+  // It runs in a signal handler, or MPI runs in place of a function of libc's. Either may be within malloc.
+  bool on_unknown_work = false;
+};
+
+_Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
+  auto& frames = *static_cast<Frames*>(result);
+  int was_interrupted = 0;
+  const Frame frame{_Unwind_GetIPInfo(context, &was_interrupted), _Unwind_GetCFA(context)};
+  if (frames.count == 0) {
+    if (was_interrupted == 0 || frame.address != frames.interrupted_at)
+      return _URC_NO_REASON;  // the handler's
+    frames.innermost_function = _Unwind_GetRegionStart(context);
+  } else if (was_interrupted != 0) {
+    frames.on_unknown_work = true;
+    return _URC_END_OF_STACK;
+  }
+  if (self.in_mpi_half() && frame.stack > reinterpret_cast<std::uintptr_t>(self.exit_point)) {
+    return _URC_END_OF_STACK;  // what follows started the thread
+  }
+  const bool on_top = frames.libc_on_top == frames.count;
+  if (code.libc.contains(frame.address)) {
+    if (on_top) ++frames.libc_on_top;
+    frames.on_unknown_work |= !on_top && self.in_mpi_half();
+  } else {
+    if (on_top) frames.caller_of_libc = frame;
+    const MpiCode* mpi = mpi_code_at(frame.address);
+    frames.in_allocator |= code.allocator.contains(frame.address);
+    if (!can_unwind(frame.address)) {
+      frames.first_foreign = frame;
+      return _URC_END_OF_STACK;
+    }
+    frames.on_unknown_work |= mpi != nullptr && mpi->patches_libc && !self.in_mpi_half();
+  }
+  ++frames.count;
+  return _URC_NO_REASON;
+}
+
+Frames unwind(std::uintptr_t interrupted_at) {
+  Frames frames;
+  frames.interrupted_at = interrupted_at;
+  _Unwind_Backtrace(visit_frame, &frames);
+  return frames;
+}
+
+bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
+  if (frames.innermost_function == code.libc_lock_wait) return false;
+  const bool for_mutex = call.number == SYS_futex && (call.second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT;
+  if (for_mutex && frames.in_allocator) return false;
+  const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1;
+  return !in_stdio;
+}
+
+bool is_safe_on(const Frames& frames, const ucontext_t& interrupted) {
+  if (frames.on_unknown_work || code.loader.contains(frames.first_foreign.address)) return false;
+  if (frames.libc_on_top == 0) return frames.count > 0 && !frames.in_allocator;
+  const arch::SystemCallState call = arch::system_call_state(interrupted);
+  if (call.kind == arch::SystemCallState::WillRestart || call.kind == arch::SystemCallState::Interrupted) {
+    return is_safe_wait(call, frames);
+  }
+  if (frames.libc_on_top > 1 || frames.in_allocator) return false;
+  const Frame& caller = frames.caller_of_libc;
+  if (call.kind == arch::SystemCallState::Completed) return caller.address != 0;
+  return is_program_code(caller.address) && arch::is_frameless(interrupted, caller.stack);
+}
+
+// The signal, unlike a plain call, saves every register that the returning function may have a result in.
+std::uintptr_t leave_libc() {
+  const std::uintptr_t destination = std::exchange(self.trapped_return, 0);
+  self.at_return_trap = true;
+  signal_thread(kernel_tid());
+  self.at_return_trap = false;
+  return destination;
+}
+
+// A loop around fwrite or a large malloc is nearly always in libc, and a signal nearly always finds it at the
+// end of a system call. A function that reads its own return address, as setjmp does, has done so by the time
+// that it calls another.
+void trap_way_out(const Frames& frames) {
+  if (++self.misses < kMissesBeforeTrap || self.trapped_return != 0) return;
+  if (frames.count < 2 || !is_program_code(frames.first_foreign.address)) return;
+  self.trapped_return = arch::trap_return(frames.first_foreign.stack, leave_libc);
+}
+
+bool inspect(const ucontext_t& interrupted) {
+  const std::uintptr_t here = arch::instruction_pointer(interrupted);
+  if (code.own.contains(here) || !can_unwind(here)) return is_program_code(here);
+  const Frames frames = unwind(here);
+  if (is_safe_on(frames, interrupted)) return true;
+  trap_way_out(frames);
+  return false;
+}
+
+base::Range code_around(const void* address) {
+  const auto library = platform::library_at(address);
+  return library ? library->code() : base::Range{};
+}
+
+}  // namespace
+
+void map_unsafe_code() {
+  code.libc = code_around(::dlsym(RTLD_NEXT, "gnu_get_libc_version"));
+  code.loader = code_around(::dlsym(RTLD_NEXT, "__tls_get_addr"));
+  code.vdso = code_around(reinterpret_cast<const void*>(::getauxval(AT_SYSINFO_EHDR)));
+  code.libc_lock_wait =
+      reinterpret_cast<std::uintptr_t>(::dlvsym(RTLD_NEXT, "__lll_lock_wait_private", "GLIBC_PRIVATE"));
+  const std::vector<platform::Library> libraries = platform::loaded_libraries();
+  for (const platform::Library& library : libraries) {
+    if (library.contains(&code) && !library.is_executable()) code.own = library.code();
+  }
+  const platform::Library* allocator = platform::first_definer(libraries, "malloc");
+  if (allocator != nullptr && allocator->code().start != code.libc.start) code.allocator = allocator->code();
+  code.allocator_is_library = allocator != nullptr && !allocator->is_executable();
+  unwind(0);  // the unwinder sets itself up on first use
+}
+
+bool is_allocator_code(const void* address) {
+  return code.allocator.contains(reinterpret_cast<std::uintptr_t>(address));
+}
+
+void note_mpi_code(const platform::Library& library) {
+  if (mpi_code_at(library.code().start) != nullptr) return;
+  auto* vacant =
+      std::ranges::find(mpi_code, nullptr, [](const MpiCode& entry) { return entry.library.load(); });
+  if (vacant == mpi_code.end()) return;  // the patchers are among the first
+  vacant->range = library.code();
+  vacant->patches_libc =
+      std::ranges::any_of(kPatchers, [&](const char* name) { return library.name().starts_with(name); });
+  vacant->library = library.id();
+}
+
+void forget_mpi_code(const void* library) {
+  for (MpiCode& entry : mpi_code) {
+    if (entry.library == library) entry.library = nullptr;
+  }
+}
+
+bool holds_standard_stream() {
+  struct StreamLock {  // glibc's _IO_lock_t
+    int word;
+    int depth;
+    std::atomic<void*> owner;
+  };
+  return std::ranges::any_of(std::array{stdout, stderr}, [](const FILE* stream) {
+    const auto* lock = stream != nullptr ? static_cast<const StreamLock*>(stream->_lock) : nullptr;
+    return lock != nullptr && lock->owner == __builtin_thread_pointer();
+  });
+}
+
+bool is_safe_place(const ucontext_t& interrupted) {
+  const bool safe = std::exchange(self.at_return_trap, false) || inspect(interrupted);
+  if (safe) self.misses = 0;
+  return safe;
+}
+
+}  // namespace process

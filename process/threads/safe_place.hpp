@@ -1,0 +1,37 @@
+// Whether a thread that a signal has interrupted may be parked there.
+//
+// Invariant: a parked thread holds no lock of libc's, the loader's or the allocator's. The lead thread goes
+// on to call all three, and MPI's threads never come back to let go of theirs.
+//
+// The program's own code is safe; the few ways in which libc calls it under a lock are marked with NoParking.
+// Elsewhere the stack is unwound through the frames of libc, MPI and ours, and no others, since hand-written
+// kernels often have wrong unwind tables. In libc it is safe in a function with no frame (memcpy and its
+// kin), in a system call that the program asked for directly, and in any wait but that for one of libc's own
+// locks. MPI's code is not safe where it runs in place of libc's mmap or munmap, which malloc calls under its
+// lock.
+#pragma once
+
+#include <ucontext.h>
+
+#include "platform/elf.hpp"
+
+namespace process {
+
+// Notes where the libraries lie. Call before the first signal is sent.
+void map_unsafe_code();
+
+// Calls are serialised by the caller.
+void note_mpi_code(const platform::Library& library);
+void forget_mpi_code(const void* library);
+
+bool is_allocator_code(const void* address);
+
+// Starting MPI sets the buffering of standard output and error, and would wait for ever for a parked thread
+// that has them locked.
+bool holds_standard_stream();
+
+// From the handler of kParkSignal. A thread that is found inside libc again and again is made to signal
+// itself on its way out.
+bool is_safe_place(const ucontext_t& interrupted);
+
+}  // namespace process

@@ -1,0 +1,79 @@
+// Runs in signal handlers: async-signal-safe.
+#include "process/threads/thread.hpp"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "platform/arch.hpp"
+#include "process/continuity/clocks.hpp"
+#include "process/threads/thread_state.hpp"
+
+namespace process {
+
+using arch::system_call;
+
+constinit thread_local Where where = Where::Application;
+constinit thread_local Thread self;
+
+SignalMask change_signal_mask(int how, SignalMask signals) {
+  SignalMask before = 0;
+  system_call(SYS_rt_sigprocmask, how, &signals, &before, sizeof signals);
+  return before;
+}
+
+pid_t kernel_tid() { return static_cast<pid_t>(system_call(SYS_gettid)); }
+
+bool signal_thread(pid_t tid) {
+  siginfo_t info{};
+  info.si_code = SI_QUEUE;
+  return system_call(SYS_rt_tgsigqueueinfo, system_call(SYS_getpid), tid, kParkSignal, &info) == 0;
+}
+
+void save_kernel_state() {
+  KernelState& state = self.kernel;
+  self.thread_pointer = __builtin_thread_pointer();
+  state.tid = kernel_tid();
+  system_call(SYS_prctl, PR_GET_TID_ADDRESS, &state.tid_address);
+  system_call(SYS_get_robust_list, 0, &state.robust_list, &state.robust_list_size);
+  system_call(SYS_sigaltstack, nullptr, &state.signal_stack);
+  system_call(SYS_prctl, PR_GET_NAME, state.name.data());
+  state.signal_stack.ss_flags &= ~SS_ONSTACK;
+  state.used = processor_time_used(RUSAGE_THREAD);
+  state.register_permissions = arch::register_permissions();
+}
+
+void restore_kernel_state() {
+  const KernelState& state = self.kernel;
+  *state.tid_address = static_cast<pid_t>(system_call(SYS_set_tid_address, state.tid_address));
+  system_call(SYS_set_robust_list, state.robust_list, state.robust_list_size);
+  system_call(SYS_sigaltstack, &state.signal_stack, nullptr);
+  system_call(SYS_prctl, PR_SET_NAME, state.name.data());
+  arch::register_restartable_sequences();
+  arch::regain_registers(state.register_permissions);
+}
+
+pid_t clone_onto(Thread& thread, const ucontext_t* context) {
+  constexpr int kAsGlibcDoes = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND |
+                               CLONE_THREAD | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+  const auto resume = [](void* at) { return ::setcontext(static_cast<const ucontext_t*>(at)); };
+  const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
+  const pid_t tid = ::clone(resume, arch::free_stack_below(*thread.resume_point), kAsGlibcDoes,
+                            const_cast<ucontext_t*>(context), thread.kernel.tid_address,
+                            thread.thread_pointer, thread.kernel.tid_address);
+  change_signal_mask(SIG_SETMASK, mask);
+  return tid < 0 ? -errno : tid;
+}
+
+void wait_while(const std::atomic<int>& word, int value, const timespec* at_most) {
+  system_call(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, at_most);
+}
+
+void wake(const std::atomic<int>& word) { system_call(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX); }
+
+}  // namespace process

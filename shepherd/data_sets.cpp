@@ -1,0 +1,153 @@
+#include "shepherd/data_sets.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/log.hpp"
+#include "job/data_sets.hpp"
+#include "job/job.hpp"
+#include "job/layout.hpp"
+#include "job/moves.hpp"
+#include "journal/section.hpp"
+#include "shepherd/variables.hpp"
+#include "store/disk.hpp"
+#include "store/rank_reader.hpp"
+
+namespace shepherd {
+namespace {
+
+class CommitChooser {
+ public:
+  CommitChooser(const base::Settings& settings, int rank, int ranks,
+                const std::function<Note(const Note&)>& agree)
+      : settings_(settings), rank_(rank), ranks_(ranks), agree_(agree) {}
+
+  ChosenCommits choose() const {
+    std::vector<std::vector<job::Commit>> sets;
+    all_do([&] { sets = job::unfinished_commits(settings_.dir); });
+    std::vector<job::Commit> chosen;
+    for (const std::vector<job::Commit>& commits : sets) {
+      if (!commits.front().cut.is_resumable) continue;
+      chosen.push_back(newest_whole(commits));
+    }
+    if (chosen.empty()) return {.period = {}, .records = {}, .adopt = [] {}};
+    // A commit that has no period was the job's last.
+    const job::Commit newest = std::ranges::max(chosen, {}, [](const job::Commit& commit) {
+      return commit.cut.period != 0 ? commit.cut.period : UINT64_MAX;
+    });
+    ChosenCommits result{true, {}, {}, [dir = settings_.dir, chosen] { adopt(dir, chosen); }};
+    if (newest.cut.period != 0) result.period = newest.cut.period;
+    all_do([&] {
+      for (const job::Commit& commit : chosen) {
+        require_same_variables(commit);
+        if (result.period) require_no_changes_between(commit, newest);
+      }
+      if (newest.cut.first_rank == 0 && rank_ < newest.job().ranks)
+        result.records = job::commit_records(newest, rank_);
+    });
+    return result;
+  }
+
+ private:
+  // Every commit gets a period here, so that a kill before the next one has something to go back to.
+  static void adopt(const std::string& dir, std::vector<job::Commit> chosen) {
+    for (job::Commit& commit : chosen) {
+      job::supersede_others(commit.dir, commit.checkpoint.manifest.value());
+      if (commit.cut.period != 0) continue;
+      commit.cut.period = job::make_commit_period(dir);
+      store::sync_dir(job::journal_dir(dir, commit.cut.period) + "/..");
+      job::write_cut(store::checkpoint_dir(commit.dir, commit.checkpoint.id), commit.cut);
+    }
+  }
+
+  template <class Step>
+  void all_do(const Step& step) const {
+    Note note;
+    try {
+      step();
+    } catch (const std::exception& error) {
+      note = {Note::Kind::Refused, error.what()};
+    }
+    agree_(note);
+  }
+
+  // Each checks the saved ranks that it would read for a block layout, which are then in its page cache.
+  Note check_share(const job::Commit& commit) const {
+    if (!commit.checkpoint.manifest) return {Note::Kind::Damaged, commit.checkpoint.damage};
+    const std::int64_t saved = commit.job().ranks;
+    try {
+      for (auto one = rank_ * saved / ranks_; one < (rank_ + 1) * saved / ranks_; ++one)
+        store::RankReader(commit.dir, *commit.checkpoint.manifest, static_cast<int>(one)).check();
+      return {};
+    } catch (const store::Damaged& damage) {
+      return {Note::Kind::Damaged, damage.what()};
+    } catch (const std::exception& error) {
+      return {Note::Kind::Refused, fmt::format("cannot read the data set {}: {}", commit.set, error.what())};
+    }
+  }
+
+  const job::Commit& newest_whole(const std::vector<job::Commit>& commits) const {
+    for (const job::Commit& commit : commits) {
+      const Note verdict = agree_(check_share(commit));
+      if (verdict.kind == Note::Kind::Fine) return commit;
+      if (rank_ == 0) {
+        base::warn("data set {}: passing over commit {} for an older one: {}", commit.set,
+                   commit.checkpoint.id, verdict.text);
+      }
+    }
+    const std::string why = fmt::format(
+        "every commit of the data set {} is damaged. Try 'ckptpmpi verify --repair' on {}; else restore it "
+        "from a backup, or set CKPT_RESTART=never to start afresh",
+        commits.front().set, settings_.dir);
+    agree_({Note::Kind::Refused, why});
+    throw base::Error(why);
+  }
+
+  // Only a set's first rank has a record of its variables, and after a resize only rank 0 is who it was.
+  void require_same_variables(const job::Commit& commit) const {
+    const job::CommitCut& cut = commit.cut;
+    if (rank_ != cut.first_rank || (rank_ != 0 && ranks_ != cut.world_ranks) || settings_.accept.environment)
+      return;
+    base::Settings moved = settings_;
+    moved.path_map = job::path_map_for(commit.job(), store::identify_this_process(), settings_);
+    const std::string change = variable_difference(job::commit_records(commit, 0)["variables"], moved,
+                                                   IfUnset::Differs, {cut.world_ranks, ranks_});
+    if (change.empty()) return;
+    base::fail(
+        "{} holds the data set {} of another job, which has not finished: {}. Launch it with the old value, "
+        "set CKPT_ACCEPT=environment to go on from its data all the same, or set CKPT_DIR to another "
+        "directory",
+        settings_.dir, commit.set, change);
+  }
+
+  // Groups of ranks with sets of their own commit at different moments, and a rollback has only one. The
+  // period of a commit holds what its own ranks have written since.
+  void require_no_changes_between(const job::Commit& commit, const job::Commit& newest) const {
+    if (rank_ != 0 || settings_.accept.files || newest.job().ranks == newest.cut.world_ranks ||
+        commit.cut.first_rank == newest.cut.first_rank || commit.cut.period == newest.cut.period ||
+        journal::sections_of(settings_.dir, commit.cut.period).empty()) {
+      return;
+    }
+    base::fail(
+        "the ranks of the data set {} have changed files since its last commit, but the job's files can only "
+        "go "
+        "back to the later commit of {}. To go on with those changes in place, set CKPT_ACCEPT=files. One "
+        "set on "
+        "all ranks avoids this",
+        commit.set, newest.set);
+  }
+
+  const base::Settings& settings_;
+  int rank_;
+  int ranks_;
+  const std::function<Note(const Note&)>& agree_;
+};
+
+}  // namespace
+
+ChosenCommits choose_commits(const base::Settings& settings, int rank, int ranks,
+                             const std::function<Note(const Note&)>& agree) {
+  return CommitChooser(settings, rank, ranks, agree).choose();
+}
+
+}  // namespace shepherd

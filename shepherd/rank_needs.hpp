@@ -1,0 +1,10 @@
+// The conditions that a rank's descriptors, mappings and System V objects set for its restart.
+#pragma once
+
+#include "shepherd/conditions.hpp"
+
+namespace shepherd {
+
+void require_needs(const Resumption& resumption);
+
+}  // namespace shepherd

@@ -1,0 +1,87 @@
+#include "shepherd/supervise.hpp"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/launcher.hpp"
+#include "base/launcher_link.hpp"
+#include "base/termination_count.hpp"
+#include "criu_bridge/lineage.hpp"
+
+namespace shepherd {
+namespace {
+
+// Only here can it be seen by which way each SIGTERM has come. A second one is queued, so that the rank does
+// not take it for a copy.
+class Terminations {
+ public:
+  void pass_on(const siginfo_t& signal, pid_t rank) {
+    using Count = base::TerminationCount;
+    const Count::Kind kind =
+        count_.add(lineage_.includes(signal.si_pid) ? Count::Route::Relayed : Count::Route::Direct);
+    if (kind == Count::Kind::First) ::kill(rank, SIGTERM);
+    if (kind == Count::Kind::Second) ::sigqueue(rank, SIGTERM, {});
+  }
+
+ private:
+  criu_bridge::Lineage lineage_ = criu_bridge::own_lineage();
+  base::TerminationCount count_;
+};
+
+void pass_on(const siginfo_t& signal, pid_t rank) {
+  if (signal.si_signo == SIGCHLD) return;
+  if (signal.si_code == SI_USER && signal.si_pid == ::getpid()) return;  // the SIGPIPE of a write of ours
+  if (signal.si_signo == SIGTSTP) {
+    // The rank leads a session, where the kernel would ignore this signal.
+    ::kill(rank, SIGSTOP);
+    ::raise(SIGSTOP);
+  } else if (signal.si_code == SI_QUEUE) {
+    ::sigqueue(rank, signal.si_signo, signal.si_value);
+  } else {
+    ::kill(rank, signal.si_signo);
+  }
+}
+
+}  // namespace
+
+int supervise(criu_bridge::OwnedChild& rank) {
+  sigset_t all;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  for (Terminations terminations;;) {
+    if (const std::optional<int> status = rank.ended()) return *status;
+    siginfo_t signal{};
+    const int number = ::sigwaitinfo(&all, &signal);
+    if (number == SIGTERM) {
+      terminations.pass_on(signal, rank.pid());
+    } else if (number > 0) {
+      pass_on(signal, rank.pid());
+    }
+  }
+}
+
+void end_like(int status) {
+  if (!WIFSIGNALED(status)) ::_exit(WEXITSTATUS(status));
+  const int number = WTERMSIG(status);
+  const rlimit no_core{0, 0};  // it would take the place of the rank's
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  ::signal(number, SIG_DFL);
+  sigset_t one;
+  ::sigemptyset(&one);
+  ::sigaddset(&one, number);
+  ::raise(number);
+  ::pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
+  ::_exit(128 + number);
+}
+
+// After a plain exit Hydra would leave the others waiting, but not after a signal.
+void end_launch(int exit_code) {
+  const bool has_no_link =
+      !base::ask_launcher_to_end_job(exit_code) && base::launch_place().variable == "PMI_ID";
+  end_like(has_no_link ? SIGTERM : W_EXITCODE(exit_code, 0));
+}
+
+}  // namespace shepherd

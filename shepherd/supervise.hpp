@@ -1,0 +1,18 @@
+// The shepherd's life after the restart: to its launcher it stands for the rank.
+#pragma once
+
+#include "criu_bridge/driver/owned_child.hpp"
+
+namespace shepherd {
+
+// Passes every signal on, those that came during the restart included, until the rank ends. Returns the
+// rank's wait status. All other threads must block all signals.
+int supervise(criu_bridge::OwnedChild& rank);
+
+// Ends this process as one with that wait status did.
+[[noreturn]] void end_like(int status);
+
+// For a refusal of which the other ranks do not know: has the launcher end them too.
+[[noreturn]] void end_launch(int exit_code);
+
+}  // namespace shepherd
