@@ -17,6 +17,7 @@
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/layout.hpp"
+#include "store/outage.hpp"
 
 namespace job {
 namespace {
@@ -45,13 +46,15 @@ struct Owner {
 };
 
 // Opens the file anew each time, which makes NFS fetch its attributes.
-Owner read_owner(const std::string& dir) {
+Owner read_owner_once(const std::string& dir) {
   Owner owner;
   const base::ScopedFd file(::open(owner_path(dir).c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   std::array<char, 512> buffer{};
-  if (!file || ::fstat(file.get(), &status) != 0) return owner;
-  base::read_full(file.get(), buffer.data(), buffer.size() - 1);
+  if (!file && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return owner;
+  if (!file || ::fstat(file.get(), &status) != 0 ||
+      base::read_full(file.get(), buffer.data(), buffer.size() - 1) < 0)
+    fail_to_read(owner_path(dir));
   std::string_view text = buffer.data();
   for (std::string* field : {&owner.token, &owner.boot_id, &owner.description}) {
     *field = text.substr(0, text.find('\n'));
@@ -59,6 +62,19 @@ Owner read_owner(const std::string& dir) {
   }
   owner.touched = status.st_mtim;
   return owner;
+}
+
+Owner read_owner(const std::string& dir) {
+  return through_outage([&] { return read_owner_once(dir); });
+}
+
+// For those that can neither wait nor throw, and do nothing when in doubt.
+bool is_surely_owner(const std::string& dir, const std::string& token) {
+  try {
+    return read_owner_once(dir).token == token;
+  } catch (const base::Error&) {
+    return false;
+  }
 }
 
 std::string own_boot_id() {
@@ -144,7 +160,7 @@ struct Lock::State {
   void beat_until_released(base::Seconds period) {
     std::unique_lock guard(mutex);
     while (!wake.wait_for(guard, period, [this] { return released; })) {
-      if (lock_token(dir) == token) ::utimensat(AT_FDCWD, owner_path(dir).c_str(), nullptr, 0);
+      if (is_surely_owner(dir, token)) ::utimensat(AT_FDCWD, owner_path(dir).c_str(), nullptr, 0);
     }
   }
 };
@@ -182,7 +198,7 @@ Lock::~Lock() {
     state_->wake.notify_one();
     state_->heart.join();
   }
-  if (lock_token(state_->dir) == state_->token) ::unlink(owner_path(state_->dir).c_str());
+  if (is_surely_owner(state_->dir, state_->token)) ::unlink(owner_path(state_->dir).c_str());
 }
 
 // The state is leaked, once in a job's life: its thread and condition variable cannot be destroyed.

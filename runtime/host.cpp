@@ -149,6 +149,8 @@ std::string Host::refusal() {
     return fmt::format("the program has been told to end (SIG{}), and would end again when it resumed",
                        ::sigabbrev_np(signal));
   }
+  if (process::termination_has_hit_child())
+    return "the SIGTERM has ended a child process, whose work is missing";
   return pmpi::refusal();
 }
 

@@ -15,6 +15,7 @@
 #include "files/spawn_actions.hpp"
 #include "process/continuity/variable_notes.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/threads/ending.hpp"
 
 using files::Lookup;
 using files::present_text;
@@ -75,7 +76,8 @@ std::string shell_command(const char* given) {
 }  // namespace
 
 CKPT_EXPORT int system(const char* command) {
-  return CKPT_NEXT(system)(command == nullptr ? nullptr : shell_command(command).c_str());
+  if (command == nullptr) return CKPT_NEXT(system)(nullptr);
+  return process::note_child_status(CKPT_NEXT(system)(shell_command(command).c_str()));
 }
 
 CKPT_EXPORT FILE* popen(const char* command, const char* mode) {

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <array>
 #include <atomic>
@@ -38,6 +39,9 @@ constexpr SignalMask kAmbiguous = signal_bit(SIGHUP) | signal_bit(SIGQUIT) | sig
 constexpr int kTimesOfRoutine = 3;
 constexpr base::Seconds kApart{0.1};
 
+// The child may have been signalled first.
+constexpr base::Seconds kHeadStartOfChild{2};
+
 enum class Stage { Open, Held, Released };
 
 struct Delivery {
@@ -54,6 +58,8 @@ struct Guard {
   std::atomic<Stage> stage = Stage::Open;
   std::atomic<base::Clock::time_point> released{};
   siginfo_t held{};
+  std::atomic<base::Clock::time_point> held_since{};
+  std::atomic<base::Clock::time_point> child_failed{};
   std::array<Delivery, NSIG> deliveries{};
 };
 
@@ -105,6 +111,7 @@ bool must_wait(Guard& guard, const siginfo_t& signal) {
     return false;
   }
   guard.held = signal;
+  guard.held_since = base::Clock::now();
   Stage stage = Stage::Open;
   if (!guard.stage.compare_exchange_strong(stage, Stage::Held)) return false;
   return guard.save(false) || guard.stage.exchange(Stage::Open) != Stage::Held;
@@ -147,6 +154,22 @@ void release_termination() {
 int signal_to_leave() { return delivered_within(kEnding | kAmbiguous, kTimeToLeave); }
 
 int signal_to_end() { return delivered_within(kEnding & ~claimed_signals(), kTimeToEnd); }
+
+int note_child_status(int status) {
+  Guard* const guard = present_guard;
+  if (guard == nullptr || status <= 0 || !(WIFEXITED(status) || WIFSIGNALED(status))) return status;
+  constexpr int kAsShellsSayIt = W_EXITCODE(128 + SIGTERM, 0);
+  if (status == SIGTERM || status == kAsShellsSayIt || guard->stage == Stage::Held)
+    guard->child_failed = base::Clock::now();
+  return status;
+}
+
+bool termination_has_hit_child() {
+  const Guard& guard = *present_guard;
+  const base::Clock::time_point failed = guard.child_failed;
+  return guard.stage == Stage::Held && failed != base::Clock::time_point{} &&
+         guard.held_since.load() - failed < kHeadStartOfChild;
+}
 
 bool termination_is_guarded() {
   return present_guard != nullptr && (claimed_signals() & signal_bit(SIGTERM)) == 0;

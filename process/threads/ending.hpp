@@ -27,6 +27,11 @@ int signal_to_leave();
 // The same, but only one that leaves no doubt, and only for as long as leaving may take.
 int signal_to_end();
 
+// A SIGTERM to the whole job also hits the program's children, and the program then runs on without their
+// work. The first returns the wait status that it is given.
+int note_child_status(int status);
+bool termination_has_hit_child();
+
 // ---- For signals.cpp ----
 
 bool termination_is_guarded();

@@ -4,11 +4,13 @@
  *   sigwait  the same, but the signals are blocked and waited for
  *   stay     a handler, after which the work goes on
  *   own      the same, and the program sends both signals to itself
+ *   child    the same as stay, but it first waits for a command that never ends
  *   socket   no handler, and a socket that refuses checkpoints */
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -47,6 +49,7 @@ int main(int argc, char** argv) {
   }
 
   test_storm_begin();
+  if (strcmp(argv[1], "child") == 0) CHECK(system("echo child runs; exec sleep 1000") != 0);
   const struct timespec computing = {.tv_nsec = 2000000};
   for (int any_has_seen = 0; test_storm_lasts();) {
     const int taken = waits ? sigtimedwait(&both, NULL, &computing) : nanosleep(&computing, NULL);

@@ -107,6 +107,15 @@ class Termination(harness.TestCase):
         job.launch.wait_for("seen TERM")
         job.command("checkpoint").expect_failure("rank 1", "told to end")
 
+    def test_a_program_whose_child_has_died_of_it_is_not_saved(self):
+        job = self.job("signal_taker", "child", ranks=1)
+        job.run().wait_for("child runs")
+        rank = job.launch.rank(0)
+        for process in (rank, *rank.descendants()):
+            process.signal(signal.SIGTERM)
+        job.launch.wait_for("has ended a child process")
+        self.assertEqual(job.checkpoints(), [])
+
     def test_the_clearing_up_after_a_failed_rank_saves_nothing(self):
         job = self.job(ranks=3, stock=True)
         job.run()
