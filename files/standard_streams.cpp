@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 
 #include "files/channels.hpp"
@@ -140,25 +141,22 @@ std::optional<streams::InputRecord> describe_input() {
 
 }  // namespace
 
-Printing::Printing(int fd, From from) {
+Printing::Printing(int fd, const void* data, std::size_t size, From from) {
+  const iovec part{const_cast<void*>(data), size};
+  begin(fd, {&part, 1}, from);
+}
+
+Printing::Printing(int fd, const iovec* parts, int count) {
+  if (count > 0 && count <= IOV_MAX) begin(fd, {parts, static_cast<std::size_t>(count)}, From::Caller);
+}
+
+void Printing::begin(int fd, std::span<const iovec> parts, From from) {
   if (the_streams == nullptr || !(from == From::Buffer ? is_usable() : is_application())) return;
   const auto kept = keep_errno();
   const int likely = fd == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
-  for (const int stream : {likely, STDOUT_FILENO + STDERR_FILENO - likely}) {
-    if (!leads_to(fd, stream)) continue;
-    stream_ = stream;
-    unparkable_.emplace(from == From::Buffer ? Pause::Never : Pause::IfWanted);
-    return;
-  }
-}
-
-ssize_t Printing::done(ssize_t written, const void* data) {
-  const iovec part{const_cast<void*>(data), SIZE_MAX};
-  return done(written, &part, 1);
-}
-
-ssize_t Printing::done(ssize_t written, const iovec* parts, int count) {
-  if (!unparkable_ || written <= 0) return written;
+  const int stream = leads_to(fd, likely) ? likely : STDOUT_FILENO + STDERR_FILENO - likely;
+  if (stream != likely && !leads_to(fd, stream)) return;
+  unparkable_.emplace(from == From::Buffer ? Pause::Never : Pause::IfWanted);
   const Locked state;
   Streams& all = *the_streams;
   try {
@@ -166,10 +164,22 @@ ssize_t Printing::done(ssize_t written, const iovec* parts, int count) {
   } catch (const base::Error&) {
     all.child_of = all.rank;
   }
-  const int index = stream_ - STDOUT_FILENO;
+  const int index = stream - STDOUT_FILENO;
   const auto first = all.own.at(index) ? streams::Channel::OwnOutput : streams::Channel::LaunchersOutput;
   const auto channel = static_cast<streams::Channel>(static_cast<int>(first) + index);
-  for_each_part(written, parts, count, [&](std::string_view bytes) { all.transcript.add(channel, bytes); });
+  time_ = streams::time_of_day();
+  for (const iovec& part : parts) {
+    all.transcript.add(channel, time_, {static_cast<const char*>(part.iov_base), part.iov_len});
+    size_ += part.iov_len;
+  }
+}
+
+ssize_t Printing::done(ssize_t written) {
+  const auto printed = static_cast<std::size_t>(std::max<ssize_t>(written, 0));
+  if (printed >= size_) return written;
+  const auto kept = keep_errno();
+  const Locked state;
+  the_streams->transcript.add_short_write(time_, printed);
   return written;
 }
 

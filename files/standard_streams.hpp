@@ -14,6 +14,8 @@
 #include <string>
 #include <vector>
 
+#include <span>
+
 #include "base/records.hpp"
 #include "files/caller.hpp"
 
@@ -25,13 +27,16 @@ class Printing {
   // What is in a stream's buffer is the application's, whoever flushes it.
   enum class From { Caller, Buffer };
 
-  explicit Printing(int fd, From from = From::Caller);
+  Printing(int fd, const void* data, std::size_t size, From from = From::Caller);
+  Printing(int fd, const iovec* parts, int count);
 
-  ssize_t done(ssize_t written, const void* data);
-  ssize_t done(ssize_t written, const iovec* parts, int count);
+  ssize_t done(ssize_t written);
 
  private:
-  int stream_ = 0;
+  void begin(int fd, std::span<const iovec> parts, From from);
+
+  std::int64_t time_ = 0;
+  std::size_t size_ = 0;
   std::optional<Unparkable> unparkable_;
 };
 

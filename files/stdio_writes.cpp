@@ -29,8 +29,8 @@ constinit bool replaced = false;
 ssize_t write_stream(FILE* stream, const void* data, ssize_t size) {
   const int fd = stream->_fileno;
   if (watch_of(fd) == nullptr) {
-    Printing printing(fd, Printing::From::Buffer);
-    return printing.done(libc_write(stream, data, size), data);
+    Printing printing(fd, data, static_cast<std::size_t>(size), Printing::From::Buffer);
+    return printing.done(libc_write(stream, data, size));
   }
   Writing writing(fd, kAtPosition, static_cast<std::uint64_t>(size), data, Pause::Never);
   return writing.done(libc_write(stream, data, size));

@@ -41,9 +41,11 @@ void set_flag(const std::string& place, const char* name, bool value) {
 
 // Returns true if the file was there already.
 bool came_second(const std::string& path) {
-  const base::ScopedFd file(store::open_private(path.c_str(), O_WRONLY | O_EXCL));
-  if (!file && errno != EEXIST) base::fail_errno("cannot create {}", path);
-  return !file;
+  return store::write_through_outage([&] {
+    const base::ScopedFd file(store::open_private(path.c_str(), O_WRONLY | O_EXCL));
+    if (!file && errno != EEXIST) base::fail_errno("cannot create {}", path);
+    return !file;
+  });
 }
 
 std::vector<store::JobIdentity> distinct(const std::vector<store::JobIdentity>& identities) {
@@ -285,14 +287,16 @@ void adopt(const std::string& dir, const store::Manifest& manifest) {
 void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept {
   try {
     const std::string place = exits_dir(dir, launch);
-    if (!store::exists(place) || came_second(fmt::format("{}/{}", place, rank))) return;
+    if (!store::is_present(place) || came_second(fmt::format("{}/{}", place, rank))) return;
     for (int width = 1; width < ranks; width *= 2) {
       const int first = rank - rank % (2 * width);
       if (first + width < ranks && !came_second(fmt::format("{}/{}+{}", place, first, 2 * width))) return;
     }
-    if (const StepId step = newest_step(dir); step != 0)
-      set_flag(step_dir(dir, step), store::kFinishedName, true);
-    set_flag(store::job_file(dir, ""), store::kFinishedName, true);
+    store::write_through_outage([&] {
+      if (const StepId step = newest_step(dir); step != 0)
+        set_flag(step_dir(dir, step), store::kFinishedName, true);
+      set_flag(store::job_file(dir, ""), store::kFinishedName, true);
+    });
     store::remove_tree(place);
   } catch (const std::exception& error) {
     base::warn("rank {} could not record that it has finished, so the next launch may resume the job: {}",

@@ -11,6 +11,7 @@
 #include "script/scratch.hpp"
 #include "script/step_files.hpp"
 #include "script/steps.hpp"
+#include "store/outage.hpp"
 
 namespace runtime {
 namespace {
@@ -45,7 +46,7 @@ void begin_step() {
   });
   or_stop_job([&] {
     try {
-      scratch_of(rank).keep();
+      store::write_through_outage([&] { scratch_of(rank).keep(); });
     } catch (const base::Error& error) {
       base::warn("{}. The script cannot be resumed where its earlier steps' temporary files are gone",
                  error.what());
@@ -66,14 +67,15 @@ void end_step() {
   const Rank& rank = this_rank();
   files::flush_transcript();
   try {
-    scratch_of(rank).list(files::local_outputs_written());
+    store::write_through_outage([&] { scratch_of(rank).list(files::local_outputs_written()); });
     if (!rank.is_root()) return;
     base::Records records = identity_records();
     files::save_input(records);
-    script::end_step(rank.settings.dir, records);
+    store::write_through_outage([&] { script::end_step(rank.settings.dir, records); });
     std::vector<std::string> inputs = files::inputs_read();
     inputs.insert(inputs.begin(), rank.identity.program);
-    script::add_step_files(rank.settings.dir, inputs, files::outputs_written());
+    store::write_through_outage(
+        [&] { script::add_step_files(rank.settings.dir, inputs, files::outputs_written()); });
   } catch (const std::exception& error) {
     base::debug("{}", error.what());
   }

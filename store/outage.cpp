@@ -21,6 +21,11 @@ Unreadable::Unreadable(std::string_view path, int number)
           fmt::format("cannot read {}: {}. {}", path, base::errno_text(number), remedy_for_read(number))),
       may_pass_(!denies_access(number)) {}
 
+bool is_outage(int number) {
+  return number == EIO || number == ESTALE || number == ETIMEDOUT || number == ENOTCONN ||
+         number == EREMOTEIO;
+}
+
 void fail_to_read(std::string_view path) {
   for (const int lasting : {ENOENT, ENOTDIR, EISDIR, ELOOP, ENXIO, ESPIPE, ENAMETOOLONG}) {
     if (errno == lasting) base::fail_errno("cannot read {}", path);

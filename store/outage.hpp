@@ -3,6 +3,8 @@
 // pass a checkpoint over.
 #pragma once
 
+#include <algorithm>
+#include <cerrno>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -27,6 +29,10 @@ class Unreadable : public base::Error {
 
 inline constexpr base::Seconds kLongestOutage{10};
 
+inline base::Seconds pause_after(base::Patience& patience) {
+  return std::clamp(patience.used() / 4, base::Seconds(0.01), base::Seconds(0.5));
+}
+
 // Calls `read`, and again for as long as it throws an Unreadable that may pass, up to kLongestOutage.
 template <class Read>
 auto through_outage(const Read& read) {
@@ -36,7 +42,23 @@ auto through_outage(const Read& read) {
     } catch (const Unreadable& error) {
       if (!error.may_pass() || patience.has_run_out()) throw;
     }
-    std::this_thread::sleep_for(std::clamp(patience.used() / 4, base::Seconds(0.01), base::Seconds(0.5)));
+    std::this_thread::sleep_for(pause_after(patience));
+  }
+}
+
+// Whether a call that has failed with this errno may work again by itself.
+bool is_outage(int number);
+
+// The same for a step that also writes and can be repeated, and that leaves errno set when it throws.
+template <class Step>
+auto write_through_outage(const Step& step) {
+  for (base::Patience patience(kLongestOutage);;) {
+    try {
+      return step();
+    } catch (const base::Error&) {
+      if (!is_outage(errno) || patience.has_run_out()) throw;
+    }
+    std::this_thread::sleep_for(pause_after(patience));
   }
 }
 

@@ -181,8 +181,10 @@ std::string PutBack::mend(const std::string& directory, std::uint64_t cut, Elsew
 }
 
 void PutBack::print_own_lines(const std::string& directory, std::uint64_t cut, std::string_view word) const {
-  if (word.size() == 2)
-    print({directory, {rank_}, cut, Channel::LaunchersOutput}, {word[0] - '0', word[1] - '0'});
+  if (word.size() != 2) return;
+  // The launcher's two streams may be one, but this rank's standard output then leads elsewhere.
+  const int errors = own_[0] && word[1] != '0' ? STDERR_FILENO : word[1] - '0';
+  print({directory, {rank_}, cut, Channel::LaunchersOutput}, {word[0] - '0', errors});
 }
 
 }  // namespace streams

@@ -37,7 +37,10 @@ class TranscriptWriter {
   bool is_open() const { return !directory_.empty(); }
   const std::string& directory() const { return directory_; }
 
-  void add(Channel channel, std::string_view bytes) noexcept;
+  // Before the bytes are printed, so that a restart knows every line that a log may hold. Waits out an
+  // outage. The parts of one write have the same time.
+  void add(Channel channel, std::int64_t time, std::string_view bytes) noexcept;
+  void add_short_write(std::int64_t time, std::size_t written) noexcept;
   // Returns whether nothing waits any more.
   bool flush() noexcept;
 
@@ -55,6 +58,7 @@ class TranscriptWriter {
   std::optional<std::uint64_t> size_of_open_segment() const;
   bool open_segment();
   void close_segment();
+  void add_entry(std::uint32_t kind, std::int64_t time, std::string_view bytes) noexcept;
   bool append(std::string_view header, std::string_view bytes);
 
   std::string directory_;
@@ -64,6 +68,7 @@ class TranscriptWriter {
   std::pair<std::uint64_t, std::uint64_t> file_;
   std::uint64_t size_limit_ = 0;
   std::string waiting_;
+  bool has_given_up_ = false;                 // on an outage that still lasts
   std::pair<int, std::uint64_t> marked_end_;  // segment and size
   std::uint64_t last_mark_ = 0;
 };

@@ -13,12 +13,14 @@
 namespace streams {
 
 inline constexpr std::uint32_t kMarkEntry = 255;
+// The write whose entries have the same time has printed only so many bytes, given in decimal.
+inline constexpr std::uint32_t kShortWriteEntry = 254;
 
 // Followed by `size` bytes.
 struct EntryHeader {
   std::uint64_t checksum = 0;
   std::int64_t number = 0;  // the time, or a mark's checkpoint
-  std::uint32_t kind = 0;   // a Channel, or kMarkEntry
+  std::uint32_t kind = 0;   // a Channel, or one of the above
   std::uint32_t size = 0;
 
   static EntryHeader of(std::uint32_t kind, std::int64_t number, std::string_view bytes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <map>
 #include <queue>
 
 #include "store/disk.hpp"
@@ -40,6 +41,8 @@ class Transcript {
       const bool is_mark = entry->header.kind == kMarkEntry;
       if (is_mark && id > cut) break;
       if (is_mark) mark_ = id;
+      if (entry->header.kind == kShortWriteEntry)
+        short_writes_[entry->header.number] = std::stoull(std::string(entry->bytes));
       if (is_mark || cut == kWholeTranscript) cut_ = entry->end;
     }
   }
@@ -60,8 +63,18 @@ class Transcript {
     return Entry{header, bytes, {at.segment, at.offset + sizeof header + bytes.size()}};
   }
 
+  // Call it for the entries in their order.
+  Entry as_printed(Entry entry) {
+    const auto left = short_writes_.find(entry.header.number);
+    if (left == short_writes_.end() || entry.header.kind >= kChannels) return entry;
+    entry.bytes = entry.bytes.substr(0, left->second);
+    left->second -= entry.bytes.size();
+    return entry;
+  }
+
  private:
   std::vector<MappedFile> segments_;
+  std::map<std::int64_t, std::size_t> short_writes_;  // by time
   Position cut_;
   std::uint64_t mark_ = 0;
 };
@@ -140,7 +153,7 @@ void for_each_line(const std::string& directory, std::span<const int> ranks, std
   while (!next.empty()) {
     const Next first = next.top();
     next.pop();
-    makers[first.source].add(first.entry, !first.is_after_cut, take);
+    makers[first.source].add(transcripts[first.source].as_printed(first.entry), !first.is_after_cut, take);
     queue(first.source, first.entry.end);
   }
   for (LineMaker& maker : makers) {

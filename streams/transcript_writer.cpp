@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/scoped_fd.hpp"
 #include "store/disk.hpp"
+#include "store/outage.hpp"
 #include "streams/transcript.hpp"
 #include "streams/transcript_entry.hpp"
 
@@ -91,18 +92,26 @@ bool TranscriptWriter::append(std::string_view header, std::string_view bytes) {
   return errno = ENOSPC, false;
 }
 
-void TranscriptWriter::add(Channel channel, std::string_view bytes) noexcept {
-  const std::int64_t now = time_of_day();
-  bool is_writable = flush();
-  while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, kLargestEntry);
-    bytes.remove_prefix(piece.size());
-    const auto header = EntryHeader::of(static_cast<std::uint32_t>(channel), now, piece);
-    is_writable = is_writable && append(header.encoded(), piece);
-    if (!is_writable && (is_open() || waiting_.size() < kMostWaitingToOpen)) {
-      waiting_.append(header.encoded()).append(piece);
-    }
+void TranscriptWriter::add_entry(std::uint32_t kind, std::int64_t time, std::string_view bytes) noexcept {
+  const auto header = EntryHeader::of(kind, time, bytes);
+  if (flush() && append(header.encoded(), bytes)) {
+    has_given_up_ = false;
+    return;
   }
+  if (is_open() || waiting_.size() < kMostWaitingToOpen) waiting_.append(header.encoded()).append(bytes);
+  for (base::Patience patience(store::kLongestOutage); is_open() && !has_given_up_ && !flush();) {
+    has_given_up_ = !store::is_outage(errno) || patience.has_run_out();
+    if (!has_given_up_) std::this_thread::sleep_for(store::pause_after(patience));
+  }
+}
+
+void TranscriptWriter::add(Channel channel, std::int64_t time, std::string_view bytes) noexcept {
+  for (std::size_t at = 0; at < bytes.size(); at += kLargestEntry)
+    add_entry(static_cast<std::uint32_t>(channel), time, bytes.substr(at, kLargestEntry));
+}
+
+void TranscriptWriter::add_short_write(std::int64_t time, std::size_t written) noexcept {
+  add_entry(kShortWriteEntry, time, std::to_string(written));
 }
 
 bool TranscriptWriter::flush() noexcept {

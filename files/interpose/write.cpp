@@ -73,8 +73,8 @@ CKPT_EXPORT ssize_t write(int fd, const void* data, size_t size) {
   if (watch_of(fd) == nullptr) {
     return process::undisturbed_transfer(size, [=](size_t done) {
       const char* rest = static_cast<const char*>(data) + done;
-      Printing printing(fd);
-      return printing.done(CKPT_NEXT(write)(fd, rest, size - done), rest);
+      Printing printing(fd, rest, size - done);
+      return printing.done(CKPT_NEXT(write)(fd, rest, size - done));
     });
   }
   Writing writing(fd, kAtPosition, size, data);
@@ -91,8 +91,8 @@ CKPT_EXPORT ssize_t writev(int fd, const iovec* parts, int count) {
     return process::undisturbed_transfer(
         parts, static_cast<size_t>(count),
         [=] {
-          Printing printing(fd);
-          return printing.done(CKPT_NEXT(writev)(fd, parts, count), parts, count);
+          Printing printing(fd, parts, count);
+          return printing.done(CKPT_NEXT(writev)(fd, parts, count));
         },
         [=](const void* data, size_t size) { return write(fd, data, size); });
   }
