@@ -33,7 +33,7 @@ void add_path_map(const std::vector<base::PathMapping>& map) {
   if (map.empty() || (path_maps != nullptr && std::ranges::equal(path_maps->back(), map, same))) return;
   if (path_maps == nullptr) path_maps = new PathMaps;
   path_maps->push_back(map);
-  present_library_path = present_path;
+  process::present_library_path = present_path;
 }
 
 bool has_path_maps() { return path_maps != nullptr; }

@@ -54,7 +54,7 @@ Owner read_owner_once(const std::string& dir) {
   if (!file && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return owner;
   if (!file || ::fstat(file.get(), &status) != 0 ||
       base::read_full(file.get(), buffer.data(), buffer.size() - 1) < 0)
-    fail_to_read(owner_path(dir));
+    store::fail_to_read(owner_path(dir));
   std::string_view text = buffer.data();
   for (std::string* field : {&owner.token, &owner.boot_id, &owner.description}) {
     *field = text.substr(0, text.find('\n'));
@@ -65,7 +65,7 @@ Owner read_owner_once(const std::string& dir) {
 }
 
 Owner read_owner(const std::string& dir) {
-  return through_outage([&] { return read_owner_once(dir); });
+  return store::through_outage([&] { return read_owner_once(dir); });
 }
 
 // For those that can neither wait nor throw, and do nothing when in doubt.

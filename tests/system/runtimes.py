@@ -1,8 +1,6 @@
 """Java, R and Python jobs are checkpointed by a signal, stopped and resumed, twice."""
 
-import shutil
 import subprocess
-import unittest
 from pathlib import Path
 
 import harness
@@ -41,13 +39,11 @@ class Runtimes(harness.TestCase):
         if self.build.mpi != "openmpi":
             self.skipTest("Debian builds the module for Open MPI")
 
-    @unittest.skipUnless(shutil.which("javac"), "needs a JDK")
     def test_java(self):
         classes = self.job().work
         subprocess.run(["javac", "-d", classes, WORKLOADS / "Ring.java"], check=True, timeout=120)
         self.stop_twice("java", "-cp", classes, "Ring")
 
-    @unittest.skipUnless(shutil.which("Rscript"), "needs R")
     def test_rmpi(self):
         self.require_open_mpi()
         self.stop_twice("Rscript", WORKLOADS / "ring.R")

@@ -6,7 +6,6 @@ test-mpi: openmpi
 import shutil
 import sqlite3
 import subprocess
-import unittest
 from contextlib import closing
 from pathlib import Path
 
@@ -115,13 +114,11 @@ class Runtimes(harness.TestCase):
         with closing(sqlite3.connect(job.work / "kept.db")) as kept:
             self.assertEqual(kept.execute("select n from t").fetchall(), [(1,), (2,)])
 
-    @unittest.skipUnless(shutil.which("Rscript"), "needs R")
     def test_r(self):
         job = self.job(Path("Rscript"), "main.R", ranks=1)
         (job.work / "main.R").write_text(R)
         self.finish_in_a_copy(job, "1 2")
 
-    @unittest.skipUnless(shutil.which("javac"), "needs a JDK")
     def test_java(self):
         job = self.job(ranks=1)
         (job.work / "Main.java").write_text(JAVA)

@@ -20,7 +20,9 @@ class PrintedTest : public testing::Test {
   }
   void TearDown() override { store::remove_tree(place_); }
 
-  void print(int rank, std::string_view text) { writers_.at(rank).add(Channel::LaunchersOutput, text); }
+  void print(int rank, std::string_view text) {
+    writers_.at(rank).add(Channel::LaunchersOutput, ++time_, text);
+  }
 
   void cut(std::uint64_t id = kCut) {
     for (TranscriptWriter& writer : writers_) writer.mark(id);
@@ -48,6 +50,7 @@ class PrintedTest : public testing::Test {
 
   std::string place_ = testing::TempDir() + "printed XXXXXX";
   std::array<TranscriptWriter, 2> writers_;
+  std::int64_t time_ = 0;
 };
 
 TEST_F(PrintedTest, EachCutHasWhatWasPrintedBeforeIt) {
