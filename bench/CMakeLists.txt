@@ -8,7 +8,7 @@ foreach(name busy files latency memory scale data)
 endforeach()
 target_link_libraries(bench_data PRIVATE ckptpmpi)
 
-# The control plane over simulated ranks: see docs/protocol.md.
+# The control plane over simulated ranks: see docs/internals/protocol.md.
 add_executable(protocol_scaling protocol_scaling.cpp)
 target_link_libraries(protocol_scaling PRIVATE simulator)
 set_target_properties(protocol_scaling PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

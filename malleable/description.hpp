@@ -1,4 +1,4 @@
-// What a commit says of its arrays. Rank 0 stores it beside them; docs/malleable.md gives the encoding.
+// What a commit says of its arrays. Rank 0 stores it beside them, as docs/internals/format.md describes.
 #pragma once
 
 #include <cstdint>

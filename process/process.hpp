@@ -1,4 +1,4 @@
-// The split process, as the runtime uses it. docs/process.md explains how it works.
+// The split process, as the runtime uses it. docs/internals/process.md explains how it works.
 //
 // A checkpoint:  summon(task); in the task: park_application_threads, fork_snapshot,
 //                release_application_threads.

@@ -4,7 +4,7 @@
 // counter's target, and the target covers every collective that this rank can no longer take back. Such a
 // collective is called firm: a blocking one once entered, a nonblocking one that cannot be started again, or
 // any that was seen complete. The job's target is the highest of its members' targets, so a cut at the
-// targets splits no collective. docs/protocol.md has the whole protocol.
+// targets splits no collective. docs/internals/protocol.md has the whole protocol.
 //
 // The hot path stores the number and then loads one flag, with no fence between them. close() stores the
 // flag, has every thread run a fence, and then loads the numbers. So either the thread sees the gate closed

@@ -1,4 +1,4 @@
-// The chunk index: where each byte of one rank's streams is stored. docs/format.md gives the encoding.
+// The chunk index: where each byte of a rank's streams is stored. docs/internals/format.md has the encoding.
 //
 // An index describes in full every pack that it uses, so it needs nothing of the checkpoint that wrote them.
 // One that decode_index() returns is consistent: every reference in it is in range.

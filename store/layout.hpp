@@ -1,4 +1,4 @@
-// Where things are in a checkpoint directory. docs/format.md describes each file.
+// Where things are in a checkpoint directory. docs/internals/format.md describes each file.
 //
 // Nothing stored depends on where the directory is, so it can be moved or copied. Every entry that we make in
 // it starts with "ckptpmpi-", and nothing else there is ever touched.

@@ -1,4 +1,4 @@
-# Tests are found by their folder and state their options in their own file: see docs/testing.md.
+# Tests are found by their folder and state their options in their own file: see docs/internals/testing.md.
 set(programs_dir ${CMAKE_CURRENT_BINARY_DIR}/bin)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${programs_dir})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${programs_dir})

@@ -1,4 +1,4 @@
-"""Runs real jobs for the tests. docs/testing.md shows how."""
+"""Runs real jobs for the tests. docs/internals/testing.md shows how."""
 
 from .build import Build
 from .case import TestCase, main

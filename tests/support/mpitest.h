@@ -3,7 +3,7 @@
  * Points are numbered in the order in which a rank reaches them, so every rank makes one call for each point,
  * from one thread at a time. A rank announces a point on standard output and learns that the test has dealt
  * with it from a symbolic link. It holds no descriptor for this, and makes no MPI call while it waits.
- * docs/testing.md describes the options that a program can state in its opening comment. */
+ * docs/internals/testing.md describes the options that a program can state in its opening comment. */
 #ifndef MPITEST_H
 #define MPITEST_H
 
