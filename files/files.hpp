@@ -1,10 +1,6 @@
 // The application's descriptors, shared mappings and files, as the runtime uses them. docs/files.md says what
 // users see.
 //
-// A checkpoint:  capture(); fork_snapshot(); once every rank has forked, begin_period(); threads run on.
-// A restart:     the rollback in the shepherds (rollback.hpp); reopen(); PMPI_Init_thread; a barrier;
-//                end_restart(); threads run on.
-//
 // Whatever is opened or mapped while `where` is InsideMpi is not the application's, and is left alone.
 #pragma once
 
@@ -43,8 +39,6 @@ class [[nodiscard]] MpiStartUp {
 // Throws nothing.
 std::vector<std::string> enter_period(std::uint64_t period, int rank);
 
-inline void note_fresh_start(const std::string& /*dir*/) {}
-
 // `ask` is called, on any thread of the rank, when a checkpoint would let a large or incomplete journal go.
 void on_checkpoint_wanted(void (*ask)());
 
@@ -74,7 +68,7 @@ void begin_period(const Capture& capture);
 // From any thread, when an attempt has ended. Throws nothing.
 void checkpoint_ended(std::uint64_t checkpoint, bool durable);
 
-// In the restored process, before anything else opens a descriptor, and before adopt_environment().
+// In the restored process, before anything else opens a descriptor.
 // `launcher` are the descriptors that are open now. Those that are in the way are moved, and PMI_FD in
 // `environment` is rewritten to match. `settings` are the new launch's, with `dir` set. Throws base::Error.
 void reopen(const Capture& capture, const base::Settings& settings, std::span<const int> launcher,

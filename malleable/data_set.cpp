@@ -243,7 +243,7 @@ void DataSet::commit() {
     task.streams.emplace_back(array.description.stream(), array.copy->bytes());
   }
   task.description = encode(descriptions);
-  task.totals.stop = runtime::told_to_stop();
+  task.totals.stop = runtime::own_checkpoints().told_to_stop;
   task.totals.pause_seconds = base::seconds_since(called);
   writing_ = task.id;
   stopped_at_ = task.totals.stop ? task.id : 0;
@@ -265,11 +265,11 @@ int DataSet::probe_resize() {
   stopped_at_ = 0;
   int wanted = 0;
   const Failure unreadable = attempt(CKPT_DATA_ERR_STORAGE, [&] {
-    if (!job_ || (base::Clock::now() < next_look_ && !runtime::stop_wanted())) return;
+    if (!job_ || (base::Clock::now() < next_look_ && !runtime::own_checkpoints().stop_wanted)) return;
     int world = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &world);
     const int requested = job::requested_ranks(settings_.dir).value_or(world);
-    if (requested == world && !runtime::stop_wanted()) {
+    if (requested == world && !runtime::own_checkpoints().stop_wanted) {
       next_look_ = base::deadline_in(kLookPeriod);
       return;
     }
@@ -277,7 +277,7 @@ int DataSet::probe_resize() {
     wanted = requested;
   });
   wanted = static_cast<int>(group_.enter(Call::Probe, 0, unreadable, wanted));
-  if (wanted > 0) runtime::note_told_to_stop();
+  if (wanted > 0) runtime::own_checkpoints().told_to_stop = true;
   return wanted;
 }
 

@@ -23,11 +23,11 @@ OpenSet::OpenSet(std::string name) : name_(std::move(name)) {
   const std::lock_guard lock(mutex);
   if (!open_names().insert(name_).second) throw Failure{CKPT_DATA_ERR_DUPLICATE, "the set is open already"};
   standing_ = &standings()[name_];
-  runtime::set_own_checkpoints(true);
+  runtime::own_checkpoints().in_use = true;
 }
 
 void OpenSet::note_outcome(bool is_own) {
-  if (standing_->has_failed == is_own) runtime::count_unrestored_sets(is_own ? -1 : 1);
+  if (standing_->has_failed == is_own) runtime::own_checkpoints().unrestored_sets += is_own ? -1 : 1;
   standing_->is_own = is_own;
   standing_->has_failed = !is_own;
 }
@@ -36,7 +36,7 @@ OpenSet::~OpenSet() {
   const std::lock_guard lock(mutex);
   open_names().erase(name_);
   // A job that is about to stop for a resize must not leave an image, which would fix its size.
-  runtime::set_own_checkpoints(runtime::told_to_stop() || !open_names().empty());
+  runtime::own_checkpoints().in_use = runtime::own_checkpoints().told_to_stop || !open_names().empty();
 }
 
 }  // namespace malleable

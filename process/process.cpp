@@ -36,9 +36,6 @@ using arch::system_call;
 constexpr base::Seconds kTimeToParkMpiThreads{10};
 constexpr int kMillisecondsToClose = 10'000;
 
-constinit bool restarting = false;  // from the return of the snapshot until the threads are revived
-constinit pid_t former_lead_tid = 0;
-
 // Runs in the snapshot, which has one thread with all signals blocked: async-signal-safe. Returns in the
 // restored process.
 void be_snapshot(const Plan& plan, std::span<const std::string> huge_pages, pid_t rank) {
@@ -58,13 +55,11 @@ void be_snapshot(const Plan& plan, std::span<const std::string> huge_pages, pid_
 }
 
 void become_restored_process() {
-  restarting = true;
   give_mpi_own_random_numbers(true);
   note_new_pid();
   note_new_binding();
   note_launchers_limits();
   restore_kernel_state();
-  former_lead_tid = self.kernel.tid;
   self.change_id(kernel_tid());
   resume_clocks();
   forget_summons_timer();
@@ -120,9 +115,9 @@ void start() {
   take_environment_baseline();
 }
 
-MpiStartUp::MpiStartUp() {
+MpiStartUp::MpiStartUp(Occasion occasion) : occasion_(occasion) {
   try {
-    if (!restarting) {
+    if (occasion == First) {
       become_rank_process();
       collect_environment_changes();
       if (appoint_lead_thread()) watch_mpi_libraries();
@@ -136,7 +131,7 @@ MpiStartUp::MpiStartUp() {
 MpiStartUp::~MpiStartUp() {
   keep_exit_handlers_back(false);
   try {
-    if (restarting) reinstate_application_handlers();
+    if (occasion_ == AfterRestart) reinstate_application_handlers();
     note_timers_after_mpi();
     take_environment_baseline();
   } catch (const std::exception& error) {
@@ -144,13 +139,14 @@ MpiStartUp::~MpiStartUp() {
   }
 }
 
-Snapshot fork_snapshot(const Plan& plan) {
+Snapshot fork_snapshot(const Plan& plan, const std::function<void()>& before_fork) {
   require_transports_unused(library_openings());
   require_resettable();
+  const pid_t forking_thread = kernel_tid();
   pid_t pid = -1;
   try {
     if (!park_mpi_threads(base::deadline_in(kTimeToParkMpiThreads))) base::fail("{}", why_not_parked());
-    save_timers();
+    before_fork();
     save_kernel_state();
     save_clocks();
     pid = fork_whole_process(plan);
@@ -158,7 +154,7 @@ Snapshot fork_snapshot(const Plan& plan) {
     release_mpi_threads();
     throw;
   }
-  if (pid == 0) return {.restored = true};
+  if (pid == 0) return {.restored = true, .forking_thread = forking_thread};
   release_mpi_threads();
   if (pid < 0) {
     base::fail("the rank cannot fork: {}. Check `ulimit -u` and vm.overcommit_memory.",
@@ -174,15 +170,13 @@ void end_snapshot(pid_t pid) {
   }
 }
 
-void revive_threads() {
+std::vector<NewThreadId> revive_threads(const Snapshot& snapshot) {
   std::vector<NewThreadId> threads = restart_application_threads();
-  threads.push_back({self.first_tid, former_lead_tid, kernel_tid(), self.earlier.by_clock});
+  threads.push_back({self.first_tid, snapshot.forking_thread, kernel_tid(), self.earlier.by_clock});
   note_new_thread_ids(threads);
   system_call(SYS_sigaltstack, &self.kernel.signal_stack, nullptr);  // MPI may have installed its own
-  restore_timers(threads);
-  create_summons_timer();
   give_mpi_own_random_numbers(false);
-  restarting = false;
+  return threads;
 }
 
 }  // namespace process

@@ -1,21 +1,18 @@
 // The split process, as the runtime uses it. docs/internals/process.md explains how it works.
-//
-// A checkpoint:  summon(task); in the task: park_application_threads, fork_snapshot,
-//                release_application_threads.
-// A restart:     fork_snapshot returns `restored`; then adopt_environment, reset_mpi_half,
-//                PMPI_Init_thread inside an MpiStartUp, revive_threads, and the task returns.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/clock.hpp"
 #include "base/range.hpp"
+#include "process/threads/former_threads.hpp"
 #include "process/threads/thread_state.hpp"
 
 namespace process {
@@ -27,12 +24,15 @@ void start();
 // lead thread. Throws nothing.
 class [[nodiscard]] MpiStartUp {
  public:
-  MpiStartUp();
+  enum Occasion { First, AfterRestart };
+
+  explicit MpiStartUp(Occasion occasion);
   MpiStartUp(const MpiStartUp&) = delete;
   MpiStartUp& operator=(const MpiStartUp&) = delete;
   ~MpiStartUp();
 
  private:
+  Occasion occasion_;
   ScopedWhere inside_{Where::InsideMpi};
 };
 
@@ -61,12 +61,14 @@ struct Plan {
 };
 
 struct Snapshot {
-  bool restored = false;  // this is the restored process
-  pid_t pid = -1;         // in the live rank: the snapshot, by its kernel pid
+  bool restored = false;     // this is the restored process
+  pid_t pid = -1;            // in the live rank: the snapshot, by its kernel pid
+  pid_t forking_thread = 0;  // the id that the lead thread had at the fork
 };
 
-// From the task, with the application's threads parked. Throws base::Error.
-Snapshot fork_snapshot(const Plan& plan);
+// From the task, with the application's threads parked. It parks MPI's too, calls `before_fork`, and forks.
+// Throws base::Error.
+Snapshot fork_snapshot(const Plan& plan, const std::function<void()>& before_fork);
 // Kills and reaps a snapshot. From any thread.
 void end_snapshot(pid_t pid);
 
@@ -78,8 +80,8 @@ bool copy_on_write_fits(int ranks_on_host);
 void adopt_environment(std::span<const std::string> launcher);
 // Puts MPI's libraries back as they were before main. Throws base::Error.
 void reset_mpi_half();
-// Starts the parked threads and the application's timers again. Throws base::Error.
-void revive_threads();
+// Makes the application's threads again. They stay parked until they are released. Throws base::Error.
+std::vector<NewThreadId> revive_threads(const Snapshot& snapshot);
 
 // The whole pages within the range are left out of images, as far as excluded_memory.hpp allows. Both return
 // false for a range that wraps around.

@@ -70,7 +70,7 @@ int checkpoint(Where caller) {
 
 int begin_section(Where caller) {
   const Rank& rank = this_rank();
-  if (in_hook() || (rank.checkpointing() && !rank.plane)) return CKPT_ERR_STATE;
+  if (rank.hooks.are_running() || (rank.checkpointing() && !rank.plane)) return CKPT_ERR_STATE;
   if (section_depth == 0 && rank.plane) {
     const auto held = [] { return pmpi::gate().try_hold(kInSection); };
     if (!held() && (caller != Where::Application || !wait_until(held))) pmpi::gate().hold(kInSection);
@@ -103,13 +103,15 @@ CKPT_EXPORT int ckpt_section_end(void) { return as_library(runtime::end_section)
 CKPT_EXPORT int ckpt_add_hook(ckpt_event event, ckpt_hook hook, void* argument) {
   if (hook == nullptr || static_cast<unsigned>(event) > CKPT_AFTER_RESTART) return CKPT_ERR_ARGUMENT;
   return as_library([&] {
-    runtime::add_hook({event, hook, argument});
+    runtime::this_rank().hooks.add({event, hook, argument});
     return 0;
   });
 }
 
 CKPT_EXPORT int ckpt_remove_hook(ckpt_event event, ckpt_hook hook, void* argument) {
-  return as_library([&] { return runtime::remove_hook({event, hook, argument}) ? 0 : CKPT_ERR_ARGUMENT; });
+  return as_library([&] {
+    return runtime::this_rank().hooks.remove({event, hook, argument}) ? 0 : CKPT_ERR_ARGUMENT;
+  });
 }
 
 CKPT_EXPORT int ckpt_exclude_memory(void* start, size_t size) {

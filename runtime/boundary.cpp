@@ -5,6 +5,7 @@
 #include "files/standard_streams.hpp"
 #include "files/usage.hpp"
 #include "journal/periods.hpp"
+#include "pmpi/layer.hpp"
 #include "process/continuity/variables.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
@@ -15,8 +16,6 @@
 
 namespace runtime {
 namespace {
-
-base::Records identity_records() { return {{"variables", process::variables_record()}}; }
 
 script::Scratch scratch_of(const Rank& rank) {
   return {rank.settings.dir, rank.number, rank.ranks, files::temporary_dirs_of_launch()};
@@ -31,12 +30,15 @@ void begin_journal(Rank& rank) {
   files::use_installation(rank.tool);
   files::enter_period(period, rank.number);
   files::on_checkpoint_wanted([] {
-    if (const Rank& self = this_rank(); self.plane && !self.finalized && Host::refusal().empty())
+    if (const Rank& self = this_rank();
+        self.plane && !self.finalized && Host::why_no_image().empty() && pmpi::refusal().empty())
       self.plane->request(false);
   });
 }
 
 }  // namespace
+
+base::Records identity_records() { return {{"variables", process::variables_record()}}; }
 
 void begin_step() {
   Rank& rank = this_rank();
@@ -55,10 +57,9 @@ void begin_step() {
   });
 }
 
-std::vector<std::string> save_boundary(std::uint64_t checkpoint, base::Records& records) {
+std::vector<std::string> save_script_and_streams(std::uint64_t checkpoint, base::Records& records) {
   const Rank& rank = this_rank();
   if (rank.is_root()) script::excuse_changed_step_files(rank.settings.dir, rank.settings.path_map);
-  records.merge(identity_records());
   scratch_of(rank).note_removals(records);
   return files::save_streams(checkpoint, records);
 }

@@ -9,12 +9,15 @@
 
 namespace runtime {
 
+// What tells this job from one with the same command: the variables that the program has read.
+base::Records identity_records();
+
 // In MPI_Init, once rank 0 has the directory. Collective.
 void begin_step();
 
 // At a cut: adds the rank's records, and returns the files that must be durable with them. Throws
 // base::Error.
-std::vector<std::string> save_boundary(std::uint64_t checkpoint, base::Records& records);
+std::vector<std::string> save_script_and_streams(std::uint64_t checkpoint, base::Records& records);
 
 // As the rank exits with 0, before it says so. Throws nothing.
 void end_step();

@@ -1,168 +1,181 @@
-// One rank's part in a checkpoint, from the cut until the application runs on. Read it from the bottom.
+// One rank's part in a checkpoint and in the restart from it. Read it from the bottom.
+//
+// 1. A request reaches rank 0's control thread. The control threads of all ranks close their gates and agree
+//    on a cut: a moment that splits no collective. Each then calls Host::cut_reached(), which has the rank's
+//    lead thread run take_checkpoint().
+// 2. freeze: every rank parks its application's threads, and any participant may refuse.
+// 3. save: each participant puts its state into memory. MPI's part is to drain the messages in flight.
+// 4. The rank forks. The child, the snapshot, is what CRIU dumps.
+// 5. Once all ranks have forked, each starts a writer for its snapshot, and the job runs on.
+// 6. The control threads follow the writers. When all have synced, rank 0's calls Host::commit().
+//
+// A restored process returns from the fork of step 4, and each participant restores its part.
+//
+// A failure before step 6 gives the checkpoint up on all ranks, and the job runs on. A failure in a restored
+// process ends that launch, and the checkpoint stays.
 #include "runtime/checkpoint.hpp"
 
 #include <algorithm>
+#include <array>
 #include <thread>
 
+#include "base/assert.hpp"
 #include "base/hold_point.hpp"
-#include "base/scope_exit.hpp"
 #include "files/files.hpp"
-#include "files/usage.hpp"
 #include "pmpi/layer.hpp"
-#include "process/process.hpp"
-#include "runtime/boundary.hpp"
-#include "runtime/hooks.hpp"
-#include "runtime/rank.hpp"
-#include "runtime/restart.hpp"
+#include "runtime/exit.hpp"
+#include "runtime/participant.hpp"
 
 namespace runtime {
 namespace {
+
+// The one order of a checkpoint and a restart. Saving goes down the list. Restoring, and then going on, go up
+// it. Each comment says why the entry stands above the next.
+constexpr std::array kParticipants{
+    threads,             // the application runs on only after its hooks
+    hooks,               // they may change anything below, and expect all of it to be there
+    membership,          // the ranks find each other through the new MPI
+    mpi_layer,           // the new MPI reads the new launcher's variables
+    environment,         // reopening may give the launcher's descriptors other numbers, which variables name
+    script_and_streams,  // the standard streams are among the reopened descriptors
+    open_files,          // the old launch's objects would close descriptors that are the application's again
+    launch,
+    timers,  // they are armed again first, for threads that exist by then, so that hooks can use them
+};
 
 using control::Step;
 using Kind = control::Verdict::Kind;
 
 // Peers stay frozen while a rank tries to park its threads, and one of those may be waiting for a peer.
 constexpr base::Seconds kLongestParking{0.25};
-constexpr base::Seconds kChildPatience{2};
-constexpr base::Seconds kChildPatienceOfStop{10};
 constexpr base::Seconds kLookForChildrenEvery{0.005};
 
-control::Plane& plane() { return *this_rank().plane; }
-
-// The job does not run on while this one is written.
-bool is_last(const control::Attempt& attempt) { return attempt.stop || attempt.ending; }
-
-// A child of system() or popen() soon ends, if the application runs on to wait for it.
-bool should_wait_for_children(const control::Attempt& attempt) {
-  static constinit std::pair<control::CheckpointId, base::Deadline> patience{};
-  if (!files::has_child_processes()) return false;
-  if (patience.first != attempt.id) {
-    const base::Seconds left = attempt.deadline - base::Clock::now();
-    patience = {attempt.id,
-                base::deadline_in(std::min(attempt.stop ? kChildPatienceOfStop : kChildPatience, left / 2))};
+class Procedure {
+ public:
+  Procedure(Rank& rank, const Cut& cut) : checkpoint_{rank, cut} {
+    for (const auto make : kParticipants) participants_.push_back(make(checkpoint_));
   }
-  if (base::Clock::now() >= patience.second) return false;
-  std::this_thread::sleep_for(kLookForChildrenEvery);
-  return true;
-}
 
-// True if every rank has parked its threads, is still at the cut, and can be saved.
-bool freeze(const control::Attempt& attempt) {
-  const base::Deadline deadline = std::min(attempt.deadline, base::deadline_in(kLongestParking));
-  control::Tally tally;
-  if (!process::park_application_threads(deadline)) {
-    tally.again = true;
-    if (base::deadline_in(kLongestParking) >= attempt.deadline) tally.failure = process::why_not_parked();
-    plane().agree(attempt, Step::Frozen, tally);
-    return false;
-  }
-  tally.failure = Host::refusal();
-  tally.again = should_wait_for_children(attempt);
-  base::hold_point("checkpoint.parked");
-  const Kind verdict = plane().agree(attempt, Step::Frozen, tally, pmpi::make_progress).kind;
-  // A peer may have been told to go before this rank lost its link.
-  if (verdict == Kind::GivenUp) pmpi::abandon_drain();
-  return verdict == Kind::Go;
-}
-
-// True once no message is in flight anywhere.
-bool drain(const control::Attempt& attempt) {
-  base::hold_point("checkpoint.frozen");
-  pmpi::begin_drain();
-  base::ScopeExit abandon(pmpi::abandon_drain);
-  base::hold_point("checkpoint.draining");
-  for (bool drained = false; !drained;) {
+  // True if every rank has parked its threads, is still at the cut, and can be saved.
+  bool freeze() {
+    const base::Deadline deadline = std::min(attempt().deadline, base::deadline_in(kLongestParking));
     control::Tally tally;
-    tally.sums = pmpi::drain_step();
-    base::hold_point("checkpoint.drain_step");
-    const control::Verdict verdict = plane().agree(attempt, Step::Drain, tally, pmpi::drain_step);
-    if (verdict.kind != Kind::Go) return false;
-    drained = pmpi::drained(verdict.sums);
+    if (!process::park_application_threads(deadline)) {
+      tally.again = true;
+      if (base::deadline_in(kLongestParking) >= attempt().deadline) tally.failure = process::why_not_parked();
+      plane().agree(attempt(), Step::Frozen, tally);
+      return false;
+    }
+    for (const auto& participant : participants_) {
+      if (tally.failure.empty()) tally.failure = participant->refuse();
+    }
+    // A child of system() or popen() soon ends, if the application runs on to wait for it.
+    tally.again = files::has_child_processes() && checkpoint_.rank.host->has_time_for_children(attempt());
+    if (tally.again) std::this_thread::sleep_for(kLookForChildrenEvery);
+    base::hold_point("checkpoint.parked");
+    const Kind verdict = plane().agree(attempt(), Step::Frozen, tally, pmpi::make_progress).kind;
+    // A peer may have been told to go, and have begun to drain, before this rank lost its link.
+    if (verdict == Kind::GivenUp) pmpi::abandon_drain();
+    return verdict == Kind::Go;
   }
-  pmpi::finish_drain();
-  abandon.dismiss();
-  base::hold_point("checkpoint.drained");
-  return true;
-}
 
-process::Snapshot fork_snapshot(const files::Capture& files) {
-  process::Plan plan{.reserved = pmpi::shared_ranges()};
-  plan.reserved.insert(plan.reserved.end(), files.reserved.begin(), files.reserved.end());
-  const control::Plane::Quiet quiet = plane().quiet();
-  const process::Snapshot snapshot = process::fork_snapshot(plan);
-  if (snapshot.restored) plane().forget_after_restart();
-  return snapshot;
-}
-
-// No rank runs on before all have forked: its next message or write would leak into a peer's image.
-void write_in_background(const Cut& cut, pid_t snapshot, files::Capture& files) {
-  Rank& rank = this_rank();
-  auto dump = std::make_unique<Dump>(snapshot);
-  base::hold_point("checkpoint.forked");
-  control::Tally tally;
-  tally.sums[0] = cut.copy_on_write_fits ? 0 : 1;
-  const control::Verdict verdict = plane().agree(cut.attempt, Step::Forked, tally);
-  if (verdict.kind != Kind::Go) return;
-  files::begin_period(files);
-
-  const bool short_of_memory = verdict.sums[0] > 0;
-  const bool job_runs_on = !is_last(cut.attempt) && !short_of_memory;
-  if (short_of_memory && !is_last(cut.attempt) && rank.is_root()) {
-    base::info(
-        "there is too little room for a second copy of the job's memory or temporary files, so it waits "
-        "while checkpoint {} is written",
-        cut.attempt.id);
+  void save() {
+    base::hold_point("checkpoint.frozen");
+    while (saving_ < participants_.size()) participants_[saving_++]->save();
+    base::hold_point("checkpoint.captured");
   }
-  dump->start(cut, std::move(files.files_to_sync), std::move(files.records), job_runs_on);
-  files = {};
-  rank.host->follow(cut.attempt, std::move(dump));
-  base::hold_point("checkpoint.writing");
-  if (!job_runs_on) rank.host->wait_for_end(cut.attempt);
-}
 
-// Returns true in a restored process.
-bool save(Cut cut) {
-  base::ScopeExit resume(pmpi::resume);
-  if (!drain(cut.attempt)) return false;
-  files::Capture files = files::capture(cut.attempt.id, this_rank().number);
-  std::ranges::move(save_boundary(cut.attempt.id, files.records), std::back_inserter(files.files_to_sync));
-  // A job that stops leaves its files alone, so the writer can read them where they are.
-  if (!is_last(cut.attempt) && !files::copy_carried_files(files)) cut.copy_on_write_fits = false;
-  base::hold_point("checkpoint.captured");
-  const process::Snapshot snapshot = fork_snapshot(files);
-  if (snapshot.restored) {
-    resume.dismiss();
-    restart(files);
-    return true;
+  // Returns true in a restored process.
+  bool fork() {
+    const control::Plane::Quiet quiet = plane().quiet();
+    checkpoint_.snapshot = process::fork_snapshot(checkpoint_.plan, [this] {
+      for (const auto& participant : participants_) participant->before_fork();
+    });
+    if (checkpoint_.is_restored()) plane().forget_after_restart();
+    return checkpoint_.is_restored();
   }
-  write_in_background(cut, snapshot.pid, files);
-  return false;
-}
 
-// Whatever goes wrong gives the checkpoint up on all ranks, and the job runs on.
-template <class Work>
-bool or_give_up(const Cut& cut, Work work) {
+  // No rank runs on before all have forked: its next message or write would leak into a peer's image.
+  void write_in_background() {
+    Rank& rank = checkpoint_.rank;
+    auto dump = std::make_unique<Dump>(checkpoint_.snapshot.pid);
+    base::hold_point("checkpoint.forked");
+    control::Tally tally;
+    tally.sums[0] = checkpoint_.cut.copy_on_write_fits ? 0 : 1;
+    const control::Verdict verdict = plane().agree(attempt(), Step::Forked, tally);
+    if (verdict.kind != Kind::Go) return;
+    for (const auto& participant : participants_) participant->all_forked();
+
+    const bool short_of_memory = verdict.sums[0] > 0;
+    const bool job_runs_on = !checkpoint_.is_last() && !short_of_memory;
+    if (short_of_memory && !checkpoint_.is_last() && rank.is_root()) {
+      base::info(
+          "there is too little room for a second copy of the job's memory or temporary files, so it waits "
+          "while checkpoint {} is written",
+          attempt().id);
+    }
+    dump->start(checkpoint_.cut, std::move(checkpoint_.files_to_sync), std::move(checkpoint_.records),
+                job_runs_on);
+    rank.host->follow(attempt(), std::move(dump));
+    base::hold_point("checkpoint.writing");
+    if (!job_runs_on) rank.host->wait_for_end(attempt());
+  }
+
+  void restore() {
+    CKPT_ASSERT(saving_ == participants_.size());
+    for (std::size_t next = saving_; next > 0;) participants_[--next]->restore();
+    base::hold_point("restart.joined");
+  }
+
+  void go_on() {
+    while (saving_ > 0) participants_[--saving_]->go_on();
+  }
+
+  void fail(const char* why) {
+    if (!checkpoint_.is_restored()) return plane().give_up(attempt(), why);
+    abort_job(
+        fmt::format("rank {} cannot resume: {}. The checkpoint is untouched", checkpoint_.rank.number, why));
+  }
+
+ private:
+  const control::Attempt& attempt() const { return checkpoint_.cut.attempt; }
+  control::Plane& plane() const { return *checkpoint_.rank.plane; }
+
+  Checkpoint checkpoint_;
+  std::vector<std::unique_ptr<Participant>> participants_;
+  std::size_t saving_ = 0;  // how many have had save() called, and not yet go_on()
+};
+
+template <class Steps>
+void or_fail(Procedure& procedure, const Steps& steps) {
   try {
-    return work();
+    steps();
+  } catch (const GivenUp&) {
+    return;  // every rank knows why
   } catch (const std::exception& error) {
-    plane().give_up(cut.attempt, error.what());
-    return false;
+    procedure.fail(error.what());
   }
 }
 
 }  // namespace
 
 void take_checkpoint() {
-  const std::optional<Cut> cut = this_rank().host->take_cut();
+  Rank& rank = this_rank();
+  const std::optional<Cut> cut = rank.host->take_cut();
   if (!cut) return;
   base::hold_point("checkpoint.cut");
-  if (or_give_up(*cut, [&] { return freeze(cut->attempt); })) {
-    base::hold_point("checkpoint.frozen");
-    run_hooks(CKPT_BEFORE_CHECKPOINT);
-    if (or_give_up(*cut, [&] { return save(*cut); })) return;
-    run_hooks(CKPT_AFTER_CONTINUE);
-  }
-  process::release_application_threads();
+  Procedure procedure(rank, *cut);
+  or_fail(procedure, [&] {
+    if (!procedure.freeze()) return;
+    procedure.save();
+    if (procedure.fork()) {
+      procedure.restore();
+    } else {
+      procedure.write_in_background();
+    }
+  });
+  or_fail(procedure, [&] { procedure.go_on(); });
+  // The end of this task releases the parked threads.
 }
 
 }  // namespace runtime

@@ -31,11 +31,11 @@ constexpr base::Seconds kTimeToClearUp{0.2};
 constexpr base::Seconds kTimeToBeKilled{5};
 constexpr base::Seconds kLookForDeathEvery{0.02};
 
-constinit bool watching = false;
-
 void note_exit(int status, void* /*unused*/) {
   const Rank& rank = this_rank();
-  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() || !may_finish()) return;
+  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() ||
+      !rank.own_checkpoints.may_finish())
+    return;
   const process::ScopedWhere ours(process::Where::InsideMpi);
   if (const int signal = process::signal_to_leave(); signal != 0) {
     if (rank.is_root()) {
@@ -52,7 +52,7 @@ void note_exit(int status, void* /*unused*/) {
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.
 [[noreturn]] void exit_at_once(int status) {
   pmpi::before_exit(status);
-  if (watching && this_rank().finalized) note_exit(status, nullptr);
+  if (this_rank().records_success && this_rank().finalized) note_exit(status, nullptr);
   exit_now(status);
 }
 
@@ -100,7 +100,7 @@ void abort_job(std::string_view why) {
 }
 
 // Handlers run in reverse order, so this one follows all of the application's, which may still fail.
-void watch_for_success() { watching = ::on_exit(note_exit, nullptr) == 0; }
+void watch_for_success() { this_rank().records_success = ::on_exit(note_exit, nullptr) == 0; }
 
 }  // namespace runtime
 

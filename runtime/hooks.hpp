@@ -3,6 +3,9 @@
 
 #include <ckptpmpi/ckptpmpi.h>
 
+#include <mutex>
+#include <vector>
+
 namespace runtime {
 
 struct Hook {
@@ -13,13 +16,21 @@ struct Hook {
   bool operator==(const Hook&) const = default;
 };
 
-void add_hook(const Hook& hook);
-// Removes the one that was added last. False if there is none.
-bool remove_hook(const Hook& hook);
+class Hooks {
+ public:
+  void add(const Hook& hook);
+  // Removes the one that was added last. False if there is none.
+  bool remove(const Hook& hook);
 
-// From the lead thread, with the others parked.
-void run_hooks(ckpt_event event) noexcept;
-// Whether the caller is a hook.
-bool in_hook();
+  // From the lead thread, with the others parked.
+  void run(ckpt_event event) noexcept;
+  // No other thread runs while a hook does, so this tells whether the caller is one.
+  bool are_running() const { return running_; }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Hook> hooks_;
+  bool running_ = false;
+};
 
 }  // namespace runtime

@@ -1,12 +1,12 @@
 #include "runtime/host.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "base/hold_point.hpp"
 #include "files/files.hpp"
 #include "files/objects.hpp"
-#include "pmpi/layer.hpp"
 #include "process/process.hpp"
 #include "process/threads/ending.hpp"
 #include "runtime/checkpoint.hpp"
@@ -17,28 +17,17 @@
 namespace runtime {
 namespace {
 
-constinit std::atomic<bool> saves_itself = false;
-constinit std::atomic<bool> asked_to_stop = false;
-constinit std::atomic<bool> program_was_told = false;
+constexpr base::Seconds kChildPatience{2};
+constexpr base::Seconds kChildPatienceOfStop{10};
 
 constexpr const char* kSavesItself =
     "this job saves its own data sets (ckpt_data_commit), so no process image is taken";
 
+bool saves_itself() { return own_checkpoints().in_use; }
+
 job::Job& job() { return this_rank().job.value(); }
 
 }  // namespace
-
-void set_own_checkpoints(bool on) { saves_itself = on; }
-
-bool stop_wanted() { return asked_to_stop.load(std::memory_order_relaxed); }
-
-void note_told_to_stop() { program_was_told = true; }
-
-bool told_to_stop() { return program_was_told; }
-
-const base::Settings& settings() { return this_rank().settings; }
-
-const store::JobIdentity& identity() { return this_rank().identity; }
 
 Dump::~Dump() {
   writer_.reset();
@@ -82,8 +71,8 @@ control::Written Dump::read() {
 }
 
 control::CheckpointId Host::begin() {
-  if (saves_itself && program_probes_) base::fail("{}; {}", kSavesItself, control::kStopsThroughProbe);
-  if (saves_itself) throw base::Error(kSavesItself);
+  if (saves_itself() && program_probes_) base::fail("{}; {}", kSavesItself, control::kStopsThroughProbe);
+  if (saves_itself()) throw base::Error(kSavesItself);
   return job().begin();
 }
 
@@ -124,7 +113,7 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
     last_ended_ = attempt.number;
   }
   dump.reset();
-  if ((attempt.stop || attempt.ending) && saves_itself) asked_to_stop = true;
+  if ((attempt.stop || attempt.ending) && saves_itself()) own_checkpoints().stop_wanted = true;
   if (attempt.id != 0) files::checkpoint_ended(attempt.id, outcome.durable);
   ended_.notify_all();
   if (!this_rank().is_root() || attempt.id == 0) return;
@@ -138,20 +127,30 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
 void Host::control_thread_started() { process::catch_termination_here(); }
 
 base::Seconds Host::time_to_save_itself() {
-  return saves_itself && program_probes_ ? this_rank().settings.timeout : base::Seconds{};
+  return saves_itself() && program_probes_ ? this_rank().settings.timeout : base::Seconds{};
 }
 
 void Host::may_terminate() { process::release_termination(); }
 
-std::string Host::refusal() {
-  if (saves_itself) return kSavesItself;
+std::string Host::why_no_image() {
+  if (saves_itself()) return kSavesItself;
   if (const int signal = process::signal_to_end(); signal != 0) {
     return fmt::format("the program has been told to end (SIG{}), and would end again when it resumed",
                        ::sigabbrev_np(signal));
   }
   if (process::termination_has_hit_child())
     return "the SIGTERM has ended a child process, whose work is missing";
-  return pmpi::refusal();
+  return {};
+}
+
+bool Host::has_time_for_children(const control::Attempt& attempt) {
+  if (children_awaited_for_ != attempt.id) {
+    const base::Seconds left = attempt.deadline - base::Clock::now();
+    children_awaited_for_ = attempt.id;
+    children_deadline_ =
+        base::deadline_in(std::min(attempt.stop ? kChildPatienceOfStop : kChildPatience, left / 2));
+  }
+  return base::Clock::now() < children_deadline_;
 }
 
 std::optional<Cut> Host::take_cut() {

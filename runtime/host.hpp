@@ -56,8 +56,10 @@ class Host final : public control::Host {
   base::Seconds time_to_save_itself() override;
   void may_terminate() override;
 
-  // Why this rank cannot be saved now; empty if it can.
-  static std::string refusal();
+  // Why no process image of this job should be taken now; empty if one may.
+  static std::string why_no_image();
+  // For the lead thread: whether the attempt should still wait for the application's children to end.
+  bool has_time_for_children(const control::Attempt& attempt);
   // For the lead thread. Nothing if the attempt has been given up meanwhile.
   std::optional<Cut> take_cut();
   // Has the control thread follow a dump that has started, and end it with the attempt.
@@ -71,6 +73,8 @@ class Host final : public control::Host {
   std::optional<Cut> cut_;
   std::unique_ptr<Dump> dump_;
   control::AttemptNumber last_ended_ = 0;
+  control::CheckpointId children_awaited_for_ = 0;  // the lead thread's own, as is the next
+  base::Deadline children_deadline_{};
   bool stopping_ = false;  // the control thread's own
   const bool program_probes_ = process::application_imports("ckpt_data_probe_resize");
 };

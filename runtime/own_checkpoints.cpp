@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
 #include <iterator>
 
@@ -13,15 +12,12 @@
 #include "runtime/rank.hpp"
 
 namespace runtime {
-namespace {
 
-constinit std::atomic<int> unrestored_sets = 0;
+OwnCheckpoints& own_checkpoints() { return this_rank().own_checkpoints; }
 
-}  // namespace
+const base::Settings& settings() { return this_rank().settings; }
 
-void count_unrestored_sets(int change) { unrestored_sets += change; }
-
-bool may_finish() { return !told_to_stop() && unrestored_sets == 0; }
+const store::JobIdentity& identity() { return this_rank().identity; }
 
 void flush_for_commit() {
   using FlushUnit = void(const int* unit);  // null: all
@@ -33,7 +29,8 @@ void flush_for_commit() {
 CommitShare cut_for_commit(std::uint64_t period) {
   const process::ScopedWhere ours(process::Where::InsideMpi);
   CommitShare share;
-  share.files_to_sync = save_boundary(period, share.records);
+  share.records = identity_records();
+  share.files_to_sync = save_script_and_streams(period, share.records);
   std::ranges::move(files::enter_period(period, this_rank().number), std::back_inserter(share.files_to_sync));
   return share;
 }

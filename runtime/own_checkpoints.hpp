@@ -2,6 +2,7 @@
 // ranks, and every kind of request to stop is passed on to it instead.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -12,18 +13,19 @@
 
 namespace runtime {
 
-// On all ranks, while a data set is open.
-void set_own_checkpoints(bool on);
-// One load. Ranks learn of it at slightly different times.
-bool stop_wanted();
+struct OwnCheckpoints {
+  std::atomic<bool> in_use = false;       // on all ranks, while a data set is open
+  std::atomic<bool> stop_wanted = false;  // ranks learn of it at slightly different times
+  // Once a probe has told the program to stop, its commits are those of a stop.
+  std::atomic<bool> told_to_stop = false;
+  std::atomic<int> unrestored_sets = 0;  // with unfinished work that the program has failed to restore
 
-// Once a probe has told the program to stop, its commits are those of a stop, and no exit finishes the job.
-void note_told_to_stop();
-bool told_to_stop();
+  // Whether an exit with 0 means that the job is done.
+  bool may_finish() const { return !told_to_stop && unrestored_sets == 0; }
+};
 
-// While a set has unfinished work that the program has failed to restore, no exit finishes the job either.
-void count_unrestored_sets(int change);
-bool may_finish();
+// This rank's.
+OwnCheckpoints& own_checkpoints();
 
 // A rank's part of a commit, besides its arrays.
 struct CommitShare {

@@ -1,7 +1,7 @@
 // What the runtime knows about this process.
 //
-// It is written at start-up, in MPI_Init, in MPI_Finalize and in a restart, when no other thread looks, and
-// only read in between.
+// But for what guards itself, it is written at start-up, in MPI_Init, in MPI_Finalize and in a restart, when
+// no other thread looks, and only read in between.
 #pragma once
 
 #include <sys/types.h>
@@ -16,7 +16,9 @@
 #include "control/plane.hpp"
 #include "control/tree.hpp"
 #include "job/job.hpp"
+#include "runtime/hooks.hpp"
 #include "runtime/host.hpp"
+#include "runtime/own_checkpoints.hpp"
 #include "script/steps.hpp"
 
 namespace runtime {
@@ -30,6 +32,7 @@ struct Rank {
   std::string refusal;  // why MPI_Init will stop the job
   script::Beginning beginning = script::Beginning::NewStep;
   base::Clock::time_point launched;
+  bool records_success = false;  // see watch_for_success()
 
   // From MPI.
   int number = 0;
@@ -38,6 +41,10 @@ struct Rank {
   int thread_level = 0;  // as provided to the application
   pid_t pid = 0;         // the kernel's; tells the rank from children that it forks
   bool finalized = false;
+
+  // From the application, at any time.
+  Hooks hooks;
+  OwnCheckpoints own_checkpoints;
 
   // While the job can be checkpointed.
   std::optional<job::Job> job;  // at the root
@@ -50,7 +57,7 @@ struct Rank {
   bool checkpointing() const { return !settings.dir.empty(); }
 };
 
-// Never destroyed.
+// Global, since MPI's entry points and signal handlers have no argument that leads to it. Never destroyed.
 inline Rank& this_rank() {
   static auto* const rank = new Rank;
   return *rank;

@@ -124,7 +124,7 @@ class Runtime final : public pmpi::Runtime {
                                            CKPT_MPI_FAMILY));
     }
     const base::ScopedFd mark = criu_bridge::mark_fresh_start();
-    const int code = start_real_mpi(argc, argv, required, &rank.thread_level);
+    const int code = start_real_mpi(process::MpiStartUp::First, argc, argv, required, &rank.thread_level);
     if (code != MPI_SUCCESS) return code;
     if (provided != nullptr) *provided = rank.thread_level;
     rank.pid = process::kernel_pid();
@@ -163,7 +163,7 @@ class Runtime final : public pmpi::Runtime {
   }
 };
 
-constinit Runtime the_runtime;
+constinit Runtime the_runtime;  // it has no state
 
 }  // namespace
 
@@ -173,8 +173,9 @@ void apply_settings() {
   process::claim_signals(settings.signals, on_signal);
 }
 
-int start_real_mpi(int* argc, char*** argv, int required, int* provided) {
-  const process::MpiStartUp threads_and_libraries;
+int start_real_mpi(process::MpiStartUp::Occasion occasion, int* argc, char*** argv, int required,
+                   int* provided) {
+  const process::MpiStartUp threads_and_libraries(occasion);
   const files::MpiStartUp descriptors;
   return backend::mpi.Init_thread(argc, argv, required, provided);
 }

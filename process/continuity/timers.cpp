@@ -211,6 +211,7 @@ void restore_timers(std::span<const NewThreadId> threads) {
   for (const PosixTimer& timer : saved.posix) create_under_old_id(with_new_thread_ids(timer, threads));
   for (std::size_t which = 0; which < saved.interval.size(); ++which)
     system_call(SYS_setitimer, which, &saved.interval[which], nullptr);
+  create_summons_timer();
 }
 
 }  // namespace process

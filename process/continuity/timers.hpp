@@ -25,7 +25,8 @@ clockid_t clock_of_timer_descriptor(int fd);
 
 // With every thread parked.
 void save_timers();
-// Throws base::Error.
+// Makes all the timers of a restored process: the application's under their old ids, and then ours with the
+// next free one. Throws base::Error.
 void restore_timers(std::span<const NewThreadId> threads);
 
 }  // namespace process

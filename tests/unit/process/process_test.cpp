@@ -20,6 +20,7 @@
 #include "criu_bridge/snapshot_wait.hpp"
 #include "platform/procfs.hpp"
 #include "process/continuity/identity.hpp"
+#include "process/continuity/timers.hpp"
 #include "process/snapshot/memory_room.hpp"
 #include "sample_plugin.h"
 
@@ -44,15 +45,15 @@ void restart(
     const std::vector<std::string>& environment = {}, const std::function<void()>& start_mpi = [] {}) {
   run_as_task([&] {
     REQUIRE(park_application_threads(base::deadline_in(base::Seconds(30))));
-    const Snapshot snapshot = fork_snapshot({});
+    const Snapshot snapshot = fork_snapshot({}, save_timers);
     if (snapshot.restored) {
       adopt_environment(environment);
       reset_mpi_half();
       {
-        const MpiStartUp again;
+        const MpiStartUp again(MpiStartUp::AfterRestart);
         start_mpi();
       }
-      return revive_threads();
+      return restore_timers(revive_threads(snapshot));
     }
     REQUIRE(::waitpid(-1, nullptr, WNOHANG) == -1);
     for (const int order : {criu_bridge::kPrepare, criu_bridge::kEnterUserNamespace + 1})
@@ -72,7 +73,7 @@ const sample_plugin& open_plugin() {
 
 void start_with_plugin(sample_counts& counts) {
   start();
-  const MpiStartUp starting;
+  const MpiStartUp starting(MpiStartUp::First);
   REQUIRE(open_plugin().is_pristine());
   open_plugin().run(&counts);
   REQUIRE(!open_plugin().is_pristine());
@@ -171,7 +172,7 @@ TEST(Environment, IsTheNewLaunchersPlusTheApplicationsChanges) {
     start();
     ::setenv("CHANGED", "own", 1);
     {
-      const MpiStartUp starting;
+      const MpiStartUp starting(MpiStartUp::First);
       ::setenv("BY_MPI", "first", 1);
     }
     ::unsetenv("REMOVED");
@@ -187,7 +188,7 @@ TEST(Environment, IsTheNewLaunchersPlusTheApplicationsChanges) {
 TEST(Identity, PathsUnderTheFirstPidLeadToTheNewOne) {
   expect_success([] {
     start();
-    { const MpiStartUp starting; }
+    { const MpiStartUp starting(MpiStartUp::First); }
     const std::string first = std::to_string(::getpid());
     restart();
     const std::string now = std::to_string(kernel_pid());
@@ -209,7 +210,7 @@ TEST(Identity, PathsUnderTheFirstPidLeadToTheNewOne) {
 
 TEST(Parking, GivesUpOnAThreadInsideMpiAndNamesIt) {
   expect_success([] {
-    { const MpiStartUp starting; }
+    { const MpiStartUp starting(MpiStartUp::First); }
     std::latch inside(1);
     std::latch leave(1);
     std::thread stuck([&] {
