@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/commands.hpp"
-#include "store/layout.hpp"
+#include "store/manifest.hpp"
 
 namespace cli {
 

@@ -7,6 +7,7 @@
 #include "cli/survey.hpp"
 #include "control/client.hpp"
 #include "job/lock.hpp"
+#include "job/place.hpp"
 #include "job/resize.hpp"
 
 namespace cli {
@@ -39,13 +40,13 @@ void allow_for_launch(const std::string& locked_dir) {
 std::string await_contact(const std::string& dir, Progress& progress) {
   const base::Deadline deadline = base::deadline_in(kLongestStart);
   while (const std::optional<std::string> owner = job::live_owner(dir)) {
-    if (std::optional<std::string> contact = store::read_contact(dir)) return std::move(*contact);
+    if (std::optional<std::string> contact = job::Place(dir).contact()) return std::move(*contact);
     if (base::Clock::now() > deadline)
       base::fail("the job in {} ({}) has not finished starting", dir, *owner);
     progress.show("waiting for the job to start");
     std::this_thread::sleep_for(kPollPeriod);
   }
-  base::fail("no job is running in {}{}", dir, store::is_finished(dir) ? ": it has finished" : "");
+  base::fail("no job is running in {}{}", dir, job::Place(dir).is_finished() ? ": it has finished" : "");
 }
 
 // A job with data sets takes no image: it stops by committing them, at its next probe.
@@ -82,7 +83,7 @@ control::Result take_checkpoint(const std::string& dir, bool stop) {
 
 // Adds to `object`, and returns the same in words.
 std::string report_activity(const std::string& dir, JsonObject& object) {
-  const std::optional<std::string> contact = store::read_contact(dir);
+  const std::optional<std::string> contact = job::Place(dir).contact();
   std::string phase = "starting";
   std::string text = "it takes no requests yet";
   control::Status status;
@@ -103,7 +104,7 @@ std::string report_activity(const std::string& dir, JsonObject& object) {
 }
 
 bool runs_with(const std::string& dir, int ranks) {
-  const std::optional<store::JobRecord> job = store::read_job_record(dir);
+  const std::optional<store::JobRecord> job = job::Place(dir).record();
   return job && job->ranks == ranks && has_open_data_set(dir);
 }
 
@@ -112,7 +113,7 @@ void await_resize(const std::string& dir, int ranks, base::Seconds timeout) {
   const base::Clock::time_point start = base::Clock::now();
   std::optional<store::JobRecord> asked;  // the launch that has stopped for it
   while (!runs_with(dir, ranks)) {
-    const std::optional<store::JobRecord> present = store::read_job_record(dir);
+    const std::optional<store::JobRecord> present = job::Place(dir).record();
     const bool taken = job::requested_ranks(dir) != ranks;
     if (!taken || !asked) asked = present;
     if (taken && present && present->run != asked->run && present->ranks != ranks) {
@@ -120,12 +121,12 @@ void await_resize(const std::string& dir, int ranks, base::Seconds timeout) {
                  ranks, present->ranks);
     }
     if (!job::live_owner(job::supervisor_dir(dir))) {
-      const std::optional<store::JobRecord> job = store::read_job_record(dir);
-      if (job && job->ranks == ranks && store::is_finished(dir)) return;
+      const std::optional<store::JobRecord> job = job::Place(dir).record();
+      if (job && job->ranks == ranks && job::Place(dir).is_finished()) return;
       base::fail("the job in {} ended before it ran with {} ranks", dir, ranks);
     }
     const base::Seconds waited{base::seconds_since(start)};
-    if (waited > kLongestSetUp && store::data_set_names(dir).empty()) {
+    if (waited > kLongestSetUp && job::Place(dir).data_set_names().empty()) {
       base::fail(
           "the job in {} has opened no data set: only a program that uses <ckptpmpi/data.h> can be resized",
           dir);
@@ -171,13 +172,13 @@ int status(const std::string& dir, Format format) {
   require_directory(dir);
   const std::optional<std::string> owner = job::live_owner(dir);
   const std::optional<Entry> newest = latest(dir);
-  std::optional<store::JobRecord> job = store::read_job_record(dir);
+  std::optional<store::JobRecord> job = job::Place(dir).record();
   if (!job && newest && newest->checkpoint.manifest) job = newest->checkpoint.manifest->job;
   if (!job && !owner && survey(dir).empty())
     base::fail("{} knows no job: none has used it as its CKPT_DIR", dir);
 
-  std::string state = store::is_finished(dir) ? "finished" : "stopped";
-  if (owner) state = store::read_contact(dir) ? "running" : "starting";
+  std::string state = job::Place(dir).is_finished() ? "finished" : "stopped";
+  if (owner) state = job::Place(dir).contact() ? "running" : "starting";
   JsonObject object{{"state", state}};
   std::string text = state;
   if (job) {

@@ -11,10 +11,11 @@
 namespace cli {
 namespace {
 
-std::string why_files_refuse(const base::Settings& settings, const store::Manifest& manifest) {
+std::string why_files_refuse(const base::Settings& settings, const store::Store& store,
+                             const store::Manifest& manifest) {
   image::FileConditions conditions(settings, manifest.id, image::FileConditions::Viewpoint::Anywhere);
   for (int rank = 0; rank < manifest.job.ranks; ++rank) {
-    image::UsedFiles files(settings, manifest, rank);
+    image::UsedFiles files(settings, store, manifest, rank);
     if (std::string refusal = conditions.judge(files).refusal; !refusal.empty()) return refusal;
   }
   return {};
@@ -38,13 +39,14 @@ std::string why_not_resumable(const Entry& entry) {
           "the job has since started afresh or gone back to an older checkpoint. Only 'restart --id' takes "
           "it";
     }
-    if (why.empty() && !job::live_owner(settings.dir)) why = why_files_refuse(settings, manifest);
+    if (why.empty() && !job::live_owner(settings.dir))
+      why = why_files_refuse(settings, *entry.store, manifest);
     // A job may have started meanwhile, and dropped it.
-    return store::exists(store::checkpoint_dir(settings.dir, manifest.id)) ? why : "";
+    return entry.store->holds(manifest.id) ? why : "";
   } catch (const store::Unreadable&) {
     throw;
   } catch (const base::Error& error) {
-    return store::exists(store::checkpoint_dir(settings.dir, manifest.id)) ? error.what() : "";
+    return entry.store->holds(manifest.id) ? error.what() : "";
   }
 }
 

@@ -8,7 +8,7 @@
 namespace cli {
 
 // Why a restart would refuse it or pass it over, with the remedy; empty if it would resume. Damage to the
-// images is left to store::verify. The files of a running job are not looked at, since it is changing them.
+// images is left to Store::verify. The files of a running job are not looked at, since it is changing them.
 // Throws base::Error.
 std::string why_not_resumable(const Entry& entry);
 

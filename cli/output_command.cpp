@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/survey.hpp"
-#include "job/layout.hpp"
+#include "job/steps.hpp"
 #include "script/steps.hpp"
 #include "streams/transcript.hpp"
 

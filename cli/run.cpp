@@ -21,6 +21,7 @@
 #include "cli/survey.hpp"
 #include "control/client.hpp"
 #include "job/lock.hpp"
+#include "job/place.hpp"
 #include "job/resize.hpp"
 #include "streams/destination.hpp"
 #include "streams/feeder.hpp"
@@ -77,19 +78,19 @@ class Supervisor {
     ::setenv("SLURM_KILL_BAD_EXIT", "1", 0);
     // The ranks may start in another directory. A comma would end the value in srun's --export.
     if (dir_.find(',') == std::string::npos) line_.set("CKPT_DIR", escaped(dir_));
-    streams::RepeatedInput input(store::job_file(dir_, ""));
+    streams::RepeatedInput input(job::Place(dir_).bookkeeping_dir());
     int size_that_ran = ranks_;
     for (int restarts = 0;;) {
-      const std::optional<store::JobRecord> earlier = store::read_job_record(dir_);
+      const std::optional<store::JobRecord> earlier = job::Place(dir_).record();
       const Watermark before(dir_);
       const std::optional<std::string> rival = job::live_owner(dir_);
       if (!rival) job::take_stopping_note(dir_);
-      const std::optional<std::string> old_contact = store::read_contact(dir_);
+      const std::optional<std::string> old_contact = job::Place(dir_).contact();
       input.rewind();
       streams::export_destinations();
       const int code = supervise(line_.words_for(ranks_));
       if (rival && rival == job::live_owner(dir_)) return code;  // the launch was refused, and has said why
-      if (store::read_job_record(dir_) != earlier) {
+      if (job::Place(dir_).record() != earlier) {
         resume_from_now_on();
         size_that_ran = ranks_;
       }
@@ -126,7 +127,7 @@ class Supervisor {
   int first_size() const {
     if (options_.ranks) return *options_.ranks;
     if (const int tasks = tasks_from_slurm(); tasks > 0) return tasks;
-    const std::optional<store::JobRecord> job = store::read_job_record(dir_);
+    const std::optional<store::JobRecord> job = job::Place(dir_).record();
     const int ranks = job ? job->ranks : 1;
     base::info("starting with {{n}} = {}; --ranks chooses another number", ranks);
     return ranks;
@@ -189,7 +190,7 @@ class Supervisor {
   }
 
   std::optional<std::string> live_contact() const {
-    return job::live_owner(dir_) ? store::read_contact(dir_) : std::nullopt;
+    return job::live_owner(dir_) ? job::Place(dir_).contact() : std::nullopt;
   }
 
   void take_termination(pid_t launcher) {
@@ -269,24 +270,24 @@ class Supervisor {
   // By what is on the disk: a launcher does not always pass the ranks' status on.
   bool ends_a_stop(const std::optional<Entry>& written, bool was_told) const {
     return written && (was_told || written->checkpoint.manifest.value().totals.stop) &&
-           !store::is_finished(dir_);
+           !job::Place(dir_).is_finished();
   }
 
   // Each launch that gets as far as running the program leaves a contact of its own.
   bool has_come_up(const std::optional<std::string>& old_contact) const {
-    const std::optional<std::string> contact = store::read_contact(dir_);
+    const std::optional<std::string> contact = job::Place(dir_).contact();
     return contact && contact != old_contact;
   }
 
   bool has_crashed(int code) const {
     if (code == base::kExitStopped) base::warn("the job exited with {}, but not at a new checkpoint", code);
     return code != 0 && code != base::kExitStopped && code != kExitCannotRun && !ending_ &&
-           !store::is_finished(dir_);
+           !job::Place(dir_).is_finished();
   }
 
   // Hydra now and then exits with 0 after it has passed on a signal that ended the ranks.
   int final_code(int code) const {
-    return code == 0 && ending_ && !store::is_finished(dir_) ? kExitBySignal + *ending_ : code;
+    return code == 0 && ending_ && !job::Place(dir_).is_finished() ? kExitBySignal + *ending_ : code;
   }
 
   // Ranks can outlive a launcher that was killed.

@@ -9,8 +9,7 @@
 #include "cli/output.hpp"
 #include "cli/survey.hpp"
 #include "journal/rollback.hpp"
-#include "store/disk.hpp"
-#include "store/verify.hpp"
+#include "store/store.hpp"
 
 namespace cli {
 namespace {
@@ -45,7 +44,7 @@ JsonObject list_object(const Entry& entry, const store::Manifest& manifest, cons
           {"restartable", refusal.empty()},
           {"refusal", refusal_value(refusal)},
           {"data_set", data_set_value(entry)},
-          {"path", store::checkpoint_dir(entry.dir, manifest.id)}};
+          {"path", entry.store->location(manifest.id)}};
 }
 
 std::string list_row(const std::array<std::string, 8>& cells) {
@@ -69,11 +68,12 @@ std::string list_row(const Entry& entry, const store::Manifest& manifest, const 
 store::Findings verify_with_progress(const Entry& entry, bool repair) {
   Progress progress;
   std::uint64_t done = 0;
-  return store::verify(entry.dir, entry.checkpoint, repair ? store::Repair::FromParity : store::Repair::No,
-                       [&](std::uint64_t bytes) {
-                         done += bytes;
-                         if (progress.is_due()) progress.show(entry.name() + ": read " + size_text(done));
-                       });
+  return entry.store->verify(entry.checkpoint, repair ? store::Repair::FromParity : store::Repair::No,
+                             [&](std::uint64_t bytes) {
+                               done += bytes;
+                               if (progress.is_due())
+                                 progress.show(entry.name() + ": read " + size_text(done));
+                             });
 }
 
 void print_findings(const Entry& entry, const store::Findings& findings, const std::string& refusal) {
@@ -118,8 +118,7 @@ int verify(const std::string& dir, bool repair, Format format) {
     std::ranges::move(journal::find_journal_damage(entry.dir, entry.checkpoint.id),
                       std::back_inserter(findings.damage));
     // A running job may have dropped it meanwhile.
-    if (!findings.damage.empty() && !store::exists(store::checkpoint_dir(entry.dir, entry.checkpoint.id)))
-      continue;
+    if (!findings.damage.empty() && !entry.store->holds(entry.checkpoint.id)) continue;
     damaged = damaged || !findings.damage.empty();
     const std::string refusal = findings.damage.empty() ? why_not_resumable(entry) : "";
     if (entry.data_set.empty() && !(entry.checkpoint.superseded && has_current))

@@ -6,6 +6,7 @@
 
 #include "base/scoped_fd.hpp"
 #include "job/lock.hpp"
+#include "job/place.hpp"
 
 namespace cli {
 
@@ -21,13 +22,15 @@ void require_directory(const std::string& dir) {
 
 std::vector<Entry> survey(const std::string& dir) {
   std::vector<Entry> entries;
-  const auto add = [&entries](const std::string& place, const std::string& data_set) {
-    for (store::Checkpoint& checkpoint : store::list_checkpoints(place)) {
-      entries.push_back({place, data_set, std::move(checkpoint)});
+  const auto add = [&entries](const job::Place& place, const std::string& data_set) {
+    const std::shared_ptr<store::Store> checkpoints = place.open_store();
+    for (store::Checkpoint& checkpoint : checkpoints->list()) {
+      entries.push_back({place.dir(), data_set, checkpoints, std::move(checkpoint)});
     }
   };
-  add(dir, "");
-  for (const std::string& name : store::data_set_names(dir)) add(store::data_set_dir(dir, name), name);
+  const job::Place place(dir);
+  add(place, "");
+  for (const std::string& name : place.data_set_names()) add(place.data_set(name), name);
   return entries;
 }
 
@@ -55,8 +58,8 @@ std::optional<Entry> Watermark::newer() const {
 }
 
 bool has_open_data_set(const std::string& dir) {
-  return std::ranges::any_of(store::data_set_names(dir), [&dir](const std::string& name) {
-    return job::live_owner(store::data_set_dir(dir, name)).has_value();
+  return std::ranges::any_of(job::Place(dir).data_set_names(), [&dir](const std::string& name) {
+    return job::live_owner(job::Place(dir).data_set(name).dir()).has_value();
   });
 }
 

@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "store/catalog.hpp"
+#include "store/store.hpp"
 
 namespace cli {
 
 struct Entry {
   std::string dir;       // that holds the checkpoint
   std::string data_set;  // empty for a process image
+  std::shared_ptr<store::Store> store;
   store::Checkpoint checkpoint;
 
   std::string name() const;  // "checkpoint 3", or "checkpoint 3 of data set heat"

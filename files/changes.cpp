@@ -3,11 +3,10 @@
 #include <fcntl.h>
 
 #include "files/state.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/log_file.hpp"
 #include "journal/places.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace files {
 namespace {
@@ -16,7 +15,7 @@ namespace {
 // at half of `ulimit -f`, since several children may write at once.
 std::string trail_path(State& state, std::size_t part) {
   const PeriodLogs& logs = state.journal->logs();
-  return fmt::format("{}/{}{}-{}", job::journal_dir(state.settings.dir, logs.period()),
+  return fmt::format("{}/{}{}-{}", job::JournalPlace(state.settings.dir).period_dir(logs.period()),
                      journal::kChildrenPrefix, logs.rank(), part);
 }
 

@@ -13,12 +13,11 @@
 #include "files/owners.hpp"
 #include "files/present_path.hpp"
 #include "files/state.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/activity.hpp"
 #include "journal/places.hpp"
 #include "platform/processes.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace files {
 namespace {
@@ -85,8 +84,8 @@ void start_recording(State& state, const Saved& saved, std::uint64_t period) {
 
 // The journal goes on in the newest period, which the rollback has emptied, so every older cut sees it.
 std::uint64_t newest_period(const std::string& dir, std::uint64_t checkpoint) {
-  store::make_private_dir(job::journal_dir(dir, checkpoint));
-  return job::journal_ids(dir).back();
+  job::JournalPlace(dir).make_period(checkpoint);
+  return job::JournalPlace(dir).periods().back();
 }
 
 void move_remembered_paths(State& state) {
@@ -190,7 +189,8 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   record_needs(*saved, result.records);
   // A restart is refused if this is missing.
   if (rank == 0)
-    result.files_to_sync.push_back(base::parent_of(job::journal_dir(state->settings.dir, checkpoint)));
+    result.files_to_sync.push_back(
+        base::parent_of(job::JournalPlace(state->settings.dir).period_dir(checkpoint)));
   return result;
 }
 

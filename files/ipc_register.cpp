@@ -5,10 +5,10 @@
 #include "base/error.hpp"
 #include "criu_bridge/fields.hpp"
 #include "files/nameless.hpp"
+#include "job/place.hpp"
 #include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace files {
 namespace {
@@ -29,7 +29,7 @@ std::string register_place(const std::string& dir, int space) {
   const std::string identity =
       fmt::format("{} {} {} {}", platform::read_kernel_file("/proc/sys/kernel/random/boot_id"),
                   of_space->st_ino, of_directory->st_ino, birth_of(directory.get()));
-  return store::job_file(dir, fmt::format("system-v-{:016x}", store::checksum(identity)));
+  return job::Place(dir).file(fmt::format("system-v-{:016x}", store::checksum(identity)));
 }
 
 }  // namespace

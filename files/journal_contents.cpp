@@ -4,11 +4,10 @@
 #include <algorithm>
 
 #include "files/journal.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/places.hpp"
 #include "platform/processes.hpp"
 #include "store/checksum.hpp"
-#include "store/layout.hpp"
 
 namespace files {
 namespace {
@@ -128,8 +127,8 @@ Journal::Contents* Journal::known(base::FileId id) {
 // A file that was removed while open lives on in a journal, where later writes would reach it.
 std::string Journal::find_kept_link(const base::Status& status) const {
   if (logs_.is_early()) return {};
-  for (const std::uint64_t id : job::journal_ids(settings_.dir)) {
-    const std::string path = fmt::format("{}/{}/{}", job::journal_dir(settings_.dir, id),
+  for (const std::uint64_t id : job::JournalPlace(settings_.dir).periods()) {
+    const std::string path = fmt::format("{}/{}/{}", job::JournalPlace(settings_.dir).period_dir(id),
                                          journal::kSharedDomain, kept_name(status));
     if (is_same_file(path, status)) return path.substr(settings_.dir.size() + 1);
   }

@@ -9,10 +9,10 @@
 
 #include "base/log.hpp"
 #include "files/children.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
+#include "job/place.hpp"
 #include "journal/undo_log.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace files {
 namespace {
@@ -25,7 +25,7 @@ constexpr base::Seconds kLongestRetry{0.5};
 OutageGuard::OutageGuard(const base::Settings& settings, std::uint64_t period, int rank,
                          base::Seconds timeout)
     : settings_(settings),
-      period_dir_(job::journal_dir(settings.dir, period)),
+      period_dir_(job::JournalPlace(settings.dir).period_dir(period)),
       rank_(rank),
       timeout_(timeout) {
   directory_.reset(base::ScopedFd(::open(period_dir_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)));
@@ -33,7 +33,7 @@ OutageGuard::OutageGuard(const base::Settings& settings, std::uint64_t period, i
 
 bool OutageGuard::is_deleted() const {
   if (base::status_of(period_dir_) || errno != ENOENT) return false;
-  if (store::exists(store::job_file(settings_.dir, ""))) return true;
+  if (store::exists(job::Place(settings_.dir).bookkeeping_dir())) return true;
   const int held = directory_.get();
   const std::optional<base::Status> status = base::status_of(held);
   return held >= 0 && (status ? status->st_nlink == 0 : errno == ESTALE || errno == ENOENT);

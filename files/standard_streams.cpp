@@ -15,7 +15,6 @@
 #include "platform/processes.hpp"
 
 #include "files/stdio_writes.hpp"
-#include "job/layout.hpp"
 #include "streams/input.hpp"
 #include "streams/put_back.hpp"
 #include "streams/transcript.hpp"

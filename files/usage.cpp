@@ -7,6 +7,7 @@
 #include "base/temporary_dirs.hpp"
 #include "criu_bridge/child.hpp"
 #include "files/state.hpp"
+#include "job/place.hpp"
 #include "journal/places.hpp"
 #include "platform/processes.hpp"
 #include "store/disk.hpp"
@@ -192,7 +193,7 @@ void Usage::relaunch(const base::Settings& settings, const std::vector<std::stri
   checkpoint_dir_ = settings.dir;
   temporary_dirs_ = base::temporary_dirs(criu_bridge::as_argv(environment).data());
   places_.reset();
-  adopt_files(store::adopted_files_list(settings.dir, rank_.value_or(0)));
+  adopt_files(job::Place(settings.dir).adopted_files_list(rank_.value_or(0)));
   forget_carried_copies();
 }
 

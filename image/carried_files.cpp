@@ -7,6 +7,7 @@
 #include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/temporary_dirs.hpp"
+#include "job/place.hpp"
 #include "journal/places.hpp"
 #include "journal/set_aside.hpp"
 #include "store/disk.hpp"
@@ -66,10 +67,10 @@ void CarriedFiles::for_each_file(const Visit& visit) {
     const store::FileUse& use = files_.of(rank);
     if (rank != files_.rank() && (is_here(rank) || !leads_old_company())) continue;
     if (std::ranges::none_of(use.files, is_carried)) continue;
-    store::RankReader reader(files_.settings().dir, files_.manifest(), rank);
+    const std::unique_ptr<store::RankReader> reader = files_.read_rank(rank);
     for (const UsedFile& file : use.files) {
       if (is_carried(file) && !is_in_others_temporary_dir(file.path, use, files_.own()))
-        visit(StoredFile(reader, file, files_.present(file.target)), file, files_.present(file.path));
+        visit(StoredFile(*reader, file, files_.present(file.target)), file, files_.present(file.path));
     }
   }
 }
@@ -177,7 +178,8 @@ void CarriedFiles::put_back() {
     if (!excluded.contains(path) || !status_of(path)) stored.put_at(path, aside);
     if (files_.own().find(file.path) != &file) adopted.append(path).push_back('\0');
   });
-  if (!adopted.empty()) store::replace_file(store::adopted_files_list(settings.dir, files_.rank()), adopted);
+  if (!adopted.empty())
+    store::replace_file(job::Place(settings.dir).adopted_files_list(files_.rank()), adopted);
   mend_other_entries();
   if (!aside.place().empty())
     base::info("what stood in the place of temporary files is in {}", aside.place());

@@ -16,6 +16,7 @@
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/fields.hpp"
 #include "image/file_contents.hpp"
+#include "job/place.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -79,9 +80,9 @@ void save_file(store::RankWriter& writer, Fields& about, const std::string& dir,
   const bool is_code = is_elf(fd.get());
   const std::time_t began = std::time(nullptr);
   if (status.st_size <= kLargestKeptData || is_code || is_system_file(file.path) ||
-      file.path.starts_with(store::job_file(dir, ""))) {
+      job::Place(dir).is_bookkeeping(file.path)) {
     writer.keep_file(file.path, fd.get());
-    file.copy = file.path.starts_with(store::job_file(dir, "")) ? Copy::OfACopy : Copy::Kept;
+    file.copy = job::Place(dir).is_bookkeeping(file.path) ? Copy::OfACopy : Copy::Kept;
   }
   if (!is_code && !is_system_file(file.path) && file.copy != Copy::OfACopy &&
       ::fstat(fd.get(), &status) == 0) {

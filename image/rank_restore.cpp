@@ -18,14 +18,14 @@ std::string name_some(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-RankRestore::RankRestore(const base::Settings& settings, const store::Manifest& manifest, int rank,
-                         std::span<const std::uint64_t> hosts)
+RankRestore::RankRestore(const base::Settings& settings, const store::Store& store,
+                         const store::Manifest& manifest, int rank, std::span<const std::uint64_t> hosts)
     : settings_(settings),
       rank_(rank),
-      reader_(settings.dir, manifest, rank),
-      used_(settings, manifest, rank),
+      reader_(store.read_rank(manifest, rank)),
+      used_(settings, store, manifest, rank),
       carried_(used_, hosts) {
-  require_suitable_cpu(reader_);
+  require_suitable_cpu(*reader_);
 }
 
 void RankRestore::require_files() {
@@ -38,9 +38,9 @@ void RankRestore::require_files() {
 
 void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
   require_files();
-  files_ = locate_mapped_files(reader_, used_, Rollback::Pending);
+  files_ = locate_mapped_files(*reader_, used_, Rollback::Pending);
   if (files_.awaits_rollback) {
-    reader_.check();
+    reader_->check();
   } else {
     restore(restorer);
   }
@@ -49,7 +49,7 @@ void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
 std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge::Restorer& restorer) {
   carried_.settle();
   if (!process_) {
-    files_ = locate_mapped_files(reader_, used_, Rollback::Done);
+    files_ = locate_mapped_files(*reader_, used_, Rollback::Done);
     if (!files_.lost.empty()) {
       base::fail(
           "the job had mapped {}, which is gone or has another size, and was too large to be stored. Put "
@@ -70,14 +70,14 @@ std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge
 }
 
 void RankRestore::restore(criu_bridge::Restorer& restorer) {
-  criu_bridge::Images images = load_images(reader_);
+  criu_bridge::Images images = load_images(*reader_);
   criu_bridge::redirect_files(images, files_.redirects);
-  const std::uint64_t total = reader_.size(kPagesStream).value_or(0);
+  const std::uint64_t total = reader_->size(kPagesStream).value_or(0);
   std::uint64_t done = 0;
   base::Deadline next_report = base::deadline_in(kProgressEvery);
   const auto read = [&](std::uint64_t offset, std::uint64_t size, const criu_bridge::PageSink& write) {
     if (offset == 0) base::hold_point("restart.restoring");
-    reader_.read(kPagesStream, offset, size, [&](std::span<const std::byte> piece) {
+    reader_->read(kPagesStream, offset, size, [&](std::span<const std::byte> piece) {
       write(piece);
       done += piece.size();
       if (rank_ != 0 || base::Clock::now() < next_report) return;

@@ -8,21 +8,21 @@
 #include "criu_bridge/driver/restore.hpp"
 #include "image/carried_files.hpp"
 #include "image/rank_image.hpp"
-#include "image/records.hpp"
-#include "store/rank_reader.hpp"
+#include "store/store.hpp"
 
 namespace image {
 
 // Everything throws store::Damaged, or base::Error for what an older checkpoint would not mend.
 class RankRestore {
  public:
-  // `settings` must outlive this. `hosts` are by rank, and equal for ranks that are now on one host.
-  RankRestore(const base::Settings& settings, const store::Manifest& manifest, int rank,
-              std::span<const std::uint64_t> hosts);
+  // `settings`, `store` and `manifest` must outlive this. `hosts` are by rank, and equal for ranks that are
+  // now on one host.
+  RankRestore(const base::Settings& settings, const store::Store& store, const store::Manifest& manifest,
+              int rank, std::span<const std::uint64_t> hosts);
 
   // What Settings::path_map must become before anything else is called.
   std::vector<base::PathMapping> full_path_map() { return used_.full_path_map(); }
-  base::Records records() { return load_records(reader_); }
+  base::Records records() { return reader_->records(); }
 
   // Refuses unless the job's files can be made as they were, and restores the rank, asleep. If it maps a file
   // that only the rollback can bring back, just checks the image.
@@ -38,7 +38,7 @@ class RankRestore {
 
   const base::Settings& settings_;
   int rank_;
-  store::RankReader reader_;
+  std::unique_ptr<store::RankReader> reader_;
   UsedFiles used_;
   CarriedFiles carried_;
   std::vector<std::string> remarks_;

@@ -7,6 +7,7 @@
 #include "base/paths.hpp"
 #include "image/file_contents.hpp"
 #include "image/used_files.hpp"
+#include "job/place.hpp"
 #include "platform/processes.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -55,9 +56,9 @@ void add_mapped(store::FileUse& use, const std::string& path) {
 
 std::uint64_t sum_as_at_cut(const UsedFile& file, const std::string& dir) {
   const bool is_noted = file.size > kLargestSummedAgain && !file.is_output();
-  const std::string note = store::job_file(
-      dir, fmt::format("sums/{:016x}", store::checksum(fmt::format("{} {} {} {}", file.size, file.modified,
-                                                                   file.changed, file.path))));
+  const std::string note = job::Place(dir).file(fmt::format(
+      "sums/{:016x}",
+      store::checksum(fmt::format("{} {} {} {}", file.size, file.modified, file.changed, file.path))));
   if (const auto sum = is_noted ? base::to_number(base::link_target(note)) : 0) return sum;
   const base::ScopedFd fd = open_to_read(file.path);
   if (!is_as_at_cut(fd.get(), file)) return 0;

@@ -8,7 +8,7 @@
 #include "base/paths.hpp"
 #include "base/temporary_dirs.hpp"
 #include "image/file_contents.hpp"
-#include "image/records.hpp"
+#include "job/place.hpp"
 #include "journal/places.hpp"
 #include "platform/processes.hpp"
 #include "store/checksum.hpp"
@@ -18,7 +18,7 @@ namespace image {
 namespace {
 
 std::string marks_of(const std::string& dir, const std::string& host) {
-  return store::job_file(dir, "hosts/" + host);
+  return job::Place(dir).file("hosts/" + host);
 }
 
 bool is_made_since(const std::string& path, std::int64_t time) {
@@ -46,7 +46,7 @@ void note_presence(const std::string& dir, const std::string& host, int rank) {
   if (store::exists(mark)) return;
   store::make_private_dir(place);
   store::create_private_file(mark);
-  for (const std::string& directory : {place, marks_of(dir, ""), store::job_file(dir, "")})
+  for (const std::string& directory : {place, marks_of(dir, ""), job::Place(dir).bookkeeping_dir()})
     store::sync_dir(directory);
 }
 
@@ -66,14 +66,13 @@ bool is_noted_inode(const std::string& dir, const std::string& host, int rank, i
   return text && text->find(fmt::format(" {} ", inode)) != std::string::npos;
 }
 
-UsedFiles::UsedFiles(const base::Settings& settings, const store::Manifest& manifest, int rank)
-    : settings_(settings), manifest_(manifest), rank_(rank) {}
+UsedFiles::UsedFiles(const base::Settings& settings, const store::Store& store,
+                     const store::Manifest& manifest, int rank)
+    : settings_(settings), store_(store), manifest_(manifest), rank_(rank) {}
 
 const store::FileUse& UsedFiles::of(int rank) {
-  if (!uses_.contains(rank)) {
-    store::RankReader reader(settings_.dir, manifest_, rank);
-    uses_[rank] = store::file_use_in(load_records(reader)).value_or(store::FileUse{});
-  }
+  if (!uses_.contains(rank))
+    uses_[rank] = store::file_use_in(read_rank(rank)->records()).value_or(store::FileUse{});
   return uses_.at(rank);
 }
 
@@ -124,7 +123,7 @@ bool UsedFiles::has_twin() {
     return base::id_of(base::status_of(dir + "/.").value_or(base::Status{}));
   };
   const store::FileUse& use = own();
-  return store::exists(store::job_file(use.checkpoint_dir, "")) &&
+  return store::exists(job::Place(use.checkpoint_dir).bookkeeping_dir()) &&
          identity(use.checkpoint_dir) != identity(settings_.dir);
 }
 
@@ -150,7 +149,7 @@ void UsedFiles::lead_to_kept_copies(std::vector<base::PathMapping>& map) {
     const bool has_same_size = now && base::size_of(*now) == file.size;
     if (has_same_size && (file.is_untouched(*now) || sum_of_start(fd.get(), file.size) == file.checksum))
       continue;
-    map.push_back({file.path, store::RankReader(settings_.dir, manifest_, rank_).kept_file(file.path)});
+    map.push_back({file.path, read_rank(rank_)->kept_file(file.path)});
   }
 }
 

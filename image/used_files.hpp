@@ -13,7 +13,7 @@
 
 #include "base/settings.hpp"
 #include "store/file_use.hpp"
-#include "store/manifest.hpp"
+#include "store/store.hpp"
 
 namespace image {
 
@@ -31,12 +31,14 @@ bool is_noted_inode(const std::string& dir, const std::string& host, int rank, i
 // Everything throws store::Damaged or base::Error.
 class UsedFiles {
  public:
-  // `settings` are those of the new launch, and must outlive this.
-  UsedFiles(const base::Settings& settings, const store::Manifest& manifest, int rank);
+  // `settings` are those of the new launch. They, `store` and `manifest` must outlive this.
+  UsedFiles(const base::Settings& settings, const store::Store& store, const store::Manifest& manifest,
+            int rank);
 
   const base::Settings& settings() const { return settings_; }
   const store::Manifest& manifest() const { return manifest_; }
   int rank() const { return rank_; }
+  std::unique_ptr<store::RankReader> read_rank(int rank) const { return store_.read_rank(manifest_, rank); }
 
   // Empty if the rank's library kept no record.
   const store::FileUse& of(int rank);
@@ -65,6 +67,7 @@ class UsedFiles {
   void lead_to_kept_copies(std::vector<base::PathMapping>& map);
 
   const base::Settings& settings_;
+  const store::Store& store_;
   const store::Manifest& manifest_;
   int rank_;
   std::map<int, store::FileUse> uses_;

@@ -12,8 +12,8 @@
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/image_writer.hpp"
 #include "image/rank_image.hpp"
-#include "image/records.hpp"
 #include "image/save_files.hpp"
+#include "job/place.hpp"
 #include "journal/rollback.hpp"
 
 namespace image {
@@ -63,8 +63,7 @@ criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter&
     next_report = base::deadline_in(kReportEvery);
     criu_bridge::report_write_state(STDOUT_FILENO, state);
   };
-  return criu_bridge::dump(criu_bridge::find_criu(request.criu), request.snapshot,
-                           store::partial_dir(request.dir, request.checkpoint), take)
+  return criu_bridge::dump(criu_bridge::find_criu(request.criu), request.snapshot, writer.scratch_dir(), take)
       .images;
 }
 
@@ -77,7 +76,9 @@ void write(const WriteRequest& request, WriteState& state) {
   state.expected_bytes =
       1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
 
-  store::RankWriter writer(request.dir, request.checkpoint, request.rank, request.compression);
+  const auto part =
+      job::write_rank(job::Place(request.dir), request.checkpoint, request.rank, request.compression);
+  store::RankWriter& writer = *part;
   if (request.job_runs_on) writer.spare_cache();
   std::vector<std::string> mapped;
   try {
@@ -86,7 +87,7 @@ void write(const WriteRequest& request, WriteState& state) {
     criu_bridge::executable_name(request.snapshot);  // throws the real cause if the snapshot has died
     throw;
   }
-  save_records(writer, save_files(writer, request, mapped));
+  writer.put_records(save_files(writer, request, mapped));
   save_images(writer, stream_pages(request, writer, state));
   base::hold_point("writer.syncing");
   journal::sync_files(request.files_to_sync);

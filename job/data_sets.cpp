@@ -6,50 +6,39 @@
 
 #include "base/log.hpp"
 #include "base/resize.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "job/moves.hpp"
-#include "store/checksum.hpp"
-#include "store/codec.hpp"
+#include "job/place.hpp"
 #include "store/disk.hpp"
-#include "store/rank_reader.hpp"
 
 namespace job {
 namespace {
 
-constexpr const char* kCutName = "/cut";
-constexpr std::size_t kLongestCut = 4096;
+constexpr const char* kCutLabel = "cut";
+constexpr const char* kFinishedLabel = "finished";
 constexpr std::size_t kLargestProgramSearched = std::size_t{1} << 30;
-constexpr const char* kRecordsStream = "records";
-
-template <class Codec, class Cut>
-void transcribe_cut(Codec& codec, Cut& cut) {
-  codec.fields(cut.period, cut.world_ranks, cut.first_rank, cut.is_resumable, cut.was_asked_for);
-}
 
 // The first release wrote none.
-CommitCut read_cut(const std::string& place, const store::Manifest& manifest) {
-  CommitCut cut{.world_ranks = manifest.job.ranks};
-  const std::optional<std::string> bytes = store::read_whole(place + kCutName, kLongestCut);
-  if (!bytes) return cut;
-  store::Decoder decoder(*bytes);
-  std::uint64_t sum = 0;
-  decoder.fields(sum);
-  store::require(sum == store::checksum(decoder.rest), "its checksum differs");
-  transcribe_cut(decoder, cut);
-  return cut;
+CommitCut read_cut(const store::Store& set, const store::Manifest& manifest) {
+  const std::optional<std::string> text = set.label(manifest.id, kCutLabel);
+  if (!text) return {.world_ranks = manifest.job.ranks};
+  const store::Numbers numbers = store::Numbers::decode(*text);
+  return {numbers.at("period"), static_cast<std::int32_t>(numbers.at("world_ranks")),
+          static_cast<std::int32_t>(numbers.at("first_rank")), numbers.at("is_resumable") != 0,
+          numbers.at("was_asked_for") != 0};
 }
 
-Commit read_commit(const std::string& job_dir, const std::string& set, store::Checkpoint checkpoint) {
-  Commit commit{set, store::data_set_dir(job_dir, set), std::move(checkpoint), {}, false};
-  const std::string place = store::checkpoint_dir(commit.dir, commit.checkpoint.id);
-  commit.is_finished = store::is_finished(job_dir) || store::exists(place + '/' + store::kFinishedName);
+// Reads the labels of a commit that has its set, store and checkpoint.
+void read_labels(const Place& job, Commit& commit) {
+  const store::CheckpointId id = commit.checkpoint.id;
+  commit.is_finished = job.is_finished() || commit.store->label(id, kFinishedLabel);
   try {
-    if (commit.checkpoint.manifest) commit.cut = read_cut(place, *commit.checkpoint.manifest);
+    if (commit.checkpoint.manifest) commit.cut = read_cut(*commit.store, *commit.checkpoint.manifest);
   } catch (const store::Damaged& damage) {
     commit.checkpoint.manifest.reset();
-    commit.checkpoint.damage = fmt::format("{}{} is damaged: {}", place, kCutName, damage.what());
+    commit.checkpoint.damage =
+        fmt::format("{}/{} is damaged: {}", commit.store->location(id), kCutLabel, damage.what());
   }
-  return commit;
 }
 
 std::string script_of(const store::JobIdentity& identity) {
@@ -75,41 +64,24 @@ bool may_take_over(const Commit& commit, const store::JobIdentity& now, const ba
 
 }  // namespace
 
-void write_cut(const std::string& place, const CommitCut& cut) {
-  store::Encoder body;
-  transcribe_cut(body, cut);
-  store::Encoder whole;
-  whole.fields(store::checksum(body.bytes));
-  store::replace_file(place + kCutName, whole.bytes + body.bytes);
-}
-
-void put_commit_records(store::RankWriter& writer, const base::Records& records) {
-  store::Encoder encoder;
-  for (const auto& [name, contents] : records) {
-    encoder.array(name);
-    encoder.array(contents);
-  }
-  if (!records.empty()) writer.put(kRecordsStream, encoder.bytes);
-}
-
-base::Records commit_records(const Commit& commit, int rank) {
-  store::RankReader reader(commit.dir, commit.checkpoint.manifest.value(), rank);
-  const std::string bytes = reader.size(kRecordsStream) ? reader.get(kRecordsStream) : "";
-  base::Records records;
-  for (store::Decoder decoder(bytes); !decoder.rest.empty();) {
-    std::string name;
-    decoder.array(name);
-    decoder.array(records[name]);
-  }
-  return records;
+void write_cut(store::Store& set, store::CheckpointId id, const CommitCut& cut) {
+  const store::Numbers numbers{{{"period", cut.period},
+                                {"world_ranks", cut.world_ranks},
+                                {"first_rank", cut.first_rank},
+                                {"is_resumable", cut.is_resumable},
+                                {"was_asked_for", cut.was_asked_for}}};
+  set.set_label(id, kCutLabel, numbers.encode());
 }
 
 std::vector<Commit> live_commits(const std::string& job_dir, const std::string& set) {
-  std::vector<store::Checkpoint> all = store::list_checkpoints(store::data_set_dir(job_dir, set));
+  const Place job(job_dir);
+  const std::shared_ptr<store::Store> sets_store = job.data_set(set).open_store();
+  std::vector<store::Checkpoint> all = sets_store->list();
   std::vector<Commit> commits;
   for (auto checkpoint = all.rbegin(); checkpoint != all.rend(); ++checkpoint) {
     if (checkpoint->superseded) continue;
-    Commit commit = read_commit(job_dir, set, std::move(*checkpoint));
+    Commit commit{set, sets_store, std::move(*checkpoint), {}, false};
+    read_labels(job, commit);
     if (!commits.empty() && commit.is_finished != commits.front().is_finished) break;
     commits.push_back(std::move(commit));
   }
@@ -118,7 +90,7 @@ std::vector<Commit> live_commits(const std::string& job_dir, const std::string& 
 
 std::vector<std::vector<Commit>> unfinished_commits(const std::string& job_dir) {
   std::vector<std::vector<Commit>> sets;
-  for (const std::string& set : store::data_set_names(job_dir)) {
+  for (const std::string& set : Place(job_dir).data_set_names()) {
     std::vector<Commit> commits = live_commits(job_dir, set);
     if (!commits.empty() && !commits.front().is_finished) sets.push_back(std::move(commits));
   }
@@ -126,11 +98,10 @@ std::vector<std::vector<Commit>> unfinished_commits(const std::string& job_dir) 
 }
 
 void mark_data_sets_finished(const std::string& job_dir) {
-  for (const std::string& set : store::data_set_names(job_dir)) {
-    const std::string dir = store::data_set_dir(job_dir, set);
-    for (const store::CheckpointId id : store::committed_ids(dir)) {
-      const std::string mark = store::checkpoint_dir(dir, id) + '/' + store::kFinishedName;
-      if (!store::exists(mark)) store::replace_file(mark, "");
+  for (const std::string& set : Place(job_dir).data_set_names()) {
+    const std::shared_ptr<store::Store> commits = Place(job_dir).data_set(set).open_store();
+    for (const store::CheckpointId id : commits->ids()) {
+      if (!commits->label(id, kFinishedLabel)) commits->set_label(id, kFinishedLabel, "");
     }
   }
 }
@@ -145,21 +116,17 @@ void drop_periods_before_commits(const std::string& job_dir) noexcept {
       if (last.checkpoint.manifest && last.job().ranks == last.cut.world_ranks)
         oldest = std::max(oldest, last.cut.period);
     }
-    for (const store::CheckpointId id : journal_ids(job_dir)) {
-      if (id < oldest) store::remove_tree(journal_dir(job_dir, id));
-    }
+    JournalPlace(job_dir).drop_periods_before(oldest);
   } catch (const std::exception& error) {
     base::log_line(base::LogLevel::Debug, error.what());  // the next commit tries again
   }
 }
 
 std::uint64_t make_commit_period(const std::string& job_dir) {
-  std::uint64_t period = 1;
-  for (const auto& ids : {store::committed_ids(job_dir), store::partial_ids(job_dir), journal_ids(job_dir)}) {
-    if (!ids.empty()) period = std::max(period, ids.back() + 1);
-  }
-  const std::string place = journal_dir(job_dir, period);
-  if (store::mkdir_private(place.c_str()) != 0) store::make_private_dir(place);
+  const JournalPlace journal(job_dir);
+  const std::uint64_t period =
+      1 + std::max(Place(job_dir).open_store()->highest_id(), journal.newest_period());
+  if (store::mkdir_private(journal.period_dir(period).c_str()) != 0) journal.make_period(period);
   return period;
 }
 

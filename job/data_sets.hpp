@@ -5,14 +5,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/records.hpp"
 #include "base/settings.hpp"
-#include "store/catalog.hpp"
-#include "store/rank_writer.hpp"
+#include "store/store.hpp"
 
 namespace job {
 
@@ -28,19 +27,20 @@ struct CommitCut {
 
 struct Commit {
   std::string set;
-  std::string dir;  // of the set
+  std::shared_ptr<store::Store> store;  // the set's
   store::Checkpoint checkpoint;
   CommitCut cut;
   bool is_finished = false;
 
   const store::JobRecord& job() const { return checkpoint.manifest.value().job; }
+  // Throws Damaged.
+  std::unique_ptr<store::RankReader> read_rank(int rank) const {
+    return store->read_rank(checkpoint.manifest.value(), rank);
+  }
 };
 
-// `place` is the commit's own directory, partial or committed.
-void write_cut(const std::string& place, const CommitCut& cut);
-
-void put_commit_records(store::RankWriter& writer, const base::Records& records);
-base::Records commit_records(const Commit& commit, int rank);  // throws Damaged
+// Labels an attempt or a commit with its cut.
+void write_cut(store::Store& set, store::CheckpointId id, const CommitCut& cut);
 
 // Newest first, and without the superseded ones. They are all finished or all unfinished, like the newest.
 // A damaged one has no manifest.

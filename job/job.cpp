@@ -8,15 +8,16 @@
 #include <set>
 #include <utility>
 
+#include "base/assert.hpp"
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
 #include "base/temporary_dirs.hpp"
 #include "job/data_sets.hpp"
+#include "job/journal_place.hpp"
 #include "job/launch.hpp"
-#include "job/layout.hpp"
 #include "job/moves.hpp"
+#include "job/place.hpp"
 #include "job/steps.hpp"
-#include "store/catalog.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
@@ -25,18 +26,7 @@ namespace job {
 namespace {
 
 std::string exits_dir(const std::string& dir, std::uint64_t launch) {
-  return store::job_file(dir, fmt::format("exits/{:016x}", launch));
-}
-
-void set_flag(const std::string& place, const char* name, bool value) {
-  const std::string path = place + '/' + name;
-  if (store::exists(path) == value) return;
-  if (value) {
-    store::create_private_file(path);
-  } else if (::unlink(path.c_str()) != 0) {
-    base::fail_errno("cannot remove {}", path);
-  }
-  store::sync_dir(place);
+  return Place(dir).file(fmt::format("exits/{:016x}", launch));
 }
 
 // Returns true if the file was there already.
@@ -57,53 +47,38 @@ std::vector<store::JobIdentity> distinct(const std::vector<store::JobIdentity>& 
   return result;
 }
 
-// Oldest first, so that a crash half-way leaves the newest one to resume from. Returns whether there was any.
-bool supersede_all(const std::string& dir) {
-  bool any = false;
-  for (const store::CheckpointId id : store::committed_ids(dir)) {
-    any = any || !store::exists(store::checkpoint_dir(dir, id) + '/' + store::kSupersededName);
-    supersede(dir, id);
-  }
+// Returns whether there was any checkpoint that a launch would have gone on from.
+bool discard_checkpoints(const Place& place) {
+  const std::shared_ptr<store::Store> checkpoints = place.open_store();
+  const bool any = !std::ranges::all_of(checkpoints->list(), &store::Checkpoint::superseded);
+  checkpoints->supersede_all();
   return any;
 }
 
-void discard_earlier_work(const base::Settings& settings) {
-  bool any = supersede_all(settings.dir);
-  if (settings.restart == base::RestartPolicy::Never) {
-    for (const std::string& name : store::data_set_names(settings.dir))
-      any |= supersede_all(store::data_set_dir(settings.dir, name));
+void discard_earlier_work(const Place& place, base::RestartPolicy policy) {
+  bool any = discard_checkpoints(place);
+  if (policy == base::RestartPolicy::Never) {
+    for (const std::string& name : place.data_set_names()) any |= discard_checkpoints(place.data_set(name));
   }
-  if (any && !store::is_finished(settings.dir)) {
+  if (any && !place.is_finished()) {
     base::warn(
         "starting afresh because CKPT_RESTART is 'never'; the unfinished job's checkpoints in {} stay until "
         "this run has one",
-        settings.dir);
-  }
-}
-
-void require_every_rank(const std::string& place, int ranks) {
-  std::vector<std::string> names = store::entries_of(place);
-  std::ranges::sort(names);
-  for (int rank = 0; rank < ranks; ++rank) {
-    if (!std::ranges::binary_search(names, store::index_name(rank))) {
-      base::fail("the files of rank {} are not in {}: CKPT_DIR must be on a file system that all hosts share",
-                 rank, place);
-    }
+        place.dir());
   }
 }
 
 }  // namespace
 
-Job::Job(std::string dir, int keep, store::JobRecord record, std::unique_ptr<Lock> lock)
-    : dir_(std::move(dir)),
-      keep_(keep),
+Job::Job(Place place, int keep, store::JobRecord record, std::unique_ptr<Lock> lock)
+    : place_(std::move(place)),
+      store_(place_.open_store({.newest = keep})),
       record_(std::move(record)),
       lock_(std::move(lock)),
-      token_(lock_token(dir_)),
-      launch_(store::random_id()) {
-  for (const auto& ids : {store::committed_ids(dir_), store::partial_ids(dir_), journal_ids(dir_)}) {
-    if (!ids.empty()) last_id_ = std::max(last_id_, ids.back());
-  }
+      token_(lock_token(place_.dir())),
+      launch_(store::random_id()),
+      last_id_(std::max(store_->highest_id(), JournalPlace(place_.dir()).newest_period())) {
+  CKPT_ASSERT(store_->scope() == store::Scope::AllHosts);  // rank 0 commits for all ranks
   announce();
   sweep();
 }
@@ -119,10 +94,11 @@ Job Job::start(const base::Settings& settings, const std::vector<store::JobIdent
         "or preload that, or resume with 'ckptpmpi restart'",
         settings.dir);
   }
-  if (store::is_finished(settings.dir)) mark_data_sets_finished(settings.dir);
-  discard_earlier_work(settings);
-  set_flag(store::job_file(settings.dir, ""), store::kFinishedName, false);
-  remove_other_meetings(settings.dir, "");
+  Place place(settings.dir);
+  if (place.is_finished()) mark_data_sets_finished(settings.dir);
+  discard_earlier_work(place, settings.restart);
+  place.set_finished(false);
+  place.remove_other_meetings("");
   store::JobRecord record{store::random_id(),
                           ranks,
                           distinct(identities),
@@ -130,126 +106,91 @@ Job Job::start(const base::Settings& settings, const std::vector<store::JobIdent
                           std::string(mpi),
                           real_path(settings.dir),
                           base::temporary_dirs(environ)};
-  return {settings.dir, settings.keep, std::move(record), std::move(lock)};
+  return {std::move(place), settings.keep, std::move(record), std::move(lock)};
 }
 
 Job Job::resume(const base::Settings& settings, std::string_view mpi) {
-  std::optional<store::JobRecord> record = store::read_job_record(settings.dir);
-  if (!record)
-    base::fail("{} is missing or damaged; launch the job again",
-               store::job_file(settings.dir, store::kRecordName));
-  for (store::JobIdentity& identity : record->identities)
+  Place place(settings.dir);
+  store::JobRecord record = place.require_record("; launch the job again");
+  for (store::JobIdentity& identity : record.identities)
     identity = store::map_identity(identity, settings.path_map);
-  for (store::Input& input : record->inputs) input.path = base::map_path(settings.path_map, input.path);
-  record->dir = real_path(settings.dir);
-  record->temporary_dirs = base::temporary_dirs(environ);
-  record->mpi = mpi;
-  return {settings.dir, settings.keep, std::move(*record), nullptr};
+  for (store::Input& input : record.inputs) input.path = base::map_path(settings.path_map, input.path);
+  record.dir = real_path(settings.dir);
+  record.temporary_dirs = base::temporary_dirs(environ);
+  record.mpi = mpi;
+  return {std::move(place), settings.keep, std::move(record), nullptr};
 }
 
 Job Job::open_data_set(const std::string& job_dir, std::string_view name, int keep, store::JobRecord record) {
-  const std::string dir = store::data_set_dir(job_dir, name);
-  Job job(dir, keep, std::move(record), std::make_unique<Lock>(dir));
-  job.images_dir_ = job_dir;
+  const Place place = Place(job_dir).data_set(name);
+  Job job(place, keep, std::move(record), std::make_unique<Lock>(place.dir()));
+  job.images_ = Place(job_dir).open_store();
   return job;
 }
 
 void Job::announce() const {
-  store::replace_file(store::job_file(dir_, store::kRecordName), store::encode(record_));
-  store::remove_tree(store::job_file(dir_, "exits"));
-  store::make_private_dir(exits_dir(dir_, launch_));
-  if (!contact_.empty()) store::replace_file(store::job_file(dir_, store::kContactName), contact_);
+  place_.write_record(record_);
+  store::remove_tree(place_.file("exits"));
+  store::make_private_dir(exits_dir(place_.dir(), launch_));
+  if (!contact_.empty()) place_.write_contact(contact_);
 }
 
 void Job::publish_contact(std::string_view contact) {
   contact_ = contact;
-  store::replace_file(store::job_file(dir_, store::kContactName), contact_);
+  place_.write_contact(contact_);
 }
 
 void Job::require_ownership() {
-  if (!store::is_present(store::job_file(dir_, "lock"))) {
-    base::warn("{} has been emptied while the job runs; setting it up again", dir_);
+  const std::string& dir = place_.dir();
+  if (!store::is_present(place_.file("lock"))) {
+    base::warn("{} has been emptied while the job runs; setting it up again", dir);
     lock_.reset();
-    lock_ = std::make_unique<Lock>(dir_);
-    token_ = lock_token(dir_);
+    lock_ = std::make_unique<Lock>(dir);
+    token_ = lock_token(dir);
     announce();
   }
-  if (lock_token(dir_) != token_) base::fail("another job has taken over {}", dir_);
+  if (lock_token(dir) != token_) base::fail("another job has taken over {}", dir);
 }
 
 store::CheckpointId Job::begin() {
   require_ownership();
   sweep();
+  const JournalPlace journal(place_.dir());
   // A commit of a data set takes an id for its period too.
-  if (const auto periods = journal_ids(dir_); !periods.empty()) last_id_ = std::max(last_id_, periods.back());
+  last_id_ = std::max(last_id_, journal.newest_period());
   const store::CheckpointId id = reserve();
-  store::make_private_dir(journal_dir(dir_, id));
-  store::make_private_dir(store::partial_dir(dir_, id));
+  journal.make_period(id);
+  store_->begin(id);
   return id;
 }
 
 void Job::commit(store::CheckpointId id, const store::Totals& totals) {
+  CKPT_ASSERT(id != 0 && id <= last_id_);
   require_ownership();
-  const std::string place = store::partial_dir(dir_, id);
-  require_every_rank(place, record_.ranks);
   // A named file that changes while the job runs is one of its outputs.
   if (auto& inputs = record_.inputs; !inputs.empty()) {
     inputs.erase(std::remove_if(inputs.begin() + 1, inputs.end(), store::has_changed), inputs.end());
   }
-  const store::Manifest manifest{id, record_, totals, static_cast<std::uint64_t>(std::time(nullptr)),
-                                 CKPT_VERSION};
-  store::replace_file(place + '/' + store::kManifestName, store::encode(manifest));
+  store_->prepare({id, record_, totals, static_cast<std::uint64_t>(std::time(nullptr)), CKPT_VERSION});
   base::hold_point("commit.manifest_written");
-  if (!images_dir_.empty()) supersede_all(images_dir_);
-  if (::rename(place.c_str(), store::checkpoint_dir(dir_, id).c_str()) != 0)
-    base::fail_errno("cannot commit {}", place);
-  store::sync_dir(dir_);
+  if (images_) images_->supersede_all();
+  store_->commit(id);
   base::hold_point("commit.renamed");
   try {
-    drop_expired();
+    store_->expire();
   } catch (const base::Error& error) {
     base::warn("old checkpoints stay for now: {}", error.what());
   }
 }
 
-void Job::drop_expired() const {
-  const std::vector<store::Checkpoint> checkpoints = store::list_checkpoints(dir_);
-  int kept = 0;
-  for (auto checkpoint = checkpoints.rbegin(); checkpoint != checkpoints.rend(); ++checkpoint) {
-    if (kept < keep_ && !checkpoint->superseded) {
-      kept += checkpoint->manifest ? 1 : 0;
-      continue;
-    }
-    const std::string place = store::checkpoint_dir(dir_, checkpoint->id);
-    if (::rename(place.c_str(), store::partial_dir(dir_, checkpoint->id).c_str()) != 0) {
-      base::fail_errno("cannot remove {}", place);
-    }
-  }
-}
-
-void Job::abandon(store::CheckpointId id) const noexcept { store::remove_tree(store::partial_dir(dir_, id)); }
+void Job::abandon(store::CheckpointId id) const noexcept { store_->abandon(id); }
 
 void Job::sweep() const noexcept {
   try {
-    if (lock_token(dir_) != token_) return;
-    const std::vector<store::CheckpointId> dropped = store::partial_ids(dir_);
-    // No file may go while a power cut could still bring its checkpoint's name back.
-    if (!dropped.empty()) store::sync_dir(dir_);
-    for (const store::CheckpointId id : dropped) store::remove_tree(store::partial_dir(dir_, id));
-
-    const std::vector<store::Checkpoint> kept = store::list_checkpoints(dir_);
-    for (const store::CheckpointId id : journal_ids(dir_)) {
-      if (!kept.empty() && id < kept.front().id) store::remove_tree(journal_dir(dir_, id));
-    }
-    std::set<std::string> needed{store::blob_dir(dir_, record_.run)};
-    for (const store::Checkpoint& checkpoint : kept) {
-      if (!checkpoint.manifest) return;  // its run is unknown
-      needed.insert(store::blob_dir(dir_, checkpoint.manifest->job.run));
-    }
-    const std::string blobs = store::job_file(dir_, store::kBlobsName) + '/';
-    for (const std::string& run : store::entries_of(blobs)) {
-      if (!needed.contains(blobs + run)) store::remove_tree(blobs + run);
-    }
+    if (lock_token(place_.dir()) != token_) return;
+    store_->free_space(record_.run);
+    if (const std::vector<store::CheckpointId> kept = store_->ids(); !kept.empty())
+      JournalPlace(place_.dir()).drop_periods_before(kept.front());
   } catch (const std::exception& error) {
     base::log_line(base::LogLevel::Warn, error.what());
   }
@@ -259,27 +200,16 @@ void Job::forget_after_restart() {
   if (lock_) lock_->forget_after_restart();
 }
 
-void supersede(const std::string& dir, store::CheckpointId id) {
-  set_flag(store::checkpoint_dir(dir, id), store::kSupersededName, true);
-}
-
-void supersede_others(const std::string& dir, const store::Manifest& manifest) {
-  set_flag(store::checkpoint_dir(dir, manifest.id), store::kSupersededName, false);
-  for (const store::Checkpoint& other : store::list_checkpoints(dir)) {
-    const bool other_run = other.manifest && other.manifest->job.run != manifest.job.run;
-    if (other.id > manifest.id || other_run) supersede(dir, other.id);
-  }
-}
-
 void adopt(const std::string& dir, const store::Manifest& manifest) {
-  supersede_others(dir, manifest);
-  store::replace_file(store::job_file(dir, store::kRecordName), store::encode(manifest.job));
+  const Place place(dir);
+  place.open_store()->supersede_others(manifest);
+  place.write_record(manifest.job);
   const StepId step = step_of_run(dir, manifest.job.run);
   for (const StepId later : step_ids(dir)) {
     if (later > step) store::remove_tree(step_dir(dir, later));
   }
-  if (step != 0) set_flag(step_dir(dir, step), store::kFinishedName, false);
-  set_flag(store::job_file(dir, ""), store::kFinishedName, false);
+  if (step != 0) set_finished(dir, step, false);
+  place.set_finished(false);
 }
 
 // The ranks climb a binary tree of files. At each node the first to arrive stops and the second goes on, so
@@ -293,9 +223,8 @@ void record_success(const std::string& dir, std::uint64_t launch, int rank, int 
       if (first + width < ranks && !came_second(fmt::format("{}/{}+{}", place, first, 2 * width))) return;
     }
     store::write_through_outage([&] {
-      if (const StepId step = newest_step(dir); step != 0)
-        set_flag(step_dir(dir, step), store::kFinishedName, true);
-      set_flag(store::job_file(dir, ""), store::kFinishedName, true);
+      if (const StepId step = newest_step(dir); step != 0) set_finished(dir, step, true);
+      Place(dir).set_finished(true);
     });
     store::remove_tree(place);
   } catch (const std::exception& error) {

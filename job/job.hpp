@@ -1,8 +1,8 @@
-// The one writer of a checkpoint directory: rank 0, while the job lives.
+// The one writer of a job's place: rank 0, while the job lives.
 //
-// A checkpoint is written under a ".partial" name and exists once that directory, holding every rank's synced
-// files and the manifest, has been renamed. Older ones go only after that, by the opposite rename. So after a
-// crash at any moment each checkpoint is whole or absent.
+// It numbers the attempts, and keeps the store and the journal in step: each attempt starts a period, and a
+// period goes only after the last checkpoint that needs it. Before each change it makes sure that no other
+// job has taken the place over.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@
 
 #include "base/settings.hpp"
 #include "job/lock.hpp"
-#include "store/manifest.hpp"
+#include "job/place.hpp"
 
 namespace job {
 
@@ -41,7 +41,7 @@ class Job {
   void publish_contact(std::string_view contact);
 
   store::CheckpointId begin();
-  // Like begin(), but touches no disk: the writers make the directories of the attempt.
+  // Like begin(), but touches no disk: the writers begin the attempt themselves.
   store::CheckpointId reserve() { return ++last_id_; }
   // Call once every rank's RankWriter has finished. On return the checkpoint is durable.
   void commit(store::CheckpointId id, const store::Totals& totals);
@@ -56,13 +56,12 @@ class Job {
   void forget_after_restart();
 
  private:
-  Job(std::string dir, int keep, store::JobRecord record, std::unique_ptr<Lock> lock);
+  Job(Place place, int keep, store::JobRecord record, std::unique_ptr<Lock> lock);
   void announce() const;
-  void drop_expired() const;
 
-  std::string dir_;
-  std::string images_dir_;  // for a data set
-  int keep_;
+  Place place_;
+  std::shared_ptr<store::Store> store_;
+  std::shared_ptr<store::Store> images_;  // for a data set: the store of its job
   store::JobRecord record_;
   std::unique_ptr<Lock> lock_;
   std::string token_;
@@ -74,11 +73,6 @@ class Job {
 // For the holder of the lock, once the checkpoint is chosen and before any file is rolled back: makes it the
 // job's present. Newer checkpoints become superseded, and the job is no longer finished.
 void adopt(const std::string& dir, const store::Manifest& manifest);
-// The part of that which a data set needs.
-void supersede_others(const std::string& dir, const store::Manifest& manifest);
-
-// Takes a checkpoint out of those that a launch would go on from.
-void supersede(const std::string& dir, store::CheckpointId id);
 
 // Each rank calls it as it exits with 0; the last to do so marks the job finished. Calling twice is harmless.
 void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;

@@ -5,8 +5,8 @@
 #include "base/launcher.hpp"
 #include "job/data_sets.hpp"
 #include "job/moves.hpp"
+#include "job/place.hpp"
 #include "job/steps.hpp"
-#include "store/catalog.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
 
@@ -31,13 +31,13 @@ bool is_like_a_finished_step(const base::Settings& settings, const store::JobIde
 }
 
 bool is_like_the_last_job(const base::Settings& settings, const store::JobIdentity& identity) {
-  const std::optional<store::JobRecord> job = store::read_job_record(settings.dir);
+  const std::optional<store::JobRecord> job = Place(settings.dir).record();
   return job && is_part_of(*job, identity, settings);
 }
 
 Launch start_afresh(const base::Settings& settings, std::string_view why) {
   // A job with data sets always starts at main, and ckpt_data_restore applies the policy.
-  if (settings.restart != base::RestartPolicy::Require || !store::data_set_names(settings.dir).empty())
+  if (settings.restart != base::RestartPolicy::Require || !Place(settings.dir).data_set_names().empty())
     return {};
   return {Action::Refuse,
           fmt::format("CKPT_RESTART is 'require', but {} {}. Check CKPT_DIR, or unset CKPT_RESTART to start "
@@ -90,7 +90,7 @@ Launch over_data_sets(base::Settings settings, const store::JobIdentity& identit
 
 Launch decide(const base::Settings& settings, const store::JobIdentity& identity, std::optional<int> ranks) {
   if (settings.dir.empty()) return {};
-  if (store::is_finished(settings.dir)) return after_finished_job(settings, identity, ranks);
+  if (Place(settings.dir).is_finished()) return after_finished_job(settings, identity, ranks);
   if (settings.restart == base::RestartPolicy::Never) return {};
   Launch as_the_job = decide_as_the_job(settings, identity, ranks);
   if (as_the_job.action == Action::Resume || !is_like_a_finished_step(settings, identity, ranks))
@@ -103,16 +103,17 @@ Launch decide(const base::Settings& settings, const store::JobIdentity& identity
 Launch decide_as_the_job(const base::Settings& settings, const store::JobIdentity& identity,
                          std::optional<int> ranks) {
   std::string damage;
-  const std::vector<store::CheckpointId> ids = store::committed_ids(settings.dir);
+  const std::shared_ptr<store::Store> images = Place(settings.dir).open_store();
+  const std::vector<store::CheckpointId> ids = images->ids();
   for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
-    const store::Checkpoint checkpoint = store::read_checkpoint(settings.dir, *id);
+    const store::Checkpoint checkpoint = images->describe(*id);
     if (checkpoint.superseded) continue;
     if (checkpoint.manifest) return over_unfinished_job(settings, identity, ranks, checkpoint.manifest->job);
     if (damage.empty()) damage = checkpoint.damage;
   }
   if (!unfinished_commits(settings.dir).empty()) {
     return over_data_sets(settings, identity, ranks,
-                          store::read_job_record(settings.dir).value_or(store::JobRecord{}));
+                          Place(settings.dir).record().value_or(store::JobRecord{}));
   }
   if (damage.empty()) {
     const Launch afresh = start_afresh(settings, "holds no checkpoint to resume");
@@ -126,13 +127,14 @@ Launch decide_as_the_job(const base::Settings& settings, const store::JobIdentit
 }
 
 std::optional<Work> unfinished_work(const std::string& dir) {
-  if (store::is_finished(dir)) return std::nullopt;
-  for (const store::Checkpoint& checkpoint : store::restart_candidates(dir)) {
-    if (checkpoint.manifest && !checkpoint.superseded) return Work{dir, *checkpoint.manifest};
+  if (Place(dir).is_finished()) return std::nullopt;
+  const std::shared_ptr<store::Store> images = Place(dir).open_store();
+  for (const store::Checkpoint& checkpoint : images->restart_candidates()) {
+    if (checkpoint.manifest && !checkpoint.superseded) return Work{true, images, *checkpoint.manifest};
   }
   for (const std::vector<Commit>& set : unfinished_commits(dir)) {
     for (const Commit& commit : set) {
-      if (commit.checkpoint.manifest) return Work{commit.dir, *commit.checkpoint.manifest};
+      if (commit.checkpoint.manifest) return Work{false, commit.store, *commit.checkpoint.manifest};
     }
   }
   return std::nullopt;

@@ -6,11 +6,12 @@
 // job.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "base/settings.hpp"
-#include "store/manifest.hpp"
+#include "store/store.hpp"
 
 namespace job {
 
@@ -37,7 +38,8 @@ Launch decide_as_the_job(const base::Settings& settings, const store::JobIdentit
 
 // The newest checkpoint, or commit of a data set, of a job that has not finished. Throws base::Error.
 struct Work {
-  std::string dir;
+  bool is_image = false;
+  std::shared_ptr<store::Store> store;
   store::Manifest manifest;
 };
 std::optional<Work> unfinished_work(const std::string& dir);

@@ -14,9 +14,9 @@
 #include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/quiet_thread.hpp"
+#include "job/place.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 #include "store/outage.hpp"
 
 namespace job {
@@ -36,7 +36,7 @@ constexpr off_t kExclusionByte = 0;
 constexpr off_t kPresenceByte = 1;
 
 // A file apart from the lock's own, since closing any descriptor of that one drops the lock.
-std::string owner_path(const std::string& dir) { return store::job_file(dir, "owner"); }
+std::string owner_path(const std::string& dir) { return Place(dir).file("owner"); }
 
 struct Owner {
   std::string token;
@@ -115,8 +115,8 @@ const std::string& prepared(const std::string& dir) {
       base::fail_errno("cannot write to {}", dir);
     }
     store::require_private(dir);
-    store::make_private_dir(store::job_file(dir, ""));
-    store::require_private(store::job_file(dir, ""));
+    store::make_private_dir(Place(dir).bookkeeping_dir());
+    store::require_private(Place(dir).bookkeeping_dir());
   } catch (const base::Error& error) {
     base::fail("CKPT_DIR: {}", error.what());
   }
@@ -169,7 +169,7 @@ Lock::Lock(const std::string& dir) : Lock(dir, lease_for(prepared(dir))) {}
 
 Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(std::make_unique<State>()) {
   state_->dir = prepared(dir);
-  const std::string path = store::job_file(dir, "lock");
+  const std::string path = Place(dir).file("lock");
   state_->file = store::open_lock_file(path);
   if (!state_->file) base::fail_errno("CKPT_DIR: cannot create {}", path);
   const bool locks_work = take(state_->file.get(), dir);
@@ -178,9 +178,8 @@ Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(
     outwait(dir, owner, *lease);
   }
   // What a killed checkpoint left may be what fills the disk.
-  for (const store::CheckpointId id : store::partial_ids(dir))
-    store::remove_tree(store::partial_dir(dir, id));
-  ::unlink(store::job_file(dir, store::kContactName).c_str());
+  Place(dir).open_store()->abandon_all();
+  Place(dir).remove_contact();
   store::replace_file(owner_path(dir), own_record(state_->token));
   store::try_lock(state_->file.get(), kPresenceByte);
   if (!lease) return;
@@ -205,7 +204,7 @@ Lock::~Lock() {
 void Lock::forget_after_restart() { [[maybe_unused]] const State* leaked = state_.release(); }
 
 std::optional<std::string> live_owner(const std::string& dir) {
-  const base::ScopedFd file(::open(store::job_file(dir, "lock").c_str(), O_RDONLY | O_CLOEXEC));
+  const base::ScopedFd file(::open(Place(dir).file("lock").c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
   struct flock range {};
   range.l_type = F_WRLCK;

@@ -2,18 +2,18 @@
 
 #include <charconv>
 
+#include "job/place.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace job {
 namespace {
 
 std::string request_path(const std::string& dir) { return supervisor_dir(dir) + "/resize"; }
-std::string note_path(const std::string& dir) { return store::job_file(dir, "stopping"); }
+std::string note_path(const std::string& dir) { return Place(dir).file("stopping"); }
 
 }  // namespace
 
-std::string supervisor_dir(const std::string& dir) { return store::job_file(dir, "supervisor"); }
+std::string supervisor_dir(const std::string& dir) { return Place(dir).file("supervisor"); }
 
 void request_resize(const std::string& dir, int ranks) {
   store::replace_file(request_path(dir), std::to_string(ranks));

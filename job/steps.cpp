@@ -1,19 +1,32 @@
 #include "job/steps.hpp"
 
-#include "job/layout.hpp"
+#include "job/place.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
 
 namespace job {
 namespace {
 
+constexpr const char* kStepRecordName = "job.json";
+constexpr const char* kStepFinishedName = "finished";
+
 std::optional<store::JobRecord> job_of_step(const std::string& dir, StepId step) {
   const std::optional<std::string> text =
-      store::read_whole(step_dir(dir, step) + '/' + store::kRecordName, store::kLargestRecord);
+      store::read_whole(step_dir(dir, step) + '/' + kStepRecordName, store::kLargestRecord);
   return text ? std::optional(store::decode_job_record(*text)) : std::nullopt;
 }
 
 }  // namespace
+
+std::string step_dir(const std::string& dir, StepId step) {
+  return Place(dir).file(store::numbered("steps/", step, ""));
+}
+
+std::string transcript_dir(const std::string& dir, StepId step) { return step_dir(dir, step) + "/printed"; }
+
+std::vector<StepId> step_ids(const std::string& dir) {
+  return store::ids_in(Place(dir).file("steps"), "", "");
+}
 
 StepId newest_step(const std::string& dir) {
   const std::vector<StepId> ids = step_ids(dir);
@@ -39,12 +52,16 @@ std::vector<Step> finished_steps(const std::string& dir) {
 }
 
 bool has_finished(const std::string& dir, StepId step) {
-  return store::is_present(step_dir(dir, step) + '/' + store::kFinishedName);
+  return store::is_present(step_dir(dir, step) + '/' + kStepFinishedName);
+}
+
+void set_finished(const std::string& dir, StepId step, bool finished) {
+  store::set_flag(step_dir(dir, step), kStepFinishedName, finished);
 }
 
 void make_step(const std::string& dir, StepId step, const store::JobRecord& job) {
   store::make_private_dir(transcript_dir(dir, step));
-  store::replace_file(step_dir(dir, step) + '/' + store::kRecordName, store::encode(job));
+  store::replace_file(step_dir(dir, step) + '/' + kStepRecordName, store::encode(job));
 }
 
 }  // namespace job

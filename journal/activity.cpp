@@ -10,12 +10,11 @@
 #include "base/host.hpp"
 #include "base/paths.hpp"
 #include "base/temporary_dirs.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/disks.hpp"
 #include "journal/undo_log.hpp"
 #include "platform/processes.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace journal {
 namespace {
@@ -48,10 +47,10 @@ std::string describe_activity() {
 Activity::Activity(const std::string& dir, std::span<const std::uint64_t> periods) {
   const std::string boot = boot_id();
   for (const std::uint64_t period : periods) {
-    for (const std::string& name : store::entries_of(job::journal_dir(dir, period))) {
+    for (const std::string& name : store::entries_of(job::JournalPlace(dir).period_dir(period))) {
       if (!name.starts_with(kActivityPrefix)) continue;
       const std::string& path =
-          files_.emplace_back(fmt::format("{}/{}", job::journal_dir(dir, period), name));
+          files_.emplace_back(fmt::format("{}/{}", job::JournalPlace(dir).period_dir(period), name));
       const std::string text = store::read_whole(path, kLongestActivity).value_or("");
       const auto time = from_bytes<std::int64_t>(text.substr(0, sizeof(std::int64_t)));
       const auto lines = base::split(std::string_view(text).substr(std::min(text.size(), sizeof time)), "\n");

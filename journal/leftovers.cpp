@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "base/paths.hpp"
+#include "job/place.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace journal {
 namespace {
@@ -18,7 +18,7 @@ std::string leftover_mark(const std::string& dir, const std::string& path) {
 
 }  // namespace
 
-std::string leftovers_dir(const std::string& dir) { return store::job_file(dir, "leftovers"); }
+std::string leftovers_dir(const std::string& dir) { return job::Place(dir).file("leftovers"); }
 
 void mark_leftover(const std::string& dir, const std::string& path) {
   store::make_private_dir(leftovers_dir(dir));

@@ -6,14 +6,13 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
+#include "job/place.hpp"
 #include "journal/leftovers.hpp"
 #include "journal/rollback.hpp"
 #include "journal/section.hpp"
 #include "platform/processes.hpp"
-#include "store/catalog.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace journal {
 namespace {
@@ -21,20 +20,18 @@ namespace {
 constexpr std::size_t kLongestStart = 64;
 
 // It holds the period and the run's id.
-std::string start_path(const std::string& dir) { return store::job_file(dir, "start"); }
+std::string start_path(const std::string& dir) { return job::Place(dir).file("start"); }
 
 std::uint64_t newest_run(const std::string& dir) {
-  const std::optional<store::JobRecord> job = store::read_job_record(dir);
+  const std::optional<store::JobRecord> job = job::Place(dir).record();
   return job ? job->run : 0;
 }
 
 // A data set drops the periods of its commits itself.
 void drop_needless_periods(const std::string& dir) {
-  if (!store::data_set_names(dir).empty()) return;
-  const std::vector<std::uint64_t> checkpoints = store::committed_ids(dir);
-  for (const std::uint64_t id : job::journal_ids(dir)) {
-    if (checkpoints.empty() || id < checkpoints.front()) store::remove_tree(job::journal_dir(dir, id));
-  }
+  if (!job::Place(dir).data_set_names().empty()) return;
+  const std::vector<std::uint64_t> checkpoints = job::Place(dir).open_store()->ids();
+  job::JournalPlace(dir).drop_periods_before(checkpoints.empty() ? UINT64_MAX : checkpoints.front());
 }
 
 }  // namespace
@@ -43,15 +40,15 @@ void drop_needless_periods(const std::string& dir) {
 std::uint64_t make_first_period(const std::string& dir, job::Job& job) {
   leave_start(dir);
   drop_needless_periods(dir);
-  const std::uint64_t period = job::journal_ids(dir).empty() ? 0 : job.reserve();
-  store::make_private_dir(job::journal_dir(dir, period));
+  const std::uint64_t period = job::JournalPlace(dir).periods().empty() ? 0 : job.reserve();
+  job::JournalPlace(dir).make_period(period);
   store::replace_file(start_path(dir), fmt::format("{} {}\n", period, newest_run(dir)));
   return period;
 }
 
 void leave_start(const std::string& dir) {
   if (::unlink(start_path(dir).c_str()) == 0) {
-    store::sync_dir(store::job_file(dir, ""));
+    store::sync_dir(job::Place(dir).bookkeeping_dir());
   } else if (errno != ENOENT) {
     base::fail_errno("cannot remove {}", start_path(dir));
   }
@@ -59,7 +56,7 @@ void leave_start(const std::string& dir) {
 
 void forget_start_if_finished(const std::string& dir) noexcept {
   try {
-    if (!store::is_finished(dir)) return;
+    if (!job::Place(dir).is_finished()) return;
     leave_start(dir);
     drop_needless_periods(dir);
     store::remove_tree(leftovers_dir(dir));
@@ -78,13 +75,13 @@ std::optional<std::uint64_t> start_of(const std::string& dir) {
 std::optional<std::uint64_t> unfinished_start(const std::string& dir) {
   const std::optional<std::uint64_t> start = start_of(dir);
   if (!start) return std::nullopt;
-  for (const std::uint64_t id : store::committed_ids(dir)) {
-    if (!store::read_checkpoint(dir, id).superseded) return std::nullopt;
-  }
+  if (!std::ranges::all_of(job::Place(dir).open_store()->list(), &store::Checkpoint::superseded))
+    return std::nullopt;
   // Its checkpoints have all been removed, and the first of them had let the start expire.
-  if (!store::exists(job::journal_dir(dir, *start))) return std::nullopt;
-  const bool has_records = std::ranges::any_of(
-      job::journal_ids(dir), [&](std::uint64_t id) { return id >= *start && !sections_of(dir, id).empty(); });
+  if (!store::exists(job::JournalPlace(dir).period_dir(*start))) return std::nullopt;
+  const bool has_records = std::ranges::any_of(job::JournalPlace(dir).periods(), [&](std::uint64_t id) {
+    return id >= *start && !sections_of(dir, id).empty();
+  });
   return has_records ? start : std::nullopt;
 }
 

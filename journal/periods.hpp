@@ -12,7 +12,7 @@
 
 namespace journal {
 
-// After store::Job::start. Makes the period, and makes it the start.
+// After job::Job::start. Makes the period, and makes it the start.
 std::uint64_t make_first_period(const std::string& dir, job::Job& job);
 
 // The start of the newest run in `dir`, if it has one.

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/temporary_dirs.hpp"
+#include "job/place.hpp"
 #include "journal/places.hpp"
 #include "platform/processes.hpp"
-#include "store/layout.hpp"
 
 namespace journal {
 namespace {
@@ -88,8 +88,7 @@ void RollbackPlan::locate(Record& record, const Section& section) const {
 
 bool RollbackPlan::is_left_alone(const std::string& path) const {
   const std::optional<base::Status> status = base::status_of(path);
-  if (path.starts_with(store::job_file(settings_.dir, "")))
-    return !status;  // a kept link whose period has expired
+  if (job::Place(settings_.dir).is_bookkeeping(path)) return !status;  // a kept link whose period has expired
   return excluded_.contains(path) || staying_.contains(path) ||
          (status && launch_outputs_.contains(base::id_of(*status)));
 }

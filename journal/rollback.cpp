@@ -9,7 +9,8 @@
 #include "base/error.hpp"
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
+#include "job/place.hpp"
 #include "journal/disks.hpp"
 #include "journal/periods.hpp"
 #include "journal/places.hpp"
@@ -18,7 +19,6 @@
 #include "platform/processes.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 #include "store/outage.hpp"
 
 namespace journal {
@@ -38,7 +38,7 @@ int lowest_rank(const std::vector<Section>& sections) {
 }
 
 std::vector<std::uint64_t> periods_from(const std::string& dir, std::uint64_t first) {
-  std::vector<std::uint64_t> periods = job::journal_ids(dir);
+  std::vector<std::uint64_t> periods = job::JournalPlace(dir).periods();
   std::erase_if(periods, [&](std::uint64_t id) { return id < first; });
   return periods;
 }
@@ -86,9 +86,10 @@ class Rollback {
     if (rank_ == 0) activity_->forget();
     for (const auto& [name, plan] : plans_) name == kSharedDomain ? undo(plan) : undo_disk(name);
     if (rank_ != 0) return;
-    for (const std::uint64_t id : periods_) forget_childrens_changes(job::journal_dir(settings_.dir, id));
+    for (const std::uint64_t id : periods_)
+      forget_childrens_changes(job::JournalPlace(settings_.dir).period_dir(id));
     if (is_accepted()) ::unlink(unsettled_path().c_str());
-    store::make_private_dir(job::journal_dir(settings_.dir, checkpoint_));
+    job::JournalPlace(settings_.dir).make_period(checkpoint_);
     if (starts_afresh_) leave_start(settings_.dir);
   }
 
@@ -118,13 +119,15 @@ class Rollback {
 
   std::string target() const {
     if (starts_afresh_) return "the job's start";
-    const bool is_image = store::exists(store::checkpoint_dir(settings_.dir, checkpoint_));
-    return is_image || store::data_set_names(settings_.dir).empty()
+    const bool is_image = job::Place(settings_.dir).open_store()->holds(checkpoint_);
+    return is_image || job::Place(settings_.dir).data_set_names().empty()
                ? fmt::format("checkpoint {}", checkpoint_)
                : "the commit";
   }
 
-  std::string unsettled_path() const { return job::journal_dir(settings_.dir, checkpoint_) + "/unsettled"; }
+  std::string unsettled_path() const {
+    return job::JournalPlace(settings_.dir).period_dir(checkpoint_) + "/unsettled";
+  }
 
   [[noreturn]] void refuse(const std::vector<Doubt>& doubts) const {
     std::set<std::string> said;
@@ -160,17 +163,18 @@ class Rollback {
     const auto doubt = [&](std::string why) {
       doubts.push_back({Doubt::Kind::Unrecorded, "", std::move(why)});
     };
-    std::vector<std::uint64_t> needed = store::committed_ids(settings_.dir);
+    std::vector<std::uint64_t> needed = job::Place(settings_.dir).open_store()->ids();
     needed.push_back(checkpoint_);
     for (const std::uint64_t id : needed) {
       if (id >= checkpoint_ && !std::ranges::binary_search(periods_, id))
-        doubt(fmt::format("the journal {} is missing", job::journal_dir(settings_.dir, id)));
+        doubt(fmt::format("the journal {} is missing", job::JournalPlace(settings_.dir).period_dir(id)));
     }
-    if (store::is_present(fmt::format("{}/{}", job::journal_dir(settings_.dir, checkpoint_), kOvertakenName)))
+    if (store::is_present(
+            fmt::format("{}/{}", job::JournalPlace(settings_.dir).period_dir(checkpoint_), kOvertakenName)))
       doubt("an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
     for (const std::uint64_t id : periods_) {
-      if (is_incomplete(job::journal_dir(settings_.dir, id)))
-        doubt(fmt::format("the job could not write to {}", job::journal_dir(settings_.dir, id)));
+      if (is_incomplete(job::JournalPlace(settings_.dir).period_dir(id)))
+        doubt(fmt::format("the job could not write to {}", job::JournalPlace(settings_.dir).period_dir(id)));
     }
     if (auto why = store::read_whole(unsettled_path(), kLongestUnsettled)) doubt(std::move(*why));
   }
@@ -197,7 +201,7 @@ class Rollback {
 
   // Every shepherd that has the disk comes here. One does the work, and those after it find none left.
   void undo_disk(const std::string& name) {
-    const base::ScopedFd lock = store::open_lock_file(store::job_file(settings_.dir, "rollback-lock"));
+    const base::ScopedFd lock = store::open_lock_file(job::Place(settings_.dir).file("rollback-lock"));
     if (!lock) base::fail_errno("cannot create a file in {}", settings_.dir);
     const store::Locking locking =
         store::try_lock(lock.get(), static_cast<off_t>(store::checksum(name) % INT_MAX));

@@ -7,11 +7,10 @@
 #include "base/error.hpp"
 #include "base/paths.hpp"
 #include "base/values.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/disks.hpp"
 #include "platform/processes.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace journal {
 namespace {
@@ -153,7 +152,7 @@ void Section::retire() const {
 }
 
 std::vector<Section> sections_of(const std::string& dir, std::uint64_t period) {
-  const std::string period_dir = job::journal_dir(dir, period);
+  const std::string period_dir = job::JournalPlace(dir).period_dir(period);
   std::vector<std::string> names = store::entries_of(period_dir);
   std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(!is_held_name(name), name); });
   std::vector<Section> sections;

@@ -10,9 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/paths.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace journal {
 namespace {
@@ -65,7 +64,8 @@ void copy_part(const std::string& from, const std::string& to, std::uint64_t off
 }
 
 SetAside::SetAside(const std::string& dir, std::uint64_t checkpoint, const std::string& suffix)
-    : root_(fmt::format("{}/{}-to-{}{}", job::set_aside_dir(dir), time_stamp(), checkpoint, suffix)) {}
+    : root_(fmt::format("{}/{}-to-{}{}", job::JournalPlace(dir).set_aside_dir(), time_stamp(), checkpoint,
+                        suffix)) {}
 
 // One path can be set aside several times in one rollback.
 std::string SetAside::free_name(const std::string& path) {

@@ -1,4 +1,5 @@
-// Keeps what a restart takes out of the job's files, under store::set_aside_dir() and by its whole path.
+// Keeps what a restart takes out of the job's files, under JournalPlace::set_aside_dir() and by its whole
+// path.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,6 @@
 #include <string>
 #include <string_view>
 
-#include "job/layout.hpp"
 #include "journal/undo_log.hpp"
 
 namespace journal {

@@ -7,12 +7,11 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/disks.hpp"
 #include "journal/log_file.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 #include "store/outage.hpp"
 
 namespace journal {
@@ -184,8 +183,8 @@ bool is_incomplete(const std::string& period_dir) {
 }
 
 void mark_later_cuts_overtaken(const std::string& dir, std::uint64_t checkpoint) {
-  for (const std::uint64_t id : job::journal_ids(dir)) {
-    const std::string period = job::journal_dir(dir, id);
+  for (const std::uint64_t id : job::JournalPlace(dir).periods()) {
+    const std::string period = job::JournalPlace(dir).period_dir(id);
     const std::string mark = fmt::format("{}/{}", period, kOvertakenName);
     if (id <= checkpoint || store::exists(mark)) continue;
     store::create_private_file(mark);

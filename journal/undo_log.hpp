@@ -1,6 +1,6 @@
 // The stored form of the undo journal.
 //
-// A period is the time from one cut to the next. Its directory, store::journal_dir(), holds:
+// A period is the time from one cut to the next. Its directory, JournalPlace::period_dir(), holds:
 //   <domain>/<rank>.<id>.log      one process's records, in batches that each end with a ticket
 //   (log_file.hpp) <domain>/<rank>.<id>.log.end  one record, whose number is a length that the log has
 //   durably reached <domain>/order/<ticket>       empty files, which hand the tickets out
@@ -29,7 +29,6 @@
 #include <string>
 #include <string_view>
 #include <vector>
-#include "job/layout.hpp"
 
 namespace journal {
 

@@ -5,13 +5,11 @@
 
 #include "base/hold_point.hpp"
 #include "base/quiet_thread.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/rollback.hpp"
 #include "malleable/description.hpp"
 #include "process/threads/thread_state.hpp"
-#include "store/codec.hpp"
 #include "store/disk.hpp"
-#include "store/rank_writer.hpp"
 
 namespace malleable {
 namespace {
@@ -20,20 +18,36 @@ using namespace std::chrono_literals;
 
 constexpr auto kShortestPoll = 1ms;
 constexpr auto kLongestPoll = 50ms;
+constexpr double kMicrosecondsPerSecond = 1e6;
+constexpr std::size_t kLongestReport = 4096;
 
 std::string report_path(const std::string& dir, store::CheckpointId id, int rank) {
-  return fmt::format("{}/{}.done", job::journal_dir(dir, id), rank);
+  return fmt::format("{}/{}.done", job::JournalPlace(dir).period_dir(id), rank);
 }
 
-template <class Codec, class Totals>
-void transcribe_totals(Codec& codec, Totals& totals) {
-  codec.fields(totals.stored_bytes, totals.image_bytes, totals.pause_seconds, totals.write_seconds);
+// What a rank's agent tells rank 0's about its write.
+std::string encode_report(const store::Totals& totals) {
+  const auto microseconds = [](double seconds) {
+    return static_cast<std::uint64_t>(seconds * kMicrosecondsPerSecond);
+  };
+  return store::Numbers{{{"stored_bytes", totals.stored_bytes},
+                         {"image_bytes", totals.image_bytes},
+                         {"pause_microseconds", microseconds(totals.pause_seconds)},
+                         {"write_microseconds", microseconds(totals.write_seconds)}}}
+      .encode();
+}
+
+store::Totals decode_report(std::string_view text) {
+  const store::Numbers report = store::Numbers::decode(text);
+  return {report.at("stored_bytes"), report.at("image_bytes"),
+          static_cast<double>(report.at("pause_microseconds")) / kMicrosecondsPerSecond,
+          static_cast<double>(report.at("write_microseconds")) / kMicrosecondsPerSecond};
 }
 
 // A turn is a lock on one of the host's bytes of a file, so it ends with its holder's write or life. Where
 // there are no locks, all write at once.
 base::ScopedFd take_turn(const Agent::Place& place, int agents) {
-  base::ScopedFd file = store::open_lock_file(store::job_file(place.dir, "agents"));
+  base::ScopedFd file = store::open_lock_file(place.set.file("agents"));
   for (int turn = 0;; turn = (turn + 1) % agents) {
     if (store::try_lock(file.get(), off_t{place.first_on_host} * place.ranks + turn) != store::Locking::Busy)
       return file;
@@ -107,30 +121,28 @@ Agent::Report Agent::carry_out(const Task& task) {
 
 store::Totals Agent::write(const Task& task) const {
   const base::Clock::time_point start = base::Clock::now();
-  store::make_private_dir(job::journal_dir(place_.dir, task.id));
-  store::make_private_dir(store::partial_dir(place_.dir, task.id));
+  store::make_private_dir(job::JournalPlace(place_.set.dir()).period_dir(task.id));
+  const std::shared_ptr<store::Store> commits = place_.set.open_store();
+  commits->begin(task.id);
   base::hold_point("agent.started");
   const base::ScopedFd turn = take_turn(place_, task.agents);
-  store::RankWriter writer(place_.dir, task.id, place_.rank, place_.compression);
-  if (!task.totals.stop) writer.spare_cache();
-  for (const auto& [name, bytes] : task.streams) writer.append(writer.open(name), bytes);
-  if (place_.rank == 0) writer.put(kDescriptionStream, task.description);
-  job::put_commit_records(writer, task.share.records);
-  const store::Written written = writer.finish();
+  const auto writer = job::write_rank(place_.set, task.id, place_.rank, place_.compression);
+  if (!task.totals.stop) writer->spare_cache();
+  for (const auto& [name, bytes] : task.streams) writer->append(writer->open(name), bytes);
+  if (place_.rank == 0) writer->put(kDescriptionStream, task.description);
+  writer->put_records(task.share.records);
+  const store::Written written = writer->finish();
   journal::sync_files(task.share.files_to_sync);
   if (place_.rank == 0) {
-    if (task.cut.period != 0)
-      store::sync_dir(job::journal_dir(runtime::settings().dir, task.cut.period) + "/..");
-    job::write_cut(store::partial_dir(place_.dir, task.id), task.cut);
+    if (task.cut.period != 0) job::JournalPlace(runtime::settings().dir).sync_periods();
+    job::write_cut(*commits, task.id, task.cut);
   }
 
   store::Totals totals = task.totals;
   totals.stored_bytes = written.stored_bytes;
   totals.image_bytes = written.image_bytes;
   totals.write_seconds = base::seconds_since(start);
-  store::Encoder encoder;
-  transcribe_totals(encoder, totals);
-  store::replace_file(report_path(place_.dir, task.id, place_.rank), encoder.bytes);
+  store::replace_file(report_path(place_.set.dir(), task.id, place_.rank), encode_report(totals));
   return totals;
 }
 
@@ -139,16 +151,14 @@ std::optional<store::Totals> Agent::await_all_ranks(const Task& task) {
   store::Totals sum = task.totals;
   auto patience = kShortestPoll;
   for (int rank = 0; rank < place_.ranks;) {
-    const auto text = store::read_whole(report_path(place_.dir, task.id, rank), sizeof(store::Totals));
+    const auto text = store::read_whole(report_path(place_.set.dir(), task.id, rank), kLongestReport);
     if (!text) {
       std::unique_lock lock(mutex_);
       if (changed_.wait_for(lock, patience, [this] { return collecting_; })) return std::nullopt;
       patience = std::min(2 * patience, kLongestPoll);
       continue;
     }
-    store::Totals one;
-    store::Decoder decoder(*text);
-    transcribe_totals(decoder, one);
+    const store::Totals one = decode_report(*text);
     sum.stored_bytes += one.stored_bytes;
     sum.image_bytes += one.image_bytes;
     sum.pause_seconds = std::max(sum.pause_seconds, one.pause_seconds);

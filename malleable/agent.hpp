@@ -23,7 +23,7 @@ namespace malleable {
 class Agent {
  public:
   struct Place {
-    std::string dir;
+    job::Place set;
     int rank = 0;
     int ranks = 1;
     int first_on_host = 0;  // a rank

@@ -7,6 +7,7 @@
 
 #include "base/log.hpp"
 #include "files/files.hpp"
+#include "job/place.hpp"
 #include "job/resize.hpp"
 #include "malleable/inheritance.hpp"
 #include "process/process.hpp"
@@ -56,19 +57,20 @@ DataSet::DataSet(MPI_Comm comm, const char* name, bool has_result)
     if (group_.rank() == 0) base::warn("CKPT_DIR is not set, so the data set {} is not saved", name_);
     return;
   }
-  dir_ = store::data_set_dir(settings_.dir, name_);
+  const job::Place place = job::Place(settings_.dir).data_set(name_);
+  store_ = place.open_store();
   MPI_Comm_size(MPI_COMM_WORLD, &cut_.world_ranks);
   MPI_Comm_rank(MPI_COMM_WORLD, &cut_.first_rank);  // only rank 0's cut is stored
   cut_.is_resumable = group_.rank() == 0 && process::application_imports("ckpt_data_restore");
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (group_.rank() == 0) {
-      store::JobRecord record = store::read_job_record(settings_.dir).value_or(store::JobRecord{});
+      store::JobRecord record = job::Place(settings_.dir).record().value_or(store::JobRecord{});
       record.run = store::checksum(name_);
       record.ranks = group_.size();
       if (record.identities.empty()) record.identities = {runtime::identity()};
       job_.emplace(job::Job::open_data_set(settings_.dir, name_, settings_.keep, std::move(record)));
     }
-    agent_.emplace(Agent::Place{dir_, group_.rank(), group_.size(), first_on_host_, settings_.compression,
+    agent_.emplace(Agent::Place{place, group_.rank(), group_.size(), first_on_host_, settings_.compression,
                                 job_ ? &*job_ : nullptr});
   }));
 }
@@ -217,7 +219,7 @@ void DataSet::leave_files_as_they_are() {
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
     job::CommitCut cut = cut_;
     cut.period = 0;
-    if (job_ && stopped_at_ != 0) job::write_cut(store::checkpoint_dir(dir_, stopped_at_), cut);
+    if (job_ && stopped_at_ != 0) job::write_cut(*store_, stopped_at_, cut);
   }));
 }
 

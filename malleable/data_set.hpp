@@ -6,6 +6,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -16,7 +17,7 @@
 #include "malleable/group.hpp"
 #include "malleable/open_sets.hpp"
 #include "malleable/staging.hpp"
-#include "store/catalog.hpp"
+#include "store/store.hpp"
 
 namespace malleable {
 
@@ -72,7 +73,7 @@ class DataSet {
   const base::Settings& settings_;
   Group group_;
   std::string name_;
-  std::string dir_;  // empty when checkpointing is off
+  std::shared_ptr<store::Store> store_;  // none when checkpointing is off
   std::optional<OpenSet> registration_;
   std::optional<job::Job> job_;  // rank 0's
   std::list<Array> arrays_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "malleable/schedule.hpp"
-#include "store/index.hpp"
 
 namespace malleable {
 namespace {
@@ -94,9 +93,10 @@ struct Exchange {
 
 store::RankReader& Redistributor::reader(int saved_rank) {
   const auto found = std::ranges::find(open_, saved_rank, &OpenRank::rank);
-  if (found != open_.end()) return found->reader;
+  if (found != open_.end()) return *found->reader;
   if (open_.size() == kMostOpenRanks) open_.pop_front();
-  return open_.emplace_back(dir_, manifest_, saved_rank).reader;
+  open_.push_back({saved_rank, store_.read_rank(manifest_, saved_rank)});
+  return *open_.back().reader;
 }
 
 void Redistributor::fetch(const Description& saved, const Distribution& wanted, std::span<std::byte> into) {

@@ -2,19 +2,19 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <span>
-#include <string>
 
 #include "malleable/description.hpp"
 #include "malleable/group.hpp"
-#include "store/rank_reader.hpp"
+#include "store/store.hpp"
 
 namespace malleable {
 
 class Redistributor {
  public:
-  Redistributor(const Group& group, std::string dir, store::Manifest manifest)
-      : group_(group), dir_(std::move(dir)), manifest_(std::move(manifest)) {}
+  Redistributor(const Group& group, const store::Store& store, store::Manifest manifest)
+      : group_(group), store_(store), manifest_(std::move(manifest)) {}
 
   // Collective. Fills `into` with this rank's packed share, or throws Failure on every rank.
   void fetch(const Description& saved, const Distribution& wanted, std::span<std::byte> into);
@@ -25,14 +25,12 @@ class Redistributor {
   Failure read_and_deal(const Description& saved, const Distribution& wanted, std::byte* into);
 
   struct OpenRank {
-    OpenRank(const std::string& dir, const store::Manifest& manifest, int of)
-        : rank(of), reader(dir, manifest, of) {}
     int rank;
-    store::RankReader reader;
+    std::unique_ptr<store::RankReader> reader;
   };
 
   const Group& group_;
-  std::string dir_;
+  const store::Store& store_;
   store::Manifest manifest_;
   std::list<OpenRank> open_;  // oldest first
 };

@@ -26,7 +26,7 @@ DataSet::Saved DataSet::read_saved(const store::Checkpoint& checkpoint) const {
     if (!job_) return;
     if (!checkpoint.manifest) throw store::Damaged(checkpoint.damage);
     manifest = store::encode(*checkpoint.manifest);
-    arrays = store::RankReader(dir_, *checkpoint.manifest, 0).get(kDescriptionStream);
+    arrays = store_->read_rank(*checkpoint.manifest, 0)->get(kDescriptionStream);
     decode_descriptions(arrays, checkpoint.manifest->job.ranks);
   }));
   group_.share(manifest);
@@ -39,7 +39,7 @@ DataSet::Saved DataSet::read_saved(const store::Checkpoint& checkpoint) const {
 // The launch has put the job's files back to `commits[0]`, so only the next launch can go further back.
 void DataSet::give_up_newest(const std::vector<job::Commit>& commits, const std::string& damage) const {
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-    if (job_) job::supersede(dir_, commits.front().checkpoint.id);
+    if (job_) store_->set_superseded(commits.front().checkpoint.id, true);
   }));
   throw Failure{CKPT_DATA_ERR_DAMAGED,
                 damage + ". Launch the job again, and it goes on from an older commit"};
@@ -76,7 +76,7 @@ bool DataSet::with_newest_whole(Use use) {
       if (failure.code == CKPT_DATA_ERR_COUNT && &commit != commits.data()) {
         // The program has sized its arrays by a commit that then proved damaged, and must not do so again.
         group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
-          if (job_) job::supersede_others(dir_, commit.checkpoint.manifest.value());
+          if (job_) store_->supersede_others(commit.checkpoint.manifest.value());
         }));
         failure.why +=
             ". That is in the newest whole commit, which ckpt_data_saved_count describes from now on";
@@ -130,14 +130,14 @@ void DataSet::fetch(const Saved& saved) {
       throw Failure{CKPT_DATA_ERR_NAME, fmt::format("the saved array {} is not protected", array.name)};
     }
   }
-  Redistributor redistributor(group_, dir_, saved.manifest);
+  Redistributor redistributor(group_, *store_, saved.manifest);
   for (const Array& array : arrays_) {
     redistributor.fetch(saved_match(saved, array.description), array.description.distribution,
                         array.copy->bytes());
   }
   group_.agree(attempt(CKPT_DATA_ERR_STORAGE, [&] {
     if (!job_) return;
-    job::supersede_others(dir_, saved.manifest);
+    store_->supersede_others(saved.manifest);
     base::info("data set {}: restored commit {}, saved by {} ranks, on {}", name_, saved.manifest.id,
                saved.manifest.job.ranks, group_.size());
   }));

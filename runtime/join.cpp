@@ -5,13 +5,13 @@
 #include "base/scoped_fd.hpp"
 #include "control/allocation.hpp"
 #include "job/lock.hpp"
+#include "job/place.hpp"
 #include "pmpi/layer.hpp"
 #include "process/threads/ending.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/fitness.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
-#include "store/catalog.hpp"
 
 namespace runtime {
 namespace {
@@ -88,9 +88,10 @@ void require_shared_dir(const Rank& rank) {
 }
 
 std::optional<base::Seconds> last_write_time(const std::string& dir) {
-  const std::vector<store::CheckpointId> ids = store::committed_ids(dir);
+  const std::shared_ptr<store::Store> checkpoints = job::Place(dir).open_store();
+  const std::vector<store::CheckpointId> ids = checkpoints->ids();
   if (ids.empty()) return {};
-  const store::Checkpoint last = store::read_checkpoint(dir, ids.back());
+  const store::Checkpoint last = checkpoints->describe(ids.back());
   if (!last.manifest) return {};
   return base::Seconds(last.manifest->totals.write_seconds);
 }

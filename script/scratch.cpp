@@ -14,10 +14,9 @@
 #include "base/host.hpp"
 #include "base/temporary_dirs.hpp"
 #include "criu_bridge/fields.hpp"
-#include "job/layout.hpp"
+#include "job/steps.hpp"
 #include "script/steps.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace script {
 namespace {

@@ -17,7 +17,6 @@
 #include <vector>
 
 #include "base/records.hpp"
-#include "job/layout.hpp"
 #include "job/steps.hpp"
 
 namespace script {

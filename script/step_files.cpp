@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "criu_bridge/fields.hpp"
-#include "job/layout.hpp"
+#include "job/place.hpp"
+#include "job/steps.hpp"
 #include "store/disk.hpp"
 
 namespace script {
@@ -13,7 +14,7 @@ namespace {
 constexpr std::size_t kMostOfAStep = 128;
 constexpr std::size_t kMostOfAll = 1024;
 
-std::string list_file(const std::string& dir) { return store::job_file(dir, "step-files"); }
+std::string list_file(const std::string& dir) { return job::Place(dir).file("step-files"); }
 
 std::vector<StepFile> load_list(const std::string& dir, const std::vector<base::PathMapping>& map) {
   const std::string text = store::read_whole(list_file(dir), criu_bridge::kLargestMessage).value_or("");

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/settings.hpp"
-#include "job/layout.hpp"
 #include "job/steps.hpp"
 
 namespace script {

@@ -4,9 +4,9 @@
 
 #include "base/launcher.hpp"
 #include "criu_bridge/fields.hpp"
-#include "job/layout.hpp"
+#include "job/place.hpp"
+#include "job/steps.hpp"
 #include "script/step_files.hpp"
-#include "store/catalog.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -21,7 +21,7 @@ constexpr std::size_t kMostStepsOfOtherChains = 16;
 std::string details_file(const std::string& dir, job::StepId step) {
   return job::step_dir(dir, step) + "/details";
 }
-std::string progress_file(const std::string& dir) { return store::job_file(dir, "progress"); }
+std::string progress_file(const std::string& dir) { return job::Place(dir).file("progress"); }
 
 void store_details(const std::string& dir, job::StepId step, const StepDetails& details) {
   Fields fields;
@@ -94,7 +94,7 @@ bool is_requeued(const std::string& dir) {
 }
 
 void begin_step(const std::string& dir, Beginning beginning, const base::Records& records) {
-  const store::JobRecord job = store::read_job_record(dir).value();
+  const store::JobRecord job = job::Place(dir).record().value();
   const streams::ScriptRun run = streams::find_script_run();
   const Progress progress = progress_in(dir);
   job::StepId id = job::newest_step(dir);

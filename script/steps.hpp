@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "base/records.hpp"
-#include "job/layout.hpp"
 #include "job/steps.hpp"
 #include "streams/relatives.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "job/layout.hpp"
 #include "job/moves.hpp"
 #include "job/steps.hpp"
 #include "shepherd/rank_needs.hpp"

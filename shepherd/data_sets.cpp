@@ -5,13 +5,10 @@
 
 #include "base/log.hpp"
 #include "job/data_sets.hpp"
-#include "job/job.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "job/moves.hpp"
 #include "journal/section.hpp"
 #include "shepherd/variables.hpp"
-#include "store/disk.hpp"
-#include "store/rank_reader.hpp"
 
 namespace shepherd {
 namespace {
@@ -43,7 +40,7 @@ class CommitChooser {
         if (result.period) require_no_changes_between(commit, newest);
       }
       if (newest.cut.first_rank == 0 && rank_ < newest.job().ranks)
-        result.records = job::commit_records(newest, rank_);
+        result.records = newest.read_rank(rank_)->records();
     });
     return result;
   }
@@ -52,11 +49,11 @@ class CommitChooser {
   // Every commit gets a period here, so that a kill before the next one has something to go back to.
   static void adopt(const std::string& dir, std::vector<job::Commit> chosen) {
     for (job::Commit& commit : chosen) {
-      job::supersede_others(commit.dir, commit.checkpoint.manifest.value());
+      commit.store->supersede_others(commit.checkpoint.manifest.value());
       if (commit.cut.period != 0) continue;
       commit.cut.period = job::make_commit_period(dir);
-      store::sync_dir(job::journal_dir(dir, commit.cut.period) + "/..");
-      job::write_cut(store::checkpoint_dir(commit.dir, commit.checkpoint.id), commit.cut);
+      job::JournalPlace(dir).sync_periods();
+      job::write_cut(*commit.store, commit.checkpoint.id, commit.cut);
     }
   }
 
@@ -77,7 +74,7 @@ class CommitChooser {
     const std::int64_t saved = commit.job().ranks;
     try {
       for (auto one = rank_ * saved / ranks_; one < (rank_ + 1) * saved / ranks_; ++one)
-        store::RankReader(commit.dir, *commit.checkpoint.manifest, static_cast<int>(one)).check();
+        commit.read_rank(static_cast<int>(one))->check();
       return {};
     } catch (const store::Damaged& damage) {
       return {Note::Kind::Damaged, damage.what()};
@@ -110,7 +107,7 @@ class CommitChooser {
       return;
     base::Settings moved = settings_;
     moved.path_map = job::path_map_for(commit.job(), store::identify_this_process(), settings_);
-    const std::string change = variable_difference(job::commit_records(commit, 0)["variables"], moved,
+    const std::string change = variable_difference(commit.read_rank(0)->records()["variables"], moved,
                                                    IfUnset::Differs, {cut.world_ranks, ranks_});
     if (change.empty()) return;
     base::fail(

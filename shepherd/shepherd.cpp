@@ -19,8 +19,9 @@
 #include "criu_bridge/tool.hpp"
 #include "image/rank_restore.hpp"
 #include "job/job.hpp"
-#include "job/layout.hpp"
 #include "job/moves.hpp"
+#include "job/place.hpp"
+#include "job/steps.hpp"
 #include "journal/rollback.hpp"
 #include "script/scratch.hpp"
 #include "script/steps.hpp"
@@ -28,7 +29,6 @@
 #include "shepherd/meeting.hpp"
 #include "shepherd/step_choice.hpp"
 #include "shepherd/supervise.hpp"
-#include "store/catalog.hpp"
 #include "store/disk.hpp"
 #include "streams/put_back.hpp"
 #include "streams/transcript.hpp"
@@ -116,7 +116,7 @@ class Shepherd {
   bool is_first() const { return place_.rank == 0; }
 
   bool has_image() const {
-    return std::ranges::any_of(store::list_checkpoints(settings_.dir),
+    return std::ranges::any_of(store_->list(),
                                [](const store::Checkpoint& each) { return !each.superseded; });
   }
 
@@ -244,14 +244,14 @@ class Shepherd {
       input_.emplace(settings_.timeout);
       if (is_first()) script_ = streams::find_script_run();
       if (!request_.command.empty()) {
-        if (const std::optional<store::JobRecord> job = store::read_job_record(settings_.dir))
+        if (const std::optional<store::JobRecord> job = job::Place(settings_.dir).record())
           follow_moves(*job);
         identity_ = store::identify_this_process();
         identity_->program = job::real_path(request_.command.front());
         identity_->arguments.assign(
             request_.command.begin() + std::min<std::ptrdiff_t>(2, std::ssize(request_.command)),
             request_.command.end());
-      } else if (store::committed_ids(settings_.dir).empty()) {
+      } else if (store_->ids().empty()) {
         base::fail("there is no checkpoint in {}", settings_.dir);
       }
       store::require_private(settings_.dir);
@@ -264,11 +264,11 @@ class Shepherd {
 
   int launched_ranks() const {
     if (place_.ranks) return *place_.ranks;
-    for (const store::Checkpoint& checkpoint : store::restart_candidates(settings_.dir)) {
+    for (const store::Checkpoint& checkpoint : store_->restart_candidates()) {
       if (checkpoint.manifest && place_.rank < checkpoint.manifest->job.ranks)
         return checkpoint.manifest->job.ranks;
     }
-    if (const auto job = store::read_job_record(settings_.dir); job && place_.rank < job->ranks)
+    if (const auto job = job::Place(settings_.dir).record(); job && place_.rank < job->ranks)
       return job->ranks;
     base::fail("no checkpoint in {} has a rank {}. 'ckptpmpi list' shows how many ranks to launch",
                settings_.dir, place_.rank);
@@ -281,13 +281,13 @@ class Shepherd {
     const Note ownership = note_from("", [&] {
       if (!is_first()) return "";
       lock_.emplace(settings_.dir);  // while signals are blocked, which its thread must inherit
-      job::remove_other_meetings(settings_.dir, key);
+      job::Place(settings_.dir).remove_other_meetings(key);
       return "";
     });
     allow_interruption(settings_);
     ranks_ = launched_ranks();
     patience_ = std::max(settings_.timeout, kLeastPatience);
-    meeting_.emplace(job::make_meeting_dir(settings_.dir, key), place_.rank, ranks_, patience_);
+    meeting_.emplace(job::Place(settings_.dir).make_meeting_dir(key), place_.rank, ranks_, patience_);
     base::hold_point("restart.met");
     return ownership;
   }
@@ -325,13 +325,13 @@ class Shepherd {
   }
 
   std::vector<store::Checkpoint> candidates() const {
-    if (request_.checkpoint == 0) return store::restart_candidates(settings_.dir);
-    const std::vector<store::CheckpointId> ids = store::committed_ids(settings_.dir);
+    if (request_.checkpoint == 0) return store_->restart_candidates();
+    const std::vector<store::CheckpointId> ids = store_->ids();
     if (std::ranges::find(ids, request_.checkpoint) == ids.end()) {
       base::fail("there is no checkpoint {} in {}. 'ckptpmpi list' shows those that there are",
                  request_.checkpoint, settings_.dir);
     }
-    return {store::read_checkpoint(settings_.dir, request_.checkpoint)};
+    return {store_->describe(request_.checkpoint)};
   }
 
   // For rank 0: the id of the next checkpoint to try.
@@ -357,13 +357,13 @@ class Shepherd {
   }
 
   void restore(store::CheckpointId id) {
-    const store::Checkpoint checkpoint = store::read_checkpoint(settings_.dir, id);
+    const store::Checkpoint checkpoint = store_->describe(id);
     if (!checkpoint.manifest) throw store::Damaged(checkpoint.damage);
     manifest_ = *checkpoint.manifest;
     patience_ += base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond);
     if (!restorer_) restorer_.emplace(criu_bridge::find_criu(settings_.criu), meeting_->room());
     follow_moves(manifest_.job);
-    attempt_.emplace(settings_, manifest_, place_.rank, meeting_->hosts());
+    attempt_.emplace(settings_, *store_, manifest_, place_.rank, meeting_->hosts());
     settings_.path_map = attempt_->full_path_map();
     records_ = attempt_->records();
     require_conditions({settings_, manifest_, place_.rank, records_, meeting_->hosts(), meeting_->room(),
@@ -413,6 +413,7 @@ class Shepherd {
   const criu_bridge::ShepherdRequest& request_;
   const base::Clock::time_point launched_ = base::Clock::now();
   const base::LaunchPlace place_ = base::launch_place();
+  const std::shared_ptr<store::Store> store_ = job::Place(request_.dir).open_store();
   base::Settings settings_;
   base::Settings given_;                        // without the moves that we have found ourselves
   std::optional<store::JobIdentity> identity_;  // none for `ckptpmpi restart`

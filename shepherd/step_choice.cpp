@@ -4,16 +4,15 @@
 
 #include "base/paths.hpp"
 #include "base/temporary_dirs.hpp"
-#include "image/records.hpp"
 #include "job/launch.hpp"
-#include "job/layout.hpp"
 #include "job/moves.hpp"
+#include "job/place.hpp"
+#include "job/steps.hpp"
 #include "journal/rollback.hpp"
 #include "script/scratch.hpp"
 #include "script/step_files.hpp"
 #include "script/steps.hpp"
 #include "shepherd/conditions.hpp"
-#include "store/catalog.hpp"
 
 namespace shepherd {
 namespace {
@@ -75,15 +74,14 @@ class Chooser {
   bool is_unfinished_step() {
     if (const std::optional<job::Work> work = job::unfinished_work(settings_.dir)) {
       // A data set's records are compared once its commits have been chosen.
-      if (work->dir != settings_.dir) return newest_match() == nullptr;
+      if (!work->is_image) return newest_match() == nullptr;
       try {
-        store::RankReader reader(work->dir, work->manifest, 0);
-        return matches(work->manifest.job, image::load_records(reader));
+        return matches(work->manifest.job, work->store->read_rank(work->manifest, 0)->records());
       } catch (const store::Damaged&) {
         // The restart deals with that. What the step knew at its start must do.
       }
     }
-    const std::optional<store::JobRecord> job = store::read_job_record(settings_.dir);
+    const std::optional<store::JobRecord> job = job::Place(settings_.dir).record();
     return job && matches({job::newest_step(settings_.dir), *job});
   }
 
@@ -116,8 +114,8 @@ class Chooser {
     if (lost && (is_in_chain(step) || !has_work())) files.push_back({step.id, true, {*lost}});
     if (files.empty()) return files;
     const std::optional<job::Work> work = job::unfinished_work(settings_.dir);
-    const auto period = work && work->dir == settings_.dir ? std::optional(work->manifest.id)
-                                                           : journal::unfinished_start(settings_.dir);
+    const auto period =
+        work && work->is_image ? std::optional(work->manifest.id) : journal::unfinished_start(settings_.dir);
     const auto pending =
         period ? journal::pending_changes(settings_.dir, *period, mapped) : journal::PendingChanges();
     std::erase_if(files, [&](const script::StepFile& file) {
@@ -166,7 +164,8 @@ StepChoice StepChoice::decode(const std::string& text) {
 StepChoice choose_step(const base::Settings& settings, const store::JobIdentity& identity, int ranks,
                        const streams::ScriptRun& run, streams::Feed& input) {
   Chooser chooser(settings, identity, ranks, run, input);
-  return store::is_finished(settings.dir) ? chooser.after_finished_script() : chooser.in_unfinished_script();
+  return job::Place(settings.dir).is_finished() ? chooser.after_finished_script()
+                                                : chooser.in_unfinished_script();
 }
 
 }  // namespace shepherd

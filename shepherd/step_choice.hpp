@@ -7,7 +7,6 @@
 #include <string>
 
 #include "base/settings.hpp"
-#include "job/layout.hpp"
 #include "job/steps.hpp"
 #include "streams/input.hpp"
 #include "streams/relatives.hpp"

@@ -3,9 +3,14 @@ find_path(CKPT_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(CKPT_ZSTD_INCLUDE zstd.h REQUIRED)
 find_library(CKPT_ZSTD_LIBRARY zstd REQUIRED)
 
-ckpt_layer(store USES ckpt_platform ${CKPT_ZSTD_LIBRARY})
-target_include_directories(ckpt_store SYSTEM PRIVATE ${CKPT_JSON_INCLUDE} ${CKPT_XXHASH_INCLUDE} ${CKPT_ZSTD_INCLUDE})
-ckpt_unit_tests(store USES ckpt_job)
+ckpt_layer(store USES ckpt_platform)
+target_include_directories(ckpt_store SYSTEM PRIVATE ${CKPT_JSON_INCLUDE} ${CKPT_XXHASH_INCLUDE})
+
+# Only job/ sees its headers, to choose it. So nothing else can know the layout of a checkpoint.
+ckpt_layer(store_directory FOLDERS directory USES ckpt_store ${CKPT_ZSTD_LIBRARY})
+target_include_directories(ckpt_store_directory SYSTEM PRIVATE ${CKPT_ZSTD_INCLUDE})
+
+ckpt_unit_tests(store USES ckpt_store_directory)
 if(TARGET unit_store)
   target_compile_definitions(unit_store PRIVATE FORMAT_1_DIR="${PROJECT_SOURCE_DIR}/tests/unit/store/format-1")
 endif()

@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -127,6 +129,22 @@ std::vector<std::string> entries_of(const std::string& path) {
   return through_outage([&] { return list_once(path); });
 }
 
+std::string numbered(std::string_view prefix, std::uint64_t id, std::string_view suffix) {
+  return fmt::format("{}{:06}{}", prefix, id, suffix);
+}
+
+std::vector<std::uint64_t> ids_in(const std::string& dir, std::string_view prefix, std::string_view suffix) {
+  std::vector<std::uint64_t> ids;
+  for (const std::string& name : entries_of(dir)) {
+    if (!name.starts_with(prefix)) continue;
+    std::uint64_t id = 0;
+    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), id);
+    if (name == numbered(prefix, id, suffix)) ids.push_back(id);
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
 void make_private_dir(const std::string& path) {
   int result = mkdir_private(path.c_str());
   if (result != 0 && (errno == ENOENT || errno == EACCES) && parent_of(path) != path) {
@@ -193,6 +211,17 @@ void replace_file(const std::string& path, std::string_view contents) {
   if (::rename(draft.c_str(), path.c_str()) != 0) base::fail_errno("cannot replace {}", path);
   discard.dismiss();
   sync_dir(parent_of(path));
+}
+
+void set_flag(const std::string& dir, const char* name, bool value) {
+  const std::string path = dir + '/' + name;
+  if (exists(path) == value) return;
+  if (value) {
+    create_private_file(path);
+  } else if (::unlink(path.c_str()) != 0) {
+    base::fail_errno("cannot remove {}", path);
+  }
+  sync_dir(dir);
 }
 
 std::optional<std::string> read_whole(const std::string& path, std::size_t limit) {

@@ -23,6 +23,10 @@ bool exists(const std::string& path);
 // The names in a directory, in no order; none if it does not exist.
 std::vector<std::string> entries_of(const std::string& path);
 
+// Entries that are named by an id: the name, and the ids in a directory, in rising order.
+std::string numbered(std::string_view prefix, std::uint64_t id, std::string_view suffix);
+std::vector<std::uint64_t> ids_in(const std::string& dir, std::string_view prefix, std::string_view suffix);
+
 // Makes the directory, and any missing parents, for the owner only. It may exist.
 void make_private_dir(const std::string& path);
 
@@ -36,6 +40,9 @@ void sync_dir(const std::string& path);
 
 // Readers see the old contents or the new, also after a power cut.
 void replace_file(const std::string& path, std::string_view contents);
+
+// A flag is an empty file in `dir`. On return its presence or absence is durable.
+void set_flag(const std::string& dir, const char* name, bool value);
 
 // Nothing if the file does not exist. Throws if it is longer than `limit` or is not a regular file.
 std::optional<std::string> read_whole(const std::string& path, std::size_t limit);

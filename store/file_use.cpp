@@ -81,10 +81,6 @@ std::optional<FileUse> file_use_in(const base::Records& records) {
   return use;
 }
 
-std::string adopted_files_list(const std::string& dir, int rank) {
-  return job_file(dir, fmt::format("adopted-{}", rank));
-}
-
 std::vector<Span> data_spans(int fd, Span whole) {
   std::vector<Span> spans;
   const auto end = static_cast<off_t>(whole.offset + whole.size);

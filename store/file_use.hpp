@@ -84,10 +84,6 @@ void put_file_use(base::Records& records, const FileUse& use);
 // Nothing if the rank's library kept no such record. Throws Damaged.
 std::optional<FileUse> file_use_in(const base::Records& records);
 
-// Where a shepherd lists, each ended by a zero byte, the files of other ranks that it has put on its rank's
-// host. The rank carries them from then on.
-std::string adopted_files_list(const std::string& dir, int rank);
-
 // The parts of `whole` in the file at `fd` that are not holes. Moves the offset of `fd`.
 std::vector<Span> data_spans(int fd, Span whole);
 

@@ -181,4 +181,38 @@ Manifest decode_manifest(std::string_view text) {
 
 JobRecord decode_job_record(std::string_view text) { return unsealed(text, job_from_json); }
 
+std::string Numbers::encode() const { return sealed(Json{{"numbers", by_name}}); }
+
+Numbers Numbers::decode(std::string_view text) {
+  return unsealed(text, [](const Json& record) {
+    Numbers numbers;
+    for (const auto& [name, value] : record.at("numbers").get_ref<const Json::object_t&>())
+      numbers.by_name[name] = count_of(value);
+    return numbers;
+  });
+}
+
+std::uint64_t Numbers::at(const std::string& name) const {
+  const auto found = by_name.find(name);
+  if (found == by_name.end()) throw Damaged(fmt::format("its member '{}' is missing", name));
+  return found->second;
+}
+
+std::vector<std::string> changed_inputs(const Manifest& manifest, const std::vector<base::PathMapping>& map) {
+  std::vector<std::string> remarks;
+  bool is_program = true;
+  for (Input input : manifest.job.inputs) {
+    input.path = base::map_path(map, input.path);
+    if (has_changed(input)) {
+      remarks.push_back(fmt::format(
+          "the {} {} has changed since the job started; the job goes on with {}. Set CKPT_RESTART=never to "
+          "start afresh instead",
+          is_program ? "program" : "input", input.path,
+          is_program ? "the old one" : "what it has read of it"));
+    }
+    is_program = false;
+  }
+  return remarks;
+}
+
 }  // namespace store

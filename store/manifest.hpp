@@ -1,16 +1,23 @@
-// The two JSON records: a checkpoint's manifest, and the job's own record.
+// The JSON records: a checkpoint's manifest, the job's own record, and small ones of named numbers. Each
+// carries a format version and a checksum.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.hpp"
 #include "store/identity.hpp"
-#include "store/layout.hpp"
 
 namespace store {
+
+// Grows with each attempt, from 1, and is not used twice in a store.
+using CheckpointId = std::uint64_t;
+
+// Of manifests, job records and chunk indexes. A newer one is refused by name.
+inline constexpr std::uint32_t kFormatVersion = 1;
 
 // Stored bytes cannot be used: missing, cut short, altered, or of a newer format. Try an older checkpoint.
 class Damaged : public base::Error {
@@ -62,5 +69,18 @@ std::string encode(const JobRecord& job);
 // Both throw Damaged.
 Manifest decode_manifest(std::string_view text);
 JobRecord decode_job_record(std::string_view text);
+
+struct Numbers {
+  std::map<std::string, std::uint64_t> by_name;
+
+  std::string encode() const;
+  // Both throw Damaged.
+  static Numbers decode(std::string_view text);
+  std::uint64_t at(const std::string& name) const;
+};
+
+// One remark for each of the job's program and named inputs that has changed since. The image holds the old
+// program and what it had read, and a restart refuses an input that it was still reading.
+std::vector<std::string> changed_inputs(const Manifest& manifest, const std::vector<base::PathMapping>& map);
 
 }  // namespace store

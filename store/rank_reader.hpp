@@ -1,50 +1,49 @@
-// Reads one rank's part of a committed checkpoint. No byte is handed out before its checksum has matched.
+// Reads one rank's part of a checkpoint. No byte is handed out before its checksum has matched.
 //
-// Damage throws Damaged, and the caller falls back to an older checkpoint. That is no help against damage in
-// a block shared with the older one, so such a block is rebuilt from parity instead, with a warning.
+// Damage throws Damaged, and the caller falls back to an older checkpoint.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/records.hpp"
 #include "store/manifest.hpp"
 
 namespace store {
 
-// For one thread at a time.
+// A read of less than this may cost as much.
+inline constexpr std::size_t kBlockSize = std::size_t{256} << 10;
+
+// Made by Store::read_rank(). For one thread at a time.
 class RankReader {
  public:
   using Sink = std::function<void(std::span<const std::byte>)>;
-  using Progress = std::function<void(std::uint64_t done, std::uint64_t total)>;
 
-  // Checks the index, and that every file is there at its full size.
-  RankReader(const std::string& dir, const Manifest& manifest, int rank);
-  ~RankReader();
+  RankReader() = default;
+  RankReader(const RankReader&) = delete;
+  RankReader& operator=(const RankReader&) = delete;
+  virtual ~RankReader() = default;
 
-  std::vector<std::string> streams() const;                        // in the order of their opening
-  std::optional<std::uint64_t> size(std::string_view name) const;  // nothing if there is no such stream
+  virtual std::vector<std::string> streams() const = 0;  // in the order of their opening
+  virtual std::optional<std::uint64_t> size(std::string_view name) const = 0;  // nothing without the stream
 
   // Hands `sink` a range of a stream, in order, in pieces that are valid until it returns.
-  void read(std::string_view name, std::uint64_t offset, std::uint64_t length, const Sink& sink);
+  virtual void read(std::string_view name, std::uint64_t offset, std::uint64_t length, const Sink& sink) = 0;
   void read(std::string_view name, std::uint64_t offset, std::span<std::byte> into);
   std::string get(std::string_view name);  // a whole small stream
+  base::Records records();                 // what RankWriter::put_records() was given
 
-  // Checks, without decompressing, everything that read() could need.
-  void check(const Progress& progress = {});
+  // Checks everything that read() could need.
+  virtual void check() = 0;
 
-  // The path of the copy that RankWriter::keep_file made, checked in full by this call.
-  std::string kept_file(std::string_view name) const;
-
- private:
-  class State;
-  std::unique_ptr<State> state_;
+  // The path of the copy that RankWriter::keep_file() made, checked in full by this call.
+  virtual std::string kept_file(std::string_view name) const = 0;
 };
 
 }  // namespace store

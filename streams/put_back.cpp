@@ -11,9 +11,8 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/child.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 #include "streams/log_file.hpp"
 #include "streams/transcript.hpp"
 
@@ -83,7 +82,8 @@ bool PutBack::is_same(const Destination& before, const Destination& now) const {
 }
 
 void PutBack::set_aside(const std::string& path, std::uint64_t cut, std::string_view text) const {
-  const std::string place = fmt::format("{}/printed-after-{}", job::set_aside_dir(settings_.dir), cut);
+  const std::string place =
+      fmt::format("{}/printed-after-{}", job::JournalPlace(settings_.dir).set_aside_dir(), cut);
   store::make_private_dir(place);
   store::replace_file(fmt::format("{}/{}.{}", place, path.substr(path.rfind('/') + 1), time_of_day()), text);
 }

@@ -19,6 +19,6 @@ function(ckpt_fuzzer name)
 endfunction()
 
 ckpt_fuzzer(settings USES ckpt_base)
-ckpt_fuzzer(manifest USES ckpt_job)
-ckpt_fuzzer(index USES ckpt_job)
+ckpt_fuzzer(manifest USES ckpt_store)
+ckpt_fuzzer(index USES ckpt_store_directory)
 ckpt_fuzzer(control USES ckpt_control)

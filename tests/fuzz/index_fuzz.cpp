@@ -1,6 +1,6 @@
 // The input is a chunk index without its checksum, which is added so that mutations get past it.
 #include "store/checksum.hpp"
-#include "store/index.hpp"
+#include "store/directory/index.hpp"
 #include "target.hpp"
 
 namespace {

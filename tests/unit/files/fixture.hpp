@@ -15,12 +15,11 @@
 #include "files/children.hpp"
 #include "files/files.hpp"
 #include "files/owners.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/rollback.hpp"
 #include "journal/undo_log.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
-#include "store/layout.hpp"
 
 namespace files {
 
@@ -136,7 +135,7 @@ class Rollback : public testing::Test {
   }
 
   Tree cut(unsigned id) {
-    store::make_private_dir(job::journal_dir(settings_.dir, id));
+    job::JournalPlace(settings_.dir).make_period(id);
     for (const auto& rank : ranks_) rank->cut(id);
     return tree();
   }
@@ -177,7 +176,7 @@ class Rollback : public testing::Test {
 
   std::string set_aside_text() const {
     Tree aside;
-    list_tree(job::set_aside_dir(settings_.dir), aside);
+    list_tree(job::JournalPlace(settings_.dir).set_aside_dir(), aside);
     std::string text;
     for (const auto& [path, entry] : aside) {
       if (S_ISREG(base::status_of(path)->st_mode))
@@ -187,7 +186,7 @@ class Rollback : public testing::Test {
   }
 
   std::string only_log() const {
-    const std::string domain = job::journal_dir(settings_.dir, 1) + "/shared/";
+    const std::string domain = job::JournalPlace(settings_.dir).period_dir(1) + "/shared/";
     for (const std::string& name : store::entries_of(domain)) {
       if (name.ends_with(journal::kLogSuffix)) return domain + name;
     }

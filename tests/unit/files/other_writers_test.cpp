@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "fixture.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 #include "journal/activity.hpp"
 #include "journal/disks.hpp"
 
@@ -82,7 +82,7 @@ TEST_F(OtherWriters, BothJobsAreRolledBack) {
     put(work_ + "/table", "");
     base::Settings second = settings_;
     second.dir += "-b";
-    store::make_private_dir(job::journal_dir(second.dir, 1));
+    job::JournalPlace(second.dir).make_period(1);
     auto other = std::make_unique<Rank>(second, work_, 0, append_line);
     launch(1, append_line);
     other->cut(1);
@@ -160,7 +160,7 @@ TEST_F(OtherWriters, AnotherHostsDiskIsLeftAlone) {
   keep_checkpoints_on_another_file_system();
   put(work_ + "/table", "1\n");
   run_past_a_cut([] { append_line(2); });
-  const std::string description = fmt::format("{}/{}/disk", job::journal_dir(settings_.dir, 1),
+  const std::string description = fmt::format("{}/{}/disk", job::JournalPlace(settings_.dir).period_dir(1),
                                               journal::domain_of(work_, settings_.dir).name);
   const std::string ours = contents_of(description);
   std::string theirs = ours;

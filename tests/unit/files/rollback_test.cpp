@@ -1,7 +1,7 @@
 #include <sys/resource.h>
 
 #include "fixture.hpp"
-#include "job/layout.hpp"
+#include "job/journal_place.hpp"
 
 namespace {
 int file_systems_synced = 0;
@@ -137,7 +137,7 @@ TEST_F(Rollback, HoldsTheRecordsOfAMissingDirectoryUntilItIsFound) {
   ASSERT_EQ(std::rename((root_ + "/away").c_str(), (work_ + "/out").c_str()), 0);
   EXPECT_EQ(restart_and_listen(1).find("warning"), std::string::npos);
   EXPECT_EQ(tree(), at_cut);
-  EXPECT_TRUE(store::entries_of(job::journal_dir(settings_.dir, 1)).empty());
+  EXPECT_TRUE(store::entries_of(job::JournalPlace(settings_.dir).period_dir(1)).empty());
 }
 
 TEST_F(Rollback, HoldsWhatCameBeforeARenameToOrFromAMissingDirectory) {
@@ -323,7 +323,7 @@ TEST_F(Rollback, RefusesIfAFileOrAnPeriodIsMissing) {
   });
   ::unlink((work_ + "/log.1").c_str());
   EXPECT_NE(refusal(1).find("/log.1 is missing"), std::string::npos);
-  store::remove_tree(job::journal_dir(settings_.dir, 1));
+  store::remove_tree(job::JournalPlace(settings_.dir).period_dir(1));
   EXPECT_NE(refusal(1).find("000001 is missing"), std::string::npos);
   restart_regardless(1);
 }
@@ -353,7 +353,7 @@ TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstPeriod) {
   ranks_[1]->act(0);
   ranks_[0]->act(1);
   EXPECT_FALSE(store::exists(settings_.dir));
-  store::make_private_dir(job::journal_dir(settings_.dir, 0));
+  job::JournalPlace(settings_.dir).make_period(0);
   for (const unsigned rank : {0, 1}) ranks_[rank]->act(2 + rank);
   ranks_[1]->act(0);
   restart(0);

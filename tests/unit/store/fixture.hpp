@@ -7,47 +7,27 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <optional>
+#include <memory>
 #include <string>
 
-#include "job/job.hpp"
-#include "store/catalog.hpp"
+#include "store/directory/directory_store.hpp"
+#include "store/directory/layout.hpp"
 #include "store/disk.hpp"
-#include "store/rank_writer.hpp"
 
-class StoreTest : public testing::Test {
+class DirectoryTest : public testing::Test {
  protected:
-  StoreTest() {
+  DirectoryTest() {
     EXPECT_NE(::mkdtemp(root.data()), nullptr);
     settings.dir = root + "/a {dir} 100% \xe9";
   }
-  ~StoreTest() override {
-    job.reset();
-    store::remove_tree(root);
-  }
+  ~DirectoryTest() override { store::remove_tree(root); }
 
-  void start(int rank_count = 1) {
-    job.reset();
-    ranks = rank_count;
-    job.emplace(job::Job::start(settings, {identity}, ranks, "mpich"));
-  }
-
-  // Every rank stores `contents` as the stream "pages".
-  store::CheckpointId save(std::string_view contents = "state") {
-    const store::CheckpointId id = job->begin();
-    store::Totals totals;
-    for (int rank = 0; rank < ranks; ++rank) {
-      store::RankWriter writer(settings.dir, id, rank, settings.compression);
-      writer.put("pages", contents);
-      totals.stored_bytes += writer.finish().stored_bytes;
-    }
-    job->commit(id, totals);
-    job->sweep();
-    return id;
+  std::unique_ptr<store::Store> checkpoints() const {
+    return std::make_unique<store::DirectoryStore>(settings.dir, store::Retention{settings.keep});
   }
 
   store::Manifest manifest(store::CheckpointId id) const {
-    return store::read_checkpoint(settings.dir, id).manifest.value();
+    return checkpoints()->describe(id).manifest.value();
   }
 
   std::string file(store::CheckpointId id, const std::string& name) const {
@@ -82,8 +62,38 @@ class StoreTest : public testing::Test {
   std::string root = "/dev/shm/ckptpmpi-test-XXXXXX";
   base::Settings settings;
   store::JobIdentity identity{"/opt/app", {"--in=/data/in \xff%41", ""}, "/data", ""};
-  std::optional<job::Job> job;
-  int ranks = 1;
+};
+
+// Writes to the store directly, as a job of one rank would.
+class StoreTest : public DirectoryTest {
+ protected:
+  std::unique_ptr<store::RankWriter> begin() {
+    checkpoints()->begin(++last_id);
+    return checkpoints()->write_rank({run, last_id, 0}, settings.compression);
+  }
+
+  store::CheckpointId commit(store::RankWriter& writer) {
+    const std::unique_ptr<store::Store> all = checkpoints();
+    all->prepare({last_id, {run, 1, {identity}, {}, "mpich"}, {writer.finish().stored_bytes}, 0, "test"});
+    all->commit(last_id);
+    all->expire();
+    all->free_space(run);
+    return last_id;
+  }
+
+  // Stores `contents` as the stream "pages".
+  store::CheckpointId save(std::string_view contents = "state") {
+    const std::unique_ptr<store::RankWriter> writer = begin();
+    writer->put("pages", contents);
+    return commit(*writer);
+  }
+
+  std::unique_ptr<store::RankReader> read(store::CheckpointId id) const {
+    return checkpoints()->read_rank(manifest(id), 0);
+  }
+
+  std::uint64_t run = 1;
+  store::CheckpointId last_id = 0;
 };
 
 #define EXPECT_MENTIONS(text, part) EXPECT_PRED_FORMAT2(testing::IsSubstring, part, std::string(text))

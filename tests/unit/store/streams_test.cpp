@@ -2,9 +2,7 @@
 #include <set>
 
 #include "fixture.hpp"
-#include "store/index.hpp"
-#include "store/rank_reader.hpp"
-#include "store/verify.hpp"
+#include "store/directory/index.hpp"
 
 namespace {
 
@@ -13,8 +11,6 @@ constexpr std::size_t kPages = 4096;
 
 class StreamsTest : public StoreTest {
  protected:
-  StreamsTest() { start(); }
-
   std::string noise(std::size_t size) {
     static const std::string pattern = [] {
       std::mt19937 random(1);
@@ -41,14 +37,13 @@ class StreamsTest : public StoreTest {
   std::uint64_t written(store::CheckpointId id) const { return manifest(id).totals.stored_bytes; }
 
   bool holds(store::CheckpointId id, const std::string& contents) const {
-    store::RankReader reader(settings.dir, manifest(id), 0);
-    reader.check();
-    return reader.get("pages") == contents;
+    const std::unique_ptr<store::RankReader> reader = read(id);
+    reader->check();
+    return reader->get("pages") == contents;
   }
 
   store::Findings verify(store::CheckpointId id, store::Repair repair = store::Repair::No) const {
-    return store::verify(settings.dir, store::read_checkpoint(settings.dir, id), repair,
-                         [](std::uint64_t) {});
+    return checkpoints()->verify(checkpoints()->describe(id), repair, [](std::uint64_t) {});
   }
 
   std::string pack(store::CheckpointId in, store::CheckpointId of) const {
@@ -58,7 +53,7 @@ class StreamsTest : public StoreTest {
   std::uint64_t space_used() const {
     std::set<std::string> seen;
     std::uint64_t bytes = 0;
-    for (const store::CheckpointId id : store::committed_ids(settings.dir)) {
+    for (const store::CheckpointId id : checkpoints()->ids()) {
       for (const std::string& name : store::entries_of(file(id, ""))) {
         if (seen.insert(name).second) bytes += static_cast<std::uint64_t>(size_of(file(id, name)));
       }
@@ -75,34 +70,33 @@ TEST_F(StreamsTest, InterleavedPiecesOfAnySizeComeBackFromAnyOffset) {
       "", "x", std::string(kPage + 1, '\0'),
       noise(300001) + std::string(700000, '\0') + std::string(600000, 'a'), twice + twice + "tail"};
   for (const auto compression : {base::Compression::Auto, base::Compression::Zstd, base::Compression::None}) {
-    const store::CheckpointId id = job->begin();
-    store::RankWriter writer(settings.dir, id, 0, compression);
+    settings.compression = compression;
+    const std::unique_ptr<store::RankWriter> writer = begin();
     std::vector<store::RankWriter::Stream> streams;
     std::vector<std::string_view> rests(contents.begin(), contents.end());
-    for (std::size_t at = 0; at < contents.size(); ++at) streams.push_back(writer.open(std::to_string(at)));
+    for (std::size_t at = 0; at < contents.size(); ++at) streams.push_back(writer->open(std::to_string(at)));
     for (int round = 0; round < 100; ++round) {
       for (std::size_t at = 0; at < contents.size(); ++at) {
         const std::string_view piece = rests[at].substr(0, round == 99 ? SIZE_MAX : random() % 20000);
-        writer.append(streams[at], std::as_bytes(std::span(piece)));
+        writer->append(streams[at], std::as_bytes(std::span(piece)));
         rests[at].remove_prefix(piece.size());
       }
     }
-    writer.finish();
-    job->commit(id, {});
+    const store::CheckpointId id = commit(*writer);
 
-    store::RankReader reader(settings.dir, manifest(id), 0);
-    EXPECT_EQ(reader.streams(), (std::vector<std::string>{"0", "1", "2", "3", "4"}));
+    const std::unique_ptr<store::RankReader> reader = read(id);
+    EXPECT_EQ(reader->streams(), (std::vector<std::string>{"0", "1", "2", "3", "4"}));
     for (std::size_t at = 0; at < contents.size(); ++at) {
-      EXPECT_TRUE(reader.get(std::to_string(at)) == contents[at]) << at;
+      EXPECT_TRUE(reader->get(std::to_string(at)) == contents[at]) << at;
       for (int trial = 0; trial < 20; ++trial) {
         const std::size_t offset = random() % (contents[at].size() + 1);
         std::string part(random() % (contents[at].size() - offset + 1), '?');
-        reader.read(std::to_string(at), offset, std::as_writable_bytes(std::span(part)));
+        reader->read(std::to_string(at), offset, std::as_writable_bytes(std::span(part)));
         EXPECT_TRUE(part == contents[at].substr(offset, part.size())) << at << " at " << offset;
       }
     }
-    EXPECT_THROW(reader.get("absent"), store::Damaged);
-    EXPECT_THROW(reader.read("1", 1, 1, [](auto) {}), store::Damaged);
+    EXPECT_THROW(reader->get("absent"), store::Damaged);
+    EXPECT_THROW(reader->read("1", 1, 1, [](auto) {}), store::Damaged);
   }
 }
 
@@ -127,7 +121,6 @@ TEST_F(StreamsTest, ZerosAndDuplicatesCostNothingAndAutoCompressesOnlyForGain) {
 
 TEST_F(StreamsTest, FivePercentChangedWritesAtMostATenthAndEachCheckpointStandsAlone) {
   settings.keep = 3;
-  start();
   std::string memory = noise(kPages * kPage);
   const std::uint64_t first = written(save(memory));
   for (std::size_t page = 0; page < kPages; page += 20) touch(memory, page);
@@ -185,7 +178,7 @@ TEST_F(StreamsTest, DamageToWhatIsNewLeavesTheOlderCheckpointWhole) {
     expect_found();
   }
   flip_bit(pack(2, 2), 0);
-  EXPECT_THROW(store::RankReader(settings.dir, manifest(2), 0).get("pages"), store::Damaged);
+  EXPECT_THROW(read(2)->get("pages"), store::Damaged);
   store::replace_file(file(2, "rank-0.index"), store::read_whole(file(1, "rank-0.index"), SIZE_MAX).value());
   EXPECT_MENTIONS(verify(2).damage.at(0), "another rank, checkpoint or job");
 }
@@ -235,25 +228,22 @@ TEST_F(StreamsTest, AKeptFileIsStoredOnceARunAndAgainIfDamaged) {
   store::replace_file(root + "/library", library);
   const base::ScopedFd fd(::open((root + "/library").c_str(), O_RDONLY));
   const auto keep = [&] {
-    const store::CheckpointId id = job->begin();
-    store::RankWriter writer(settings.dir, id, 0, settings.compression);
-    writer.keep_file("/lib/a.so", fd.get());
-    job->commit(id, {writer.finish().stored_bytes});
-    job->sweep();
-    return id;
+    const std::unique_ptr<store::RankWriter> writer = begin();
+    writer->keep_file("/lib/a.so", fd.get());
+    return commit(*writer);
   };
   EXPECT_GT(written(keep()), library.size());
   EXPECT_LT(written(keep()), 200);
-  const std::string copy = store::RankReader(settings.dir, manifest(2), 0).kept_file("/lib/a.so");
+  const std::string copy = read(2)->kept_file("/lib/a.so");
   EXPECT_TRUE(store::read_whole(copy, SIZE_MAX) == library);
 
   flip_bit(copy, 50);
-  EXPECT_THROW(store::RankReader(settings.dir, manifest(2), 0).kept_file("/lib/a.so"), store::Damaged);
+  EXPECT_THROW(read(2)->kept_file("/lib/a.so"), store::Damaged);
   EXPECT_MENTIONS(verify(2).damage.at(0), "/lib/a.so");
   EXPECT_EQ(verify(keep()).damage.size(), 0);
 
-  settings.restart = base::RestartPolicy::Never;
-  start();
+  checkpoints()->supersede_all();
+  checkpoints()->free_space(++run);
   EXPECT_TRUE(store::exists(copy));
   keep();
   EXPECT_FALSE(store::exists(copy));

@@ -1,9 +1,10 @@
-#include "store/verify.hpp"
-
+// Checks every stored byte of a checkpoint in a DirectoryStore, and repairs what parity can.
 #include <set>
 
-#include "store/kept_files.hpp"
-#include "store/pack.hpp"
+#include "store/directory/directory_store.hpp"
+#include "store/directory/kept_files.hpp"
+#include "store/directory/layout.hpp"
+#include "store/directory/pack.hpp"
 
 namespace store {
 namespace {
@@ -32,24 +33,23 @@ void verify_pack(PackReader reader, Repair repair, const std::function<void(std:
 
 }  // namespace
 
-Findings verify(const std::string& dir, const Checkpoint& checkpoint, Repair repair,
-                const std::function<void(std::uint64_t)>& advance) {
+Findings DirectoryStore::verify(const Checkpoint& checkpoint, Repair repair, const BytesRead& advance) const {
   if (!checkpoint.manifest) return {{checkpoint.damage}, {}};
   Findings findings;
-  const std::string blobs = blob_dir(dir, checkpoint.manifest->job.run);
+  const std::string kept_files = kept_files_dir(dir_, checkpoint.manifest->job.run);
   std::set<std::string> seen;
   for (int rank = 0; rank < checkpoint.manifest->job.ranks; ++rank) {
     Index index;
-    noting_damage(findings, [&] { index = read_index(dir, *checkpoint.manifest, rank); });
+    noting_damage(findings, [&] { index = read_index(dir_, *checkpoint.manifest, rank); });
     for (const Pack& pack : index.packs) {
-      const std::string path = checkpoint_dir(dir, checkpoint.id) + '/' + pack_name(rank, pack.id);
+      const std::string path = checkpoint_dir(dir_, checkpoint.id) + '/' + pack_name(rank, pack.id);
       noting_damage(findings, [&] {
         verify_pack(PackReader(path, pack, PackReader::OnDamage::Throw), repair, advance, findings);
       });
     }
     for (const KeptFile& file : index.files) {
-      if (seen.insert(kept_path(blobs, file)).second)
-        noting_damage(findings, [&] { check_kept(blobs, file); });
+      if (seen.insert(kept_path(kept_files, file)).second)
+        noting_damage(findings, [&] { check_kept(kept_files, file); });
     }
   }
   return findings;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "store/checksum.hpp"
-#include "store/index.hpp"
+#include "store/directory/index.hpp"
 
 namespace store {
 

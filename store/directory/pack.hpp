@@ -11,8 +11,8 @@
 #include "base/scoped_fd.hpp"
 #include "base/settings.hpp"
 #include "store/checksum.hpp"
-#include "store/index.hpp"
-#include "store/syncer.hpp"
+#include "store/directory/index.hpp"
+#include "store/directory/syncer.hpp"
 
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;

@@ -1,9 +1,10 @@
-#include "store/index.hpp"
+#include "store/directory/index.hpp"
 
 #include <algorithm>
 
 #include "store/checksum.hpp"
 #include "store/codec.hpp"
+#include "store/directory/layout.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
 

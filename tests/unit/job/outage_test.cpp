@@ -4,8 +4,6 @@
 
 #include "fixture.hpp"
 #include "job/launch.hpp"
-#include "store/rank_reader.hpp"
-#include "store/verify.hpp"
 
 namespace {
 
@@ -34,21 +32,21 @@ class Shortage {
   std::jthread relief_;
 };
 
-using OutageTest = StoreTest;
+using OutageTest = RunningJobTest;
 
 TEST_F(OutageTest, AShortageThatPassesIsNotDamage) {
   start();
-  const store::Checkpoint saved = store::read_checkpoint(settings.dir, save());
+  const store::Checkpoint saved = checkpoints()->describe(save());
   {
     const Shortage shortage;
     EXPECT_EQ(job::decide_launch(settings, identity, 1).action, job::Launch::Action::Resume);
   }
   {
     const Shortage shortage;
-    EXPECT_EQ(store::RankReader(settings.dir, manifest(1), 0).get("pages"), "state");
+    EXPECT_EQ(checkpoints()->read_rank(manifest(1), 0)->get("pages"), "state");
   }
   const Shortage shortage;
-  EXPECT_TRUE(store::verify(settings.dir, saved, store::Repair::No, [](std::uint64_t) {}).damage.empty());
+  EXPECT_TRUE(checkpoints()->verify(saved, store::Repair::No, [](std::uint64_t) {}).damage.empty());
 }
 
 }  // namespace

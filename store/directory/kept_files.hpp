@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "store/index.hpp"
+#include "store/directory/index.hpp"
 
 namespace store {
 

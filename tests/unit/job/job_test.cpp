@@ -5,15 +5,16 @@
 #include <ctime>
 
 #include "fixture.hpp"
+#include "job/journal_place.hpp"
 #include "job/launch.hpp"
-#include "job/layout.hpp"
+#include "job/place.hpp"
 
 namespace {
 
 using Action = job::Launch::Action;
 using Ids = std::vector<store::CheckpointId>;
 
-class JobTest : public StoreTest {
+class JobTest : public RunningJobTest {
  protected:
   job::Launch launch(std::optional<int> rank_count = std::nullopt) const {
     return job::decide_launch(settings, identity, rank_count);
@@ -23,7 +24,7 @@ class JobTest : public StoreTest {
     for (int rank = 0; rank < ranks; ++rank) job::record_success(settings.dir, job->launch(), rank, ranks);
   }
 
-  Ids kept() const { return store::committed_ids(settings.dir); }
+  Ids kept() const { return checkpoints()->ids(); }
 
   // Runs `action` in a child that then sleeps until it is killed.
   template <class Action>
@@ -52,7 +53,7 @@ class JobTest : public StoreTest {
   void leave_foreign_owner() const {
     store::replace_file(owner_file(), "token\nanother boot\nprocess 7 on host far\n");
   }
-  std::string owner_file() const { return store::job_file(settings.dir, "owner"); }
+  std::string owner_file() const { return job::Place(settings.dir).file("owner"); }
 };
 
 TEST_F(JobTest, ResumesOnlyOnceThereIsACheckpoint) {
@@ -123,18 +124,18 @@ TEST_F(JobTest, IsFinishedOnlyWhenEveryRankHasSucceeded) {
     for (int last = 0; last < count; ++last) {
       start(count);
       for (int step = 1; step <= count; ++step) {
-        ASSERT_FALSE(store::is_finished(settings.dir)) << count << " ranks, step " << step;
+        ASSERT_FALSE(job::Place(settings.dir).is_finished()) << count << " ranks, step " << step;
         for (int again = 0; again < 2; ++again) {
           job::record_success(settings.dir, job->launch(), (last + step) % count, count);
         }
       }
-      ASSERT_TRUE(store::is_finished(settings.dir));
+      ASSERT_TRUE(job::Place(settings.dir).is_finished());
     }
   }
   const std::uint64_t earlier = job->launch();
   start(1);
   job::record_success(settings.dir, earlier, 0, 1);
-  EXPECT_FALSE(store::is_finished(settings.dir));
+  EXPECT_FALSE(job::Place(settings.dir).is_finished());
 }
 
 TEST_F(JobTest, AFinishedRunsCheckpointStaysUntilTheNextRunHasOne) {
@@ -145,7 +146,7 @@ TEST_F(JobTest, AFinishedRunsCheckpointStaysUntilTheNextRunHasOne) {
   start(3);
   EXPECT_EQ(kept(), Ids{1});
   EXPECT_EQ(launch().action, Action::Fresh);
-  EXPECT_EQ(store::restart_candidates(settings.dir).size(), 1);
+  EXPECT_EQ(checkpoints()->restart_candidates().size(), 1);
   save();
   EXPECT_EQ(kept(), Ids{2});
 }
@@ -176,27 +177,13 @@ TEST_F(JobTest, NeverStartsAfreshOverDamage) {
   start();
   save();
   save();
-  store::remove_tree(store::job_file(settings.dir, ""));
+  store::remove_tree(job::Place(settings.dir).bookkeeping_dir());
   store::remove_tree(file(2, "manifest.json"));
   EXPECT_EQ(launch().action, Action::Resume);
   store::replace_file(file(1, "manifest.json"), R"({"format": 7})");
   EXPECT_EQ(launch().action, Action::Refuse);
   EXPECT_MENTIONS(launch().message, "every checkpoint");
-  EXPECT_MENTIONS(store::read_checkpoint(settings.dir, 1).damage, "format version 7, which is newer");
-}
-
-TEST_F(JobTest, NoFlippedBitInAManifestGoesUnseen) {
-  start();
-  const store::Manifest original = manifest(save());
-  const std::string text = store::encode(original);
-  EXPECT_EQ(store::decode_manifest(text), original);
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    std::string altered = text;
-    altered[at] = static_cast<char>(altered[at] ^ (1 << at % 8));
-    EXPECT_THROW(store::decode_manifest(altered), store::Damaged) << at;
-    EXPECT_THROW(store::decode_manifest(text.substr(0, at)), store::Damaged) << at;
-  }
-  EXPECT_MENTIONS(error_of([] { store::decode_manifest(std::string(100000, '[')); }), "nested too deeply");
+  EXPECT_MENTIONS(checkpoints()->describe(1).damage, "format version 7, which is newer");
 }
 
 TEST_F(JobTest, KeepsTheNewestAndTheJournalsThatTheyNeed) {
@@ -205,10 +192,10 @@ TEST_F(JobTest, KeepsTheNewestAndTheJournalsThatTheyNeed) {
   save();
   save();
   job->abandon(job->begin());
-  EXPECT_EQ(job::journal_ids(settings.dir), (Ids{1, 2, 3}));
+  EXPECT_EQ(job::JournalPlace(settings.dir).periods(), (Ids{1, 2, 3}));
   save();
   EXPECT_EQ(kept(), (Ids{2, 4}));
-  EXPECT_EQ(job::journal_ids(settings.dir), (Ids{2, 3, 4}));
+  EXPECT_EQ(job::JournalPlace(settings.dir).periods(), (Ids{2, 3, 4}));
   flip_bit(file(4, "manifest.json"), 40);
   save();
   EXPECT_EQ(kept(), (Ids{2, 4, 5}));
@@ -227,7 +214,7 @@ TEST_F(JobTest, GoingBackSupersedesWhatCameLater) {
   EXPECT_EQ(store::partial_ids(settings.dir), Ids{});
   job::adopt(settings.dir, manifest(1));
   EXPECT_EQ(launch().action, Action::Resume);
-  EXPECT_EQ(store::restart_candidates(settings.dir).front().id, 1);
+  EXPECT_EQ(checkpoints()->restart_candidates().front().id, 1);
   job.emplace(job::Job::resume(settings, "mpich"));
   save();
   EXPECT_EQ(kept(), (Ids{1, 4}));
@@ -236,7 +223,7 @@ TEST_F(JobTest, GoingBackSupersedesWhatCameLater) {
 TEST_F(JobTest, DoesNotCommitWithoutEveryRank) {
   start(2);
   const store::CheckpointId id = job->begin();
-  store::RankWriter(settings.dir, id, 0, settings.compression).finish();
+  job::write_rank(job::Place(settings.dir), id, 0, settings.compression)->finish();
   EXPECT_MENTIONS(error_of([&] { job->commit(id, {}); }), "rank 1");
   EXPECT_EQ(kept(), Ids{});
 }
@@ -255,14 +242,14 @@ TEST_F(JobTest, AJobThatIsStillTakingOverIsNotMistakenForTheDeadOne) {
   job->publish_contact("dead");
   job.reset();
   const pid_t child = in_child([&] {
-    base::ScopedFd file = store::open_lock_file(store::job_file(settings.dir, "lock"));
+    base::ScopedFd file = store::open_lock_file(job::Place(settings.dir).file("lock"));
     store::try_lock(file.get(), 0);  // the first step of taking the Lock
     return file;
   });
   EXPECT_FALSE(job::live_owner(settings.dir));
   end(child);
   start();
-  EXPECT_FALSE(store::read_contact(settings.dir));
+  EXPECT_FALSE(job::Place(settings.dir).contact());
 }
 
 TEST_F(JobTest, AChildOfTheJobDoesNotKeepTheLock) {
@@ -275,14 +262,14 @@ TEST_F(JobTest, AChildOfTheJobDoesNotKeepTheLock) {
 
 TEST_F(JobTest, ARecordFromAnotherHostIsStaleOnlyOnceItStandsStill) {
   const base::Seconds lease{0.3};
-  store::make_private_dir(store::job_file(settings.dir, ""));
+  store::make_private_dir(job::Place(settings.dir).bookkeeping_dir());
   leave_foreign_owner();
   // Freed of the kernel's lock, only its heartbeat shows that this holder lives.
   const pid_t child = in_child([&] {
     auto lock = std::make_unique<job::Lock>(settings.dir, lease / 10);
     store::replace_file(owner_file(),
                         job::lock_token(settings.dir) + "\nanother boot\nprocess 8 on host far\n");
-    store::remove_tree(store::job_file(settings.dir, "lock"));
+    store::remove_tree(job::Place(settings.dir).file("lock"));
     return lock;
   });
   EXPECT_MENTIONS(error_of([&] { job::Lock(settings.dir, 20 * lease); }), "process 8 on host far");
@@ -293,7 +280,7 @@ TEST_F(JobTest, ARecordFromAnotherHostIsStaleOnlyOnceItStandsStill) {
 TEST_F(JobTest, AJobThatWasTakenOverCommitsNothing) {
   start();
   const store::CheckpointId id = job->begin();
-  store::RankWriter(settings.dir, id, 0, settings.compression).finish();
+  job::write_rank(job::Place(settings.dir), id, 0, settings.compression)->finish();
   leave_foreign_owner();
   EXPECT_MENTIONS(error_of([&] { job->commit(id, {}); }), "taken over");
 }
@@ -304,7 +291,7 @@ TEST_F(JobTest, GoesOnAfterItsDirectoryWasDeleted) {
   save();
   store::remove_tree(settings.dir);
   EXPECT_EQ(save(), 2);
-  EXPECT_EQ(store::read_contact(settings.dir), "here");
+  EXPECT_EQ(job::Place(settings.dir).contact(), "here");
 }
 
 TEST_F(JobTest, RefusesADirectoryThatOthersCanWriteOrThatCannotBeMade) {

@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "store/manifest.hpp"
+#include "store/rank_reader.hpp"
 
 namespace store {
 
 inline constexpr std::size_t kChunkSize = 4096;
 inline constexpr std::uint32_t kChunksPerBlock = 64;
-inline constexpr std::size_t kBlockSize = kChunkSize * kChunksPerBlock;
+static_assert(kBlockSize == kChunkSize * kChunksPerBlock);
 inline constexpr std::size_t kBlocksPerParity = 32;
 inline constexpr std::size_t kMostPacks = 8;
 inline constexpr std::uint32_t kMostDigests = 1U << 23;  // later chunks of a pack are stored, never shared

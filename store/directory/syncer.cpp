@@ -1,4 +1,4 @@
-#include "store/syncer.hpp"
+#include "store/directory/syncer.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "store/chunk_table.hpp"
+#include "store/directory/chunk_table.hpp"
 
 #include <bit>
 #include <utility>

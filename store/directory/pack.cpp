@@ -1,4 +1,4 @@
-#include "store/pack.hpp"
+#include "store/directory/pack.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

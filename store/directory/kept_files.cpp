@@ -1,4 +1,4 @@
-#include "store/kept_files.hpp"
+#include "store/directory/kept_files.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,0 +1,67 @@
+// The directory of a job (CKPT_DIR) or of one of its data sets, and what it says about the job.
+//
+// The checkpoints belong to a store, which open_store() gives. All else is the job's bookkeeping: its record,
+// its lock (lock.hpp), its contact, the meetings of its shepherds, its steps (steps.hpp) and its journal
+// (journal_place.hpp). docs/internals/format.md describes each file.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "store/store.hpp"
+
+namespace job {
+
+// Making one touches no disk. Everything throws base::Error.
+class Place {
+ public:
+  explicit Place(std::string dir) : dir_(std::move(dir)) {}
+
+  const std::string& dir() const { return dir_; }
+
+  // The one function that knows which kind of store a job has. Only the job's writer needs a retention.
+  std::shared_ptr<store::Store> open_store(store::Retention retention = {}) const;
+
+  // An application-level data set is a place of its own inside the job's.
+  Place data_set(std::string_view name) const;
+  std::vector<std::string> data_set_names() const;
+
+  std::string bookkeeping_dir() const;  // ends with a slash
+  std::string file(std::string_view name) const { return bookkeeping_dir().append(name); }
+  bool is_bookkeeping(std::string_view path) const { return path.starts_with(bookkeeping_dir()); }
+
+  // Nothing if no job has started here or the record is damaged.
+  std::optional<store::JobRecord> record() const;
+  store::JobRecord require_record(std::string_view remedy) const;
+  void write_record(const store::JobRecord& record) const;
+
+  bool is_finished() const;
+  void set_finished(bool finished) const;
+
+  // How the ckptpmpi command reaches the job. It may be left over from a dead job: ask live_owner() first.
+  std::optional<std::string> contact() const;
+  void write_contact(std::string_view contact) const;
+  void remove_contact() const;  // throws nothing
+
+  // Makes and returns the directory where the shepherds of one launch meet. `key` is any text.
+  std::string make_meeting_dir(std::string_view key) const;
+  // For the holder of the lock: removes those of all other launches.
+  void remove_other_meetings(std::string_view key) const;
+
+  // Where a shepherd lists, each ended by a zero byte, the files of other ranks that it has put on its rank's
+  // host. The rank carries them from then on.
+  std::string adopted_files_list(int rank) const;
+
+ private:
+  std::string dir_;
+};
+
+// Opens a rank's part of the attempt `id` in the store of `place`, for the run that is under way there.
+std::unique_ptr<store::RankWriter> write_rank(const Place& place, store::CheckpointId id, int rank,
+                                              base::Compression compression);
+
+}  // namespace job

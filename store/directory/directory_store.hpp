@@ -1,0 +1,46 @@
+// The store in a directory that all hosts share. docs/internals/format.md describes each file.
+//
+// An attempt is a directory with a ".partial" name. It becomes a checkpoint when that directory, holding
+// every rank's synced files and the manifest, is renamed. A checkpoint is dropped by the opposite rename.
+#pragma once
+
+#include "store/store.hpp"
+
+namespace store {
+
+class DirectoryStore final : public Store {
+ public:
+  // Touches no disk. The directory need not exist.
+  DirectoryStore(std::string dir, Retention retention)
+      : Store(Scope::AllHosts, retention), dir_(std::move(dir)) {}
+
+  std::vector<CheckpointId> ids() const override;
+  CheckpointId highest_id() const override;
+  bool holds(CheckpointId id) const override;
+  Checkpoint describe(CheckpointId id) const override;
+  std::string location(CheckpointId id) const override;
+
+  std::unique_ptr<RankReader> read_rank(const Manifest& manifest, int rank) const override;
+  Findings verify(const Checkpoint& checkpoint, Repair repair, const BytesRead& advance) const override;
+
+  void begin(CheckpointId id) override;
+  std::unique_ptr<RankWriter> write_rank(const RankPart& part, base::Compression compression) override;
+  void prepare(const Manifest& manifest) override;
+  void commit(CheckpointId id) override;
+  void abandon(CheckpointId id) noexcept override;
+  void abandon_all() override;
+
+  void set_label(CheckpointId id, std::string_view name, std::string_view text) override;
+  std::optional<std::string> label(CheckpointId id, std::string_view name) const override;
+
+  void set_superseded(CheckpointId id, bool superseded) override;
+  void free_space(std::uint64_t present_run) override;
+
+ private:
+  void drop(CheckpointId id) override;
+  std::string label_path(CheckpointId id, std::string_view name) const;
+
+  std::string dir_;
+};
+
+}  // namespace store

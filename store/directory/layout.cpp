@@ -1,0 +1,42 @@
+#include "store/directory/layout.hpp"
+
+#include <fmt/core.h>
+
+#include "store/disk.hpp"
+
+namespace store {
+namespace {
+
+constexpr std::string_view kPrefix = "ckptpmpi-";
+constexpr std::string_view kPartialSuffix = ".partial";
+constexpr const char* kKeptFiles = "/ckptpmpi-job/files/";
+
+}  // namespace
+
+std::string index_name(int rank) { return fmt::format("rank-{}.index", rank); }
+
+std::string pack_name(int rank, CheckpointId id) { return fmt::format("rank-{}.{:06}.pack", rank, id); }
+
+std::string checkpoint_dir(const std::string& dir, CheckpointId id) {
+  return dir + '/' + numbered(kPrefix, id, "");
+}
+
+std::string partial_dir(const std::string& dir, CheckpointId id) {
+  return dir + '/' + numbered(kPrefix, id, kPartialSuffix);
+}
+
+std::vector<CheckpointId> committed_ids(const std::string& dir) { return ids_in(dir, kPrefix, ""); }
+
+std::vector<CheckpointId> partial_ids(const std::string& dir) { return ids_in(dir, kPrefix, kPartialSuffix); }
+
+std::string kept_files_dir(const std::string& dir, std::uint64_t run) {
+  return fmt::format("{}{}{:016x}", dir, kKeptFiles, run);
+}
+
+std::vector<std::string> kept_files_dirs(const std::string& dir) {
+  std::vector<std::string> places = entries_of(dir + kKeptFiles);
+  for (std::string& place : places) place.insert(0, dir + kKeptFiles);
+  return places;
+}
+
+}  // namespace store

@@ -1,0 +1,51 @@
+#include "store/store.hpp"
+
+#include <algorithm>
+
+namespace store {
+
+std::vector<Checkpoint> Store::list() const {
+  std::vector<Checkpoint> checkpoints;
+  for (const CheckpointId id : ids()) {
+    Checkpoint checkpoint = describe(id);
+    // A running job may have dropped it since the ids were read.
+    if (checkpoint.manifest || holds(id)) checkpoints.push_back(std::move(checkpoint));
+  }
+  return checkpoints;
+}
+
+std::vector<Checkpoint> Store::restart_candidates() const {
+  std::vector<Checkpoint> checkpoints = list();
+  if (!std::ranges::all_of(checkpoints, &Checkpoint::superseded)) {
+    std::erase_if(checkpoints, [](const Checkpoint& checkpoint) { return checkpoint.superseded; });
+  }
+  std::ranges::reverse(checkpoints);
+  return checkpoints;
+}
+
+void Store::supersede_others(const Manifest& manifest) {
+  set_superseded(manifest.id, false);
+  for (const Checkpoint& other : list()) {
+    const bool other_run = other.manifest && other.manifest->job.run != manifest.job.run;
+    if (other.id > manifest.id || other_run) set_superseded(other.id, true);
+  }
+}
+
+// Oldest first, so that a crash half-way leaves the newest one to resume from.
+void Store::supersede_all() {
+  for (const CheckpointId id : ids()) set_superseded(id, true);
+}
+
+void Store::expire() {
+  const std::vector<Checkpoint> checkpoints = list();
+  int kept = 0;
+  for (auto checkpoint = checkpoints.rbegin(); checkpoint != checkpoints.rend(); ++checkpoint) {
+    if (kept < retention_.newest && !checkpoint->superseded) {
+      kept += checkpoint->manifest ? 1 : 0;
+    } else {
+      drop(checkpoint->id);
+    }
+  }
+}
+
+}  // namespace store
