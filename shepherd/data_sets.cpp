@@ -15,13 +15,12 @@ namespace {
 
 class CommitChooser {
  public:
-  CommitChooser(const base::Settings& settings, int rank, int ranks,
-                const std::function<Note(const Note&)>& agree)
-      : settings_(settings), rank_(rank), ranks_(ranks), agree_(agree) {}
+  CommitChooser(const base::Settings& settings, Team& team)
+      : settings_(settings), team_(team), rank_(team.rank()), ranks_(team.ranks()) {}
 
   ChosenCommits choose() const {
     std::vector<std::vector<job::Commit>> sets;
-    all_do([&] { sets = job::unfinished_commits(settings_.dir); });
+    team_.all_do([&] { sets = job::unfinished_commits(settings_.dir); });
     std::vector<job::Commit> chosen;
     for (const std::vector<job::Commit>& commits : sets) {
       if (!commits.front().cut.is_resumable) continue;
@@ -34,7 +33,7 @@ class CommitChooser {
     });
     ChosenCommits result{true, {}, {}, [dir = settings_.dir, chosen] { adopt(dir, chosen); }};
     if (newest.cut.period != 0) result.period = newest.cut.period;
-    all_do([&] {
+    team_.all_do([&] {
       for (const job::Commit& commit : chosen) {
         require_same_variables(commit);
         if (result.period) require_no_changes_between(commit, newest);
@@ -57,46 +56,29 @@ class CommitChooser {
     }
   }
 
-  template <class Step>
-  void all_do(const Step& step) const {
-    Note note;
-    try {
-      step();
-    } catch (const std::exception& error) {
-      note = {Note::Kind::Refused, error.what()};
-    }
-    agree_(note);
-  }
-
   // Each checks the saved ranks that it would read for a block layout, which are then in its page cache.
-  Note check_share(const job::Commit& commit) const {
-    if (!commit.checkpoint.manifest) return {Note::Kind::Damaged, commit.checkpoint.damage};
+  void check_share(const job::Commit& commit) const {
+    if (!commit.checkpoint.manifest) throw store::Damaged(commit.checkpoint.damage);
     const std::int64_t saved = commit.job().ranks;
-    try {
-      for (auto one = rank_ * saved / ranks_; one < (rank_ + 1) * saved / ranks_; ++one)
-        commit.read_rank(static_cast<int>(one))->check();
-      return {};
-    } catch (const store::Damaged& damage) {
-      return {Note::Kind::Damaged, damage.what()};
-    } catch (const std::exception& error) {
-      return {Note::Kind::Refused, fmt::format("cannot read the data set {}: {}", commit.set, error.what())};
-    }
+    for (auto one = rank_ * saved / ranks_; one < (rank_ + 1) * saved / ranks_; ++one)
+      commit.read_rank(static_cast<int>(one))->check();
   }
 
   const job::Commit& newest_whole(const std::vector<job::Commit>& commits) const {
     for (const job::Commit& commit : commits) {
-      const Note verdict = agree_(check_share(commit));
-      if (verdict.kind == Note::Kind::Fine) return commit;
+      const std::optional<std::string> damage = team_.all_try(
+          fmt::format("cannot read the data set {}: ", commit.set), [&] { check_share(commit); });
+      if (!damage) return commit;
       if (rank_ == 0) {
         base::warn("data set {}: passing over commit {} for an older one: {}", commit.set,
-                   commit.checkpoint.id, verdict.text);
+                   commit.checkpoint.id, *damage);
       }
     }
     const std::string why = fmt::format(
         "every commit of the data set {} is damaged. Try 'ckptpmpi verify --repair' on {}; else restore it "
         "from a backup, or set CKPT_RESTART=never to start afresh",
         commits.front().set, settings_.dir);
-    agree_({Note::Kind::Refused, why});
+    team_.all_do([&] { throw base::Error(why); });
     throw base::Error(why);
   }
 
@@ -135,16 +117,15 @@ class CommitChooser {
   }
 
   const base::Settings& settings_;
+  Team& team_;
   int rank_;
   int ranks_;
-  const std::function<Note(const Note&)>& agree_;
 };
 
 }  // namespace
 
-ChosenCommits choose_commits(const base::Settings& settings, int rank, int ranks,
-                             const std::function<Note(const Note&)>& agree) {
-  return CommitChooser(settings, rank, ranks, agree).choose();
+ChosenCommits choose_commits(const base::Settings& settings, Team& team) {
+  return CommitChooser(settings, team).choose();
 }
 
 }  // namespace shepherd

@@ -10,7 +10,7 @@
 
 #include "base/records.hpp"
 #include "base/settings.hpp"
-#include "shepherd/meeting.hpp"
+#include "shepherd/team.hpp"
 
 namespace shepherd {
 
@@ -21,8 +21,7 @@ struct ChosenCommits {
   std::function<void()> adopt;          // for rank 0, once nothing can refuse the launch any more
 };
 
-// On every rank. Changes nothing. `agree` gives the gravest note of all ranks, and throws on a refusal.
-ChosenCommits choose_commits(const base::Settings& settings, int rank, int ranks,
-                             const std::function<Note(const Note&)>& agree);
+// On every rank. Changes nothing.
+ChosenCommits choose_commits(const base::Settings& settings, Team& team);
 
 }  // namespace shepherd

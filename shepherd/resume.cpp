@@ -1,0 +1,167 @@
+#include "shepherd/resume.hpp"
+
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "base/assert.hpp"
+#include "base/hold_point.hpp"
+#include "base/log.hpp"
+#include "image/rank_restore.hpp"
+#include "job/job.hpp"
+#include "journal/rollback.hpp"
+#include "script/steps.hpp"
+#include "shepherd/conditions.hpp"
+#include "shepherd/output.hpp"
+#include "shepherd/supervise.hpp"
+
+namespace shepherd {
+namespace {
+
+constexpr double kSlowestBytesPerSecond = 1e6;
+
+class Resumer {
+ public:
+  Resumer(Relaunch& launch, Team& team) : launch_(launch), team_(team), settings_(launch.settings) {}
+
+  int run(criu_bridge::Handover handover) {
+    restore_newest_whole();
+    base::hold_point("restart.agreed");
+    roll_files_back();
+    base::hold_point("restart.rolled_back");
+    put_streams_back();
+    if (team_.is_first()) announce();
+    team_.leave();
+    wake_rank(std::move(handover));
+    base::hold_point("restart.handed_over");
+    give_memory_back();
+    return supervise(*rank_);
+  }
+
+ private:
+  void restore_newest_whole() {
+    for (std::size_t tried = 0;; ++tried) {
+      const store::CheckpointId id =
+          std::stoull(team_.first_says([&] { return std::to_string(propose(tried)); }));
+      const std::string context =
+          fmt::format("cannot restart rank {} from checkpoint {}: ", team_.rank(), id);
+      const std::optional<std::string> damage = team_.all_try(context, [&] { restore(id); });
+      if (!damage) return team_.set_context(context);
+      attempt_.reset();
+      has_fallen_back_ = true;
+      if (team_.is_first()) base::warn("checkpoint {} cannot be used: {}", id, *damage);
+    }
+  }
+
+  // For rank 0: the next checkpoint to try.
+  store::CheckpointId propose(std::size_t tried) const {
+    const std::vector<store::Checkpoint> all = candidates();
+    if (tried >= all.size() && launch_.request.checkpoint != 0) {
+      base::fail("checkpoint {} is damaged. Leave --id out to take the newest that is whole",
+                 launch_.request.checkpoint);
+    }
+    if (tried >= all.size()) {
+      base::fail(
+          "every checkpoint in {} is damaged. Try 'ckptpmpi verify --repair' on it; else restore it from a "
+          "backup, or set CKPT_RESTART=never to start afresh",
+          settings_.dir);
+    }
+    const std::optional<store::Manifest>& manifest = all[tried].manifest;
+    if (manifest && manifest->job.ranks != team_.ranks()) {
+      base::fail("checkpoint {} in {} has {} ranks, and this launch has {}. Launch it with {} ranks",
+                 manifest->id, settings_.dir, manifest->job.ranks, team_.ranks(), manifest->job.ranks);
+    }
+    return all[tried].id;
+  }
+
+  std::vector<store::Checkpoint> candidates() const {
+    const store::CheckpointId wanted = launch_.request.checkpoint;
+    if (wanted == 0) return launch_.store->restart_candidates();
+    if (!launch_.store->holds(wanted)) {
+      base::fail("there is no checkpoint {} in {}. 'ckptpmpi list' shows those that there are", wanted,
+                 settings_.dir);
+    }
+    return {launch_.store->describe(wanted)};
+  }
+
+  void restore(store::CheckpointId id) {
+    CKPT_ASSERT(!attempt_);  // it refers to the manifest
+    const store::Checkpoint checkpoint = launch_.store->describe(id);
+    if (!checkpoint.manifest) throw store::Damaged(checkpoint.damage);
+    manifest_ = *checkpoint.manifest;
+    const Meeting& meeting = team_.meeting();
+    team_.allow_more_time(
+        base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond));
+    if (!restorer_) restorer_.emplace(criu_bridge::find_criu(settings_.criu), meeting.room());
+    launch_.follow_moves(manifest_.job);
+    attempt_.emplace(settings_, *launch_.store, manifest_, team_.rank(), meeting.hosts());
+    settings_.path_map = attempt_->full_path_map();
+    records_ = attempt_->records();
+    require_conditions({settings_, manifest_, team_.rank(), records_, meeting.hosts(), meeting.room(),
+                        launch_.identity ? &*launch_.identity : nullptr, *launch_.input});
+    attempt_->before_rollback(*restorer_);
+    base::hold_point("restart.restored");
+  }
+
+  void roll_files_back() {
+    Team::Step undo;
+    team_.all_do(
+        [&] { undo = journal::plan_roll_back(settings_.dir, manifest_.id, team_.rank(), settings_); });
+    team_.first_does([&] { job::adopt(settings_.dir, manifest_); });
+    team_.all_do(undo);
+    team_.all_do([&] { launch_.scratch(team_.ranks()).repeat_removals(records_); });
+    team_.all_do([&] { attempt_->put_files_back(); });
+    team_.all_do([&] { rank_ = attempt_->after_rollback(*restorer_); });
+    attempt_.reset();
+    CKPT_ASSERT(rank_ != nullptr);
+  }
+
+  void put_streams_back() {
+    const job::StepId step = job::step_of_run(settings_.dir, manifest_.job.run);
+    put_output_back(launch_, team_, step, manifest_.id, EarlierRanks::TheSame);
+    team_.all_do([&] {
+      launch_.input->go_on(input_in(records_));
+      if (team_.is_first()) script::note_progress(settings_.dir, launch_.script, step);
+    });
+  }
+
+  void announce() const {
+    for (const std::string& remark : store::changed_inputs(manifest_, settings_.path_map))
+      base::info("{}", remark);
+    base::info("resuming {} rank{} from {}checkpoint {} in {}", team_.ranks(), team_.ranks() == 1 ? "" : "s",
+               has_fallen_back_ ? "the older " : "", manifest_.id, settings_.dir);
+    if (launch_.output->has_gone_elsewhere())
+      base::info("what it printed before is shown by 'ckptpmpi output {}'", settings_.dir);
+  }
+
+  void wake_rank(criu_bridge::Handover handover) const {
+    handover.path_map = settings_.path_map;
+    handover.checkpoint = manifest_.id;
+    handover.seconds_since_launch = base::seconds_since(launch_.began);
+    criu_bridge::send_handover(rank_->pid(), handover);
+  }
+
+  // The shepherd lives as long as its rank.
+  void give_memory_back() {
+    launch_.input.reset();
+    ::malloc_trim(0);
+  }
+
+  Relaunch& launch_;
+  Team& team_;
+  base::Settings& settings_;
+  store::Manifest manifest_;
+  base::Records records_;
+  bool has_fallen_back_ = false;
+  std::optional<criu_bridge::Restorer> restorer_;
+  std::optional<image::RankRestore> attempt_;
+  std::unique_ptr<criu_bridge::OwnedChild> rank_;  // asleep until wake_rank()
+};
+
+}  // namespace
+
+int resume(Relaunch& launch, Team& team, criu_bridge::Handover handover) {
+  return Resumer(launch, team).run(std::move(handover));
+}
+
+}  // namespace shepherd

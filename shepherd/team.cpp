@@ -1,0 +1,86 @@
+#include "shepherd/team.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/assert.hpp"
+#include "base/hold_point.hpp"
+#include "job/place.hpp"
+
+namespace shepherd {
+namespace {
+
+constexpr base::Seconds kLeastPatience{60};
+
+// Turns what `step` throws into a note for the other ranks.
+Note note_from(const std::string& context, const Team::Speech& step) {
+  try {
+    return {Note::Kind::Fine, step()};
+  } catch (const store::Damaged& error) {
+    return {Note::Kind::Damaged, error.what()};
+  } catch (const std::exception& error) {
+    return {Note::Kind::Refused, context + error.what()};
+  }
+}
+
+// The usual signals may end a restart. All others, checkpoint signals above all, wait for the rank.
+void allow_interruption(const base::Settings& settings) {
+  sigset_t ending;
+  ::sigemptyset(&ending);
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&ending, number);
+  for (const int number : settings.signals) ::sigdelset(&ending, number);
+  ::pthread_sigmask(SIG_UNBLOCK, &ending, nullptr);
+}
+
+}  // namespace
+
+// A launch that does not get the lock still meets, so that all its ranks learn of it.
+Team::Team(const base::Settings& settings, int rank, const std::function<int()>& count_ranks)
+    : rank_(rank), patience_(std::max(settings.timeout, kLeastPatience)) {
+  const job::Place place(settings.dir);
+  const std::string key = launch_key();
+  const Note ownership = note_from("", [&] {
+    if (!is_first()) return "";
+    lock_.emplace(settings.dir);  // while signals are blocked, which its thread must inherit
+    place.remove_other_meetings(key);
+    return "";
+  });
+  allow_interruption(settings);
+  ranks_ = count_ranks();
+  meeting_.emplace(place.make_meeting_dir(key), rank_, ranks_, patience_);
+  base::hold_point("restart.met");
+  agree(ownership);
+  CKPT_ASSERT(lock_.has_value() == is_first());
+}
+
+Note Team::agree(const Note& own) {
+  Note verdict = meeting_->agree(own, patience_);
+  if (verdict.kind != Note::Kind::Refused) return verdict;
+  meeting_->leave();
+  throw Refused();
+}
+
+// There is nothing to go back to, so damage is a refusal like any other.
+std::string Team::all_say(const Speech& step) {
+  const Note note = note_from("", step);
+  return agree(note.kind == Note::Kind::Fine ? note : Note{Note::Kind::Refused, context_ + note.text}).text;
+}
+
+std::string Team::first_says(const Speech& step) {
+  return all_say([&] { return is_first() ? step() : std::string(); });
+}
+
+void Team::all_do(const Step& step) {
+  all_say([&] { return step(), ""; });
+}
+
+void Team::first_does(const Step& step) {
+  first_says([&] { return step(), ""; });
+}
+
+std::optional<std::string> Team::all_try(const std::string& context, const Step& step) {
+  const Note verdict = agree(note_from(context, [&] { return step(), ""; }));
+  return verdict.kind == Note::Kind::Fine ? std::nullopt : std::optional(verdict.text);
+}
+
+}  // namespace shepherd
