@@ -19,11 +19,6 @@ namespace {
 constexpr std::uint64_t kMostCopiedInMemory = std::uint64_t{32} << 20;
 constexpr std::uint64_t kCopyAlignment = 4096;  // only whole blocks can be shared
 
-// Not in the state: the control thread drops them, and must not wait for a thread that waits for a
-// checkpoint.
-constinit std::atomic<int> copies_descriptor{-1};
-constinit std::atomic<std::uint64_t> copies_checkpoint{0};
-
 // Closing any descriptor of a file drops the process's fcntl locks on it, so the application's own is used.
 std::map<std::string, int> locked_files(const Saved& saved) {
   std::map<std::string, int> locked;
@@ -104,11 +99,11 @@ bool copy_carried_files(Capture& capture) {
       if (file.has_contents()) files.push_back(&file);
     }
     if (files.empty()) return true;
-    drop_carried_copies(copies_checkpoint);
+    drop_carried_copies(state->attempts.copies_checkpoint);
     base::ScopedFd copies = copy_files(files, *capture.saved);
     use.copies = fmt::format("/proc/{}/fd/{}", state_pid(), copies.get());
-    copies_checkpoint = capture.saved->checkpoint;
-    copies_descriptor = copies.release();
+    state->attempts.copies_checkpoint = capture.saved->checkpoint;
+    state->attempts.copies_descriptor = copies.release();
     store::put_file_use(capture.records, use);
     return true;
   } catch (const std::exception& error) {
@@ -118,9 +113,11 @@ bool copy_carried_files(Capture& capture) {
 }
 
 void drop_carried_copies(std::uint64_t checkpoint) {
-  if (copies_checkpoint == checkpoint) base::ScopedFd(copies_descriptor.exchange(-1)).reset();
+  Attempts& attempts = unlocked_attempts();
+  if (attempts.copies_checkpoint == checkpoint)
+    base::ScopedFd(attempts.copies_descriptor.exchange(-1)).reset();
 }
 
-void forget_carried_copies() { copies_descriptor = -1; }
+void forget_carried_copies() { unlocked_attempts().copies_descriptor = -1; }
 
 }  // namespace files

@@ -11,8 +11,9 @@
 namespace files {
 namespace {
 
-// Each entry is the change and the two paths, with a zero byte after each path. A file is left for the next
-// at half of `ulimit -f`, since several children may write at once.
+// Each entry is the change and the two paths, with a zero byte after each path: an interposer appends it in
+// one write, and the rank reads while the last may be unfinished. A file is left for the next at half of
+// `ulimit -f`, since several children may write at once.
 std::string trail_path(State& state, std::size_t part) {
   const PeriodLogs& logs = state.journal->logs();
   return fmt::format("{}/{}{}-{}", job::JournalPlace(state.settings.dir).period_dir(logs.period()),
@@ -70,10 +71,10 @@ void learn_childrens_changes(State& state) {
   for (std::size_t part = 0;; ++part) {
     journal::LogReader trail(trail_path(state, part));
     if (!trail.exists()) return;
-    if (part == state.learnt.size()) state.learnt.push_back(0);
-    std::uint64_t& learnt = state.learnt[part];
-    std::string text(trail.size() - std::min(learnt, trail.size()), '\0');
-    trail.read(text, learnt);
+    if (part == state.changes_read.size()) state.changes_read.push_back(0);
+    std::uint64_t& position = state.changes_read[part];
+    std::string text(trail.size() - std::min(position, trail.size()), '\0');
+    trail.read(text, position);
     for (std::string_view rest = text;;) {
       const std::size_t middle = rest.find('\0');
       const std::size_t end = middle == std::string_view::npos ? middle : rest.find('\0', middle + 1);
@@ -83,7 +84,7 @@ void learn_childrens_changes(State& state) {
                      std::string(rest.substr(middle + 1, end - middle - 1)));
       }
       rest.remove_prefix(end + 1);
-      learnt += end + 1;
+      position += end + 1;
     }
   }
 }

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "files/caller.hpp"
 #include "files/executables.hpp"
@@ -21,15 +20,6 @@ namespace {
 constexpr std::string_view kChildOf = "CKPTPMPI_CHILD_OF=";
 constexpr std::string_view kPreload = "LD_PRELOAD=";
 
-// Guarded by the state's lock.
-struct Parentage {
-  std::string library;
-  std::string variable{};          // as NAME=value
-  std::uint32_t period_count = 0;  // for which that was made
-};
-
-Parentage& parentage() { return base::immortal<Parentage, Parentage>(); }
-
 // The first entry for a variable, without its name.
 std::optional<std::string_view> value_in(char* const* environment, std::string_view name) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
@@ -39,7 +29,8 @@ std::optional<std::string_view> value_in(char* const* environment, std::string_v
   return std::nullopt;
 }
 
-// The variable is a row of fields, each as LENGTH:TEXT. An image's library may write it for a newer one.
+// The variable is a row of fields, each as LENGTH:TEXT, since the shared encodings need zero bytes or a JSON
+// parser in every child program. An image's library may write it for a newer one.
 std::string describe_parent(State& state) {
   std::string text(kChildOf);
   const auto add = [&](const auto& value) {
@@ -48,7 +39,7 @@ std::string describe_parent(State& state) {
   };
   const PeriodLogs& logs = state.journal->logs();
   add(state.settings.dir);
-  add(parentage().library);
+  add(state.child_setup.library);
   for (const int number : {logs.rank(), state.rank_pid, static_cast<int>(state.settings.log_level)})
     add(number);
   add(logs.is_recording() && !logs.is_deleted() ? logs.period() + 1 : 0);
@@ -69,8 +60,8 @@ std::string take_field(std::string_view& text) {
 }
 
 // Null if children get nothing: before MPI_Init this process may be a wrapper, whose child is the rank.
-const Parentage* for_children(State& state) {
-  Parentage& known = parentage();
+const ChildSetup* for_children(State& state) {
+  ChildSetup& known = state.child_setup;
   if (!state.journal || state.journal->logs().is_early() || known.library.empty()) return nullptr;
   state.has_started_children = true;
   const PeriodLogs& logs = state.journal->logs();
@@ -145,7 +136,7 @@ void start_in_child_program() {
   if (!is_child_program() || text.empty()) return;
   base::Settings settings;
   settings.dir = take_field(text);
-  parentage().library = text.empty() ? "" : take_field(text);
+  const std::string library = text.empty() ? "" : take_field(text);
   const auto rank = static_cast<int>(number());
   const auto pid = static_cast<int>(number());
   settings.log_level = static_cast<base::LogLevel>(number());
@@ -162,6 +153,7 @@ void start_in_child_program() {
   mode = Mode::On;
   {
     const Locked state;
+    state->child_setup.library = library;
     state->streams = streams;
     state->rank_pid = pid;
     state->is_descendant = true;
@@ -175,21 +167,13 @@ void start_in_child_program() {
 void use_installation(const std::string& tool) {
   if (!is_on()) return;
   const Locked state;
-  parentage() = {.library = base::parent_of(base::parent_of(tool)) + "/lib/libckptpmpi-child.so"};
-}
-
-int rank_process() {
-  const int own = static_cast<int>(::syscall(SYS_getpid));
-  for (int pid = own; pid > 0; pid = platform::parent_process(pid)) {
-    if (pid == held_state().rank_pid) return pid;
-  }
-  return own;
+  state->child_setup = {.library = base::parent_of(base::parent_of(tool)) + "/lib/libckptpmpi-child.so"};
 }
 
 std::size_t room_for_child_environment(char* const* environment) {
   if (!is_application()) return 0;
   const Locked state;
-  const Parentage* known = for_children(*state);
+  const ChildSetup* known = for_children(*state);
   if (known == nullptr) return 0;
   constexpr std::size_t kSpare = 128;  // for the ends, and for a period that has more digits by then
   std::size_t size = kSpare + known->variable.size() + known->library.size() +
@@ -200,7 +184,7 @@ std::size_t room_for_child_environment(char* const* environment) {
 
 char* const* make_child_environment(char* const* environment, std::span<char> room) {
   const Locked state;
-  const Parentage& known = parentage();
+  const ChildSetup& known = state->child_setup;
   auto** const table = reinterpret_cast<char**>(room.data());
   char** next = table;
   for (char* const* entry = environment; entry != nullptr && *entry != nullptr; ++entry) {
@@ -234,7 +218,7 @@ std::string with_child_variables(std::string command) {
 void check_program(const char* name, Lookup lookup) {
   if (name == nullptr || !is_application()) return;
   const Locked state;
-  const Parentage* known = for_children(*state);
+  const ChildSetup* known = for_children(*state);
   if (known == nullptr) return;
   const std::string path = lookup == Lookup::InPath ? find_in_path(name, value_in(environ, "PATH=")) : name;
   if (::access(path.c_str(), X_OK) != 0) return;

@@ -9,10 +9,18 @@
 #include <alloca.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
 namespace files {
+
+// What goes into the environment of a child.
+struct ChildSetup {
+  std::string library{};
+  std::string variable{};          // as NAME=value
+  std::uint32_t period_count = 0;  // for which that was made
+};
 
 // Whether a rank has started this program, directly or not. Valid from the library's constructor on.
 bool is_child_program();
@@ -22,9 +30,6 @@ void start_in_child_program();
 
 // libckptpmpi-child.so is taken from the installation of the command `tool`. Until then children get nothing.
 void use_installation(const std::string& tool);
-
-// The rank that has started this process, if it still lives; otherwise this process.
-int rank_process();
 
 // 0 if a child is to get `environment` as it is.
 std::size_t room_for_child_environment(char* const* environment);

@@ -25,8 +25,6 @@ namespace {
 // An input of up to this size then lies in the pipe as a whole, where a checkpoint can save it.
 constexpr int kInputPipeSize = 1 << 20;
 
-constinit std::atomic<std::uint64_t> last_durable{0};
-
 // Other libraries' constructors may have run before ours. What closes on exec has not come through one.
 void label_present_descriptors(State& state) {
   for (const int fd : platform::open_descriptors()) {
@@ -59,7 +57,7 @@ std::string working_directory() {
 
 Unsynced files_to_sync(const State& state, const Saved& saved) {
   Unsynced files = state.written;
-  if (state.syncing != last_durable) files.merge(state.being_synced);
+  if (state.syncing != state.attempts.last_durable) files.merge(state.being_synced);
   for (const auto& [path, inode] : saved.being_written) {
     if (!state.excluded.contains(path)) files.add(path, inode);
   }
@@ -152,7 +150,7 @@ std::vector<std::string> enter_period(std::uint64_t period, int rank) {
   const Locked state;
   PeriodLogs& logs = state->journal->logs();
   logs.attempt([&] { logs.insist([&] { learn_childrens_changes(*state); }); });
-  if (state->syncing != last_durable) state->written.merge(state->being_synced);
+  if (state->syncing != state->attempts.last_durable) state->written.merge(state->being_synced);
   state->being_synced = std::exchange(state->written, {});
   // Nothing syncs for the first period, and no checkpoint has that number.
   state->syncing = logs.is_early() ? UINT64_MAX : period;
@@ -207,7 +205,8 @@ void begin_period(const Capture& capture) {
 }
 
 void checkpoint_ended(std::uint64_t checkpoint, bool durable) {
-  if (durable) last_durable = checkpoint;
+  if (!is_on()) return;
+  if (durable) unlocked_attempts().last_durable = checkpoint;
   drop_carried_copies(checkpoint);
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/records.hpp"
 #include "base/settings.hpp"
+#include "files/present_path.hpp"
 #include "process/process.hpp"
 
 namespace files {
@@ -80,11 +81,9 @@ void end_restart();
 // For MPI-IO. Between these two calls, whatever MPI does to the file is recorded like a change by the
 // application: creating, writing, resizing and deleting it. Call the first on every rank before
 // PMPI_File_open or PMPI_File_delete, and the second after PMPI_File_close, the delete or a failed open.
-// `name` is as MPI gets it; calls may nest. Nothing is needed per write, or again after a restart.
+// `name` is as MPI gets it; calls may nest. Nothing is needed per write, or again after a restart,
+// when present_path() gives the name by which MPI can open the file again.
 void declare_mpi_file(const char* name);
 void forget_mpi_file(const char* name);
-
-// The name by which MPI can open the file again after a restart: `name` with CKPT_PATH_MAP applied.
-std::string present_path(std::string name);
 
 }  // namespace files

@@ -24,8 +24,8 @@ constexpr std::uint64_t kEachAppend = UINT64_MAX - 1;
 constexpr int kMostDoublings = 32;
 constexpr std::string_view kSharedMemory = "/dev/shm";
 
+// When activity was last noted. Global, since the interposers read it without the lock.
 constinit std::atomic<std::int64_t> active_at{0};
-constinit std::atomic<void (*)()> ask_for_checkpoint{nullptr};
 
 bool may_be_mpi_file() { return has_mpi_files.load(std::memory_order_relaxed) && is_usable(); }
 
@@ -46,14 +46,14 @@ void note_activity() {
   const std::int64_t now = journal::wall_time();
   if (std::abs(now - active_at.load(std::memory_order_relaxed)) < journal::kActivityStep) return;
   active_at.store(now, std::memory_order_relaxed);
-  bool asks = false;
+  void (*ask)() = nullptr;
   if (const Locked state; state->journal) {
     PeriodLogs& logs = state->journal->logs();
     logs.attempt([&] { logs.note_activity(now); });
-    asks = should_ask_for_cut(*state);
+    if (should_ask_for_cut(*state)) ask = state->ask_for_checkpoint;
   }
   const auto kept = keep_errno();
-  if (void (*ask)() = ask_for_checkpoint; asks && ask != nullptr) ask();
+  if (ask != nullptr) ask();
 }
 
 Change outcome_of(Naming::Change change) {
@@ -64,14 +64,16 @@ Change outcome_of(Naming::Change change) {
 
 void note_write(State& state, int fd) {
   const std::optional<base::Status> status = base::status_of(fd);
-  const std::optional<std::string> name = status ? journal::current_name(fd, *status) : std::nullopt;
+  const std::optional<std::string> name = status ? state.open_files.current_name(fd, *status) : std::nullopt;
   const bool appends = (::fcntl(fd, F_GETFL) & O_APPEND) != 0;
   if (name) note_change(state, appends ? Change::Appended : Change::Written, *name);
 }
 
 }  // namespace
 
-void on_checkpoint_wanted(void (*ask)()) { ask_for_checkpoint = ask; }
+void on_checkpoint_wanted(void (*ask)()) {
+  if (is_on()) Locked()->ask_for_checkpoint = ask;
+}
 
 Changing::Changing(Pause pause) : unparkable_(pause), journal_(period_count) { note_activity(); }
 
@@ -255,8 +257,8 @@ int Naming::done(int result) {
   if (must_confirm_) state->journal->renamed(path_);
   note_change(*state, outcome_of(change_), path_, other_);
   try {
-    if (change_ == Change::Make) journal::note_new_name(path_, journal::NewName::Linked);
-    if (change_ == Change::Rename) journal::note_new_name(other_, journal::NewName::Renamed);
+    if (change_ == Change::Make) state->open_files.note_new_name(path_, OpenFiles::NewName::Linked);
+    if (change_ == Change::Rename) state->open_files.note_new_name(other_, OpenFiles::NewName::Renamed);
   } catch (const base::Error& error) {
     base::debug("{}", error.what());
   }

@@ -35,8 +35,9 @@ bool is_same_file(const std::string& path, const base::Status& status) {
   return other && base::id_of(*other) == base::id_of(status);
 }
 
-Journal::Journal(const base::Settings& settings, std::function<bool(const std::string&)> is_excluded)
-    : settings_(settings), is_excluded_(std::move(is_excluded)), logs_(settings) {}
+Journal::Journal(const base::Settings& settings, OpenFiles& open_files,
+                 std::function<bool(const std::string&)> is_excluded)
+    : settings_(settings), open_files_(open_files), is_excluded_(std::move(is_excluded)), logs_(settings) {}
 
 void Journal::leave_to_parent() {
   logs_.leave_to_parent();

@@ -24,6 +24,7 @@
 
 #include "base/paths.hpp"
 #include "base/settings.hpp"
+#include "files/open_files.hpp"
 #include "files/period_logs.hpp"
 
 namespace files {
@@ -40,7 +41,9 @@ struct Claim {
 
 class Journal {
  public:
-  Journal(const base::Settings& settings, std::function<bool(const std::string&)> is_excluded);
+  // `settings` and `open_files` must outlive this.
+  Journal(const base::Settings& settings, OpenFiles& open_files,
+          std::function<bool(const std::string&)> is_excluded);
 
   PeriodLogs& logs() { return logs_; }
   void leave_to_parent();  // in a forked child
@@ -130,6 +133,7 @@ class Journal {
   bool is_settled(const std::string& path) const;
 
   const base::Settings& settings_;
+  OpenFiles& open_files_;
   std::function<bool(const std::string&)> is_excluded_;
   PeriodLogs logs_;
   std::uint32_t process_ = 0;  // counts forks

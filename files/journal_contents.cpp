@@ -32,26 +32,14 @@ bool holds_fcntl_lock(int fd) {
                         std::string::npos;
 }
 
-// A descriptor for reading the file at `fd`, which is never closed. Each file gets one.
-int lasting_reader(int fd, const base::Status& status) {
-  static auto& readers = *new std::map<base::FileId, int>;
-  int& reader = readers.try_emplace(base::id_of(status), -1).first->second;
-  // The application may have closed it, or a restart may have.
-  const std::optional<base::Status> now = base::status_of(reader);
-  if (!now || base::id_of(*now) != base::id_of(status) ||
-      (::fcntl(reader, F_GETFL) & (O_ACCMODE | O_DIRECT)) != O_RDONLY) {
-    reader = ::open(base::proc_path(fd).c_str(), O_RDONLY | O_CLOEXEC);
-  }
-  return reader;
-}
-
 // Reads a file that the application is about to change.
 class OldContents {
  public:
-  OldContents(int fd, const std::string& path, const base::Status& status) : source_(fd) {
+  OldContents(OpenFiles& open_files, int fd, const std::string& path, const base::Status& status)
+      : source_(fd) {
     if (is_plainly_readable(fd)) return;
     if (holds_fcntl_lock(fd)) {
-      source_ = lasting_reader(fd, status);
+      source_ = open_files.lasting_reader(fd, status);
       return;
     }
     opened_.reset(::open((fd >= 0 ? base::proc_path(fd) : path).c_str(), O_RDONLY | O_CLOEXEC));
@@ -138,7 +126,7 @@ std::string Journal::find_kept_link(const base::Status& status) const {
 // None if it needs no records. It may yet be renamed to a path that is not excluded, so only the descriptor
 // remembers that.
 std::optional<Journal::File> Journal::file_at(int fd, const base::Status& status) {
-  if (const std::optional<std::string> name = journal::current_name(fd, status))
+  if (const std::optional<std::string> name = open_files_.current_name(fd, status))
     return is_excluded_(*name) ? std::nullopt : std::optional(File{*name, status, fd});
   std::string kept;
   logs_.attempt([&] { logs_.insist([&] { kept = find_kept_link(status); }); });
@@ -163,7 +151,7 @@ Journal::Contents* Journal::begin_appending(const Write& write, const base::Stat
   Claim claim;
   const auto add = [&, size = size, mark = mark](LogWriter& log) mutable {
     const std::uint64_t anchor = std::min(size, journal::kAnchorSize);
-    const OldContents old(write.fd, file->path, status);
+    const OldContents old(open_files_, write.fd, file->path, status);
     if (old.is_open()) logs_.insist([&] { mark.anchor = store::checksum(old.read(size - anchor, anchor)); });
     claim = {&log, log.new_handle()};
     log.add({journal::Fact::Appending, file->path, {}, size, base::modified_at(status), claim.handle},
@@ -255,7 +243,7 @@ void Journal::add_bytes(LogWriter& log, const File& file, Contents& contents, jo
     end += std::min(contents.read_ahead - 1, contents.saved.size() - end);
   }
 
-  const OldContents old(file.fd, file.path, file.status);
+  const OldContents old(open_files_, file.fd, file.path, file.status);
   if (!old.is_open() && errno == ENOENT)
     return;  // another rank has removed it meanwhile, and so has saved it
   if (!old.is_open()) throw Unsavable("its old contents could not be read: " + base::errno_text(errno));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/assert.hpp"
 #include "journal/activity.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -34,6 +35,7 @@ LogWriter::LogWriter(journal::Domain domain) : domain_(std::move(domain)), spare
 
 // A period that has expired is not made again.
 void LogWriter::store(OutageGuard& guard) {
+  CKPT_ASSERT(!is_stored());
   guard_ = &guard;
   directory_ = fmt::format("{}/{}", guard.period_dir(), domain_.name);
   file_.name(

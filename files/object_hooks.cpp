@@ -13,7 +13,7 @@
 namespace files {
 namespace {
 
-// Spares mremap the lock in a program that has none. A restart keeps it.
+// Global, to spare mremap's interposer the lock in a program that has none. A restart keeps it.
 constinit std::atomic<bool> has_shared_mappings{false};
 
 void note_origin(const void* address, std::size_t size, Origin origin) {

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "base/log.hpp"
-#include "files/children.hpp"
 #include "job/journal_place.hpp"
 #include "job/place.hpp"
 #include "journal/undo_log.hpp"
+#include "platform/processes.hpp"
 #include "store/disk.hpp"
 
 namespace files {
@@ -20,13 +20,23 @@ namespace {
 constexpr base::Seconds kShortestRetry{0.01};
 constexpr base::Seconds kLongestRetry{0.5};
 
+// The rank that has started this process, if it still lives; otherwise this process.
+int rank_process(int rank_pid) {
+  const int own = static_cast<int>(::syscall(SYS_getpid));
+  for (int pid = own; pid > 0; pid = platform::parent_process(pid)) {
+    if (pid == rank_pid) return pid;
+  }
+  return own;
+}
+
 }  // namespace
 
-OutageGuard::OutageGuard(const base::Settings& settings, std::uint64_t period, int rank,
+OutageGuard::OutageGuard(const base::Settings& settings, std::uint64_t period, int rank, int rank_pid,
                          base::Seconds timeout)
     : settings_(settings),
       period_dir_(job::JournalPlace(settings.dir).period_dir(period)),
       rank_(rank),
+      rank_pid_(rank_pid),
       timeout_(timeout) {
   directory_.reset(base::ScopedFd(::open(period_dir_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)));
 }
@@ -68,7 +78,7 @@ void OutageGuard::give_up(const std::string& why) noexcept {
   base::error("rank {} ends here, so that the job can still be resumed: {}. Launch it again when {} works",
               rank_, why, settings_.dir);
   // A rank would go on after its child program has failed, so the child takes the rank along.
-  ::syscall(SYS_kill, rank_process(), SIGKILL);
+  ::syscall(SYS_kill, rank_process(rank_pid_), SIGKILL);
   ::syscall(SYS_kill, ::syscall(SYS_getpid), SIGKILL);
 }
 

@@ -22,7 +22,8 @@ class OutageGuard {
  public:
   struct GaveUp : std::exception {};
 
-  OutageGuard(const base::Settings& settings, std::uint64_t period, int rank, base::Seconds timeout);
+  OutageGuard(const base::Settings& settings, std::uint64_t period, int rank, int rank_pid,
+              base::Seconds timeout);
 
   const std::string& period_dir() const { return period_dir_; }
   int rank() const { return rank_; }
@@ -54,6 +55,7 @@ class OutageGuard {
   const base::Settings& settings_;
   std::string period_dir_;
   int rank_;
+  int rank_pid_;  // the kernel's
   base::Seconds timeout_;
   journal::HeldFd directory_;
   bool has_told_ = false;

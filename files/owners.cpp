@@ -15,6 +15,7 @@ struct Slot {
   Watch watch;
 };
 
+// Global, since the interposers use them without a lock, also in signal handlers and before any constructor.
 constinit std::array<Slot, kCommonDescriptors> common_slots{};
 constinit std::atomic<Slot*> other_slots{nullptr};  // only the pages in use take memory
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/assert.hpp"
 #include "journal/activity.hpp"
 #include "store/disk.hpp"
 
@@ -14,9 +15,10 @@ constexpr std::uint64_t kMostEarlyBytes = kMostEarlyData + (std::uint64_t{32} <<
 
 }  // namespace
 
-void PeriodLogs::enter(std::uint64_t period, int rank, base::Seconds timeout) noexcept {
+void PeriodLogs::enter(std::uint64_t period, int rank, int rank_pid, base::Seconds timeout) noexcept {
+  CKPT_ASSERT(is_early());
   period_ = period;
-  OutageGuard& guard = guard_.emplace(settings_, period, rank, timeout);
+  OutageGuard& guard = guard_.emplace(settings_, period, rank, rank_pid, timeout);
   if (is_overfull_) guard.give_up("it changed too much before MPI_Init");
   attempt([&] {
     for (auto& [name, log] : by_domain_) log.store(guard);

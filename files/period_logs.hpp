@@ -17,7 +17,7 @@ class PeriodLogs {
   explicit PeriodLogs(const base::Settings& settings) : settings_(settings) {}
 
   // Once. Until then the logs are early.
-  void enter(std::uint64_t period, int rank, base::Seconds timeout) noexcept;
+  void enter(std::uint64_t period, int rank, int rank_pid, base::Seconds timeout) noexcept;
   void stop() { guard_->stop(); }
   bool is_early() const { return !guard_; }
   std::uint64_t period() const { return period_; }

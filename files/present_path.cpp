@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/paths.hpp"
-#include "files/files.hpp"
 #include "journal/places.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/threads/thread_state.hpp"
@@ -13,7 +12,8 @@ namespace {
 
 using PathMaps = std::vector<std::vector<base::PathMapping>>;
 
-constinit PathMaps* path_maps = nullptr;  // changes only while the process has one thread
+// Global, since the interposers read it without a lock. It changes only while the process has one thread.
+constinit PathMaps* path_maps = nullptr;
 
 }  // namespace
 

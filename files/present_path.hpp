@@ -30,6 +30,9 @@ class PresentPath {
 void add_path_map(const std::vector<base::PathMapping>& map);
 bool has_path_maps();
 
+// `name` with those maps applied.
+std::string present_path(std::string name);
+
 // A shell command or an argument, with each absolute path in it led to where the file is now. A path stays as
 // it is if a shell would read anything into its new directory's name.
 std::string present_text(std::string_view text);

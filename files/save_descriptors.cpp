@@ -107,7 +107,7 @@ class Saver {
 
  private:
   void note_being_written(const Open& open) {
-    if (auto name = journal::current_name(open.fd, open.status))
+    if (auto name = state_.open_files.current_name(open.fd, open.status))
       saved_.being_written[*name] = open.status.st_ino;
   }
 
@@ -218,7 +218,7 @@ class Saver {
       refuse(open, "the POSIX message queue " + link);
     }
     if (journal::is_kernel_path(link)) return NamedFile{kernel_path(open, link), open.status};
-    if (const std::optional<std::string> name = journal::current_name(open.fd, open.status)) {
+    if (const std::optional<std::string> name = state_.open_files.current_name(open.fd, open.status)) {
       if (S_ISREG(open.status.st_mode) && open.can_write()) saved_.being_written[*name] = open.status.st_ino;
       return NamedFile{*name, open.status};
     }

@@ -5,6 +5,7 @@
 namespace files {
 namespace {
 
+// Global, since stat's interposers read it without a lock. It changes only during a restart.
 constinit std::map<base::FileId, base::FileId>* shown_ids = nullptr;
 
 }  // namespace

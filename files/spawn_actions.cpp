@@ -1,47 +1,29 @@
 #include "files/spawn_actions.hpp"
 
-#include <map>
-
-#include "base/immortal.hpp"
 #include "files/changes.hpp"
 #include "files/hooks.hpp"
 #include "files/state.hpp"
 
 namespace files {
-namespace {
-
-struct SpawnActions {
-  std::string directory;  // empty, or ends in a slash
-  std::vector<std::pair<std::string, int>> opens;
-
-  std::string locate(const std::string& path) const {
-    return path.starts_with('/') ? path : directory + path;
-  }
-};
-
-// Guarded by the state's lock.
-auto& spawn_actions() { return base::immortal<std::map<const void*, SpawnActions>, SpawnActions>(); }
-
-}  // namespace
 
 void note_spawn_open(const void* actions, const std::string& path, int flags) {
   if ((flags & (O_CREAT | O_TRUNC)) == 0 || !is_application()) return;
   const Locked state;
-  SpawnActions& known = spawn_actions()[actions];
+  SpawnActions& known = state->spawn_actions[actions];
   known.opens.emplace_back(known.locate(path), flags);
 }
 
 void note_spawn_directory(const void* actions, const std::string& path) {
   if (!is_application()) return;
   const Locked state;
-  SpawnActions& known = spawn_actions()[actions];
+  SpawnActions& known = state->spawn_actions[actions];
   known.directory = known.locate(path) + '/';
 }
 
 void forget_spawn_actions(const void* actions) {
   if (!is_application()) return;
   const Locked state;
-  spawn_actions().erase(actions);
+  state->spawn_actions.erase(actions);
 }
 
 SpawnOpenings::SpawnOpenings(const void* actions) {
@@ -49,7 +31,7 @@ SpawnOpenings::SpawnOpenings(const void* actions) {
   SpawnActions known;
   {
     const Locked state;
-    if (const auto found = spawn_actions().find(actions); found != spawn_actions().end())
+    if (const auto found = state->spawn_actions.find(actions); found != state->spawn_actions.end())
       known = found->second;
   }
   for (const auto& [path, flags] : known.opens) {

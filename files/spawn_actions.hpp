@@ -6,6 +6,16 @@
 
 namespace files {
 
+// What one posix_spawn_file_actions_t will open.
+struct SpawnActions {
+  std::string directory;  // empty, or ends in a slash
+  std::vector<std::pair<std::string, int>> opens;
+
+  std::string locate(const std::string& path) const {
+    return path.starts_with('/') ? path : directory + path;
+  }
+};
+
 // `actions` is a posix_spawn_file_actions_t.
 void note_spawn_open(const void* actions, const std::string& path, int flags);
 void note_spawn_directory(const void* actions, const std::string& path);

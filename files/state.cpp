@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/assert.hpp"
 #include "files/files.hpp"
 #include "files/stdio_writes.hpp"
 #include "journal/places.hpp"
@@ -17,6 +18,7 @@ namespace {
 // Beyond this it is cheaper to sync the file system.
 constexpr std::size_t kMostUnsyncedPaths = 1024;
 
+// Global, since libc's callers give the interposers no object. All else hangs on `state`.
 constinit State* state = nullptr;
 constinit pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit thread_local bool holding __attribute__((tls_model("initial-exec"))) = false;
@@ -47,7 +49,7 @@ void in_forked_child() {
 }
 
 void make_journal(State& held) {
-  held.journal.emplace(held.settings, [&held](const std::string& path) {
+  held.journal.emplace(held.settings, held.open_files, [&held](const std::string& path) {
     // A child does not know what the images carry, and its records would not fit the rank's.
     return held.excluded.contains(path) || (!held.has_started_children && held.usage.is_carried(path));
   });
@@ -114,9 +116,15 @@ Locked::~Locked() {
 
 State& Locked::operator*() const { return *state; }
 
-State& held_state() { return *state; }
+State& held_state() {
+  CKPT_ASSERT(holding);
+  return *state;
+}
+
+Attempts& unlocked_attempts() { return state->attempts; }
 
 void create_state(const base::Settings& settings) {
+  CKPT_ASSERT(state == nullptr);
   state = new State{settings, journal::Exclusions(settings)};
   forget_other_threads();
   make_journal(*state);
@@ -137,14 +145,16 @@ void follow_stdio(State& held) {
 }
 
 void open_journal(State& held, std::uint64_t period, int rank) {
+  CKPT_ASSERT(holding);
   const bool has_given_up = held.journal && !held.journal->logs().is_recording();
   if (held.journal) held.journal->logs().calm();
   if (!held.journal || !held.journal->logs().is_early()) make_journal(held);
-  held.learnt.clear();
+  held.changes_read.clear();
   held.has_asked_for_cut = has_given_up;
   if (!held.is_descendant) held.rank_pid = state_pid();
   // While the disk stays full, the job must not wait again in every period.
-  held.journal->logs().enter(period, rank, has_given_up ? base::Seconds{} : held.settings.timeout);
+  held.journal->logs().enter(period, rank, held.rank_pid,
+                             has_given_up ? base::Seconds{} : held.settings.timeout);
 }
 
 }  // namespace files

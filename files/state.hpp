@@ -11,9 +11,11 @@
 #include <vector>
 
 #include "base/settings.hpp"
+#include "files/children.hpp"
 #include "files/journal.hpp"
 #include "files/objects.hpp"
 #include "files/saved.hpp"
+#include "files/spawn_actions.hpp"
 #include "journal/places.hpp"
 #include "process/threads/thread.hpp"
 #include "process/threads/thread_state.hpp"
@@ -35,21 +37,34 @@ class Unsynced {
   std::set<dev_t> whole_devices_;
 };
 
+// What the control thread changes when an attempt ends. It must not wait for the lock, whose holder may be
+// waiting for a checkpoint.
+struct Attempts {
+  std::atomic<std::uint64_t> last_durable{0};
+  std::atomic<int> copies_descriptor{-1};  // see copy_carried_files()
+  std::atomic<std::uint64_t> copies_checkpoint{0};
+};
+
 struct State {
   base::Settings settings;
   journal::Exclusions excluded;
   std::array<std::optional<base::FileId>, 3> streams{};  // the launcher's standard input, output and error
   std::set<int> foreign_children{};
+  OpenFiles open_files{};
   std::optional<Journal> journal{};  // none during a restart
   bool has_asked_for_cut = false;    // in this period
   int cuts_asked_for = 0;
+  void (*ask_for_checkpoint)() = nullptr;
   int rank_pid = 0;
-  bool is_descendant = false;           // of the rank, by fork or by exec
-  bool has_started_children = false;    // ever
-  std::vector<std::uint64_t> learnt{};  // how much has been read of each file of changes.hpp
-  Unsynced written{};                   // since the last cut
-  Unsynced being_synced{};              // by the image writer of checkpoint `syncing`
+  bool is_descendant = false;                 // of the rank, by fork or by exec
+  bool has_started_children = false;          // ever
+  std::vector<std::uint64_t> changes_read{};  // bytes, of each file of changes.hpp
+  ChildSetup child_setup{};
+  std::map<const void*, SpawnActions> spawn_actions{};  // by their address in the application
+  Unsynced written{};                                   // since the last cut
+  Unsynced being_synced{};                              // by the image writer of checkpoint `syncing`
   std::uint64_t syncing = 0;
+  Attempts attempts{};
   Usage usage{settings.dir};
   Objects objects{};
   std::multimap<std::string, std::string> mpi_files{};  // resolved, by the name that MPI got
@@ -57,6 +72,7 @@ struct State {
 
 enum class Mode { NotStarted, Off, On };
 
+// Global, since the interposers read them without the lock.
 extern constinit std::atomic<Mode> mode;
 extern constinit std::atomic<std::uint32_t> period_count;  // of journals
 extern constinit std::atomic<bool> has_mpi_files;
@@ -86,6 +102,8 @@ class [[nodiscard]] Locked {
 
 // For code that runs only while its thread holds the state.
 State& held_state();
+// From any thread, while is_on().
+Attempts& unlocked_attempts();
 
 // Its journal is early: see period_logs.hpp.
 void create_state(const base::Settings& settings);

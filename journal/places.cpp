@@ -4,18 +4,9 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
-
-#include "base/immortal.hpp"
-#include "platform/processes.hpp"
 
 namespace journal {
 namespace {
-
-constexpr std::size_t kMostFurtherNames = 4096;
-
-auto& further_names() { return base::immortal<std::map<base::FileId, std::string>, NewName>(); }
 
 // Journals hold resolved paths, so a pattern's leading directories must be resolved too.
 std::string resolve_pattern(const std::string& pattern) {
@@ -25,37 +16,6 @@ std::string resolve_pattern(const std::string& pattern) {
 }
 
 }  // namespace
-
-std::optional<std::string> current_name(int fd, const base::Status& status) {
-  if (status.st_nlink == 0) return std::nullopt;
-  std::string path = base::link_target(base::proc_path(fd));
-  // NFS gives a removed file such a name for as long as it is open.
-  if (base::name_of(path).starts_with(".nfs")) return std::nullopt;
-  const auto leads_there = [&](const std::string& name) {
-    const std::optional<base::Status> named = base::status_of(name);
-    return named && base::id_of(*named) == base::id_of(status);
-  };
-  if (leads_there(path)) return path;
-  const auto other = further_names().find(base::id_of(status));
-  if (other != further_names().end() && leads_there(other->second)) return other->second;
-  return std::nullopt;
-}
-
-void note_new_name(const std::string& path, NewName kind) {
-  std::map<base::FileId, std::string>& names = further_names();
-  if (kind == NewName::Renamed && names.empty()) return;
-  const std::optional<base::Status> status = base::status_of(path);
-  if (!status || !S_ISREG(status->st_mode) ||
-      (kind == NewName::Renamed && !names.contains(base::id_of(*status))))
-    return;
-  if (names.size() >= kMostFurtherNames) {
-    std::set<base::FileId> open;
-    for (const int fd : platform::open_descriptors())
-      open.insert(base::id_of(base::status_of(fd).value_or(base::Status{})));
-    std::erase_if(names, [&](const auto& name) { return !open.contains(name.first); });
-  }
-  names[base::id_of(*status)] = path;
-}
 
 std::string moved_path(const std::vector<base::PathMapping>& map, const std::string& path) {
   const bool moved_deeper = std::ranges::any_of(map, [&](const base::PathMapping& mapping) {

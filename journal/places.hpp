@@ -1,7 +1,6 @@
-// Where the job's files are: under which name, after which move, and which are left out of the journal.
+// Where the job's files are after a move, and which are left out of the journal.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,12 +9,6 @@
 #include "base/settings.hpp"
 
 namespace journal {
-
-// The name under which the file open at `fd` can be found now: the one that it was opened by, or once that
-// has been removed, one that the application has linked it to. Neither function is thread-safe.
-std::optional<std::string> current_name(int fd, const base::Status& status);
-enum class NewName { Linked, Renamed };
-void note_new_name(const std::string& path, NewName kind);
 
 // Applies CKPT_PATH_MAP, except to a path that it has been applied to already.
 std::string moved_path(const std::vector<base::PathMapping>& map, const std::string& path);

@@ -12,17 +12,22 @@
 namespace malleable {
 namespace {
 
-constinit std::mutex mutex;
+struct Registry {
+  std::mutex mutex;
+  std::set<std::string> open_names;
+  std::map<std::string, OpenSet::Standing> standings;
+};
 
-auto& open_names() { return base::immortal<std::set<std::string>, OpenSet>(); }
-auto& standings() { return base::immortal<std::map<std::string, OpenSet::Standing>, OpenSet>(); }
+// One for the process, since ckpt_data_open() is given no object that could hold it.
+Registry& registry() { return base::immortal<Registry>(); }
 
 }  // namespace
 
 OpenSet::OpenSet(std::string name) : name_(std::move(name)) {
-  const std::lock_guard lock(mutex);
-  if (!open_names().insert(name_).second) throw Failure{CKPT_DATA_ERR_DUPLICATE, "the set is open already"};
-  standing_ = &standings()[name_];
+  const std::lock_guard lock(registry().mutex);
+  if (!registry().open_names.insert(name_).second)
+    throw Failure{CKPT_DATA_ERR_DUPLICATE, "the set is open already"};
+  standing_ = &registry().standings[name_];
   runtime::own_checkpoints().in_use = true;
 }
 
@@ -33,10 +38,11 @@ void OpenSet::note_outcome(bool is_own) {
 }
 
 OpenSet::~OpenSet() {
-  const std::lock_guard lock(mutex);
-  open_names().erase(name_);
+  const std::lock_guard lock(registry().mutex);
+  registry().open_names.erase(name_);
   // A job that is about to stop for a resize must not leave an image, which would fix its size.
-  runtime::own_checkpoints().in_use = runtime::own_checkpoints().told_to_stop || !open_names().empty();
+  runtime::own_checkpoints().in_use =
+      runtime::own_checkpoints().told_to_stop || !registry().open_names.empty();
 }
 
 }  // namespace malleable

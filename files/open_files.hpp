@@ -1,0 +1,30 @@
+// How to reach the files that the application has open. Unlike a Journal, this outlasts the period.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/paths.hpp"
+
+namespace files {
+
+// Not thread-safe.
+class OpenFiles {
+ public:
+  // The name under which the file open at `fd` can be found now: the one that it was opened by, or once that
+  // has been removed, one that the application has linked it to.
+  std::optional<std::string> current_name(int fd, const base::Status& status) const;
+  enum class NewName { Linked, Renamed };
+  void note_new_name(const std::string& path, NewName kind);
+
+  // A descriptor for reading the file at `fd`. Each file gets one, which is never closed: that would drop the
+  // application's fcntl locks on the file.
+  int lasting_reader(int fd, const base::Status& status);
+
+ private:
+  std::map<base::FileId, std::string> further_names_;
+  std::map<base::FileId, int> readers_;
+};
+
+}  // namespace files
