@@ -5,7 +5,7 @@
 #include "files/state.hpp"
 #include "job/journal_place.hpp"
 #include "journal/log_file.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "store/disk.hpp"
 
 namespace files {

@@ -6,7 +6,7 @@
 #include "base/host.hpp"
 #include "files/shown_ids.hpp"
 #include "files/state.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "store/disk.hpp"
 
 namespace files {

@@ -15,7 +15,7 @@
 #include "files/state.hpp"
 #include "job/journal_place.hpp"
 #include "journal/activity.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/processes.hpp"
 #include "store/disk.hpp"
 

@@ -12,7 +12,7 @@
 #include "files/files.hpp"
 #include "files/state.hpp"
 #include "journal/activity.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "process/continuity/variable_notes.hpp"
 
 namespace files {
@@ -171,12 +171,12 @@ void Opening::prepare(Place place) {
   if (!state->journal) return;
   const bool is_stream = exists && std::ranges::count(state->streams, base::id_of(status)) != 0;
   const bool empties = (flags_ & O_TRUNC) != 0 && (flags_ & O_EXCL) == 0 && !is_stream;
-  const bool may_be_leftover = (flags_ & O_CREAT) != 0 && state->journal->has_leftovers();
-  if (recorded_ && exists && !empties && !may_be_leftover) return;
+  const bool may_be_left_in_place = (flags_ & O_CREAT) != 0 && state->journal->may_find_left_in_place();
+  if (recorded_ && exists && !empties && !may_be_left_in_place) return;
   const std::optional<std::string> path = base::resolve(place.directory, place.path, base::LastLink::Follow);
   recorded_ = recorded_ || is_mpi_file(*state, path);
   if (!recorded_ || !path) return;
-  if (exists && may_be_leftover && state->journal->take_leftover(*path)) exists = false;
+  if (exists && may_be_left_in_place && state->journal->claim_left_in_place(*path)) exists = false;
   if (!exists) claim_ = state->journal->before_create_file(*path);
   // Another rank may just have made it.
   found_ = exists || base::status_of(*path) ? Found::File : Found::Nothing;
@@ -242,8 +242,8 @@ Naming::Naming(Change change, Place place, Place other) : change_(change) {
 void Naming::prepare_creation(Journal& journal) {
   std::optional<base::Status> status = base::status_of(path_);
   const bool is_same_kind = status && S_ISDIR(status->st_mode) == (change_ == Change::MakeDirectory);
-  if (is_same_kind && journal.has_leftovers() && journal.take_leftover(path_)) {
-    is_leftover_ = change_ == Change::MakeDirectory;
+  if (is_same_kind && journal.may_find_left_in_place() && journal.claim_left_in_place(path_)) {
+    was_left_in_place_ = change_ == Change::MakeDirectory;
     status = base::status_of(path_);
   }
   if (status) return;
@@ -251,7 +251,7 @@ void Naming::prepare_creation(Journal& journal) {
 }
 
 int Naming::done(int result) {
-  if (is_leftover_) result = 0;
+  if (was_left_in_place_) result = 0;
   if (result != 0 || path_.empty()) return result;
   const Locked state;
   if (must_confirm_) state->journal->renamed(path_);

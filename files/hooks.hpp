@@ -127,7 +127,7 @@ class Naming {
   std::string path_;  // empty if this call does not concern us
   std::string other_;
   bool must_confirm_ = false;
-  bool is_leftover_ = false;
+  bool was_left_in_place_ = false;
 };
 
 // After a directory has been made under a name that libc chose.

@@ -42,7 +42,7 @@ IpcRegister::IpcRegister(const std::string& dir)
   if (::fcntl(space_.get(), F_OFD_SETLK, &own) != 0) base::fail_errno("cannot lock /proc/self/ns/ipc");
   for (const IpcEntry& entry : entries()) {
     if (lives(entry.keeper)) continue;
-    remove_leftover(entry);
+    remove_stale_object(entry);
     strike(entry);
   }
 }
@@ -52,7 +52,7 @@ bool IpcRegister::lives(std::uint64_t keeper) const {
   return ::fcntl(space_.get(), F_OFD_GETLK, &holder) != 0 || holder.l_type != F_UNLCK;
 }
 
-void IpcRegister::remove_leftover(const IpcEntry& entry) {
+void IpcRegister::remove_stale_object(const IpcEntry& entry) {
   const std::optional<IpcStatus> status = ipc_status(entry.kind, entry.real);
   if (status && status->stamp == entry.stamp && !ipc_is_in_use(entry.kind, entry.real)) {
     ipc_remove(entry.kind, entry.real);

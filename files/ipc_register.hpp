@@ -43,7 +43,7 @@ class IpcRegister {
   std::vector<IpcEntry> entries() const;
 
   // Leaves an object alone that has become somebody else's.
-  static void remove_leftover(const IpcEntry& entry);
+  static void remove_stale_object(const IpcEntry& entry);
 
   // In a restored process, where the descriptor is gone.
   void forget_after_restart() { space_.release(); }

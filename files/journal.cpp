@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/log.hpp"
-#include "journal/leftovers.hpp"
+#include "journal/left_in_place.hpp"
 #include "journal/set_aside.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -149,13 +149,14 @@ void Journal::created_unannounced(const std::string& path, const base::Status& s
   contents_[base::id_of(status)] = {.is_new = true};
 }
 
-bool Journal::has_leftovers() {
-  if (!has_leftovers_) has_leftovers_ = store::exists(journal::leftovers_dir(settings_.dir));
-  return *has_leftovers_;
+bool Journal::may_find_left_in_place() {
+  if (!may_find_left_in_place_)
+    may_find_left_in_place_ = store::exists(journal::left_in_place_dir(settings_.dir));
+  return *may_find_left_in_place_;
 }
 
-bool Journal::take_leftover(const std::string& path) noexcept {
-  if (!journal::claim_leftover(settings_.dir, path)) return false;
+bool Journal::claim_left_in_place(const std::string& path) noexcept {
+  if (!journal::claim_left_in_place(settings_.dir, path)) return false;
   const std::optional<base::Status> status = base::status_of(path);
   if (status && S_ISDIR(status->st_mode)) {
     record(path, Sync::Now,

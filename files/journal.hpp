@@ -76,9 +76,9 @@ class Journal {
   void created(int fd, const base::Status& status, const Claim& claim) noexcept;
   // For a name that libc has chosen, and that is known only afterwards.
   void created_unannounced(const std::string& path, const base::Status& status) noexcept;
-  bool has_leftovers();
-  // Whether what is at `path` is from leftovers.hpp. A file is then set aside.
-  bool take_leftover(const std::string& path) noexcept;
+  bool may_find_left_in_place();
+  // Whether what is at `path` is from left_in_place.hpp. A file is then set aside.
+  bool claim_left_in_place(const std::string& path) noexcept;
 
   void before_remove(const std::string& path) noexcept;
 
@@ -143,7 +143,7 @@ class Journal {
   std::set<std::pair<base::FileId, std::string>> settled_;
   // For each directory, how many more creations are synced before it is listed; -1 afterwards.
   std::map<std::string, int> until_listed_;
-  std::optional<bool> has_leftovers_;
+  std::optional<bool> may_find_left_in_place_;
   std::set<std::string> mapped_;
   std::set<std::string> notes_;
 };

@@ -5,7 +5,7 @@
 
 #include "files/journal.hpp"
 #include "job/journal_place.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/processes.hpp"
 #include "store/checksum.hpp"
 

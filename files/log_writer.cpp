@@ -134,7 +134,7 @@ void LogWriter::sync() {
   }
 }
 
-void LogWriter::calm() {
+void LogWriter::end_hurry() {
   if (!is_hurried_) return;
   spare_syncs_ = kMostSpareSyncs;
   sync();

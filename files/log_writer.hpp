@@ -43,7 +43,7 @@ class LogWriter {
 
   bool is_hurried() const { return is_hurried_; }
   // Syncs what a hurry has left, and ends it.
-  void calm();
+  void end_hurry();
   void discard() noexcept { file_.discard(); }
 
  private:

@@ -6,7 +6,7 @@
 #include "base/host.hpp"
 #include "files/contents.hpp"
 #include "job/lock.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 

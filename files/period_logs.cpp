@@ -60,9 +60,9 @@ void PeriodLogs::note_activity(std::int64_t now) {
   });
 }
 
-void PeriodLogs::calm() noexcept {
+void PeriodLogs::end_hurry() noexcept {
   attempt([&] {
-    for (auto& [name, log] : by_domain_) log.calm();
+    for (auto& [name, log] : by_domain_) log.end_hurry();
   });
 }
 

@@ -53,7 +53,7 @@ class PeriodLogs {
   void note_activity(std::int64_t now);
 
   // Before the process leaves the period, or exits.
-  void calm() noexcept;
+  void end_hurry() noexcept;
   // In a forked child, which must write logs of its own.
   void leave_to_parent();
 

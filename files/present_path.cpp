@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/paths.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/threads/thread_state.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "criu_bridge/fields.hpp"
 #include "files/saved.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 
 namespace files {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/error.hpp"
 #include "files/contents.hpp"
 #include "files/maps.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/arch.hpp"
 
 namespace files {

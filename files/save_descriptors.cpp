@@ -11,7 +11,7 @@
 #include "files/descriptors.hpp"
 #include "files/owners.hpp"
 #include "files/services.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/processes.hpp"
 
 namespace files {

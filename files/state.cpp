@@ -10,7 +10,7 @@
 #include "base/assert.hpp"
 #include "files/files.hpp"
 #include "files/stdio_writes.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 
 namespace files {
 namespace {
@@ -56,11 +56,11 @@ void make_journal(State& held) {
   ++period_count;
 }
 
-// A log in a hurry leaves a doubt if the job is resumed on another host.
-__attribute__((destructor)) void calm_at_exit() {
+// A log in a hurry may lack records, for all that a restart on another host can tell.
+__attribute__((destructor)) void end_hurry_at_exit() {
   if (!is_on() || holding) return;
   const Locked locked;
-  if (state->journal) state->journal->logs().calm();
+  if (state->journal) state->journal->logs().end_hurry();
 }
 
 }  // namespace
@@ -147,7 +147,7 @@ void follow_stdio(State& held) {
 void open_journal(State& held, std::uint64_t period, int rank) {
   CKPT_ASSERT(holding);
   const bool has_given_up = held.journal && !held.journal->logs().is_recording();
-  if (held.journal) held.journal->logs().calm();
+  if (held.journal) held.journal->logs().end_hurry();
   if (!held.journal || !held.journal->logs().is_early()) make_journal(held);
   held.changes_read.clear();
   held.has_asked_for_cut = has_given_up;

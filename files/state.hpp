@@ -16,7 +16,7 @@
 #include "files/objects.hpp"
 #include "files/saved.hpp"
 #include "files/spawn_actions.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "process/threads/thread.hpp"
 #include "process/threads/thread_state.hpp"
 

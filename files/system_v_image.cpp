@@ -203,7 +203,7 @@ void SystemV::restore(const State& state, const Saved& saved) {
     IpcObject& object = objects_.at({image.entry.kind, image.entry.id});
     IpcEntry& entry = object.entry;
     // A launch that was told to leave may have ended like one that had succeeded.
-    if (object.is_own && saved.ipc_register == register_->place()) IpcRegister::remove_leftover(entry);
+    if (object.is_own && saved.ipc_register == register_->place()) IpcRegister::remove_stale_object(entry);
     entry.real = image.maker == SavedIpc::Maker::Stranger ? image.borrowed.present_id() : -1;
     entry.home = home_;
     if (image.maker == SavedIpc::Maker::ThisRank) make_again(image, entry);

@@ -8,7 +8,7 @@
 #include "criu_bridge/child.hpp"
 #include "files/state.hpp"
 #include "job/place.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/processes.hpp"
 #include "store/disk.hpp"
 

@@ -8,7 +8,7 @@
 #include "base/log.hpp"
 #include "base/temporary_dirs.hpp"
 #include "job/place.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "journal/set_aside.hpp"
 #include "store/disk.hpp"
 
@@ -54,7 +54,7 @@ void require_writable_above(const std::string& path) {
 CarriedFiles::CarriedFiles(UsedFiles& files, std::span<const std::uint64_t> hosts)
     : files_(files), hosts_(hosts) {}
 
-bool CarriedFiles::leads_old_company() {
+bool CarriedFiles::is_first_of_old_host() {
   for (int rank = files_.rank() - 1; rank >= 0; --rank) {
     if (is_here(rank) && files_.of(rank).host == files_.own().host) return false;
   }
@@ -63,9 +63,9 @@ bool CarriedFiles::leads_old_company() {
 
 void CarriedFiles::for_each_file(const Visit& visit) {
   const auto is_carried = [](const UsedFile& file) { return file.is(Trait::Carried); };
-  for (const int rank : files_.old_company()) {
+  for (const int rank : files_.ranks_of_old_host()) {
     const store::FileUse& use = files_.of(rank);
-    if (rank != files_.rank() && (is_here(rank) || !leads_old_company())) continue;
+    if (rank != files_.rank() && (is_here(rank) || !is_first_of_old_host())) continue;
     if (std::ranges::none_of(use.files, is_carried)) continue;
     const std::unique_ptr<store::RankReader> reader = files_.read_rank(rank);
     for (const UsedFile& file : use.files) {
@@ -76,7 +76,7 @@ void CarriedFiles::for_each_file(const Visit& visit) {
 }
 
 void CarriedFiles::refuse_parted_ranks() {
-  for (const int rank : files_.old_company()) {
+  for (const int rank : files_.ranks_of_old_host()) {
     if (is_here(rank)) continue;
     for (const UsedFile& ours : files_.own().files) {
       const UsedFile* theirs =
@@ -142,7 +142,7 @@ void CarriedFiles::require_place(FileConditions& conditions) {
   }
   for_each_file([&](const StoredFile& stored, const UsedFile& file, const std::string& path) {
     stored.check();
-    if (!status_of(path) && !files_.has_in_company(parent_of(file.path), Trait::Carried))
+    if (!status_of(path) && !files_.has_on_old_host(parent_of(file.path), Trait::Carried))
       require_writable_above(path);
     if (is_accepted || !is_somebody_elses(stored, file, path, conditions)) return;
     base::fail(

@@ -38,7 +38,7 @@ class CarriedFiles {
   using Visit = std::function<void(const StoredFile&, const store::UsedFile&, const std::string& path)>;
 
   bool is_here(int rank) const { return hosts_[rank] == hosts_[files_.rank()]; }
-  bool leads_old_company();
+  bool is_first_of_old_host();
   void for_each_file(const Visit& visit);
   void mend_other_entries();
   void refuse_parted_ranks();

@@ -97,12 +97,13 @@ std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& fil
   }
   if (is_common_table || pending().touches(path) || may_have_been_in_flight(files.manifest(), path, *now))
     return {};
-  if (size_of(*now) > file.size && (!file.is(Trait::Appended) || (path == file.path && files.has_twin()))) {
+  if (size_of(*now) > file.size &&
+      (!file.is(Trait::Appended) || (path == file.path && files.has_original()))) {
     return fmt::format("has grown from {} to {} bytes since the checkpoint, and no journal says how",
                        file.size, size_of(*now));
   }
   const bool is_rewritten = compare(file, path, *now) == Contents::Changed;
-  return is_rewritten && !files.has_in_company(file.path, Trait::MappedToWrite)
+  return is_rewritten && !files.has_on_old_host(file.path, Trait::MappedToWrite)
              ? "has been rewritten since the checkpoint"
              : "";
 }
@@ -128,14 +129,14 @@ FileConditions::Verdict FileConditions::judge(UsedFiles& files) {
     const std::string path = files.present(file.path);
     if (excluded_.contains(path) || (file.is(Trait::Local) && viewpoint_ == Viewpoint::Anywhere)) continue;
     if (file.is(Trait::Carried, Trait::Kept) ||
-        (file.is(Trait::Local) && files.has_in_company(file.path, Trait::Carried)))
+        (file.is(Trait::Local) && files.has_on_old_host(file.path, Trait::Carried)))
       continue;
     const std::string trouble =
         file.is_output() ? output_trouble(files, file, path) : input_trouble(file, path);
     if (trouble.empty()) continue;
     if (file.is_output()) {
       outputs.add(fmt::format("the job's output {} {}", path, trouble));
-    } else if (files.has_in_company(file.path, Trait::MappedToWrite)) {
+    } else if (files.has_on_old_host(file.path, Trait::MappedToWrite)) {
       continue;
     } else if (file.is(Trait::Held) ||
                (file.is(Trait::Revisited) && !file.is(Trait::SeenToChange) && !is_control_file(file))) {

@@ -9,7 +9,7 @@
 
 #include "base/paths.hpp"
 #include "image/used_files.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "journal/rollback.hpp"
 
 namespace image {

@@ -155,7 +155,7 @@ std::string locate(const MappedFile& file, store::RankReader& reader, UsedFiles&
     if (same_size.empty()) same_size = path;
   }
   found.awaits_rollback |= file.use != Use::Software || file.copy == Copy::None;
-  const auto is_of_job = [&](store::Trait trait) { return used.has_in_company(file.path, trait); };
+  const auto is_of_job = [&](store::Trait trait) { return used.has_on_old_host(file.path, trait); };
   if (file.use != Use::Software && store::exists(paths.front()) &&
       (is_of_job(store::Trait::Written) || is_of_job(store::Trait::Carried))) {
     return paths.front();

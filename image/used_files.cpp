@@ -9,7 +9,7 @@
 #include "base/temporary_dirs.hpp"
 #include "image/file_contents.hpp"
 #include "job/place.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/processes.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -87,14 +87,14 @@ std::vector<int> UsedFiles::marked_on(const std::string& host) const {
   return ranks;
 }
 
-const std::vector<int>& UsedFiles::old_company() {
-  if (!company_.empty()) return company_;
-  company_.push_back(rank_);
-  if (own().host.empty()) return company_;
+const std::vector<int>& UsedFiles::ranks_of_old_host() {
+  if (!ranks_of_old_host_.empty()) return ranks_of_old_host_;
+  ranks_of_old_host_.push_back(rank_);
+  if (own().host.empty()) return ranks_of_old_host_;
   for (const int rank : marked_on(own().host)) {
-    if (of(rank).host == own().host) company_.push_back(rank);
+    if (of(rank).host == own().host) ranks_of_old_host_.push_back(rank);
   }
-  return company_;
+  return ranks_of_old_host_;
 }
 
 std::vector<int> UsedFiles::marked_elsewhere() {
@@ -105,8 +105,8 @@ std::vector<int> UsedFiles::marked_elsewhere() {
   return {ranks.begin(), ranks.end()};
 }
 
-bool UsedFiles::has_in_company(const std::string& path, store::Trait trait) {
-  return std::ranges::any_of(old_company(), [&](int rank) {
+bool UsedFiles::has_on_old_host(const std::string& path, store::Trait trait) {
+  return std::ranges::any_of(ranks_of_old_host(), [&](int rank) {
     const store::UsedFile* file = of(rank).find(path);
     return file != nullptr && file->is(trait);
   });
@@ -116,9 +116,9 @@ std::string UsedFiles::present(const std::string& path) const {
   return journal::moved_path(settings_.path_map, path);
 }
 
-bool UsedFiles::is_copy() { return present(own().launch_dir) != own().launch_dir && has_twin(); }
+bool UsedFiles::is_copy() { return present(own().launch_dir) != own().launch_dir && has_original(); }
 
-bool UsedFiles::has_twin() {
+bool UsedFiles::has_original() {
   const auto identity = [](const std::string& dir) {
     return base::id_of(base::status_of(dir + "/.").value_or(base::Status{}));
   };
@@ -130,7 +130,7 @@ bool UsedFiles::has_twin() {
 // The carried files and directories that the job has made, but for those within another.
 std::vector<std::string> UsedFiles::made_roots() {
   std::set<std::string> made;
-  for (const int rank : old_company()) {
+  for (const int rank : ranks_of_old_host()) {
     for (const store::UsedFile& file : of(rank).files) {
       if (file.is(store::Trait::Carried) && file.is(store::Trait::Made)) made.insert(file.path);
     }

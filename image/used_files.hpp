@@ -45,16 +45,16 @@ class UsedFiles {
   const store::FileUse& own() { return of(rank_); }
 
   // This rank, and then those of its old host that have a mark.
-  const std::vector<int>& old_company();
+  const std::vector<int>& ranks_of_old_host();
   // Those that have a mark for any other host.
   std::vector<int> marked_elsewhere();
-  bool has_in_company(const std::string& path, store::Trait trait);
+  bool has_on_old_host(const std::string& path, store::Trait trait);
 
   std::string present(const std::string& path) const;
 
   // Whether the checkpoints are a copy of some that are still where they were, and whether the working
   // directory is too.
-  bool has_twin();
+  bool has_original();
   bool is_copy();
 
   // Settings::path_map, and what leads the rank to its temporary files in this launch, and to the copies of
@@ -71,7 +71,7 @@ class UsedFiles {
   const store::Manifest& manifest_;
   int rank_;
   std::map<int, store::FileUse> uses_;
-  std::vector<int> company_;
+  std::vector<int> ranks_of_old_host_;
 };
 
 }  // namespace image

@@ -68,9 +68,9 @@ class Finder {
     take_overwritten();
     OwnBytes own;
     if (is_torn_ || (any_missing() && !step_.is_pinned && (has_others_bytes() || text_.size() < length_))) {
-      own.doubt = "something else has changed it, and what the job appended to it cannot all be found";
+      own.obstacle = "something else has changed it, and what the job appended to it cannot all be found";
     } else if (step_.lost_until) {
-      own.doubt = take_unrecorded_tail(modified);
+      own.obstacle = take_unrecorded_tail(modified);
     }
     for (const auto& [start, end] : taken_) own.extents.push_back({start, end - start});
     return own;

@@ -15,7 +15,7 @@ namespace journal {
 
 struct OwnBytes {
   std::vector<Extent> extents;  // in rising order, and not touching
-  std::string doubt;            // why there may be more
+  std::string obstacle;         // why there may be more
 };
 
 // Everything throws base::Error.

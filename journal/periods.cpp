@@ -8,7 +8,7 @@
 #include "base/log.hpp"
 #include "job/journal_place.hpp"
 #include "job/place.hpp"
-#include "journal/leftovers.hpp"
+#include "journal/left_in_place.hpp"
 #include "journal/rollback.hpp"
 #include "journal/section.hpp"
 #include "platform/processes.hpp"
@@ -59,7 +59,7 @@ void forget_start_if_finished(const std::string& dir) noexcept {
     if (!job::Place(dir).is_finished()) return;
     leave_start(dir);
     drop_needless_periods(dir);
-    store::remove_tree(leftovers_dir(dir));
+    store::remove_tree(left_in_place_dir(dir));
   } catch (const std::exception& error) {
     base::debug("{}", error.what());  // the next run drops them
   }

@@ -6,7 +6,7 @@
 
 #include "base/temporary_dirs.hpp"
 #include "job/place.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "platform/processes.hpp"
 
 namespace journal {
@@ -34,7 +34,7 @@ RollbackPlan::RollbackPlan(const base::Settings& settings, std::vector<Section> 
   for (Section& section : sections_) {
     section.load();
     for (const std::string& log : section.damaged_logs)
-      weigh({Doubt::Kind::Unrecorded, "", log + " is damaged"});
+      weigh({Obstacle::Kind::Unrecorded, "", log + " is damaged"});
     for (Step& step : section.steps) locate(step.stored.record, section);
   }
   hold_steps_for_missing_paths();
@@ -44,16 +44,18 @@ RollbackPlan::RollbackPlan(const base::Settings& settings, std::vector<Section> 
                                [&](const auto& mapping) { return base::is_within(path, mapping.to); });
   };
   const auto stays = [&](const std::string& path) { return is_left_alone(path); };
-  for (Doubt& doubt : find_doubts(sections_, activity, stays, was_moved)) weigh(std::move(doubt));
+  for (Obstacle& obstacle : find_obstacles(sections_, activity, stays, was_moved)) weigh(std::move(obstacle));
 }
 
-void RollbackPlan::weigh(Doubt doubt) {
-  if (excluded_.contains("/") || (doubt.kind == Doubt::Kind::Missing && may_vanish(doubt.path))) return;
-  if (doubt.kind == Doubt::Kind::Edited || doubt.kind == Doubt::Kind::Entangled) staying_.insert(doubt.path);
-  if (starts_afresh_ && doubt.kind == Doubt::Kind::Edited) {
-    edited_.insert(doubt.path);
+void RollbackPlan::weigh(Obstacle obstacle) {
+  if (excluded_.contains("/") || (obstacle.kind == Obstacle::Kind::Missing && may_vanish(obstacle.path)))
+    return;
+  if (obstacle.kind == Obstacle::Kind::Edited || obstacle.kind == Obstacle::Kind::Entangled)
+    staying_.insert(obstacle.path);
+  if (starts_afresh_ && obstacle.kind == Obstacle::Kind::Edited) {
+    edited_.insert(obstacle.path);
   } else {
-    doubts_.push_back(std::move(doubt));
+    obstacles_.push_back(std::move(obstacle));
   }
 }
 
@@ -121,7 +123,7 @@ void RollbackPlan::hold_steps_for_missing_paths() {
       if (record.fact == Fact::Renamed) check(step, record.data);
     }
   }
-  for (const std::string& path : missing) weigh({Doubt::Kind::Missing, path, path + " is missing"});
+  for (const std::string& path : missing) weigh({Obstacle::Kind::Missing, path, path + " is missing"});
 }
 
 // Until a rename is undone, its two names do not lead to the files that older records mean.

@@ -9,8 +9,8 @@
 #include "base/paths.hpp"
 #include "base/settings.hpp"
 #include "journal/activity.hpp"
-#include "journal/doubts.hpp"
-#include "journal/places.hpp"
+#include "journal/obstacles.hpp"
+#include "journal/paths.hpp"
 #include "journal/section.hpp"
 
 namespace journal {
@@ -28,7 +28,7 @@ class RollbackPlan {
   bool is_to_be_undone(const Step& step) const;
 
   // Each refuses the restart, unless CKPT_ACCEPT allows it. The files that they name then stay as they are.
-  const std::vector<Doubt>& doubts() const { return doubts_; }
+  const std::vector<Obstacle>& obstacles() const { return obstacles_; }
   const std::set<std::string>& edited() const { return edited_; }  // which stay anyway
 
   // Whether it is no loss if `path` is gone. What the job needs of its scratch files is in its images.
@@ -39,7 +39,7 @@ class RollbackPlan {
   bool is_left_alone(const std::string& path) const;
   void hold_steps_for_missing_paths();
   void hold_steps_before_held_renames();
-  void weigh(Doubt doubt);
+  void weigh(Obstacle obstacle);
 
   base::Settings settings_;
   Exclusions excluded_;
@@ -47,7 +47,7 @@ class RollbackPlan {
   bool starts_afresh_;
   std::vector<std::string> temporary_dirs_;
   std::set<base::FileId> launch_outputs_;
-  std::vector<Doubt> doubts_;
+  std::vector<Obstacle> obstacles_;
   std::set<std::string> edited_;
   std::set<std::string> staying_;
 };

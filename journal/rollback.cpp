@@ -12,8 +12,8 @@
 #include "job/journal_place.hpp"
 #include "job/place.hpp"
 #include "journal/disks.hpp"
+#include "journal/paths.hpp"
 #include "journal/periods.hpp"
-#include "journal/places.hpp"
 #include "journal/plan.hpp"
 #include "journal/undo.hpp"
 #include "platform/processes.hpp"
@@ -74,12 +74,13 @@ class Rollback {
       plans_.try_emplace(name, settings_, sections, *activity_, starts_afresh_);
   }
 
-  void refuse_if_in_doubt() const {
-    std::vector<Doubt> doubts;
-    if (rank_ == 0) doubt_periods(doubts);
-    doubt_other_boots(doubts);
-    for (const auto& [name, plan] : plans_) std::ranges::copy(plan.doubts(), std::back_inserter(doubts));
-    if (!doubts.empty() && !is_accepted()) refuse(doubts);
+  void refuse_if_obstructed() const {
+    std::vector<Obstacle> obstacles;
+    if (rank_ == 0) check_periods(obstacles);
+    check_other_boots(obstacles);
+    for (const auto& [name, plan] : plans_)
+      std::ranges::copy(plan.obstacles(), std::back_inserter(obstacles));
+    if (!obstacles.empty() && !is_accepted()) refuse(obstacles);
   }
 
   void carry_out() {
@@ -129,16 +130,16 @@ class Rollback {
     return job::JournalPlace(settings_.dir).period_dir(checkpoint_) + "/unsettled";
   }
 
-  [[noreturn]] void refuse(const std::vector<Doubt>& doubts) const {
+  [[noreturn]] void refuse(const std::vector<Obstacle>& obstacles) const {
     std::set<std::string> said;
     std::string text;
-    for (const Doubt& doubt : doubts) {
-      if (said.insert(doubt.why).second && said.size() <= kMostNamed)
-        text += (text.empty() ? "" : "; ") + doubt.why;
+    for (const Obstacle& obstacle : obstacles) {
+      if (said.insert(obstacle.why).second && said.size() <= kMostNamed)
+        text += (text.empty() ? "" : "; ") + obstacle.why;
     }
     if (said.size() > kMostNamed) text += fmt::format("; and {} more", said.size() - kMostNamed);
-    const bool is_missing = std::ranges::count(doubts, Doubt::Kind::Missing, &Doubt::kind) != 0;
-    const bool names_files = std::ranges::none_of(doubts, &std::string::empty, &Doubt::path);
+    const bool is_missing = std::ranges::count(obstacles, Obstacle::Kind::Missing, &Obstacle::kind) != 0;
+    const bool names_files = std::ranges::none_of(obstacles, &std::string::empty, &Obstacle::path);
     base::fail("the job's files cannot be put back as they were at {}: {}. {}{}{}", target(), text,
                is_missing ? "Put back what is missing, or if it has moved, set CKPT_PATH_MAP. " : "",
                kGoOnRegardless, names_files ? ", or add those to CKPT_FILES_EXCLUDE" : "");
@@ -159,28 +160,28 @@ class Rollback {
     return domains;
   }
 
-  void doubt_periods(std::vector<Doubt>& doubts) const {
-    const auto doubt = [&](std::string why) {
-      doubts.push_back({Doubt::Kind::Unrecorded, "", std::move(why)});
+  void check_periods(std::vector<Obstacle>& obstacles) const {
+    const auto add = [&](std::string why) {
+      obstacles.push_back({Obstacle::Kind::Unrecorded, "", std::move(why)});
     };
     std::vector<std::uint64_t> needed = job::Place(settings_.dir).open_store()->ids();
     needed.push_back(checkpoint_);
     for (const std::uint64_t id : needed) {
       if (id >= checkpoint_ && !std::ranges::binary_search(periods_, id))
-        doubt(fmt::format("the journal {} is missing", job::JournalPlace(settings_.dir).period_dir(id)));
+        add(fmt::format("the journal {} is missing", job::JournalPlace(settings_.dir).period_dir(id)));
     }
     if (store::is_present(
             fmt::format("{}/{}", job::JournalPlace(settings_.dir).period_dir(checkpoint_), kOvertakenName)))
-      doubt("an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
+      add("an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
     for (const std::uint64_t id : periods_) {
       if (is_incomplete(job::JournalPlace(settings_.dir).period_dir(id)))
-        doubt(fmt::format("the job could not write to {}", job::JournalPlace(settings_.dir).period_dir(id)));
+        add(fmt::format("the job could not write to {}", job::JournalPlace(settings_.dir).period_dir(id)));
     }
-    if (auto why = store::read_whole(unsettled_path(), kLongestUnsettled)) doubt(std::move(*why));
+    if (auto why = store::read_whole(unsettled_path(), kLongestUnsettled)) add(std::move(*why));
   }
 
   // A domain that is named by a boot id may be this host's from before a reboot.
-  void doubt_other_boots(std::vector<Doubt>& doubts) const {
+  void check_other_boots(std::vector<Obstacle>& obstacles) const {
     for (const std::uint64_t id : periods_) {
       for (Section& section : sections_of(settings_.dir, id)) {
         if (!section.domain.starts_with(kBootDomainPrefix) ||
@@ -191,8 +192,8 @@ class Rollback {
         for (const Step& step : section.steps) {
           const std::string& path = step.stored.record.path;
           if (!base::status_of(path) || Exclusions(settings_).contains(path)) continue;
-          doubts.push_back(
-              {Doubt::Kind::Entangled, path,
+          obstacles.push_back(
+              {Obstacle::Kind::Entangled, path,
                fmt::format("the job changed {} on a host that may or may not be this one", path)});
         }
       }
@@ -217,10 +218,10 @@ class Rollback {
     for (const Section& section : sections) section.begin();
     for (auto section = sections.rbegin(); section != sections.rend(); ++section)
       undo_section(plan, *section, undo);
-    std::vector<Doubt> surprises;
-    for (const auto& [path, why] : undo.doubts()) {
+    std::vector<Obstacle> surprises;
+    for (const auto& [path, why] : undo.obstacles()) {
       if (!plan.may_vanish(path) && !is_accepted())
-        surprises.push_back({Doubt::Kind::Unrecorded, "", fmt::format("as for {}, {}", path, why)});
+        surprises.push_back({Obstacle::Kind::Unrecorded, "", fmt::format("as for {}, {}", path, why)});
     }
     // The steps are done and will not come again, so the refusal has to be remembered.
     if (!surprises.empty()) store::replace_file(unsettled_path(), surprises.front().why);
@@ -316,7 +317,7 @@ std::string why_roll_back_is_refused(const std::string& dir, std::uint64_t check
 std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
                                      const base::Settings& settings) {
   const auto rollback = std::make_shared<Rollback>(dir, checkpoint, rank, settings);
-  rollback->refuse_if_in_doubt();
+  rollback->refuse_if_obstructed();
   return [rollback] { rollback->carry_out(); };
 }
 

@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "journal/appends.hpp"
-#include "journal/leftovers.hpp"
+#include "journal/left_in_place.hpp"
 #include "journal/log_file.hpp"
 #include "journal/rollback.hpp"
 #include "platform/processes.hpp"
@@ -125,12 +125,12 @@ void Undo::note_entry_changed(const std::string& path) {
   unsynced_.insert(base::parent_of(path));
 }
 
-void Undo::forget_doubts(const std::string& path) {
-  std::erase_if(doubts_, [&](const auto& doubt) { return base::is_within(doubt.first, path); });
+void Undo::forget_obstacles(const std::string& path) {
+  std::erase_if(obstacles_, [&](const auto& obstacle) { return base::is_within(obstacle.first, path); });
 }
 
 void Undo::clear(const std::string& path) {
-  forget_doubts(path);
+  forget_obstacles(path);
   if (!base::status_of(path)) return;
   aside_.move(path);
   note_entry_changed(path);
@@ -140,7 +140,7 @@ base::ScopedFd Undo::open_to_rewrite(const std::string& path) {
   rewritten_.insert(path);
   const std::optional<base::Status> status = base::status_of(path);
   if (!status || !S_ISREG(status->st_mode)) {
-    doubts_[path] = kMissing;
+    obstacles_[path] = kMissing;
     return {};
   }
   const mode_t mode = status->st_mode & ALLPERMS;
@@ -185,16 +185,16 @@ void Undo::unmake_file(const StoredRecord& step, const std::string& plan) {
     if (!is_in_use && is_all_ours()) return clear(path);
     take_out_appends(step, plan);
   }
-  forget_doubts(path);
+  forget_obstacles(path);
 }
 
 void Undo::unmake_directory(const StoredRecord& step) {
   const std::string& path = step.record.path;
-  forget_doubts(path);
+  forget_obstacles(path);
   if (::rmdir(path.c_str()) == 0) return note_entry_changed(path);
   if (!is_directory(path)) return;
-  mark_leftover(dir_, path);
-  unsynced_.insert(leftovers_dir(dir_));
+  mark_left_in_place(dir_, path);
+  unsynced_.insert(left_in_place_dir(dir_));
   if (step.lost_until) mark_unrecorded(path, *step.lost_until);
 }
 
@@ -210,8 +210,8 @@ void Undo::mark_unrecorded(const std::string& directory, std::int64_t until, std
         old_names.contains(store::checksum(name)) ? std::nullopt : base::status_of(path);
     if (!status || status->st_uid != ::geteuid() || base::modified_at(*status) > until + kClockSlack)
       continue;
-    mark_leftover(dir_, path);
-    unsynced_.insert(leftovers_dir(dir_));
+    mark_left_in_place(dir_, path);
+    unsynced_.insert(left_in_place_dir(dir_));
     mark_unrecorded(path, until);
   }
 }
@@ -221,7 +221,7 @@ void Undo::restore_length(const Record& record) {
   const std::optional<base::Status> status = file ? base::status_of(file.get()) : std::nullopt;
   if (!status) return;
   if (base::size_of(*status) < record.number) {
-    doubts_[record.path] =
+    obstacles_[record.path] =
         fmt::format("something else has cut it from {} to {} bytes", record.number, base::size_of(*status));
     return;
   }
@@ -233,7 +233,7 @@ void Undo::restore_length(const Record& record) {
     changed_.insert(record.path);
   }
   set_modified(file.get(), record.modified);
-  doubts_.erase(record.path);
+  obstacles_.erase(record.path);
 }
 
 void Undo::restore_bytes(const Record& record) {
@@ -256,7 +256,7 @@ void Undo::restore_removed(const Record& record) {
   const char* path = record.path.c_str();
   if (S_ISDIR(record.mode) && is_directory(record.path)) return;
   if (!is_directory(base::parent_of(record.path))) {
-    doubts_[record.path] = "its directory is missing";
+    obstacles_[record.path] = "its directory is missing";
     return;
   }
   if (S_ISREG(record.mode)) return restore_regular(record);
@@ -274,7 +274,7 @@ void Undo::restore_regular(const Record& record) {
   const std::string& kept_path = record.data;
   const std::optional<base::Status> kept = kept_path.empty() ? std::nullopt : base::status_of(kept_path);
   if (!kept_path.empty() && !kept) {
-    doubts_[record.path] = fmt::format("its copy {} is missing", kept_path);
+    obstacles_[record.path] = fmt::format("its copy {} is missing", kept_path);
     return;
   }
   const std::optional<base::Status> now = base::status_of(record.path);
@@ -296,14 +296,14 @@ void Undo::restore_name(const Record& record) {
   const std::string& new_name = record.data;
   renamed_ = true;
   if (base::status_of(old_name)) return;
-  for (auto& [path, doubt] : std::exchange(doubts_, {})) {
-    doubts_[base::is_within(path, new_name) ? old_name + path.substr(new_name.size()) : path] =
-        std::move(doubt);
+  for (auto& [path, obstacle] : std::exchange(obstacles_, {})) {
+    obstacles_[base::is_within(path, new_name) ? old_name + path.substr(new_name.size()) : path] =
+        std::move(obstacle);
   }
   if (::rename(new_name.c_str(), old_name.c_str()) != 0) {
     if (errno != ENOENT && errno != ENOTDIR)
       base::fail_errno("cannot rename {} back to {}", new_name, old_name);
-    doubts_[old_name] = fmt::format("the job renamed it to {}, which is missing", new_name);
+    obstacles_[old_name] = fmt::format("the job renamed it to {}, which is missing", new_name);
     return;
   }
   aside_.note_replaced(old_name, false);

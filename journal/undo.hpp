@@ -34,7 +34,7 @@ class Undo {
   void fence();
 
   const std::set<std::string>& changed() const { return changed_; }
-  const std::map<std::string, std::string>& doubts() const { return doubts_; }  // by path
+  const std::map<std::string, std::string>& obstacles() const { return obstacles_; }  // by path
   std::string set_aside_place() const { return aside_.place(); }
 
  private:
@@ -50,12 +50,12 @@ class Undo {
   void restore_name(const Record& record);
   base::ScopedFd open_to_rewrite(const std::string& path);
   void note_entry_changed(const std::string& path);
-  void forget_doubts(const std::string& path);
+  void forget_obstacles(const std::string& path);
 
   std::string dir_;
   SetAside aside_;
   std::set<std::string> changed_;
-  std::map<std::string, std::string> doubts_;
+  std::map<std::string, std::string> obstacles_;
   std::set<std::string> rewritten_;  // since the last fence
   std::set<std::string> unsynced_;   // likewise
   bool renamed_ = false;             // likewise

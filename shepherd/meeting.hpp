@@ -20,8 +20,8 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "shepherd/liveness.hpp"
 #include "shepherd/waiting.hpp"
-#include "shepherd/whereabouts.hpp"
 
 namespace shepherd {
 

@@ -10,7 +10,7 @@
 #include "criu_bridge/fields.hpp"
 #include "files/needs/ipc.hpp"
 #include "files/needs/needs.hpp"
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 #include "shepherd/placement.hpp"
 #include "store/disk.hpp"
 

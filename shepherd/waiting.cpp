@@ -7,7 +7,7 @@
 #include "base/host.hpp"
 #include "base/launcher.hpp"
 #include "base/log.hpp"
-#include "shepherd/whereabouts.hpp"
+#include "shepherd/liveness.hpp"
 
 namespace shepherd {
 namespace {
@@ -75,16 +75,16 @@ void WaitToJoin::require_hope(const std::vector<int>& missing, bool is_speaker) 
   if (waited > patience_) give_up(missing.front());
   if (!wait_.is_time_to_look()) return;
 
-  const std::map<int, Whereabouts> here = ranks_on_this_host();
+  const std::map<int, RankState> here = ranks_on_this_host();
   std::optional<int> absent;
   for (const int rank : missing) {
     const auto found = here.find(rank);
     if (found == here.end()) {
       absent = absent.value_or(rank);
-    } else if (found->second == Whereabouts::StartingMpi) {
+    } else if (found->second == RankState::StartingMpi) {
       base::fail("rank {} has started from the beginning instead of joining the restart. {}", rank,
                  kSameDirectory);
-    } else if (found->second == Whereabouts::Stopped) {
+    } else if (found->second == RankState::Stopped) {
       last_progress_ = wait_.so_far();
     }
   }

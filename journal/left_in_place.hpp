@@ -9,12 +9,12 @@
 
 namespace journal {
 
-std::string leftovers_dir(const std::string& dir);
+std::string left_in_place_dir(const std::string& dir);
 
 // Throws base::Error.
-void mark_leftover(const std::string& dir, const std::string& path);
+void mark_left_in_place(const std::string& dir, const std::string& path);
 
 // True for one caller, if `path` is marked and, unless it is a directory, has not changed since.
-bool claim_leftover(const std::string& dir, const std::string& path);
+bool claim_left_in_place(const std::string& dir, const std::string& path);
 
 }  // namespace journal

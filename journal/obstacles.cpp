@@ -1,4 +1,4 @@
-#include "journal/doubts.hpp"
+#include "journal/obstacles.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -30,15 +30,15 @@ struct History {
 
 class Histories {
  public:
-  Histories(const std::function<bool(const std::string&)>& is_left_alone, std::vector<Doubt>& doubts)
-      : is_left_alone_(is_left_alone), doubts_(doubts) {}
+  Histories(const std::function<bool(const std::string&)>& is_left_alone, std::vector<Obstacle>& obstacles)
+      : is_left_alone_(is_left_alone), obstacles_(obstacles) {}
 
   const std::map<std::string, History>& by_path() const { return by_path_; }
 
   void add(const Section& section, std::size_t index) {
     const Step& step = section.steps[index];
     const Record& record = step.stored.record;
-    if (record.fact == Fact::Note) doubts_.push_back({Doubt::Kind::Unrecorded, "", record.data});
+    if (record.fact == Fact::Note) obstacles_.push_back({Obstacle::Kind::Unrecorded, "", record.data});
     if (record.fact == Fact::Note || step.is_held || step.is_void) return;
     switch (record.fact) {
       case Fact::Absent:
@@ -58,8 +58,8 @@ class Histories {
         return;
       case Fact::Lost:
         if (at(record.path).is_new || is_left_alone_(record.path)) return;
-        doubts_.push_back({Doubt::Kind::Unrecorded, record.path,
-                           fmt::format("{} was changed afterwards, and {}", record.path, record.data)});
+        obstacles_.push_back({Obstacle::Kind::Unrecorded, record.path,
+                              fmt::format("{} was changed afterwards, and {}", record.path, record.data)});
         return;
       case Fact::Listed:
         return;
@@ -105,8 +105,8 @@ class Histories {
     const bool is_kept = S_ISREG(record.mode) && !record.data.empty();
     if (is_kept && !at(record.path).is_new && !is_left_alone_(record.path) &&
         !store::is_present(record.data)) {
-      doubts_.push_back(
-          {Doubt::Kind::Unrecorded, record.path,
+      obstacles_.push_back(
+          {Obstacle::Kind::Unrecorded, record.path,
            fmt::format("the job removed {}, and its copy {} is missing", record.path, record.data)});
     }
     // Removing a directory often fails, and leaves old files in it.
@@ -142,7 +142,7 @@ class Histories {
   }
 
   const std::function<bool(const std::string&)>& is_left_alone_;
-  std::vector<Doubt>& doubts_;
+  std::vector<Obstacle>& obstacles_;
   std::map<std::string, History> by_path_;
 };
 
@@ -158,53 +158,54 @@ bool is_as_at_cut(const std::string& path, const History& history, const base::S
          });
 }
 
-std::optional<Doubt> doubt_about_appends(const std::string& path, const History& history) {
+std::optional<Obstacle> obstacle_in_appends(const std::string& path, const History& history) {
   base::ScopedFd opened(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!opened) return std::nullopt;
   const AppendedFile file(std::move(opened), path);
   for (const StoredRecord* step : history.appends) {
     if (step != history.appends.back() && step->lost_until) continue;  // later periods' appends follow these
     const OwnBytes own = file.find(*step);
-    if (own.doubt.empty()) continue;
-    return Doubt{own.extents.empty() ? Doubt::Kind::Edited : Doubt::Kind::Entangled, path,
-                 fmt::format("as for {}, {}", path, own.doubt)};
+    if (own.obstacle.empty()) continue;
+    return Obstacle{own.extents.empty() ? Obstacle::Kind::Edited : Obstacle::Kind::Entangled, path,
+                    fmt::format("as for {}, {}", path, own.obstacle)};
   }
   return std::nullopt;
 }
 
-std::optional<Doubt> doubt_about(const std::string& path, const History& history, bool has_changed_since) {
+std::optional<Obstacle> obstacle_at(const std::string& path, const History& history, bool has_changed_since) {
   const std::optional<base::Status> status = base::status_of(path);
-  if (!status && history.is_needed) return Doubt{Doubt::Kind::Missing, path, path + " is missing"};
+  if (!status && history.is_needed) return Obstacle{Obstacle::Kind::Missing, path, path + " is missing"};
   if (!status || !S_ISREG(status->st_mode)) return std::nullopt;
-  if (!history.is_forced) return history.appends.empty() ? std::nullopt : doubt_about_appends(path, history);
+  if (!history.is_forced) return history.appends.empty() ? std::nullopt : obstacle_in_appends(path, history);
   if (history.is_needed && std::max(base::size_of(*status), history.saved_end) < history.length.value_or(0)) {
-    return Doubt{Doubt::Kind::Edited, path,
-                 fmt::format("something else has cut {} from {} to {} bytes", path, *history.length,
-                             base::size_of(*status))};
+    return Obstacle{Obstacle::Kind::Edited, path,
+                    fmt::format("something else has cut {} from {} to {} bytes", path, *history.length,
+                                base::size_of(*status))};
   }
   if (!has_changed_since || history.is_mapped || is_as_at_cut(path, history, *status)) return std::nullopt;
-  return Doubt{history.is_in_place ? Doubt::Kind::Entangled : Doubt::Kind::Edited, path,
-               fmt::format("the job changed {}, and so has something else since the job ended", path)};
+  return Obstacle{history.is_in_place ? Obstacle::Kind::Entangled : Obstacle::Kind::Edited, path,
+                  fmt::format("the job changed {}, and so has something else since the job ended", path)};
 }
 
 }  // namespace
 
-std::vector<Doubt> find_doubts(std::span<const Section> sections, const Activity& activity,
-                               const std::function<bool(const std::string&)>& is_left_alone,
-                               const std::function<bool(const std::string&)>& was_moved) {
-  std::vector<Doubt> doubts;
-  Histories histories(is_left_alone, doubts);
+std::vector<Obstacle> find_obstacles(std::span<const Section> sections, const Activity& activity,
+                                     const std::function<bool(const std::string&)>& is_left_alone,
+                                     const std::function<bool(const std::string&)>& was_moved) {
+  std::vector<Obstacle> obstacles;
+  Histories histories(is_left_alone, obstacles);
   for (const Section& section : sections) {
     for (std::size_t index = 0; index < section.steps.size(); ++index) histories.add(section, index);
   }
   // A rollback that was cut short has passed these checks, and has left the files between two steps.
-  if (std::ranges::any_of(sections, &Section::has_begun)) return doubts;
+  if (std::ranges::any_of(sections, &Section::has_begun)) return obstacles;
   for (const auto& [path, history] : histories.by_path()) {
     if (is_left_alone(path)) continue;
     const bool has_changed_since = history.is_forced && !was_moved(path) && activity.has_changed_since(path);
-    if (auto doubt = doubt_about(path, history, has_changed_since)) doubts.push_back(std::move(*doubt));
+    if (auto obstacle = obstacle_at(path, history, has_changed_since))
+      obstacles.push_back(std::move(*obstacle));
   }
-  return doubts;
+  return obstacles;
 }
 
 }  // namespace journal

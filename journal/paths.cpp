@@ -1,4 +1,4 @@
-#include "journal/places.hpp"
+#include "journal/paths.hpp"
 
 #include <fcntl.h>
 #include <fnmatch.h>

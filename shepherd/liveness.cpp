@@ -1,4 +1,4 @@
-#include "shepherd/whereabouts.hpp"
+#include "shepherd/liveness.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -43,15 +43,15 @@ bool SignOfLife::is_seen(int rank) const {
   return byte.l_type != F_UNLCK;
 }
 
-std::map<int, Whereabouts> ranks_on_this_host() {
-  std::map<int, Whereabouts> found;
+std::map<int, RankState> ranks_on_this_host() {
+  std::map<int, RankState> found;
   for (const pid_t child : criu_bridge::children_of(criu_bridge::own_lineage().daemon)) {
     const std::optional<int> rank = criu_bridge::rank_of(child);
     if (!rank) continue;
     const std::vector<pid_t> family = criu_bridge::family_of(child);
-    Whereabouts& where = found[*rank];
-    if (std::ranges::any_of(family, is_stopped)) where = Whereabouts::Stopped;
-    if (std::ranges::any_of(family, is_starting_mpi)) where = Whereabouts::StartingMpi;
+    RankState& state = found[*rank];
+    if (std::ranges::any_of(family, is_stopped)) state = RankState::Stopped;
+    if (std::ranges::any_of(family, is_starting_mpi)) state = RankState::StartingMpi;
   }
   return found;
 }

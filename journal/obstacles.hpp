@@ -11,7 +11,7 @@
 
 namespace journal {
 
-struct Doubt {
+struct Obstacle {
   enum class Kind {
     Missing,     // the file is gone
     Edited,      // somebody has given it other contents since
@@ -26,8 +26,8 @@ struct Doubt {
 
 // `sections` are loaded, oldest first, with today's paths. `was_moved` says whether a file may have been
 // copied to its path. Throws base::Error.
-std::vector<Doubt> find_doubts(std::span<const Section> sections, const Activity& activity,
-                               const std::function<bool(const std::string&)>& is_left_alone,
-                               const std::function<bool(const std::string&)>& was_moved);
+std::vector<Obstacle> find_obstacles(std::span<const Section> sections, const Activity& activity,
+                                     const std::function<bool(const std::string&)>& is_left_alone,
+                                     const std::function<bool(const std::string&)>& was_moved);
 
 }  // namespace journal

@@ -20,9 +20,9 @@ class SignOfLife {
   base::ScopedFd file_;
 };
 
-enum class Whereabouts { Running, Stopped, StartingMpi };
+enum class RankState { Running, Stopped, StartingMpi };
 
 // The ranks that the launcher's daemon on this host has, by number.
-std::map<int, Whereabouts> ranks_on_this_host();
+std::map<int, RankState> ranks_on_this_host();
 
 }  // namespace shepherd
