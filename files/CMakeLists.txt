@@ -1,7 +1,20 @@
 # What the shepherds check too.
 ckpt_layer(files_needs FOLDERS needs USES ckpt_store)
 
-ckpt_layer(files USES ckpt_files_needs ckpt_journal ckpt_process ckpt_streams)
+# These know nothing of the State in state.hpp, nor of each other.
+ckpt_layer(files_journaling FOLDERS journaling USES ckpt_journal)  # writes one process's part of the journal
+ckpt_layer(files_owners FOLDERS owners USES ckpt_process)  # whose each descriptor and mapping is
+ckpt_layer(files_paths FOLDERS paths USES ckpt_journal ckpt_process)  # where files are, and how they appear
+
+# These share the State, so they are one layer. files.cpp takes them through a checkpoint and a restart.
+#   hooks        what the interposers do around libc's calls
+#   descriptors  saving and reopening the application's descriptors
+#   mappings     the same for its shared mappings
+#   objects      the same for its System V objects
+#   usage        which files it has read and written
+#   programs     the programs that it starts
+ckpt_layer(files FOLDERS . hooks descriptors mappings objects usage programs
+  USES ckpt_files_needs ckpt_files_journaling ckpt_files_owners ckpt_files_paths ckpt_streams)
 
 # Functions with libc's names, for libckptpmpi.so and the unit tests alone.
 ckpt_layer(files_interpose FOLDERS interpose USES ckpt_files)

@@ -12,7 +12,7 @@
 
 #include "base/records.hpp"
 #include "base/settings.hpp"
-#include "files/present_path.hpp"
+#include "files/paths/present_path.hpp"
 #include "process/process.hpp"
 
 namespace files {

@@ -16,8 +16,8 @@
 
 #include "base/host.hpp"
 #include "base/paths.hpp"
-#include "files/ipc_register.hpp"
-#include "files/usage.hpp"
+#include "files/objects/ipc_register.hpp"
+#include "files/usage/usage.hpp"
 #include "process/process.hpp"
 
 namespace files {

@@ -9,12 +9,12 @@
 #include <climits>
 #include <csignal>
 
-#include "files/channels.hpp"
+#include "files/descriptors/channels.hpp"
 #include "files/state.hpp"
 #include "job/steps.hpp"
 #include "platform/processes.hpp"
 
-#include "files/stdio_writes.hpp"
+#include "files/hooks/stdio_writes.hpp"
 #include "streams/input.hpp"
 #include "streams/put_back.hpp"
 #include "streams/transcript.hpp"

@@ -17,7 +17,7 @@
 #include <span>
 
 #include "base/records.hpp"
-#include "files/caller.hpp"
+#include "files/hooks/caller.hpp"
 
 namespace files {
 

@@ -9,7 +9,7 @@
 
 #include "base/assert.hpp"
 #include "files/files.hpp"
-#include "files/stdio_writes.hpp"
+#include "files/hooks/stdio_writes.hpp"
 #include "journal/paths.hpp"
 
 namespace files {

@@ -11,11 +11,11 @@
 #include <vector>
 
 #include "base/settings.hpp"
-#include "files/children.hpp"
-#include "files/journal.hpp"
-#include "files/objects.hpp"
+#include "files/journaling/journal.hpp"
+#include "files/objects/objects.hpp"
+#include "files/programs/children.hpp"
+#include "files/programs/spawn_actions.hpp"
 #include "files/saved.hpp"
-#include "files/spawn_actions.hpp"
 #include "journal/paths.hpp"
 #include "process/threads/thread.hpp"
 #include "process/threads/thread_state.hpp"

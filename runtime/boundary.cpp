@@ -1,9 +1,9 @@
 #include "runtime/boundary.hpp"
 
-#include "files/children.hpp"
 #include "files/files.hpp"
+#include "files/programs/children.hpp"
 #include "files/standard_streams.hpp"
-#include "files/usage.hpp"
+#include "files/usage/usage.hpp"
 #include "journal/periods.hpp"
 #include "pmpi/layer.hpp"
 #include "process/continuity/variables.hpp"

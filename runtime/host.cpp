@@ -6,7 +6,7 @@
 
 #include "base/hold_point.hpp"
 #include "files/files.hpp"
-#include "files/objects.hpp"
+#include "files/objects/objects.hpp"
 #include "process/process.hpp"
 #include "process/threads/ending.hpp"
 #include "runtime/checkpoint.hpp"

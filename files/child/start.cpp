@@ -1,5 +1,5 @@
 // The constructor of libckptpmpi-child.so.
-#include "files/children.hpp"
+#include "files/programs/children.hpp"
 
 namespace {
 

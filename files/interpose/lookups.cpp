@@ -14,9 +14,9 @@
 
 #include <cstdlib>
 
-#include "files/hooks.hpp"
+#include "files/hooks/hooks.hpp"
 #include "files/interpose/alias.hpp"
-#include "files/shown_ids.hpp"
+#include "files/paths/shown_ids.hpp"
 #include "process/interpose/interpose.hpp"
 
 using base::Status;

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <string>
 
-#include "files/hooks.hpp"
+#include "files/hooks/hooks.hpp"
 #include "process/interpose/interpose.hpp"
 
 namespace {

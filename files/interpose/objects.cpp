@@ -13,9 +13,9 @@
 #include <cstdarg>
 #include <cstring>
 
-#include "files/hooks.hpp"
+#include "files/hooks/hooks.hpp"
+#include "files/hooks/object_hooks.hpp"
 #include "files/interpose/alias.hpp"
-#include "files/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
 #include "process/snapshot/excluded_memory.hpp"

@@ -10,9 +10,9 @@
 #include <string>
 #include <string_view>
 
-#include "files/hooks.hpp"
+#include "files/hooks/hooks.hpp"
+#include "files/hooks/object_hooks.hpp"
 #include "files/interpose/alias.hpp"
-#include "files/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
 
 namespace {

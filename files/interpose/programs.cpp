@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "files/children.hpp"
-#include "files/object_hooks.hpp"
-#include "files/present_path.hpp"
-#include "files/spawn_actions.hpp"
+#include "files/hooks/object_hooks.hpp"
+#include "files/paths/present_path.hpp"
+#include "files/programs/children.hpp"
+#include "files/programs/spawn_actions.hpp"
 #include "process/continuity/variable_notes.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/threads/ending.hpp"

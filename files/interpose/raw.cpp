@@ -8,7 +8,7 @@
 
 #include <cstdarg>
 
-#include "files/object_hooks.hpp"
+#include "files/hooks/object_hooks.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdarg>
 
-#include "files/object_hooks.hpp"
+#include "files/hooks/object_hooks.hpp"
 #include "files/state.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"

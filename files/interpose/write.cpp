@@ -13,7 +13,7 @@
 #include <span>
 #include <string>
 
-#include "files/hooks.hpp"
+#include "files/hooks/hooks.hpp"
 #include "files/interpose/alias.hpp"
 #include "files/standard_streams.hpp"
 #include "process/interpose/interpose.hpp"

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "files/children.hpp"
+#include "files/programs/children.hpp"
 #include "files/standard_streams.hpp"
-#include "files/usage.hpp"
+#include "files/usage/usage.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/participant.hpp"
 

@@ -12,9 +12,9 @@
 
 #include "base/error.hpp"
 #include "base/paths.hpp"
-#include "files/children.hpp"
 #include "files/files.hpp"
-#include "files/owners.hpp"
+#include "files/owners/owners.hpp"
+#include "files/programs/children.hpp"
 #include "job/journal_place.hpp"
 #include "journal/rollback.hpp"
 #include "journal/undo_log.hpp"

@@ -1,0 +1,142 @@
+// What the interposers do around libc's calls.
+//
+// Invariant: no cut falls between a record and the change that it is for, or the change would be missing from
+// the next journal. So the thread is not parked while one of these objects lives, unless the call may block.
+//
+// They keep errno, throw nothing, and do nothing for MPI's own files or while checkpointing is off.
+#pragma once
+
+#include <fcntl.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "files/hooks/caller.hpp"
+#include "files/journaling/journal.hpp"
+#include "files/owners/owners.hpp"
+#include "files/paths/present_path.hpp"
+
+namespace files {
+
+struct Place {
+  int directory = AT_FDCWD;
+  const char* path = nullptr;
+};
+
+inline constexpr std::int64_t kAtPosition = -1;
+
+// What each of the hooks below is made of: it keeps the thread from being parked, and tells when the job was
+// last at work (activity.hpp).
+class Changing {
+ public:
+  explicit Changing(Pause pause = Pause::IfWanted);
+  Changing(const Changing&) = delete;
+  Changing& operator=(const Changing&) = delete;
+  ~Changing();
+
+  // Whether the journal is still the one that it was, as it need not be where no thread is parked for a cut.
+  bool is_same_journal() const;
+
+ private:
+  Unparkable unparkable_;
+  std::uint32_t journal_;
+};
+
+// Around a call that overwrites `size` bytes at `offset`, or may make the file longer. Without the `data`,
+// the file becomes the job's own: see journal.hpp.
+class Writing {
+ public:
+  Writing(int fd, std::int64_t offset, std::uint64_t size, const void* data = nullptr,
+          Pause pause = Pause::IfWanted) {
+    if (Watch* watch = watch_of(fd))
+      record(*watch, fd, offset, {static_cast<const char*>(data), size}, pause);
+  }
+
+  ssize_t done(ssize_t written) {
+    if (claim_.log != nullptr) confirm(written);
+    return written;
+  }
+
+ private:
+  struct Bytes {
+    const char* data;
+    std::uint64_t size;
+  };
+
+  void record(Watch& watch, int fd, std::int64_t offset, Bytes bytes, Pause pause);
+  void confirm(ssize_t written);
+
+  std::optional<Changing> changing_;
+  Journal::Write write_;
+  Claim claim_;
+  bool moves_position_ = false;
+};
+
+// As above, for calls that O_APPEND has no effect on.
+class Reshaping {
+ public:
+  enum class By { Mapping, Call };  // a mapping may be written to at any later time
+
+  Reshaping(int fd, journal::Extent extent, By by = By::Mapping);
+  Reshaping(const char* path, journal::Extent extent);
+
+ private:
+  std::optional<Changing> changing_;
+};
+
+class Opening {
+ public:
+  Opening(Place place, int flags);
+  // For a new file whose name libc chooses.
+  Opening();
+
+  int done(int fd);
+
+ private:
+  enum class Found { NotLookedFor, Nothing, File };
+
+  void prepare(Place place);
+  void note_written(int fd, const base::Status& status) const;
+
+  int flags_;
+  Owner owner_;
+  const char* path_ = nullptr;
+  bool recorded_ = false;  // changes through this descriptor go into the journal
+  bool is_named_input_ = false;
+  Found found_ = Found::NotLookedFor;
+  Claim claim_;
+  std::optional<Changing> changing_;
+};
+
+// Around a call that makes, removes or renames a directory entry.
+class Naming {
+ public:
+  enum class Change { Make, MakeDirectory, Remove, Rename, Exchange };
+
+  Naming(Change change, Place place, Place other = {});
+
+  int done(int result);  // 0 is success
+
+ private:
+  void prepare_creation(Journal& journal);
+
+  Change change_;
+  std::optional<Changing> changing_;
+  std::string path_;  // empty if this call does not concern us
+  std::string other_;
+  bool must_confirm_ = false;
+  bool was_left_in_place_ = false;
+};
+
+// After a directory has been made under a name that libc chose.
+void note_made(const char* path);
+
+// Where the object of shm_open() is now, and the name that leads there.
+std::string shared_memory_path(std::string_view name);
+const char* shared_memory_name(const std::string& path);
+
+void flags_changed(int fd);
+
+}  // namespace files
