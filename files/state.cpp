@@ -116,11 +116,6 @@ Locked::~Locked() {
 
 State& Locked::operator*() const { return *state; }
 
-State& held_state() {
-  CKPT_ASSERT(holding);
-  return *state;
-}
-
 Attempts& unlocked_attempts() { return state->attempts; }
 
 void create_state(const base::Settings& settings) {

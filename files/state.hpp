@@ -100,8 +100,6 @@ class [[nodiscard]] Locked {
   int errno_before_;
 };
 
-// For code that runs only while its thread holds the state.
-State& held_state();
 // From any thread, while is_on().
 Attempts& unlocked_attempts();
 
