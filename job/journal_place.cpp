@@ -7,6 +7,12 @@ namespace job {
 
 std::string JournalPlace::root() const { return Place(job_dir_).file("journal"); }
 
+std::string JournalPlace::start_file() const { return Place(job_dir_).file("start"); }
+
+std::string JournalPlace::left_in_place_dir() const { return Place(job_dir_).file("leftovers"); }
+
+std::string JournalPlace::rollback_lock() const { return Place(job_dir_).file("rollback-lock"); }
+
 std::vector<std::uint64_t> JournalPlace::periods() const { return store::ids_in(root(), "", ""); }
 
 std::uint64_t JournalPlace::newest_period() const {

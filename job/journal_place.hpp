@@ -1,8 +1,7 @@
-// Where a job's journal is. journal/journal.hpp says what it is for, and journal/ owns what is in it.
+// Where a job's journal is. journal/rollback.hpp says what it is for, and journal/ owns what is in it.
 //
 // The journal is divided into periods. Each starts at an attempt and has its id, so the job makes them and
-// lets them expire. A period stays, whether or not its attempt succeeds, while a checkpoint <= its id is
-// kept.
+// lets them expire. Even if its attempt fails, a period stays while a checkpoint with a lower id is kept.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +25,10 @@ class JournalPlace {
 
   // For what rollbacks cut off. Its user makes it (make_private_dir), and only the job's owner deletes it.
   std::string set_aside_dir() const { return job_dir_ + "/ckptpmpi-set-aside"; }
+
+  std::string start_file() const;         // names the first period of the newest run
+  std::string left_in_place_dir() const;  // journal/left_in_place.hpp
+  std::string rollback_lock() const;
 
  private:
   std::string root() const;

@@ -19,7 +19,8 @@ std::int64_t wall_time();
 inline constexpr std::int64_t kActivityStep = 50'000'000;
 
 std::string activity_path(const std::string& period_dir, int rank);
-// What the file holds. Its first eight bytes are the time, and are left as 0 here.
+// What the file holds. Its first eight bytes are the time, which an interposer rewrites without allocating,
+// and are left as 0 here. Lines of text follow.
 std::string describe_activity();
 
 // Everything throws base::Error.

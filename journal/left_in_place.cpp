@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/paths.hpp"
-#include "job/place.hpp"
+#include "job/journal_place.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -12,16 +12,14 @@ namespace {
 
 std::string mark_path(const std::string& dir, const std::string& path) {
   const base::Status status = base::status_of(path).value_or(base::Status{});
-  return fmt::format("{}/{:016x}-{}", left_in_place_dir(dir), store::checksum(path),
+  return fmt::format("{}/{:016x}-{}", job::JournalPlace(dir).left_in_place_dir(), store::checksum(path),
                      S_ISDIR(status.st_mode) ? 0 : base::modified_at(status));
 }
 
 }  // namespace
 
-std::string left_in_place_dir(const std::string& dir) { return job::Place(dir).file("leftovers"); }
-
 void mark_left_in_place(const std::string& dir, const std::string& path) {
-  store::make_private_dir(left_in_place_dir(dir));
+  store::make_private_dir(job::JournalPlace(dir).left_in_place_dir());
   store::create_private_file(mark_path(dir, path));
 }
 

@@ -9,8 +9,6 @@
 
 namespace journal {
 
-std::string left_in_place_dir(const std::string& dir);
-
 // Throws base::Error.
 void mark_left_in_place(const std::string& dir, const std::string& path);
 

@@ -8,19 +8,16 @@
 #include "base/log.hpp"
 #include "job/journal_place.hpp"
 #include "job/place.hpp"
-#include "journal/left_in_place.hpp"
 #include "journal/rollback.hpp"
 #include "journal/section.hpp"
-#include "platform/processes.hpp"
 #include "store/disk.hpp"
 
 namespace journal {
 namespace {
 
-constexpr std::size_t kLongestStart = 64;
+constexpr std::size_t kLongestStart = 4096;
 
-// It holds the period and the run's id.
-std::string start_path(const std::string& dir) { return job::Place(dir).file("start"); }
+std::string start_path(const std::string& dir) { return job::JournalPlace(dir).start_file(); }
 
 std::uint64_t newest_run(const std::string& dir) {
   const std::optional<store::JobRecord> job = job::Place(dir).record();
@@ -42,7 +39,8 @@ std::uint64_t make_first_period(const std::string& dir, job::Job& job) {
   drop_needless_periods(dir);
   const std::uint64_t period = job::JournalPlace(dir).periods().empty() ? 0 : job.reserve();
   job::JournalPlace(dir).make_period(period);
-  store::replace_file(start_path(dir), fmt::format("{} {}\n", period, newest_run(dir)));
+  store::replace_file(start_path(dir),
+                      store::Numbers{{{"period", period}, {"run", newest_run(dir)}}}.encode());
   return period;
 }
 
@@ -59,17 +57,21 @@ void forget_start_if_finished(const std::string& dir) noexcept {
     if (!job::Place(dir).is_finished()) return;
     leave_start(dir);
     drop_needless_periods(dir);
-    store::remove_tree(left_in_place_dir(dir));
+    store::remove_tree(job::JournalPlace(dir).left_in_place_dir());
   } catch (const std::exception& error) {
     base::debug("{}", error.what());  // the next run drops them
   }
 }
 
 std::optional<std::uint64_t> start_of(const std::string& dir) {
-  const std::string text = store::read_whole(start_path(dir), kLongestStart).value_or("");
-  const std::vector<std::string_view> words = base::split(text, " \n");
-  if (words.size() != 2 || base::to_number(words[1]) != newest_run(dir)) return std::nullopt;
-  return base::to_number(words[0]);
+  const std::optional<std::string> text = store::read_whole(start_path(dir), kLongestStart);
+  if (!text) return std::nullopt;
+  try {
+    const store::Numbers start = store::Numbers::decode(*text);
+    return start.at("run") == newest_run(dir) ? std::optional(start.at("period")) : std::nullopt;
+  } catch (const store::Damaged&) {
+    return std::nullopt;
+  }
 }
 
 std::optional<std::uint64_t> unfinished_start(const std::string& dir) {

@@ -63,6 +63,7 @@ class Rollback {
  public:
   Rollback(const std::string& dir, std::uint64_t checkpoint, int rank, const base::Settings& settings)
       : settings_(with_dir(settings, dir)),
+        place_(dir),
         checkpoint_(checkpoint),
         rank_(rank),
         periods_(periods_from(dir, checkpoint)),
@@ -87,10 +88,9 @@ class Rollback {
     if (rank_ == 0) activity_->forget();
     for (const auto& [name, plan] : plans_) name == kSharedDomain ? undo(plan) : undo_disk(name);
     if (rank_ != 0) return;
-    for (const std::uint64_t id : periods_)
-      forget_childrens_changes(job::JournalPlace(settings_.dir).period_dir(id));
+    for (const std::uint64_t id : periods_) forget_childrens_changes(place_.period_dir(id));
     if (is_accepted()) ::unlink(unsettled_path().c_str());
-    job::JournalPlace(settings_.dir).make_period(checkpoint_);
+    place_.make_period(checkpoint_);
     if (starts_afresh_) leave_start(settings_.dir);
   }
 
@@ -126,9 +126,7 @@ class Rollback {
                : "the commit";
   }
 
-  std::string unsettled_path() const {
-    return job::JournalPlace(settings_.dir).period_dir(checkpoint_) + "/unsettled";
-  }
+  std::string unsettled_path() const { return place_.period_dir(checkpoint_) + "/unsettled"; }
 
   [[noreturn]] void refuse(const std::vector<Obstacle>& obstacles) const {
     std::set<std::string> said;
@@ -168,14 +166,13 @@ class Rollback {
     needed.push_back(checkpoint_);
     for (const std::uint64_t id : needed) {
       if (id >= checkpoint_ && !std::ranges::binary_search(periods_, id))
-        add(fmt::format("the journal {} is missing", job::JournalPlace(settings_.dir).period_dir(id)));
+        add(fmt::format("the journal {} is missing", place_.period_dir(id)));
     }
-    if (store::is_present(
-            fmt::format("{}/{}", job::JournalPlace(settings_.dir).period_dir(checkpoint_), kOvertakenName)))
+    if (store::is_present(fmt::format("{}/{}", place_.period_dir(checkpoint_), kOvertakenName)))
       add("an earlier restart has taken them back to an older checkpoint, which 'restart --id' can resume");
     for (const std::uint64_t id : periods_) {
-      if (is_incomplete(job::JournalPlace(settings_.dir).period_dir(id)))
-        add(fmt::format("the job could not write to {}", job::JournalPlace(settings_.dir).period_dir(id)));
+      if (is_incomplete(place_.period_dir(id)))
+        add(fmt::format("the job could not write to {}", place_.period_dir(id)));
     }
     if (auto why = store::read_whole(unsettled_path(), kLongestUnsettled)) add(std::move(*why));
   }
@@ -202,7 +199,7 @@ class Rollback {
 
   // Every shepherd that has the disk comes here. One does the work, and those after it find none left.
   void undo_disk(const std::string& name) {
-    const base::ScopedFd lock = store::open_lock_file(job::Place(settings_.dir).file("rollback-lock"));
+    const base::ScopedFd lock = store::open_lock_file(place_.rollback_lock());
     if (!lock) base::fail_errno("cannot create a file in {}", settings_.dir);
     const store::Locking locking =
         store::try_lock(lock.get(), static_cast<off_t>(store::checksum(name) % INT_MAX));
@@ -264,6 +261,7 @@ class Rollback {
   }
 
   const base::Settings settings_;
+  const job::JournalPlace place_;
   std::uint64_t checkpoint_;
   int rank_;
   std::vector<std::uint64_t> periods_;

@@ -1,4 +1,35 @@
-// Puts the job's files back as they were at a checkpoint, from the journals written since. For the tools.
+// The journal takes the job's files back to where they were at a checkpoint.
+//
+// A job goes on writing files after its last checkpoint. A resumed job does that work again, so it would
+// append the same lines twice, or read what it has not yet written. To copy the files at each checkpoint
+// would cost too much. Instead, before a process changes a file, it records how to undo the change.
+// files/journaling/ writes these records, and this folder reads and undoes them.
+//
+// Terms:
+//   cut       the moment that a checkpoint stands for
+//   period    the time from one cut to the next, and its records. It has the id of the attempt that began it
+//   start     the first period of a run. A launch goes back to it when there is no checkpoint
+//   domain    the shared file systems, or one disk that only one host can reach
+//   section   the records of one domain in one period
+//   ticket    a number that orders the records of all processes within a section
+//   rollback  undoing a checkpoint's period and all later ones, newest record first
+//   obstacle  a reason why a rollback would not give the files of the cut
+//
+// The policy:
+// 1. Record first, change second. No cut falls between the two. A record of data that is about to be
+//    destroyed is synced first. Other records may go unsynced for a few seconds when they come fast, and the
+//    log then says that it is "in a hurry" (files/journaling/log_writer.hpp).
+// 2. Take out only what is the job's. Others may append to the same file, so each append is recorded, and is
+//    found again by its contents (appends.hpp). Any other write makes the whole file the job's.
+// 3. Plan before acting. Every shepherd looks for obstacles without changing anything (plan.hpp). A single
+//    one refuses the restart, unless the user has set CKPT_ACCEPT=files.
+// 4. Destroy nothing. What a rollback takes out of a file is set aside (set_aside.hpp).
+// 5. Survive a crash. A rollback notes its progress before any step that could not be done twice
+//    (section.hpp), so the next launch can go on with it.
+// 6. Admit a gap. A process that cannot record holds its change back for a while, and then marks the period
+//    as incomplete (files/journaling/outage_guard.hpp). That is an obstacle to any rollback through it.
+//
+// The functions here are for the tools. undo_log.hpp has the stored form.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +46,7 @@ namespace journal {
 
 // Every shepherd calls this. It changes nothing, and throws base::Error, with the way out, if the files
 // cannot be put back. The function that it returns does the work, and logs it: call that after
-// store::adopt(), and wake no rank until all have. Rank 0 undoes the changes on shared file systems; those on
+// job::adopt(), and wake no rank until all have. Rank 0 undoes the changes on shared file systems; those on
 // a host's own disk fall to one of the shepherds that have that disk. Most ranks have nothing to do.
 //
 // After a crash it can be done again, for the same checkpoint or an older one.

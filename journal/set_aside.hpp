@@ -1,5 +1,4 @@
-// Keeps what a restart takes out of the job's files, under JournalPlace::set_aside_dir() and by its whole
-// path.
+// Keeps what a restart takes out of the job's files, by its whole path, in JournalPlace::set_aside_dir().
 #pragma once
 
 #include <cstdint>

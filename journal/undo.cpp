@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "job/journal_place.hpp"
 #include "journal/appends.hpp"
 #include "journal/left_in_place.hpp"
 #include "journal/log_file.hpp"
@@ -194,7 +195,7 @@ void Undo::unmake_directory(const StoredRecord& step) {
   if (::rmdir(path.c_str()) == 0) return note_entry_changed(path);
   if (!is_directory(path)) return;
   mark_left_in_place(dir_, path);
-  unsynced_.insert(left_in_place_dir(dir_));
+  unsynced_.insert(job::JournalPlace(dir_).left_in_place_dir());
   if (step.lost_until) mark_unrecorded(path, *step.lost_until);
 }
 
@@ -211,7 +212,7 @@ void Undo::mark_unrecorded(const std::string& directory, std::int64_t until, std
     if (!status || status->st_uid != ::geteuid() || base::modified_at(*status) > until + kClockSlack)
       continue;
     mark_left_in_place(dir_, path);
-    unsynced_.insert(left_in_place_dir(dir_));
+    unsynced_.insert(job::JournalPlace(dir_).left_in_place_dir());
     mark_unrecorded(path, until);
   }
 }

@@ -1,9 +1,12 @@
-// The stored form of the undo journal.
+// The stored form of the undo journal. rollback.hpp explains the journal and its terms.
 //
-// A period is the time from one cut to the next. Its directory, JournalPlace::period_dir(), holds:
+// A record has an encoding of its own: a fixed header, a path and data. The interposer of write() encodes one
+// for each append, also in a signal handler, so it may not allocate. Released checkpoints have such logs too.
+//
+// A period's directory, JournalPlace::period_dir(), holds:
 //   <domain>/<rank>.<id>.log      one process's records, in batches that each end with a ticket
-//   (log_file.hpp) <domain>/<rank>.<id>.log.end  one record, whose number is a length that the log has
-//   durably reached <domain>/order/<ticket>       empty files, which hand the tickets out
+//   <domain>/<rank>.<id>.log.end  one record, whose number is a length that the log has durably reached
+//   <domain>/order/<ticket>       empty files, which hand the tickets out
 //   <domain>/kept-<inode>         hard links to files that the job has removed
 //   <domain>/disk                 which disk the domain is for (disks.hpp)
 //   <domain>/begun                a rollback is under way, or was cut short
@@ -11,7 +14,7 @@
 //   <domain>/splice-<place>       appends that a rollback has begun to take out (appends.hpp)
 //   held-<number>-<domain>/       a domain after a rollback that had to leave records for later
 //   active-<rank>                 when the rank last changed a file (activity.hpp)
-//   children-<rank>-<part>        what its children have changed (changes.hpp)
+//   children-<rank>-<part>        what its children have changed (files/usage/changes.hpp)
 //   incomplete                    a process has given up recording
 //   unsettled                     what a rollback found that it could not put back
 //   overtaken                     the files have been rolled back to before this cut

@@ -1,5 +1,9 @@
-// The binary encoding of stored records. Encoder and Decoder have the same methods, so that one function
-// template describes a record for both directions. Decoding throws Damaged.
+// The one binary encoding of stored records. Released checkpoints need it, for the chunk index and for the
+// description of a data set's arrays, so it cannot change. Use it elsewhere only for what JSON (manifest.hpp)
+// would make slow or large, such as a list with an entry for each file.
+//
+// Encoder and Decoder have the same methods, so that one function template describes a record for both
+// directions. Decoding throws Damaged.
 #pragma once
 
 #include <bit>

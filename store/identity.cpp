@@ -13,6 +13,7 @@
 #include "base/launcher.hpp"
 #include "base/scoped_fd.hpp"
 #include "store/checksum.hpp"
+#include "store/codec.hpp"
 
 namespace store {
 namespace {
@@ -77,6 +78,12 @@ std::string array_index() {
   return {};
 }
 
+template <class Codec, class Identity>
+void transcribe_identity(Codec& codec, Identity& identity) {
+  for (auto* text : {&identity.program, &identity.working_dir, &identity.array_index}) codec.array(*text);
+  codec.list(identity.arguments, [&](auto& argument) { codec.array(argument); });
+}
+
 }  // namespace
 
 std::optional<Input> stamp(const std::string& path) {
@@ -111,15 +118,16 @@ JobIdentity identify_this_process() {
 }
 
 std::string pack_identity(const JobIdentity& identity) {
-  std::string packed = identity.program + '\0' + identity.working_dir + '\0' + identity.array_index + '\0';
-  for (const std::string& argument : identity.arguments) packed += argument + '\0';
-  return packed;
+  Encoder encoder;
+  transcribe_identity(encoder, identity);
+  return std::move(encoder.bytes);
 }
 
 JobIdentity unpack_identity(std::string_view packed) {
-  const std::vector<std::string> words = split_at_nulls(packed);
-  if (words.size() < 3) base::fail("a rank sent an incomplete description of its program");
-  return {words[0], {words.begin() + 3, words.end()}, words[1], words[2]};
+  Decoder decoder(packed);
+  JobIdentity identity;
+  transcribe_identity(decoder, identity);
+  return identity;
 }
 
 JobIdentity map_identity(const JobIdentity& identity, const std::vector<base::PathMapping>& map) {

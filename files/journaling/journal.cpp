@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "job/journal_place.hpp"
 #include "journal/left_in_place.hpp"
 #include "journal/set_aside.hpp"
 #include "store/checksum.hpp"
@@ -151,7 +152,7 @@ void Journal::created_unannounced(const std::string& path, const base::Status& s
 
 bool Journal::may_find_left_in_place() {
   if (!may_find_left_in_place_)
-    may_find_left_in_place_ = store::exists(journal::left_in_place_dir(settings_.dir));
+    may_find_left_in_place_ = store::exists(job::JournalPlace(settings_.dir).left_in_place_dir());
   return *may_find_left_in_place_;
 }
 

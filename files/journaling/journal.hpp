@@ -1,4 +1,5 @@
-// Decides what one process must record before it changes a file in one period. undo_log.hpp has the format.
+// Decides what one process must record before it changes a file in one period.
+// journal/rollback.hpp explains the journal, and journal/undo_log.hpp has its format.
 //
 // Invariant: whatever existed at the cut is recorded, durably, before it is first overwritten, cut off,
 // removed or renamed.

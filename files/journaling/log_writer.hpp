@@ -1,4 +1,4 @@
-// Appends batches to one process's log in one domain. undo_log.hpp has the format.
+// Appends batches to one process's log in one domain. journal/undo_log.hpp has the format.
 //
 // A record that is written survives the death of its process. Only a crash of the host needs it synced, and
 // what destroys old data always is. Records of new files and of appends are synced while they are few. When
