@@ -14,6 +14,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+option(CKPT_ASSERTIONS "Check stated invariants at run time, and abort if one does not hold" OFF)
 option(CKPT_WERROR "Treat compiler warnings as errors" OFF)
 add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Wall> $<$<COMPILE_LANGUAGE:C,CXX>:-Wextra>)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${CKPT_WERROR})
@@ -33,7 +34,7 @@ if(BUILD_TESTING)
 endif()
 
 # Lowest layer first: a folder may use only those named before it.
-foreach(folder base platform store job criu_bridge streams script journal process files seqnum control
+foreach(folder backend/family base platform store job criu_bridge streams script journal process files seqnum control
                backend handles drain pmpi runtime malleable image shepherd cli)
   add_subdirectory(${folder})
 endforeach()

@@ -1,12 +1,16 @@
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated/backend)
+list(TRANSFORM CKPT_FAMILY_HEADERS REPLACE ".+" "#include <\\0>" OUTPUT_VARIABLE includes)
+list(JOIN includes "\n" includes)
+configure_file(this_mpi.h.in ${generated}/this_mpi.h @ONLY)
+
 # mpi.i is this MPI's header after preprocessing. The table of functions and the entry points are made from it.
 set(CKPT_MPI_HEADER ${CMAKE_CURRENT_BINARY_DIR}/mpi.i)
 set(CKPT_MPI_HEADER ${CKPT_MPI_HEADER} PARENT_SCOPE)
-execute_process(COMMAND ${MPI_C_COMPILER} -E -P -x c ${CMAKE_CURRENT_SOURCE_DIR}/mpi_headers.h
+execute_process(COMMAND ${MPI_C_COMPILER} -E -P -x c ${generated}/this_mpi.h
   OUTPUT_VARIABLE preprocessed COMMAND_ERROR_IS_FATAL ANY)
 file(WRITE ${CKPT_MPI_HEADER}.new "${preprocessed}")
 file(COPY_FILE ${CKPT_MPI_HEADER}.new ${CKPT_MPI_HEADER} ONLY_IF_DIFFERENT)
 
-set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated/backend)
 set(functions ${generated}/functions.inc ${generated}/features.inc)
 add_custom_command(OUTPUT ${functions} DEPENDS prototypes.py ${CKPT_MPI_HEADER}
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/prototypes.py ${CKPT_MPI_HEADER} ${generated})

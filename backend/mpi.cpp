@@ -33,15 +33,13 @@ constinit Functions mpi{};
 constinit bool at_home = true;
 
 bool other_mpi_is_loaded() {
-#ifdef OPEN_MPI
-  constexpr std::array kNames{"libmpich.so.12", "libmpi.so.12"};
-#else
-  constexpr std::array kNames{"libmpi.so.40"};
-#endif
-  const bool found = std::ranges::any_of(kNames, [](const char* name) {
-    void* const library = ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+  const auto is_loaded = [](std::string_view soname) {
+    void* const library = ::dlopen(std::string(soname).c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (library != nullptr) ::dlclose(library);
     return library != nullptr;
+  };
+  const bool found = std::ranges::any_of(family::kAll, [&](const family::Facts* facts) {
+    return facts != &Home::kFacts && facts->sonames.any_of(is_loaded);
   });
   ::dlerror();
   return found;

@@ -1,10 +1,14 @@
 // The real MPI. This table is the library's only way to it, since MPI_* and PMPI_* are our own entry points.
 #pragma once
 
+#include "backend/family/families.hpp"
 #include "backend/features.inc"  // CKPT_HAS_Session_init and so on, for each function that this MPI declares
-#include "backend/mpi_headers.h"
+#include "backend/this_mpi.h"
 
 namespace backend {
+
+// The family of the MPI that this build is for.
+using Home = family::CKPT_HOME_FAMILY;
 
 // One member for each function in mpi.h, named without the prefix: Send, and X_Comm_agree for MPIX_.
 struct Functions {

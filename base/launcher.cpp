@@ -5,21 +5,15 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "backend/family/families.hpp"
+
 namespace base {
 namespace {
 
-struct Convention {
-  const char* rank;
-  const char* ranks;  // null if the launcher does not say
-};
+using family::RankVariables;
 
-// Innermost first: an mpirun within an allocation starts its daemons with srun, and ranks inherit their
-// SLURM_PROCID. A batch script has a SLURM_PROCID too, but no step.
-constexpr auto kConventions = std::to_array<Convention>({
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"PMI_ID", nullptr},  // Hydra with -pmi-port
+// Those of the launchers that belong to no MPI. A batch script has a SLURM_PROCID too, but no step.
+constexpr auto kOfBatchSystems = std::to_array<RankVariables>({
     {"PALS_RANKID", nullptr},
     {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
     {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
@@ -37,23 +31,40 @@ std::optional<int> number_in(const char* variable) {
   return number;
 }
 
-}  // namespace
-
-bool was_spawned() { return number_in("PMI_SPAWNED") == 1 || std::getenv("OMPI_PARENT_PORT") != nullptr; }
-
-LaunchPlace launch_place() {
-  for (const Convention& convention : kConventions) {
+std::optional<LaunchPlace> place_by(std::span<const RankVariables> conventions) {
+  for (const RankVariables& convention : conventions) {
     const std::optional<int> rank = number_in(convention.rank);
     if (!rank) continue;
-    if (convention.ranks == nullptr) return {*rank, std::nullopt, true, convention.rank};
+    if (convention.ranks == nullptr) return LaunchPlace{*rank, std::nullopt, true, convention.rank};
     const std::optional<int> ranks = number_in(convention.ranks);
-    if (ranks && *rank < *ranks) return {*rank, ranks, true, convention.rank};
+    if (ranks && *rank < *ranks) return LaunchPlace{*rank, ranks, true, convention.rank};
   }
-  return {0, 1, false};
+  return {};
+}
+
+}  // namespace
+
+bool was_spawned() {
+  return std::ranges::any_of(family::kAll, [](const family::Facts* facts) {
+    const std::string_view value = variable(facts->spawn_variable);
+    return !value.empty() && value != "0";
+  });
+}
+
+// Innermost first: an mpirun within an allocation starts its daemons with srun, and ranks inherit their
+// SLURM_PROCID.
+LaunchPlace launch_place() {
+  for (const family::Facts* facts : family::kAll) {
+    if (const auto place = place_by(facts->rank_variables)) return *place;
+  }
+  return place_by(kOfBatchSystems).value_or(LaunchPlace{0, 1, false});
 }
 
 bool all_ranks_are_here(int ranks) {
-  return number_in("OMPI_COMM_WORLD_LOCAL_SIZE") == ranks || number_in("MPI_LOCALNRANKS") == ranks ||
+  const auto says_so = [&](const family::Facts* facts) {
+    return number_in(facts->local_ranks_variable) == ranks;
+  };
+  return std::ranges::any_of(family::kAll, says_so) ||
          (launch_place().variable == "SLURM_PROCID" && number_in("SLURM_STEP_NUM_NODES") == 1);
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backend/family/families.hpp"
 #include "base/temporary_dirs.hpp"
 #include "base/values.hpp"
 
@@ -20,9 +21,9 @@ constexpr std::string_view kSurroundings =
     "JOB_SCRIPT NSLOTS NHOSTS NQUEUES RESTARTED PE_HOSTFILE COBALT_* FLUX_JOB* FLUX_TASK* FLUX_URI PALS_* "
     "ALPS_* OAR_* "
     "_CONDOR_* NCPUS "
-    // Launchers, MPIs and networks
-    "OMPI_* OPAL_* ORTE_* PRTE_* PMI_* PMIX_* HYDRA_* HYDI_* MPIR_* MPICH_* MPIEXEC_* MPIRUN_* MPI_LOCAL* "
-    "MPI_HOME MPI_ROOT MPI_DIR I_MPI_* MV2_* UCX_* UCC_* FI_* PSM_* PSM2_* PSM3_* HFI_* IPATH_* HWLOC_* "
+    // Launchers, MPIs and networks, besides what backend/family/ lists
+    "PMI_* PMIX_* MPIEXEC_* MPIRUN_* MPI_HOME MPI_ROOT MPI_DIR "
+    "UCX_* UCC_* FI_* PSM_* PSM2_* PSM3_* HFI_* IPATH_* HWLOC_* "
     "GFORTRAN_UNBUFFERED_PRECONNECTED "
     // The host and the devices that the job was given
     "HOST HOSTNAME HOSTTYPE *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK "
@@ -92,7 +93,8 @@ Variables present_variables() {
 }
 
 VariableKind kind_of_variable(std::string_view name) {
-  if (matches_any<kSurroundings>(name)) return VariableKind::Surroundings;
+  if (matches_any<kSurroundings>(name) || family::lists(&family::Facts::variables, name))
+    return VariableKind::Surroundings;
   if (matches_any<kInstallation>(name)) return VariableKind::Installation;
   return matches_any<kTuning>(name) ? VariableKind::Tuning : VariableKind::Input;
 }

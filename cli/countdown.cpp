@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "backend/family/families.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/lineage.hpp"
 
@@ -19,7 +20,7 @@ std::vector<pid_t> launchers_below() {
   std::vector<pid_t> found = criu_bridge::family_of(::getpid());
   std::erase_if(found, [](pid_t pid) {
     const std::string name = criu_bridge::program_name(pid);
-    return !name.starts_with("orte") && !name.starts_with("prte") && !name.ends_with("pmi_proxy");
+    return !family::lists(&family::Facts::terminators, name);
   });
   return found;
 }

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "backend/family/families.hpp"
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "base/values.hpp"
@@ -119,21 +120,15 @@ std::string find_program(const std::string& name) {
   return name;
 }
 
-// Empty for a library that is not part of an MPI.
-std::string_view family_of(std::string_view library) {
-  if (library.starts_with("libmpich") || library.starts_with("libmpifort") || library == "libmpi.so.12")
-    return "mpich";
-  return library.starts_with("libmpi_") || library == "libmpi.so.40" ? "openmpi" : "";
-}
-
 void check_program(Finding& finding, const std::string& program) {
   const shepherd::Imports imports = shepherd::read_imports(program);
   if (imports.libraries.empty())
     base::fail("{} is linked statically. Link it with a shared MPI library", program);
   for (const std::string& library : imports.libraries) {
-    if (const std::string_view family = family_of(library); !family.empty() && family != mpi_family()) {
+    if (const family::Facts* used = family::of_library(library);
+        used != nullptr && used->name != std::string_view(mpi_family())) {
       base::fail("{} uses {}, but this ckptpmpi is for {}. Use the build for {}", program, library,
-                 mpi_family(), family);
+                 mpi_family(), used->name);
     }
   }
   std::set<std::string> functions;

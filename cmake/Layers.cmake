@@ -14,7 +14,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 
 # ckpt_layer(NAME [FOLDERS folders...] [SOURCES files...] [USES targets...])
 # Makes the static library ckpt_NAME of the folders, by default the current one: from their *.cpp unless the
-# sources are given.
+# sources are given. A layer without sources is its headers alone.
 function(ckpt_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;SOURCES;USES")
   if(NOT arg_FOLDERS)
@@ -36,6 +36,12 @@ function(ckpt_layer name)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
   endforeach()
 
+  if(NOT arg_SOURCES)
+    add_library(ckpt_${name} INTERFACE)
+    target_include_directories(ckpt_${name} INTERFACE ${view})
+    target_link_libraries(ckpt_${name} INTERFACE ${arg_USES})
+    return()
+  endif()
   add_library(ckpt_${name} STATIC ${arg_SOURCES})
   target_include_directories(ckpt_${name} PUBLIC ${view})
   target_link_libraries(ckpt_${name} PUBLIC ${arg_USES})

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "backend/family/families.hpp"
 #include "base/launcher.hpp"
 #include "criu_bridge/child.hpp"
 
@@ -20,8 +21,10 @@ namespace criu_bridge {
 namespace {
 
 // One launcher may be started by another, and then has a rank's variable itself.
-constexpr auto kDaemons = std::to_array<std::string_view>(
-    {"hydra_pmi_proxy", "pmi_proxy", "orted", "prted", "slurmstepd", "palsd", "flux-shell", "mpispawn"});
+bool is_daemon(std::string_view name) {
+  return family::lists(&family::Facts::daemons, name) || name == "slurmstepd" || name == "palsd" ||
+         name == "flux-shell";
+}
 
 // Beginnings of names.
 constexpr auto kMereWaiters =
@@ -61,8 +64,7 @@ std::vector<pid_t> Lineage::scripts() const {
 Lineage own_lineage() {
   const int rank = base::launch_place().rank;
   Lineage lineage{{}, static_cast<pid_t>(::syscall(SYS_getppid))};
-  while (lineage.daemon > 0 && rank_of(lineage.daemon) == rank &&
-         std::ranges::count(kDaemons, program_name(lineage.daemon)) == 0) {
+  while (lineage.daemon > 0 && rank_of(lineage.daemon) == rank && !is_daemon(program_name(lineage.daemon))) {
     lineage.wrappers.push_back(lineage.daemon);
     lineage.daemon = parent_of(lineage.daemon);
   }

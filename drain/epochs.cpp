@@ -45,19 +45,17 @@ void signal_all(Win& win, const std::vector<int>& ranks, int tag) {
   for (const int rank : ranks) detach(start_send(signal(), {rank, tag}, *win.comm));
 }
 
-void fail_under_mpich([[maybe_unused]] bool is_wrong) {
-#ifndef OPEN_MPI
-  if (is_wrong) fail(MPI_ERR_RMA_SYNC);
-#endif
+void refuse_if_checked(bool is_wrong) {
+  if (backend::Home::kChecksEpochs && is_wrong) fail(MPI_ERR_RMA_SYNC);
 }
 
 bool is_accessing(const Win& win) { return win.lock_for_all || !win.locks.empty() || win.access_group; }
 
 }  // namespace
 
-void require_access_epoch(const Win& win) { fail_under_mpich(!win.fenced && !is_accessing(win)); }
+void require_access_epoch(const Win& win) { refuse_if_checked(!win.fenced && !is_accessing(win)); }
 
-void require_no_epoch(const Win& win) { fail_under_mpich(is_accessing(win) || win.exposure_group); }
+void require_no_epoch(const Win& win) { refuse_if_checked(is_accessing(win) || win.exposure_group); }
 
 void fence(Win& win, bool is_last) {
   win.fenced = !is_last;
@@ -76,7 +74,7 @@ void lock(Win& win, int rank, bool exclusive, bool unchecked) {
   if (win.lock_for_all || (rank == kAllTargets ? !win.locks.empty() : win.locks.contains(rank))) {
     fail(MPI_ERR_RMA_SYNC);
   }
-  fail_under_mpich(win.access_group.has_value());
+  refuse_if_checked(win.access_group.has_value());
   win.fenced = false;
   if (rank == kAllTargets) {
     win.lock_for_all = wanted;

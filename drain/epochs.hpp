@@ -12,7 +12,7 @@ namespace drain {
 
 using handles::Win;
 
-// These report a wrong program as MPICH does. Open MPI lets it pass, and programs rely on that.
+// These fail only if this build's MPI checks epochs. Where it does not, wrong programs rely on that.
 void require_access_epoch(const Win& win);
 void require_no_epoch(const Win& win);
 

@@ -35,14 +35,8 @@ class ErrhandlerSlot {
 #endif
     return !user_ && handle_ != MPI_ERRORS_RETURN;
   }
-  // MPICH gives the errors of an object that was never given a handler to MPI_COMM_WORLD's.
-  bool defers_to_world() const {
-#ifdef OPEN_MPI
-    return false;
-#else
-    return !chosen_ && is_fatal();
-#endif
-  }
+  // Whether the object's errors go to MPI_COMM_WORLD's handler instead.
+  bool defers_to_world() const { return backend::Home::kErrorsDeferToWorld && !chosen_ && is_fatal(); }
   // Empty for the predefined handlers.
   Errhandler::Function function() const { return user_ ? user_->function : nullptr; }
 

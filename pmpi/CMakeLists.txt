@@ -18,7 +18,7 @@ if(BUILD_TESTING)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp bodies/*.cpp)
-ckpt_layer(pmpi FOLDERS . bodies fortran SOURCES ${sources} ${entry_points} USES ckpt_drain)
+ckpt_layer(pmpi FOLDERS . bodies fortran family SOURCES ${sources} family/${CKPT_MPI_FAMILY}.cpp ${entry_points} USES ckpt_drain)
 set_source_files_properties(${entry_points} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_subdirectory(fortran)

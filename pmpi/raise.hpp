@@ -26,9 +26,7 @@ int invoke_handler(const handles::ErrhandlerSlot& slot, Handle handle, int code,
     const handles::Outside outside;
     int given = code;
     handler(&handle, &given);
-#ifndef OPEN_MPI
-    if constexpr (std::is_same_v<Handle, MPI_File>) return given;  // as ROMIO does
-#endif
+    if constexpr (backend::Home::kFileHandlersSetTheCode && std::is_same_v<Handle, MPI_File>) return given;
   }
   return code;
 }

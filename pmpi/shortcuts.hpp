@@ -160,14 +160,9 @@ struct Posted {
   int complete;
 };
 
-// Freeing a request while the next receive waits takes that off the latency. Open MPI would hide its error.
-inline bool frees_later() {
-#ifdef OPEN_MPI
-  return false;
-#else
-  return backend::at_home;
-#endif
-}
+// Freeing a request while the next receive waits takes that off the latency. Its completion is then found by
+// MPI_Request_get_status, which must not hide an error.
+inline bool frees_later() { return backend::Home::kGetStatusReturnsErrors && backend::at_home; }
 
 inline int poll(Posted& posted) {
   if (!frees_later()) return mpi.Test(&posted.real, &posted.complete, posted.status);

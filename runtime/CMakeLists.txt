@@ -1,3 +1,2 @@
 ckpt_layer(runtime FOLDERS . participants USES ckpt_pmpi ckpt_translation ckpt_control ckpt_files ckpt_process ckpt_criu_bridge ckpt_script ckpt_store)
 target_include_directories(ckpt_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(ckpt_runtime PRIVATE CKPT_MPI_FAMILY="${CKPT_MPI_FAMILY}")

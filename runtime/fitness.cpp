@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backend/family/families.hpp"
 #include "backend/mpi.hpp"
 #include "base/command_output.hpp"
 #include "base/host.hpp"
@@ -41,10 +42,10 @@ void require_known_place(const Rank& rank) {
   }
   base::fail(
       "by {} this process is rank {}{}, but MPI takes it for rank {} of {}, so the job could not resume. Use "
-      "the launcher of the program's MPI (srun needs --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI), or "
+      "the launcher of the program's MPI ({}), or "
       "unset {} if it is left over from another launch",
       place.variable, place.rank, place.ranks ? fmt::format(" of {}", *place.ranks) : "", rank.number,
-      rank.ranks, place.variable);
+      rank.ranks, family::srun_advice(), place.variable);
 }
 
 bool is_first_on_host(const Rank& rank) {

@@ -93,7 +93,7 @@ __attribute__((constructor)) void start_library() {
   Rank& rank = this_rank();
   rank.launched = base::Clock::now();
   rank.number = place.rank;
-  rank.mpi = CKPT_MPI_FAMILY;
+  rank.mpi = backend::Home::kFacts.name;
   base::configure_hold_points(place.rank);
   try {
     rank.settings = base::read_settings(environ);
@@ -121,7 +121,7 @@ class Runtime final : public pmpi::Runtime {
     if (backend::other_mpi_is_loaded()) {
       refuse_without_mpi(rank, fmt::format("this libckptpmpi.so is built for {}, and the program uses "
                                            "another MPI. Link or preload the build for the program's MPI",
-                                           CKPT_MPI_FAMILY));
+                                           backend::Home::kFacts.name));
     }
     const base::ScopedFd mark = criu_bridge::mark_fresh_start();
     const int code = start_real_mpi(process::MpiStartUp::First, argc, argv, required, &rank.thread_level);

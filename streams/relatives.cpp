@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <memory>
 
+#include "backend/family/families.hpp"
 #include "base/error.hpp"
 #include "base/host.hpp"
 #include "base/launcher.hpp"
@@ -53,7 +54,8 @@ std::string stat_field(const Relative& process, std::size_t field) {
 
 bool is_launcher(const Relative& process) {
   const std::string name = process.name();
-  return is_one_of(name.substr(0, name.find('.')), {"mpirun", "mpiexec", "orterun", "prterun"});
+  const std::string stem = name.substr(0, name.find('.'));
+  return is_one_of(stem, {"mpirun", "mpiexec"}) || family::lists(&family::Facts::launchers, stem);
 }
 
 // The sockets that listen on a TCP port, under the names that /proc gives to descriptors.
@@ -149,7 +151,7 @@ std::optional<Relative> find_launcher() {
   for (const Relative& ancestor : Relative::self().ancestors()) {
     if (is_launcher(ancestor)) return ancestor;
     // The daemons of an mpirun on another host, which srun may have started.
-    if (is_one_of(ancestor.name(), {"orted", "prted"})) return std::nullopt;
+    if (family::lists(&family::Facts::remote_daemons, ancestor.name())) return std::nullopt;
   }
   return find_srun();
 }

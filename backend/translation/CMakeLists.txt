@@ -5,7 +5,8 @@ add_custom_command(OUTPUT ${constants} ${functions}
   COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONSAFEPATH PYTHONPATH=${PROJECT_SOURCE_DIR}/backend ${Python3_EXECUTABLE} -B
           ${CMAKE_CURRENT_SOURCE_DIR}/generate.py ${CKPT_MPI_HEADER} ${CMAKE_CURRENT_BINARY_DIR})
 
-ckpt_layer(translation SOURCES collective_arrays.cpp dictionary.cpp guest.cpp special.cpp ${constants} ${functions} USES ckpt_backend)
+ckpt_layer(translation SOURCES collective_arrays.cpp dictionary.cpp guest.cpp packing.cpp special.cpp
+  ${constants} ${functions} USES ckpt_backend)
 # The guest library takes the constants alone.
 set_source_files_properties(${constants} ${functions} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

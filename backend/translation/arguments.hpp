@@ -27,44 +27,11 @@ Result call(void* function, Arguments... arguments) {
   return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
 }
 
-// Both layouts are part of a stable binary interface.
-struct MpichStatus {
-  std::uint32_t count_low;
-  std::uint32_t count_high_and_cancelled;
-  int source, tag, error;
-
-  std::uint64_t bytes() const { return std::uint64_t{count_high_and_cancelled} >> 1 << 32 | count_low; }
-  bool cancelled() const { return (count_high_and_cancelled & 1) != 0; }
-  void set(std::uint64_t bytes, bool cancelled) {
-    count_low = static_cast<std::uint32_t>(bytes);
-    count_high_and_cancelled = static_cast<std::uint32_t>(bytes >> 32 << 1) | (cancelled ? 1 : 0);
-  }
-};
-
-struct OpenMpiStatus {
-  int source, tag, error;
-  int was_cancelled;
-  std::uint64_t count;
-
-  std::uint64_t bytes() const { return count; }
-  bool cancelled() const { return was_cancelled != 0; }
-  void set(std::uint64_t bytes, bool cancelled) {
-    count = bytes;
-    was_cancelled = cancelled ? 1 : 0;
-  }
-};
-
-#ifdef OPEN_MPI
-using HomeStatus = OpenMpiStatus;
-using GuestStatus = MpichStatus;
+using HomeStatus = backend::Home::Status;
+using GuestStatus = backend::Home::Guest::Status;
 template <Kind K>
-using GuestHandle = std::conditional_t<K == Kind::File, Word, int>;
-#else
-using HomeStatus = MpichStatus;
-using GuestStatus = OpenMpiStatus;
-template <Kind K>
-using GuestHandle = Word;
-#endif
+using GuestHandle =
+    std::conditional_t<K == Kind::File || std::is_pointer_v<backend::Home::Guest::Handle>, Word, int>;
 static_assert(sizeof(HomeStatus) == sizeof(MPI_Status) &&
               offsetof(HomeStatus, source) == offsetof(MPI_Status, MPI_SOURCE));
 

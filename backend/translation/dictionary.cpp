@@ -1,13 +1,10 @@
 #include "backend/translation/dictionary.hpp"
 
-#include <sys/mman.h>
-
 #include <optional>
 #include <utility>
 
 #include "backend/translation/arguments.hpp"
 #include "base/error.hpp"
-#include "base/log.hpp"
 
 namespace translation {
 
@@ -45,30 +42,7 @@ Dictionary::Dictionary(const std::map<std::string, Word>& guest) {
     pairs.to_guest.add(own.value, theirs->second);
     pairs.to_home.add(theirs->second, own.value);
   }
-#ifndef OPEN_MPI
-  void* table = ::mmap(nullptr, kSlots * sizeof(Word), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (table == MAP_FAILED) base::fail_errno("there is no room for the other MPI's handles");
-  ::madvise(table, kSlots * sizeof(Word), MADV_NOHUGEPAGE);
-  pointers_ = static_cast<std::atomic<Word>*>(table);
-#endif
 }
-
-#ifdef OPEN_MPI
-Dictionary::~Dictionary() = default;
-#else
-Dictionary::~Dictionary() { ::munmap(pointers_, kSlots * sizeof(Word)); }
-
-std::size_t Dictionary::find_slot(Word handle, std::size_t first) const {
-  for (std::size_t tried = 0; tried < kSlots; ++tried) {
-    const std::size_t slot = (first + tried) % kSlots;
-    Word found = 0;
-    if (pointers_[slot].compare_exchange_strong(found, handle) || found == handle) return slot;
-  }
-  base::log_line(base::LogLevel::Critical, "the other MPI has made more than 16 million different handles");
-  std::abort();
-}
-#endif
 
 int mask_with(const WordMap& bits, int mask) {
   unsigned result = 0;
@@ -86,10 +60,7 @@ int error_to_home(int code) {
 }
 
 int error_to_guest(int code) {
-#ifndef OPEN_MPI
-  constexpr int kClassBits = 0x7f;  // of a code that MPICH itself made before the job left it
-  code &= kClassBits;
-#endif
+  code = backend::Home::class_of_error(code);  // the home MPI may have made it before the job left
   const WordMap& classes = dictionary->of(Kind::Error).to_guest;
   return static_cast<int>(classes.find(code, classes.find(MPI_ERR_OTHER, code)));
 }

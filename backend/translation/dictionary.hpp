@@ -6,12 +6,12 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <map>
 #include <string>
 
 #include "backend/mpi.hpp"
 #include "backend/translation/abi.hpp"
+#include "backend/translation/packing.hpp"
 
 namespace translation {
 
@@ -49,47 +49,17 @@ struct Pairs {
   Word guest_null = 0;
 };
 
-class Dictionary {
+class Dictionary : public Packing {
  public:
   // Throws base::Error if the guest is not as this file expects.
   explicit Dictionary(const std::map<std::string, Word>& guest);
-  Dictionary(const Dictionary&) = delete;
-  Dictionary& operator=(const Dictionary&) = delete;
-  ~Dictionary();
 
   const Pairs& of(Kind kind) const { return pairs_[static_cast<std::size_t>(kind)]; }
 
   Word in_place = 0;
   Word status_ignore = 0;
 
-#ifdef OPEN_MPI
-  // The guest's int goes into the upper half of a pointer that is not aligned.
-  static Word pack(Word handle) { return static_cast<Word>(static_cast<std::uint64_t>(handle) << 32) | 2; }
-  static bool is_packed(Word handle) { return (handle & 3) == 2; }
-  static Word unpack(Word handle) { return handle >> 32; }
-#else
-  // The guest's pointer goes into a table for good; MPI reuses its addresses, so the table stays small. Near
-  // addresses take near slots, so few of its pages are ever touched.
-  Word pack(Word handle) const {
-    const std::size_t slot = static_cast<std::uintptr_t>(handle) / 64 % kSlots;
-    const bool known = pointers_[slot].load(std::memory_order_relaxed) == handle;
-    return static_cast<int>(kPackedMark | (known ? slot : find_slot(handle, slot)));
-  }
-  static bool is_packed(Word handle) {
-    return (static_cast<std::uint32_t>(handle) & ~(kSlots - 1)) == kPackedMark;
-  }
-  Word unpack(Word handle) const {
-    return pointers_[static_cast<std::size_t>(handle) % kSlots].load(std::memory_order_relaxed);
-  }
-#endif
-
  private:
-#ifndef OPEN_MPI
-  static constexpr std::size_t kSlots = std::size_t{1} << 24;
-  static constexpr std::uint32_t kPackedMark = 0x80000000;
-  std::size_t find_slot(Word handle, std::size_t first) const;
-  std::atomic<Word>* pointers_ = nullptr;
-#endif
   std::array<Pairs, kKinds> pairs_{};
 };
 

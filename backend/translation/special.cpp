@@ -148,22 +148,21 @@ H from_fortran(MPI_Fint number) {
 }
 
 // Calls `act` with the kind and the two members of the table for each pair of conversions that are functions.
-template <class Act>
+template <class Act, class F = backend::Functions>
 void for_each_conversion(Act act) {
-  using F = backend::Functions;
   const auto of = [&]<Kind K>(auto c2f, auto f2c) { act(std::integral_constant<Kind, K>(), c2f, f2c); };
   of.template operator()<Kind::File>(&F::File_c2f, &F::File_f2c);
-#ifdef OPEN_MPI
-  of.template operator()<Kind::Comm>(&F::Comm_c2f, &F::Comm_f2c);
-  of.template operator()<Kind::Group>(&F::Group_c2f, &F::Group_f2c);
-  of.template operator()<Kind::Request>(&F::Request_c2f, &F::Request_f2c);
-  of.template operator()<Kind::Message>(&F::Message_c2f, &F::Message_f2c);
-  of.template operator()<Kind::Win>(&F::Win_c2f, &F::Win_f2c);
-  of.template operator()<Kind::Info>(&F::Info_c2f, &F::Info_f2c);
-  of.template operator()<Kind::Errhandler>(&F::Errhandler_c2f, &F::Errhandler_f2c);
-  of.template operator()<Kind::Op>(&F::Op_c2f, &F::Op_f2c);
-  of.template operator()<Kind::Datatype>(&F::Type_c2f, &F::Type_f2c);
-#endif
+  if constexpr (std::is_pointer_v<backend::Home::Handle>) {
+    of.template operator()<Kind::Comm>(&F::Comm_c2f, &F::Comm_f2c);
+    of.template operator()<Kind::Group>(&F::Group_c2f, &F::Group_f2c);
+    of.template operator()<Kind::Request>(&F::Request_c2f, &F::Request_f2c);
+    of.template operator()<Kind::Message>(&F::Message_c2f, &F::Message_f2c);
+    of.template operator()<Kind::Win>(&F::Win_c2f, &F::Win_f2c);
+    of.template operator()<Kind::Info>(&F::Info_c2f, &F::Info_f2c);
+    of.template operator()<Kind::Errhandler>(&F::Errhandler_c2f, &F::Errhandler_f2c);
+    of.template operator()<Kind::Op>(&F::Op_c2f, &F::Op_f2c);
+    of.template operator()<Kind::Datatype>(&F::Type_c2f, &F::Type_f2c);
+  }
 }
 
 template <class From, class To>

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "backend/family/families.hpp"
 #include "base/error.hpp"
 #include "files/mappings/contents.hpp"
 #include "files/owners/owners.hpp"
@@ -22,8 +23,10 @@ constexpr std::string_view kWindowPrefix = "/dev/shm/ckptpmpi-window-";
 // A JVM's counters, for monitors that find them by its pid. After a restart that may be another JVM's.
 constexpr std::string_view kJvmCountersPrefix = "/tmp/hsperfdata_";
 // MPI's libraries go round the interposers when they have hooked mmap themselves.
-constexpr std::array kNamesOfMpi{"ucx_shm",  "vader_segment", "sm_segment", "mpich_shar", "psm_shm",
-                                 "psm2_shm", "psm3_shm",      "fi_shm",     "ckptpmpi-"};
+bool is_named_by_mpi(std::string_view name) {
+  constexpr family::Names kOfNoFamily{"ucx_shm* psm_shm* psm2_shm* psm3_shm* fi_shm* ckptpmpi-*"};
+  return kOfNoFamily.matches(name) || family::lists(&family::Facts::shared_memory, name);
+}
 
 std::string describe_area(const Area& area) {
   if (area.path.starts_with("/[aio]")) return "a context for the kernel's asynchronous I/O (io_setup)";
@@ -103,8 +106,7 @@ class MappingSaver {
       const bool is_kin = area.is_system_v() ? other.path == area.path : other.file == area.file;
       return is_kin && origin != nullptr && origin->kind == OriginKind::Foreign;
     };
-    return std::ranges::any_of(areas_, is_like_it) ||
-           std::ranges::any_of(kNamesOfMpi, [&](const char* prefix) { return name.starts_with(prefix); });
+    return std::ranges::any_of(areas_, is_like_it) || is_named_by_mpi(name);
   }
 
   const SavedIpc* segment_of(const Area& area) const {

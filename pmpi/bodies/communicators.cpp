@@ -104,16 +104,15 @@ void Comm_get_name(MPI_Comm comm, char* name, int* length) {
 
 void Comm_set_name(MPI_Comm comm, const char* name) { Comm::even_unfinished(comm).set_name(take_name(name)); }
 
-// As MPI itself would: Open MPI reports every key that it was given, and MPICH those that it knows.
 void Comm_get_info(MPI_Comm comm, MPI_Info* info) {
   Hints hints = default_hints(Comm::at(comm));
   Hints given = Comm::at(comm).hints;
-#ifndef OPEN_MPI
-  std::erase_if(given, [&](const auto& hint) {
-    return !hint.first.starts_with("mpi_") &&
-           std::ranges::count(hints, hint.first, &Hints::value_type::first) == 0;
-  });
-#endif
+  if (!backend::Home::kReportsUnknownHints) {
+    std::erase_if(given, [&](const auto& hint) {
+      return !hint.first.starts_with("mpi_") &&
+             std::ranges::count(hints, hint.first, &Hints::value_type::first) == 0;
+    });
+  }
   handles::merge_hints(hints, given);
   required(info) = handles::Info::adopt(handles::info_of(hints));
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,12 +14,8 @@
 
 #include "pmpi/entry.hpp"
 
-// A profiler sees the C calls of MPICH's bindings, and not those of Open MPI's. The same goes for ours.
-#ifdef OPEN_MPI
-#define CKPT_FROM_FORTRAN(function) P##function
-#else
-#define CKPT_FROM_FORTRAN(function) function
-#endif
+// A profiler sees our Fortran entry points call C only if it would see the MPI's own bindings do so.
+#define CKPT_FROM_FORTRAN(function) (backend::Home::kProfilersSeeFortran ? function : P##function)
 
 namespace pmpi::fortran {
 
@@ -42,11 +39,17 @@ T by_value(const void* argument) {
 // Only handles that are pointers need converting. The second argument of from_number chooses the kind.
 inline MPI_Fint to_number(int handle) { return handle; }
 inline int from_number(MPI_Fint number, int) { return number; }
-#define CKPT_CONVERT(Handle, Name)                                               \
-  inline MPI_Fint to_number(Handle handle) { return PMPI_##Name##_c2f(handle); } \
-  inline Handle from_number(MPI_Fint number, Handle) { return PMPI_##Name##_f2c(number); }
+// Where `Handle` is int, the two functions above are preferred to these, which only their tags tell apart.
+#define CKPT_CONVERT(Handle, Name)                                             \
+  template <std::same_as<Handle> H, class Number, struct Name##Tag* = nullptr> \
+  H from_number(Number number, H) {                                            \
+    return PMPI_##Name##_f2c(number);                                          \
+  }                                                                            \
+  template <std::same_as<Handle> H, struct Name##Tag* = nullptr>               \
+  MPI_Fint to_number(H handle) {                                               \
+    return PMPI_##Name##_c2f(handle);                                          \
+  }
 CKPT_CONVERT(MPI_File, File)
-#ifdef OPEN_MPI
 CKPT_CONVERT(MPI_Comm, Comm)
 CKPT_CONVERT(MPI_Datatype, Type)
 CKPT_CONVERT(MPI_Errhandler, Errhandler)
@@ -57,7 +60,6 @@ CKPT_CONVERT(MPI_Request, Request)
 CKPT_CONVERT(MPI_Win, Win)
 #ifdef CKPT_HAS_Session_init
 CKPT_CONVERT(MPI_Session, Session)
-#endif
 #endif
 #undef CKPT_CONVERT
 
@@ -105,7 +107,12 @@ class Text {
   std::span<char> field_;
 };
 
-#ifdef OPEN_MPI
+// ---- Defined in pmpi/family/ ----
+
+// Before MPI starts: makes sure that C knows the addresses of Fortran's MPI_STATUS_IGNORE and its like.
+void locate_sentinels();
+
+// The rest only by a family that needs the group `objects` of entry_points.txt.
 
 // These recognise MPI_BOTTOM, MPI_IN_PLACE, MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE.
 void* buffer(void* argument);
@@ -113,7 +120,5 @@ MPI_Status* statuses(void* argument);
 
 // The length of one of a collective's arrays. 0 if the communicator is wrong, which the call itself reports.
 int extent_of(const void* comm, void* send_buffer, int (Extent::*length)() const);
-
-#endif
 
 }  // namespace pmpi::fortran

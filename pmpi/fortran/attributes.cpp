@@ -19,20 +19,14 @@ AttributeValue stored(Integer value) {
   return {std::is_same_v<Integer, MPI_Aint> ? Form::FortranAddress : Form::FortranInteger, value};
 }
 
-// Open MPI copies a keyval's state. MPICH passes the program's own variable, which may count on that.
+// What a keyval's callbacks get as their state: a copy, or the program's own variable, as this MPI has it.
 template <class Integer>
 class State {
  public:
   explicit State(Integer* variable) : variable_(variable), copy_(*variable) {}
-  Integer* get() { return kCopied ? &copy_ : variable_; }
+  Integer* get() { return backend::Home::kCopiesFortranKeyvalState ? &copy_ : variable_; }
 
  private:
-#ifdef OPEN_MPI
-  static constexpr bool kCopied = true;
-#else
-  static constexpr bool kCopied = false;
-#endif
-
   Integer* variable_;
   Integer copy_;
 };
@@ -67,13 +61,8 @@ int create_keyval(const char* function, Kind kind, Reference copy, Reference rem
   return in_layer(function, [&] { *keyval = Keyval::create(kind, on_copy, on_delete).handle(); });
 }
 
-// MPICH's predefined keyvals are odd in C, and one more in Fortran.
 int predefined_in_c(int keyval) {
-#ifdef OPEN_MPI
-  return keyval;
-#else
-  return keyval != MPI_KEYVAL_INVALID && keyval % 2 == 0 ? keyval - 1 : keyval;
-#endif
+  return keyval == MPI_KEYVAL_INVALID ? keyval : backend::Home::predefined_keyval_in_c(keyval);
 }
 
 template <class Integer>

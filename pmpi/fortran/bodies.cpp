@@ -1,19 +1,7 @@
 #include "pmpi/fortran/bodies.hpp"
 
-#ifndef OPEN_MPI
-// In MPICH's bindings: notes where the common blocks lie.
-extern "C" __attribute__((weak, visibility("default"))) void mpirinitf_();
-#endif
-
 namespace pmpi::fortran {
 namespace {
-
-// The bindings would see to it before they need them, but C may read MPI_F_STATUS_IGNORE sooner.
-void locate_sentinels() {
-#ifndef OPEN_MPI
-  if (mpirinitf_ != nullptr) mpirinitf_();
-#endif
-}
 
 // `complete` may fail without setting `index`.
 template <class Complete>

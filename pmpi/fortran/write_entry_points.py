@@ -1,6 +1,6 @@
-"""Writes the Fortran entry points: write_entry_points.py PREPROCESSED_MPI_H FAMILY OUTPUT"""
+"""Writes the Fortran entry points that entry_points.txt lists."""
 
-import sys
+import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,38 +13,46 @@ LIST = Path(__file__).resolve().parent / "entry_points.txt"
 @dataclass(frozen=True)
 class Choice:
     body: str | None  # in the namespace fortran; None for the C function
-    on_all_mpis: bool
+    with_f08: bool
 
 
-def read_choices(family: str) -> dict[str, Choice]:
+@dataclass(frozen=True)
+class Family:
+    """What backend/family/NAME.cmake says of an MPI's Fortran bindings."""
+
+    groups: list[str]
+    names: list[str]
+    f08_names: list[str]
+
+
+def read_choices(family: Family) -> dict[str, Choice]:
     choices = {}
-    families: list[str] = []
+    group, marks = "", list[str]()
     for line in LIST.read_text().splitlines():
         text = line.partition("#")[0].strip()
         if text.endswith(":"):
-            families = text[:-1].split()
-        elif family in families:
+            group, *marks = text[:-1].split()
+        elif group in family.groups:
             options = dict(word.partition("=")[::2] for word in text.split() if word[0].islower())
             for name in (word for word in text.split() if word[0].isupper()):
                 forms = [f"I{name.lower()}", f"{name}_init", f"X_{name}_init"] if "forms" in options else []
                 body = options.get("as", name if "own" in options else None)
-                choices.update(dict.fromkeys([name, *forms], Choice(body, len(families) > 1)))
+                choices.update(dict.fromkeys([name, *forms], Choice(body, "f08" in marks)))
     return choices
 
 
-def symbols(function: Function, family: str, with_f08: bool) -> list[str]:
+def symbols(function: Function, family: Family, with_f08: bool) -> list[str]:
     """Every name by which a compiler, a profiler or the MPI's own mpi_f08 may call it, but for the bare one.
 
-    That is too likely in C, so process/mpi_half/name_clashes.hpp binds it at run time. Only the calls that start MPI
-    have it, so that --as-needed keeps the library.
+    That is too likely in C, so process/mpi_half/name_clashes.hpp binds it at run time. Only the calls that
+    start MPI have it, so that --as-needed keeps the library.
     """
     name = function.symbol.lower()
     names = [form for stem in (name, f"p{name}") for form in (f"{stem}_", stem, f"{stem}__", stem.upper())]
     if name.startswith("mpi_") and function.name not in ("Init", "Init_thread", "Session_init"):
         names.remove(name)
-    if with_f08:
-        names += [f"{name}_f08_", f"p{name}_f08_" if family == "openmpi" else f"pmpir{name[3:]}_f08_"]
-    return names + [f"o{name}_f"] * (family == "openmpi")
+    patterns = family.f08_names + family.names if with_f08 else family.names
+    return names + [pattern.format(name=name, stem=name.partition("_")[2]) for pattern in patterns]
 
 
 class Wrapper:
@@ -89,12 +97,12 @@ class Wrapper:
             return f"buffer({p.name})"
         return f"by_value<{p.base}>({p.name})" if p.depth == 0 else f"Reference{{{p.name}}}"
 
-    def text(self, choice: Choice, family: str) -> str:
+    def text(self, choice: Choice, family: Family) -> str:
         arguments = ", ".join(self.argument(p, choice.body is not None) for p in self.parameters)
         target = f"fortran::{choice.body}" if choice.body else f"CKPT_FROM_FORTRAN({self.function.symbol})"
         declarations = ", ".join([*(f"void* {p.name}" for p in self.parameters), "MPI_Fint* ierror",
                                   *(f"int {p.name}_length" for p in self.parameters if p.base == "char")])
-        name, *aliases = symbols(self.function, family, choice.on_all_mpis)
+        name, *aliases = symbols(self.function, family, choice.with_f08)
         statements = [*self.before, f"const int code = {target}({arguments});", *self.after,
                       "if (ierror != nullptr) *ierror = code;"]
         return "\n".join([
@@ -104,12 +112,18 @@ class Wrapper:
 
 
 def main() -> None:
-    header, family, output = sys.argv[1:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("header", type=Path, help="mpi.h after preprocessing")
+    parser.add_argument("output", type=Path)
+    for option in ("--groups", "--names", "--f08-names"):
+        parser.add_argument(option, nargs="*", required=True)
+    given = parser.parse_args()
+    family = Family(given.groups, given.names, given.f08_names)
     table, choices = Table(), read_choices(family)
-    entries = table.classify([f for f in read_functions(Path(header)) if f.name in choices])
+    entries = table.classify([f for f in read_functions(given.header) if f.name in choices])
     texts = [Wrapper(entry, table).text(choices[entry.function.name], family) for entry in entries]
     start = '#include "pmpi/fortran/bodies.hpp"\n\nusing namespace pmpi;\nusing namespace pmpi::fortran;\n\n'
-    Path(output).write_text(start + "".join(texts))
+    given.output.write_text(start + "".join(texts))
 
 
 if __name__ == "__main__":

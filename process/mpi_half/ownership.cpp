@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "backend/family/families.hpp"
+
 namespace process {
 namespace {
 
 constexpr std::array kRunTime{"ld-linux", "libc.so",     "libm.so",       "libmvec.so", "libdl.so",
                               "librt.so", "libanl.so",   "libpthread.so", "libutil.so", "libresolv.so",
                               "libnss_",  "libgcc_s.so", "libstdc++.so",  "linux-vdso"};
-constexpr std::array kPartsOfMpi{"libopen-pal.so", "libopen-rte.so"};
 constexpr std::array kTransports{"libucp.so",
                                  "libuct.so",
                                  "libucs.so",
@@ -23,10 +24,12 @@ constexpr std::array kTransports{"libucp.so",
                                  "libibverbs.so",
                                  "librdmacm.so",
                                  "libhcoll.so"};
-// They link to MPI's private libraries, but a thread may be parked in or above them, and what state they keep
-// is the application's: MPICH's note where Fortran's MPI_IN_PLACE lies.
-constexpr std::array kBindings{"libmpi_cxx.so", "libmpichcxx.so",  "libmpicxx.so", "libmpi_mpifh.so",
-                               "libmpi_usempi", "libmpichfort.so", "libmpifort.so"};
+
+// Bindings link to MPI's private libraries, but a thread may be parked in or above them, and what state they
+// keep is the application's: MPICH's note where Fortran's MPI_IN_PLACE lies.
+bool is_binding(const platform::Library& library) {
+  return family::lists(&family::Facts::bindings, library.name());
+}
 
 bool is_named(const platform::Library& library, std::span<const char* const> prefixes) {
   return std::ranges::any_of(
@@ -35,7 +38,7 @@ bool is_named(const platform::Library& library, std::span<const char* const> pre
 
 bool is_root(const platform::Library& library) {
   if (library.is_executable() || is_own_library(library)) return false;
-  return is_named(library, kPartsOfMpi) || is_transport(library) ||
+  return family::lists(&family::Facts::private_libraries, library.name()) || is_transport(library) ||
          library.definition("PMPI_Init") != nullptr;
 }
 
@@ -114,7 +117,7 @@ std::vector<platform::Library> find_mpi_half(std::span<const platform::Library> 
                        [](const platform::Library& library) { return !is_root(library); });
   std::vector<platform::Library> users;
   std::ranges::copy_if(all, std::back_inserter(users), [&half](const platform::Library& library) {
-    return find(half, library.id()) == nullptr && !is_named(library, kBindings);
+    return find(half, library.id()) == nullptr && !is_binding(library);
   });
   while (!users.empty()) {
     const platform::Library user = users.back();

@@ -39,14 +39,14 @@ std::string guest_library(const Rank& rank) {
   std::string path = prefix + "/lib/libckptpmpi-guest.so";
   if (::access(path.c_str(), R_OK) != 0) {
     base::fail("a job built for {} needs {} to run under {}. Install the whole of ckptpmpi's build for {}",
-               CKPT_MPI_FAMILY, path, rank.mpi, rank.mpi);
+               backend::Home::kFacts.name, path, rank.mpi, rank.mpi);
   }
   return path;
 }
 
 // Leaves the MPI of the new launch as it would be before main.
 void replace_mpi(const Rank& rank) {
-  const bool at_home = rank.mpi == CKPT_MPI_FAMILY;
+  const bool at_home = rank.mpi == backend::Home::kFacts.name;
   if (!at_home) translation::prepare_to_leave_home();
   pmpi::forget_mpi();
   process::reset_mpi_half();
@@ -73,9 +73,11 @@ void start_new_mpi(const Rank& rank) {
   if (number != rank.number || ranks != rank.ranks) {
     base::fail(
         "the job has {} ranks, but MPI takes this process for rank {} of {}. Launch as many ranks, with the "
-        "launcher of {} (srun needs --mpi=pmi2 for MPICH and --mpi=pmix for Open MPI). To resume under the "
-        "other MPI, install ckptpmpi-{}, the build for it, and launch that build's 'ckptpmpi restart'",
-        rank.ranks, number, ranks, rank.mpi, rank.mpi == "mpich" ? "openmpi" : "mpich");
+        "launcher of {} ({}). To resume under the other MPI, install "
+        "ckptpmpi-{}, the build for it, and launch that build's 'ckptpmpi restart'",
+        rank.ranks, number, ranks, rank.mpi, family::srun_advice(),
+        rank.mpi == backend::Home::kFacts.name ? backend::Home::Guest::kFacts.name
+                                               : backend::Home::kFacts.name);
   }
 }
 

@@ -1,31 +1,45 @@
-// The C++ bindings that MPI 3 removed. They make or change objects that have callbacks through private
-// functions of MPI, which would crash on a virtual handle. These stand in for those functions.
+// The private symbols that Open MPI's bindings for Fortran and C++ use.
 #include <dlfcn.h>
 
-#include "handles/op.hpp"
-#include "pmpi/entry.hpp"
+#include "pmpi/family/cxx_bindings.hpp"
+#include "pmpi/fortran/arguments.hpp"
 
-namespace {
+// ---- Fortran ----
 
-using Code = void (*)();
+// The common blocks, which belong to the executable. An Open MPI built without Fortran has none.
+extern "C" __attribute__((weak, visibility("default"))) MPI_Fint mpi_fortran_bottom_, mpi_fortran_in_place_;
 
-// The bindings have no way to report a failure here.
-template <class Object, class Change>
-void change(typename Object::Handle handle, const char* function, Change change_it) {
-  const handles::Call call;
+namespace pmpi::fortran {
+
+// The linker has seen to it.
+void locate_sentinels() {}
+
+void* buffer(void* argument) {
+  if (argument == nullptr || argument == &mpi_fortran_bottom_) return MPI_BOTTOM;
+  return argument == &mpi_fortran_in_place_ ? MPI_IN_PLACE : argument;
+}
+
+// A status has the same layout in both languages.
+MPI_Status* statuses(void* argument) {
+  const bool ignored = argument == MPI_F_STATUS_IGNORE || argument == MPI_F_STATUSES_IGNORE;
+  return ignored ? MPI_STATUS_IGNORE : static_cast<MPI_Status*>(argument);
+}
+
+int extent_of(const void* comm, void* send_buffer, int (Extent::*length)() const) {
+  const auto handle = to_c<MPI_Comm>(comm);
   try {
-    if (Object* const object = Object::find(handle)) change_it(*object);
-  } catch (const std::exception& error) {
-    pmpi::abort_job(pmpi::fault_of(error).code, function);
+    const Call call;
+    return (Extent{Comm::at(handle), 0, buffer(send_buffer)}.*length)();
+  } catch (const handles::Failure&) {
+    return 0;
   }
 }
 
-// The bindings have one function through which they call every reduction.
-constinit Code call_reduction = nullptr;
+}  // namespace pmpi::fortran
 
-}  // namespace
+// ---- C++ ----
 
-#ifdef OPEN_MPI
+using namespace pmpi::cxx;
 
 namespace {
 
@@ -123,53 +137,3 @@ CKPT_EXPORT void ompi_op_set_cxx_callback(MPI_Op op, Code function) {
     object.set_function({invoke, function});
   });
 }
-
-#else
-
-CKPT_EXPORT void MPII_Op_set_cxx(MPI_Op op, Code caller) {
-  const auto invoke = [](Code code, void* in, void* inout, MPI_Count count, MPI_Datatype type) {
-    reinterpret_cast<void (*)(void*, void*, int, MPI_Datatype, Code)>(call_reduction)(
-        in, inout, static_cast<int>(count), type, code);
-  };
-  change<handles::Op>(op, "MPI::Op::Init", [&](handles::Op& object) {
-    call_reduction = caller;
-    object.set_function({invoke, object.function().code});
-  });
-}
-
-CKPT_EXPORT void MPII_Errhandler_set_cxx(MPI_Errhandler errhandler, void (*caller)(int, void*, int*, Code)) {
-  change<handles::Errhandler>(errhandler, "MPI::Create_errhandler", [&](handles::Errhandler& object) {
-    const int kind = object.kind == handles::Kind::Comm ? 0 : object.kind == handles::Kind::File ? 1 : 2;
-    object.function = [=, code = object.c_function](void* handle, int* error) {
-      caller(kind, handle, error, code);
-    };
-  });
-}
-
-// A proxy takes the kind of the value just before the value: 0 for a pointer.
-CKPT_EXPORT void MPII_Keyval_set_proxy(int keyval,
-                                       int (*copy)(Code, int, int, void*, int, void*, void**, int*),
-                                       int (*remove)(Code, int, int, int, void*, void*)) {
-  using handles::AttributeValue;
-  change<handles::Keyval>(keyval, "MPI::Create_keyval", [&](handles::Keyval& key) {
-    if (key.copy) {
-      key.copy = [copy, &key](const void* handle, int number, AttributeValue& in, AttributeValue& out,
-                              bool& keep) {
-        void* value = nullptr;
-        int flag = 0;
-        const int code = copy(key.c_copy, *static_cast<const int*>(handle), number, key.c_state, 0,
-                              in.for_c(), &value, &flag);
-        out = AttributeValue(value);
-        keep = flag != 0;
-        return code;
-      };
-    }
-    if (key.remove) {
-      key.remove = [remove, &key](const void* handle, int number, AttributeValue& value) {
-        return remove(key.c_remove, *static_cast<const int*>(handle), number, 0, value.for_c(), key.c_state);
-      };
-    }
-  });
-}
-
-#endif

@@ -1,0 +1,62 @@
+// What code that cannot see mpi.h has to know of an MPI family: the names of its files, programs and
+// variables. A family is the MPIs that share one binary interface, such as MPICH and those derived from it.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+namespace family {
+
+// Names, separated by single blanks. One may begin or end with a star, which stands for any text.
+// Async-signal-safe.
+struct Names {
+  template <class Test>
+  constexpr bool any_of(Test test) const {
+    for (std::string_view rest = words; !rest.empty();) {
+      const std::string_view word = rest.substr(0, rest.find(' '));
+      if (test(word)) return true;
+      rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    }
+    return false;
+  }
+
+  constexpr bool matches(std::string_view name) const {
+    return any_of([name](std::string_view word) {
+      if (word.starts_with('*')) return name.ends_with(word.substr(1));
+      return word.ends_with('*') ? name.starts_with(word.substr(0, word.size() - 1)) : name == word;
+    });
+  }
+
+  std::string_view words;
+};
+
+// The variables by which a launcher tells a process its rank, and how many ranks there are.
+struct RankVariables {
+  const char* rank;
+  const char* ranks;  // null if the launcher does not say
+};
+
+struct Facts {
+  const char* name;         // in manifests, messages and the names of packages; it never changes
+  const char* title;        // as people write it
+  const char* srun_plugin;  // for srun --mpi=
+
+  Names sonames;            // of the library that defines MPI_Init; without stars
+  Names linked_libraries;   // any other that tells this family's programs from those of the rest
+  Names private_libraries;  // parts of MPI that do not define MPI_Init
+  Names bindings;           // the libraries for C++ and Fortran
+  Names shared_memory;      // the files through which ranks on one host talk
+
+  Names launchers;       // besides mpirun and mpiexec
+  Names daemons;         // which start the ranks of one host
+  Names remote_daemons;  // those of them that never run on the launcher's own host
+  Names terminators;     // the programs that kill the ranks soon after a SIGTERM
+
+  Names variables;                                // which describe the launch, and are no input to the job
+  std::span<const RankVariables> rank_variables;  // in the order in which they are believed
+  const char* local_ranks_variable;               // how many ranks this host has
+  const char* spawn_variable;                     // set, and not 0, in a process that MPI_Comm_spawn started
+};
+
+}  // namespace family

@@ -1,0 +1,11 @@
+# MPICH, and the MPIs that share its binary interface. cmake/WhichMpi.cmake says what each variable means.
+set(CKPT_FAMILY_MACRO MPICH_VERSION)
+set(CKPT_FAMILY_STRUCT Mpich)
+set(CKPT_FAMILY_HEADERS mpi.h)
+set(CKPT_FAMILY_SKIP_CXX MPICH_SKIP_MPICXX)
+set(CKPT_FAMILY_CXX_BINDINGS mpichcxx)
+set(CKPT_FAMILY_FORTRAN_GROUPS callbacks)
+set(CKPT_FAMILY_FORTRAN_NAMES "")
+set(CKPT_FAMILY_F08_NAMES "{name}_f08_" "pmpir_{stem}_f08_")
+set(CKPT_FAMILY_DEBIAN_PACKAGE mpich)
+set(CKPT_FAMILY_DEBIAN_PRIORITY 40)

@@ -1,0 +1,69 @@
+// MPICH, and the MPIs that share its binary interface. families.hpp says what each member means.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "backend/family/facts.hpp"
+
+namespace family {
+
+struct OpenMpi;
+
+struct Mpich {
+  static constexpr auto kRankVariables = std::to_array<RankVariables>({
+      {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+      {"PMI_RANK", "PMI_SIZE"},
+      {"PMI_ID", nullptr},  // Hydra with -pmi-port
+  });
+
+  static constexpr Facts kFacts{
+      .name = "mpich",
+      .title = "MPICH",
+      .srun_plugin = "pmi2",
+      .sonames = {"libmpich.so.12 libmpi.so.12"},
+      .linked_libraries = {"libmpich* libmpifort*"},
+      .private_libraries = {},
+      .bindings = {"libmpichcxx.so* libmpicxx.so* libmpichfort.so* libmpifort.so*"},
+      .shared_memory = {"mpich_shar*"},
+      .launchers = {},
+      .daemons = {"hydra_pmi_proxy pmi_proxy mpispawn"},
+      .remote_daemons = {},
+      .terminators = {"*pmi_proxy"},
+      .variables = {"HYDRA_* HYDI_* MPIR_* MPICH_* MPI_LOCAL* I_MPI_* MV2_*"},
+      .rank_variables = kRankVariables,
+      .local_ranks_variable = "MPI_LOCALNRANKS",
+      .spawn_variable = "PMI_SPAWNED",
+  };
+
+  using Guest = OpenMpi;
+  using Handle = int;
+
+  struct Status {
+    std::uint32_t count_low;
+    std::uint32_t count_high_and_cancelled;
+    int source, tag, error;
+
+    std::uint64_t bytes() const { return std::uint64_t{count_high_and_cancelled} >> 1 << 32 | count_low; }
+    bool cancelled() const { return (count_high_and_cancelled & 1) != 0; }
+    void set(std::uint64_t bytes, bool cancelled) {
+      count_low = static_cast<std::uint32_t>(bytes);
+      count_high_and_cancelled = static_cast<std::uint32_t>(bytes >> 32 << 1) | (cancelled ? 1 : 0);
+    }
+  };
+
+  static constexpr int class_of_error(int code) { return code & 0x7f; }
+
+  static constexpr bool kChecksEpochs = true;
+  static constexpr bool kErrorsDeferToWorld = true;
+  static constexpr bool kFileHandlersSetTheCode = true;
+  static constexpr bool kReportsUnknownHints = false;
+  static constexpr bool kGetStatusReturnsErrors = true;
+
+  static constexpr bool kProfilersSeeFortran = true;
+  static constexpr bool kCopiesFortranKeyvalState = false;
+  // They are odd in C, and one more in Fortran.
+  static constexpr int predefined_keyval_in_c(int keyval) { return keyval % 2 == 0 ? keyval - 1 : keyval; }
+};
+
+}  // namespace family

@@ -1,0 +1,11 @@
+# Open MPI. cmake/WhichMpi.cmake says what each variable means.
+set(CKPT_FAMILY_MACRO OPEN_MPI)
+set(CKPT_FAMILY_STRUCT OpenMpi)
+set(CKPT_FAMILY_HEADERS mpi.h mpi-ext.h)
+set(CKPT_FAMILY_SKIP_CXX OMPI_SKIP_MPICXX)
+set(CKPT_FAMILY_CXX_BINDINGS mpi_cxx)
+set(CKPT_FAMILY_FORTRAN_GROUPS callbacks objects)
+set(CKPT_FAMILY_FORTRAN_NAMES "o{name}_f")
+set(CKPT_FAMILY_F08_NAMES "{name}_f08_" "p{name}_f08_")
+set(CKPT_FAMILY_DEBIAN_PACKAGE openmpi-bin)
+set(CKPT_FAMILY_DEBIAN_PRIORITY 50)

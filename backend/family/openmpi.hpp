@@ -1,0 +1,65 @@
+// Open MPI. families.hpp says what each member means.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "backend/family/facts.hpp"
+
+namespace family {
+
+struct Mpich;
+
+struct OpenMpi {
+  static constexpr auto kRankVariables =
+      std::to_array<RankVariables>({{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}});
+
+  static constexpr Facts kFacts{
+      .name = "openmpi",
+      .title = "Open MPI",
+      .srun_plugin = "pmix",
+      .sonames = {"libmpi.so.40"},
+      .linked_libraries = {"libmpi_*"},
+      .private_libraries = {"libopen-pal.so* libopen-rte.so*"},
+      .bindings = {"libmpi_cxx.so* libmpi_mpifh.so* libmpi_usempi*"},
+      .shared_memory = {"vader_segment* sm_segment*"},
+      .launchers = {"orterun prterun"},
+      .daemons = {"orted prted"},
+      .remote_daemons = {"orted prted"},
+      .terminators = {"orte* prte*"},
+      .variables = {"OMPI_* OPAL_* ORTE_* PRTE_*"},
+      .rank_variables = kRankVariables,
+      .local_ranks_variable = "OMPI_COMM_WORLD_LOCAL_SIZE",
+      .spawn_variable = "OMPI_PARENT_PORT",
+  };
+
+  using Guest = Mpich;
+  using Handle = void*;
+
+  struct Status {
+    int source, tag, error;
+    int was_cancelled;
+    std::uint64_t count;
+
+    std::uint64_t bytes() const { return count; }
+    bool cancelled() const { return was_cancelled != 0; }
+    void set(std::uint64_t bytes, bool cancelled) {
+      count = bytes;
+      was_cancelled = cancelled ? 1 : 0;
+    }
+  };
+
+  static constexpr int class_of_error(int code) { return code; }
+
+  static constexpr bool kChecksEpochs = false;
+  static constexpr bool kErrorsDeferToWorld = false;
+  static constexpr bool kFileHandlersSetTheCode = false;
+  static constexpr bool kReportsUnknownHints = true;
+  static constexpr bool kGetStatusReturnsErrors = false;
+
+  static constexpr bool kProfilersSeeFortran = false;
+  static constexpr bool kCopiesFortranKeyvalState = true;
+  static constexpr int predefined_keyval_in_c(int keyval) { return keyval; }
+};
+
+}  // namespace family
