@@ -2,6 +2,7 @@
 
 import sys
 import unittest
+from pathlib import Path
 from typing import Any, Callable, Optional, TypeVar
 
 from .build import Build
@@ -42,8 +43,24 @@ class TestCase(unittest.TestCase):
         return job
 
 
+def record_skipped(result: unittest.TestResult) -> None:
+    """Leaves the cases that were skipped, with their reasons, where ci/test finds them."""
+    record = Build.current().directory / "tests" / "skipped" / f"system.{Path(sys.argv[0]).stem}"
+    record.parent.mkdir(exist_ok=True)
+    record.write_text("".join(f"{case.id().replace('__main__.', '')}: {reason}\n"
+                              for case, reason in result.skipped))
+
+
+def has_run_nothing(result: unittest.TestResult) -> bool:
+    """Only a skipped method counts against testsRun: a skipped subtest or setUpClass does not."""
+    methods = [case for case, _ in result.skipped
+               if isinstance(case, unittest.TestCase) and not hasattr(case, "test_case")]
+    return len(methods) >= result.testsRun
+
+
 def main() -> None:
     result = unittest.main(verbosity=2, exit=False).result
+    record_skipped(result)
     if not result.wasSuccessful():
         sys.exit(1)
-    sys.exit(EXIT_SKIPPED if len(result.skipped) >= result.testsRun else 0)
+    sys.exit(EXIT_SKIPPED if has_run_nothing(result) else 0)
