@@ -1,6 +1,7 @@
 """SIGKILL at the named steps of a checkpoint and of a restart loses nothing and leaves nothing behind.
 
-The steps are read from the sources, so a new one is tried without being listed here. The two MPIs share the
+The steps are the hold points of the whole tree. A new one whose name begins as those of a kind below is tried
+without being listed here, and any other fails this test until it is accounted for. The two MPIs share the
 cases between them; with TEST_ALL_KILLS=1 each runs all."""
 
 import os
@@ -12,21 +13,51 @@ from harness.build import SOURCE
 from harness.victims import HELPERS, confine_shared_memory, expect_nothing_left, role, with_role
 
 
+def hold_point_arguments():
+    """Of every call in the product, as they are written."""
+    folders = [path for path in SOURCE.iterdir()
+               if path.is_dir() and not path.name.startswith((".", "build", "tests"))]
+    texts = [path.read_text() for folder in folders for path in folder.rglob("*.[ch]pp")]
+    return {call for text in texts for call in re.findall(r"(?<!void )\bhold_point\(\s*([^)]+)\)", text)}
+
+
+HOLD_POINTS = {argument.strip('"') for argument in hold_point_arguments()}
+
+
 def steps(*prefixes):
-    texts = [path.read_text() for folder in ("criu_bridge/driver", "image", "job", "runtime", "shepherd")
-             for path in sorted((SOURCE / folder).glob("*.cpp"))]
-    names = {name for text in texts for name in re.findall(r'hold_point\("(\w+\.\w+)"', text)}
-    return sorted(name for name in names if name.startswith(prefixes))
+    return sorted(name for name in HOLD_POINTS if name.startswith(prefixes))
 
 
 CHECKPOINT_STEPS = ["protocol.gate_closed", "protocol.cut", *steps("checkpoint.", "writer.", "commit.")]
+RESTART_STEPS = steps("restart.")
+LAST_STEP = "finalize.agreed"
+# Those that the job of this file never reaches, or reaches with nothing to lose, and the scenario that does
+# hold a job there.
+HELD_ELSEWHERE = {
+    "agent.started": "malleable",  # needs a data set
+    "init.entered": "start_up",  # before the first checkpoint can be asked for
+    "protocol.committed": "interleavings",  # needs a rank that is behind
+    "protocol.pushed": "interleavings",
+    "rollback.step": "files",  # needs files that have changed since the checkpoint
+}
+
+
+class Steps(harness.TestCase):
+    def test_every_hold_point_is_tried_or_accounted_for(self):
+        self.assertEqual(HOLD_POINTS, {*CHECKPOINT_STEPS, *RESTART_STEPS, LAST_STEP, *HELD_ELSEWHERE})
+        for name, scenario in HELD_ELSEWHERE.items():
+            self.assertIn(f'"{name}"', (SOURCE / "tests" / "system" / f"{scenario}.py").read_text())
+
+    def test_every_hold_point_of_the_sources_is_in_the_binaries(self):
+        binaries = self.build.library.read_bytes() + self.build.command.read_bytes()
+        self.assertEqual({name for name in HOLD_POINTS if f"{name}\0".encode() not in binaries}, set())
 
 
 class Kills(harness.TestCase):
     def setUp(self):
         self.running = self.job("worker", 4)
         confine_shared_memory(self.running)
-        self.holds = self.running.hold(*CHECKPOINT_STEPS, *steps("restart.", "finalize."))
+        self.holds = self.running.hold(*CHECKPOINT_STEPS, *RESTART_STEPS, LAST_STEP)
         self.holds.release_all()
         self.running.run()
         self.running.checkpoint()
@@ -102,7 +133,7 @@ class Kills(harness.TestCase):
 
     def test_a_kill_while_the_job_ends(self):
         job = self.running
-        self.kill("rank", self.hold_at("finalize.agreed", job.release)[1])
+        self.kill("rank", self.hold_at(LAST_STEP, job.release)[1])
         self.expect_end()
         self.assertEqual(job.report_of("status")["state"], "stopped")
         job.start().wait_for("from checkpoint 1")
@@ -111,7 +142,7 @@ class Kills(harness.TestCase):
     def test_a_kill_during_a_restart(self):
         job = self.running
         job.stop()
-        cases = self.share(steps("restart."), ("rank", "launcher", "shepherd"))
+        cases = self.share(RESTART_STEPS, ("rank", "launcher", "shepherd"))
         for step, victim in [*cases, ("restart.restoring", "criu")]:
             print(step, victim, flush=True)
             self.kill(victim, self.hold_at(step, job.start)[1])
