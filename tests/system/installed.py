@@ -28,6 +28,10 @@ class Installed(harness.TestCase):
         launch = self.scratch.spawn(*line, env=env)
         return launch.expect_exit(0, BUILDING)
 
+    def expect_every_library(self, prefix):
+        for name in ("libckptpmpi.so", "libckptpmpi-child.so", "libckptpmpi-guest.so"):
+            self.assertTrue((prefix / "lib" / name).is_file(), f"{prefix} lacks {name}")
+
     def run_demo(self, prefix):
         output = self.do(prefix / "share/doc/ckptpmpi/examples/demo", prefix, self.build.mpi)
         self.assertIn("The job resumed", output)
@@ -52,6 +56,7 @@ class Installed(harness.TestCase):
         self.do(*dpkg, "--install", *work.glob("*.deb"))
         for build in builds:
             self.assertIn(f"for {build.mpi}", self.do(root / f"usr/bin/ckptpmpi.{build.mpi}", "--version"))
+            self.expect_every_library(root / "usr/lib/ckptpmpi" / build.mpi)
         self.assertEqual(os.readlink(root / "etc/alternatives/ckptpmpi"),
                          "/usr/lib/ckptpmpi/openmpi/bin/ckptpmpi")
         self.run_demo(root / "usr/lib/ckptpmpi/openmpi")
@@ -71,6 +76,7 @@ class Installed(harness.TestCase):
         self.do("cmake", "--install", f"clone/build/{self.build.mpi}", "--prefix", "first")
         shutil.rmtree(work / "clone")
         prefix = (work / "first").rename(work / "moved")
+        self.expect_every_library(prefix)
         self.run_demo(prefix)
 
         heat = shutil.copy(prefix / "share/doc/ckptpmpi/examples/heat.c", work)
