@@ -97,6 +97,6 @@ int main(void) {
   CHECK(session == MPI_SESSION_NULL);
   test_end();
   /* Past the exit handlers, which must not leave the others waiting. MPICH 5 leaves its launcher in one. */
-  if (rank == 0 && MPI_VERSION < 5) _exit(0);
+  if (rank == 0 && !test_is_plain_mpich_5()) _exit(0);
   return 0;
 }

@@ -27,6 +27,9 @@ module mpitest
     logical(c_bool) function test_storm_over() bind(c)
       import :: c_bool
     end function
+    logical(c_bool) function test_is_plain_mpich_5() bind(c)
+      import :: c_bool
+    end function
   end interface
 
 contains

@@ -83,3 +83,11 @@ void test_storm_begin(void) {
 }
 
 bool test_storm_over(void) { return answer_to(storm_point) != 0; }
+
+bool test_is_plain_mpich_5(void) {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
+  return getenv("CKPT_DIR") == NULL;
+#else
+  return false;
+#endif
+}

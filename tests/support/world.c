@@ -53,7 +53,7 @@ int test_error_class(int code) {
 }
 
 int test_handled_class(int returned, const int* noted) {
-  return test_error_class(MPI_VERSION >= 5 && returned == MPI_SUCCESS ? *noted : returned);
+  return test_error_class(test_is_plain_mpich_5() && returned == MPI_SUCCESS ? *noted : returned);
 }
 
 void test_check_status(const MPI_Status* status, int source, int tag, MPI_Datatype type, int count,

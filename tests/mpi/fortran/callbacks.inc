@@ -100,7 +100,8 @@ contains
 
     call MPI_Send(digits, 1, MPI_INTEGER, ranks, 0, guarded, e)
     ! Plain MPICH 5 returns success after a handler.
-    call check((e /= MPI_SUCCESS .or. MPI_VERSION >= 5) .and. errors == 1, 'an error handler')
+    if (.not. test_is_plain_mpich_5()) call check(e /= MPI_SUCCESS, 'the code of a call that had an error')
+    call check(errors == 1, 'an error handler')
 
     call MPI_Cancel(generalized, e)
     call MPI_Grequest_complete(generalized, e)
