@@ -18,9 +18,10 @@ struct Functions {
 #undef CKPT_MPI_FUNCTION
 };
 
+// Interposer state: every entry point calls through it.
 extern constinit Functions mpi __attribute__((visibility("hidden")));
 
-// False while the table leads to another MPI than the one that this build is for.
+// Interposer state. False while the table leads to another MPI than the one that this build is for.
 extern constinit bool at_home __attribute__((visibility("hidden")));
 
 // Fills the table, once. A function that is declared but not in the library returns an error.

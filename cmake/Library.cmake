@@ -1,6 +1,6 @@
 # libckptpmpi.so: the layers that have entry points, whole, and whatever they use of the others.
 add_library(ckptpmpi SHARED)
-foreach(layer runtime pmpi process_interpose files_interpose malleable)
+foreach(layer runtime pmpi pmpi_fortran pmpi_family process_interpose files_interpose malleable)
   target_sources(ckptpmpi PRIVATE $<TARGET_OBJECTS:ckpt_${layer}>)
   target_link_libraries(ckptpmpi PRIVATE ckpt_${layer})
 endforeach()

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/assert.hpp"
 #include "base/suspension.hpp"
 #include "control/limits.hpp"
 
@@ -166,6 +167,7 @@ void Coordinator::follow_schedule(base::Deadline now) {
 }
 
 void Coordinator::begin_attempt(base::Deadline now) {
+  CKPT_ASSERT(!round_);
   round_ = Round{};
   round_->request = std::exchange(queued_, std::nullopt).value_or(Request{});
   round_->began = now;
@@ -185,7 +187,9 @@ void Coordinator::negotiate(base::Deadline now) {
 }
 
 void Coordinator::send_wave(Wave wave) {
+  CKPT_ASSERT(!wave_);
   if (wave.poll.order != seqnum::Order::Cut) {
+    CKPT_ASSERT(!round_ || round_->phase == Phase::Negotiating || round_->phase >= Phase::Writing);
     wave_ = wave.attempt;
     stirred_ = false;
   }

@@ -12,30 +12,35 @@
 namespace control {
 namespace {
 
-// Both name a process, since a forked or restored copy inherits them but not the control thread.
 struct alignas(8) Bell {
   int pid = 0;
   int fd = -1;
 };
-constinit std::atomic<Bell> bell{Bell{}};
-constinit std::atomic<int> signalled_pid = 0;
-constinit std::atomic<int> terminations = 0;
-// Handlers that may be about to write to the bell's descriptor, which must not be closed and reused under
-// them.
-constinit std::atomic<int> ringing = 0;
+
+// Global, since signal handlers need it. The first two name a process, because a forked or restored copy
+// inherits them but not the control thread.
+struct HandlerState {
+  std::atomic<Bell> bell{Bell{}};
+  std::atomic<int> signalled_pid = 0;
+  std::atomic<int> terminations = 0;
+  // Handlers that may be about to write to the bell's descriptor, which must not be closed and reused under
+  // them.
+  std::atomic<int> ringing = 0;
+};
+constinit HandlerState handler_state;
 
 int kernel_pid() { return static_cast<int>(::syscall(SYS_getpid)); }
 
-void withdraw(Bell own) { bell.compare_exchange_strong(own, Bell{}); }
+void withdraw(Bell own) { handler_state.bell.compare_exchange_strong(own, Bell{}); }
 
 // Returns false if this process has no bell.
 bool ring_from_handler() {
   const int saved = errno;
-  ++ringing;
-  const Bell current = bell;
+  ++handler_state.ringing;
+  const Bell current = handler_state.bell;
   const bool is_ours = current.pid == kernel_pid();
   if (is_ours) ::eventfd_write(current.fd, 1);
-  --ringing;
+  --handler_state.ringing;
   errno = saved;
   return is_ours;
 }
@@ -43,24 +48,24 @@ bool ring_from_handler() {
 }  // namespace
 
 void note_signal() {
-  signalled_pid = kernel_pid();
+  handler_state.signalled_pid = kernel_pid();
   ring_from_handler();
 }
 
 bool note_termination(bool again) {
-  terminations |= again ? Doorbell::kSecond : Doorbell::kFirst;
+  handler_state.terminations |= again ? Doorbell::kSecond : Doorbell::kFirst;
   return ring_from_handler();
 }
 
 Doorbell::Doorbell() : fd_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), pid_(kernel_pid()) {
   if (!fd_) base::fail_errno("cannot make an eventfd for the control thread");
-  terminations = 0;
-  bell = Bell{pid_, fd_.get()};
+  handler_state.terminations = 0;
+  handler_state.bell = Bell{pid_, fd_.get()};
 }
 
 Doorbell::~Doorbell() {
   withdraw({pid_, fd_.get()});
-  if (ringing > 0) fd_.release();
+  if (handler_state.ringing > 0) fd_.release();
 }
 
 void Doorbell::ring() const { ::eventfd_write(fd_.get(), 1); }
@@ -70,14 +75,14 @@ void Doorbell::silence() const {
   ::eventfd_read(fd_.get(), &rings);
 }
 
-bool Doorbell::take_signal() { return signalled_pid.exchange(0) == kernel_pid(); }
+bool Doorbell::take_signal() { return handler_state.signalled_pid.exchange(0) == kernel_pid(); }
 
-int Doorbell::take_terminations() { return terminations.exchange(0); }
+int Doorbell::take_terminations() { return handler_state.terminations.exchange(0); }
 
 void Doorbell::disown() {
   withdraw({pid_, fd_.release()});
   int old_pid = pid_;
-  signalled_pid.compare_exchange_strong(old_pid, 0);
+  handler_state.signalled_pid.compare_exchange_strong(old_pid, 0);
 }
 
 }  // namespace control

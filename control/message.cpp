@@ -26,10 +26,10 @@ auto fields(Is<seqnum::Summary> auto& m) {
 }
 auto fields(Is<seqnum::Target> auto& m) { return std::tie(m.id, m.seq); }
 auto fields(Is<seqnum::Freed> auto& m) { return std::tie(m.id, m.members, m.count); }
-auto fields(Is<seqnum::Blocker> auto& m) { return std::tie(m.rank, m.what); }
+auto fields(Is<seqnum::Straggler> auto& m) { return std::tie(m.rank, m.what); }
 auto fields(Is<seqnum::Standing> auto& m) {
   return std::tie(m.unsettled, m.needy, m.starved, m.moved, m.can_commit, m.can_permit, m.can_push,
-                  m.undelivered, m.behind, m.blockers);
+                  m.undelivered, m.behind, m.stragglers);
 }
 auto fields(Is<seqnum::Poll> auto& m) { return std::tie(m.order, m.permit_holds, m.targets, m.retired); }
 auto fields(Is<seqnum::Report> auto& m) { return std::tie(m.standing, m.summaries, m.freed); }

@@ -1,14 +1,16 @@
 #include "drain/drain.hpp"
 
-#include "drain/collective.hpp"
-#include "drain/point_to_point.hpp"
-#include "drain/probe.hpp"
-#include "drain/synchronous.hpp"
+#include "base/assert.hpp"
+#include "drain/collectives/collective.hpp"
+#include "drain/messages/point_to_point.hpp"
+#include "drain/messages/probe.hpp"
+#include "drain/messages/synchronous.hpp"
 #include "handles/objects.hpp"
 
 namespace drain {
 namespace {
 
+// Interposer state: whether every rank is known to have begun this drain.
 constinit bool may_take_messages = false;
 
 void for_each_open_operation(void (Operation::*act)(Request&)) {
@@ -26,6 +28,17 @@ void settle(Request& request, Remainder& left) {
   if (request.test_real()) return;
   if (request.role == Request::Role::Receive) ++left.in_flight;
   if (request.role != Request::Role::Receive || request.cancelling) ++left.unsettled;
+}
+
+// A receive that has matched nothing may stay: a restart posts it again.
+bool mpi_holds_no_message() {
+  bool none = true;
+  Request::for_each([&](const Request& request) {
+    const bool has_data =
+        request.role == Request::Role::Send || request.role == Request::Role::MatchedReceive;
+    if (request.is_open() && has_data) none = false;
+  });
+  return none;
 }
 
 }  // namespace
@@ -51,21 +64,26 @@ Remainder step() {
 
 void all_have_begun() { may_take_messages = true; }
 
-void finish() { file_notices(); }
+void finish() {
+  CKPT_ASSERT(may_take_messages);
+  CKPT_ASSERT(mpi_holds_no_message());
+  file_notices();
+}
 
 void abandon() noexcept {
   stop_draining();
-  chores |= kLateNotices;
+  idle_tasks.add(IdleTask::AnswerLateNotices, answer_late_notices);
 }
 
 void resume() {
   send_due_receipts();
-  keep_up();
+  run_idle_tasks();
 }
 
 void forget_mpi() { for_each_open_operation(&Operation::forget_mpi); }
 
 void rebuild() {
+  CKPT_ASSERT(mpi_holds_no_message());
   post_receives_again();
   resume();
 }

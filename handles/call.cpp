@@ -17,26 +17,37 @@ constexpr unsigned kThreaded = 2;
 constexpr unsigned kNested = 1;
 constexpr unsigned kLocked = 2;
 
-constinit std::mutex layer_mutex;
-constinit std::atomic<int> waiters = 0;
-constinit thread_local bool holds_lock __attribute__((tls_model("initial-exec"))) = false;
-constinit thread_local int nesting __attribute__((tls_model("initial-exec"))) = 0;
+// Interposer state: the lock of MPI_THREAD_MULTIPLE.
+struct LayerLock {
+  std::mutex mutex;
+  std::atomic<int> waiters = 0;
+};
+constinit LayerLock layer_lock;
+
+// Interposer state.
+struct CallingThread {
+  bool holds_lock = false;
+  int nesting = 0;  // calls into the layer from callbacks that MPI made
+};
+constinit thread_local CallingThread calling_thread __attribute__((tls_model("initial-exec")));
 
 void lock() {
-  if (!layer_mutex.try_lock()) {
-    waiters.fetch_add(1, std::memory_order_relaxed);
-    layer_mutex.lock();
-    waiters.fetch_sub(1, std::memory_order_relaxed);
+  if (!layer_lock.mutex.try_lock()) {
+    layer_lock.waiters.fetch_add(1, std::memory_order_relaxed);
+    layer_lock.mutex.lock();
+    layer_lock.waiters.fetch_sub(1, std::memory_order_relaxed);
   }
-  holds_lock = true;
+  calling_thread.holds_lock = true;
 }
 
 void unlock() {
-  holds_lock = false;
-  layer_mutex.unlock();
+  calling_thread.holds_lock = false;
+  layer_lock.mutex.unlock();
 }
 
-bool should_park() { return process::parking_wanted.load(std::memory_order_relaxed) && nesting == 0; }
+bool should_park() {
+  return process::parking_wanted.load(std::memory_order_relaxed) && calling_thread.nesting == 0;
+}
 
 }  // namespace
 
@@ -44,10 +55,10 @@ constinit std::atomic<unsigned> call_mode = kUnloaded;
 
 void use_lock(bool on) { call_mode.store(on ? kThreaded : 0); }
 
-bool in_callback() { return nesting != 0; }
+bool in_callback() { return calling_thread.nesting != 0; }
 
 void pause() {
-  const bool contended = waiters.load(std::memory_order_relaxed) != 0;
+  const bool contended = layer_lock.waiters.load(std::memory_order_relaxed) != 0;
   if (!contended && !should_park()) return;
   const Unlocked unlocked;
   if (should_park()) process::safe_point();
@@ -57,7 +68,7 @@ void pause() {
 unsigned Call::enter_slowly(Access access) {
   unsigned undo = 0;
   if (process::where == process::Where::Callback) {
-    ++nesting;
+    ++calling_thread.nesting;
     undo |= kNested;
   }
   process::set_where(process::Where::InsideMpi);
@@ -67,7 +78,7 @@ unsigned Call::enter_slowly(Access access) {
   }
   if (should_park()) process::safe_point();
   if (access == Access::Writes && (call_mode.load(std::memory_order_relaxed) & kThreaded) != 0 &&
-      !holds_lock) {
+      !calling_thread.holds_lock) {
     lock();
     undo |= kLocked;
   }
@@ -76,13 +87,13 @@ unsigned Call::enter_slowly(Access access) {
 
 void Call::leave_slowly(unsigned undo) {
   if ((undo & kLocked) != 0) unlock();
-  if ((undo & kNested) != 0) --nesting;
+  if ((undo & kNested) != 0) --calling_thread.nesting;
   process::set_where((undo & kNested) != 0 ? process::Where::Callback : process::Where::Application);
 }
 
 // Inside a reduction function the lock stays: MPI may hold its own, which the next thread in would wait for.
 bool Unlocked::let_go() {
-  if (!holds_lock || nesting != 0) return false;
+  if (!calling_thread.holds_lock || calling_thread.nesting != 0) return false;
   unlock();
   return true;
 }

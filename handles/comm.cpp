@@ -2,14 +2,16 @@
 
 #include <array>
 
+#include "base/assert.hpp"
 #include "base/scope_exit.hpp"
 
 namespace handles {
 namespace {
 
 // Roots for ids that no collective has made.
-enum class Root { Self = 1, Notes, Foreign };
+enum class Root { Self = 1, Internal, Foreign };
 
+// Interposer state.
 seqnum::CommId root_id(Root root, int rank, seqnum::Seq serial = 0) {
   return seqnum::derive_id({0, 0}, serial, std::array{static_cast<int>(root), rank});
 }
@@ -25,15 +27,15 @@ void Comm::open_predefined() {
     comm.counter = world.gate->open(id, comm.size, name);
     return &comm;
   };
-  world_ = make(MPI_COMM_WORLD, seqnum::kWorldId, "MPI_COMM_WORLD");
-  self_ = make(MPI_COMM_SELF, root_id(Root::Self, world.rank), "MPI_COMM_SELF");
-  notes_ = make(copy_of_world(), root_id(Root::Notes, 0), "the library's own communicator");
+  permanent_.world = make(MPI_COMM_WORLD, seqnum::kWorldId, "MPI_COMM_WORLD");
+  permanent_.self = make(MPI_COMM_SELF, root_id(Root::Self, world.rank), "MPI_COMM_SELF");
+  permanent_.internal = make(copy_of_world(), root_id(Root::Internal, 0), "the library's own communicator");
 }
 
 void Comm::close_predefined() {
-  mpi.Comm_free(&notes_->real);
-  world_ = nullptr;
-  self_ = nullptr;
+  mpi.Comm_free(&permanent_.internal->real);
+  permanent_.world = nullptr;
+  permanent_.self = nullptr;
 }
 
 void Comm::read_sizes() {
@@ -56,6 +58,7 @@ int Comm::member(bool remote, int peer) const {
 int Comm::world_rank_of(int peer) { return member(remote_size != 0, peer); }
 
 void Comm::open(MPI_Comm made, seqnum::CommId call, const char* function) {
+  CKPT_ASSERT(counter == nullptr);
   real = made;
   check(mpi.Comm_set_errhandler(real, MPI_ERRORS_RETURN));
   read_sizes();
@@ -82,8 +85,8 @@ Ref<Comm> Comm::make_child() {
 }
 
 MPI_Comm Comm::public_handle() const {
-  if (this == world_) return MPI_COMM_WORLD;
-  return this == self_ ? MPI_COMM_SELF : handle();
+  if (this == permanent_.world) return MPI_COMM_WORLD;
+  return this == permanent_.self ? MPI_COMM_SELF : handle();
 }
 
 void Comm::set_name(std::string name) {
@@ -114,13 +117,13 @@ void Comm::collect_retired() {
 }
 
 void Comm::describe() {
-  if (shape_ || real == MPI_COMM_NULL || is_predefined() || this == notes_) return;
+  if (shape_ || real == MPI_COMM_NULL || is_predefined() || this == permanent_.internal) return;
   shape_ = std::make_unique<CommShape>(real);
 }
 
 // Every rank goes through its communicators in the order of their ids, so no two wait for each other.
 void Comm::rebuild_all() {
-  notes_->real = copy_of_world();
+  permanent_.internal->real = copy_of_world();
   std::vector<Comm*> comms;
   for_each([&](Comm& comm) {
     if (comm.shape_) comms.push_back(&comm);

@@ -9,10 +9,10 @@
 #include <string>
 
 #include "handles/attributes.hpp"
-#include "handles/blocker.hpp"
 #include "handles/comm_shape.hpp"
 #include "handles/errhandler.hpp"
 #include "handles/info.hpp"
+#include "handles/unsavable.hpp"
 
 namespace handles {
 
@@ -27,10 +27,10 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
 
   // Also finds the predefined communicators, once MPI runs.
   static Comm* lookup(MPI_Comm handle) {
-    if (handle == MPI_COMM_WORLD) return world_;
+    if (handle == MPI_COMM_WORLD) return permanent_.world;
     if (Comm* comm = find(handle)) [[likely]]
       return comm->real != MPI_COMM_NULL ? comm : nullptr;
-    return handle == MPI_COMM_SELF ? self_ : nullptr;
+    return handle == MPI_COMM_SELF ? permanent_.self : nullptr;
   }
   static Comm& at(MPI_Comm handle) {
     Comm* const comm = lookup(handle);
@@ -47,7 +47,7 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   }
 
   // The layer's own copy of the world, for messages that are drained and restored like the application's.
-  static Comm& notes() { return *notes_; }
+  static Comm& internal() { return *permanent_.internal; }
 
   static void open_predefined();
   static void close_predefined();
@@ -62,7 +62,7 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
 
   // The handle that the application knows, which for a predefined communicator is not handle().
   MPI_Comm public_handle() const;
-  bool is_predefined() const { return this == world_ || this == self_; }
+  bool is_predefined() const { return this == permanent_.world || this == permanent_.self; }
   int world_rank_of(int peer);
   const std::string& name() const { return name_; }
   void set_name(std::string name);
@@ -86,7 +86,7 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   int size = 0;
   int remote_size = 0;  // 0 unless it is an intercommunicator
   // Set if it reaches another job. Its counter is then this rank's alone.
-  std::shared_ptr<Blocker> foreign;
+  std::shared_ptr<Unsavable> foreign;
   Attributes attributes;
   ErrhandlerSlot errhandler;
   // MPI is not told: an assertion such as mpi_assert_no_any_source would not hold for the drain's probes.
@@ -96,9 +96,13 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   void read_sizes();
   int member(bool remote, int peer = 0) const;
 
-  static inline constinit Comm* world_ = nullptr;
-  static inline constinit Comm* self_ = nullptr;
-  static inline constinit Comm* notes_ = nullptr;
+  // Interposer state. The first two are null while MPI is not running.
+  struct Permanent {
+    Comm* world;
+    Comm* self;
+    Comm* internal;
+  };
+  static inline constinit Permanent permanent_{};
 
   std::string name_;
   std::unique_ptr<CommShape> shape_;

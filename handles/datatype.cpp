@@ -10,13 +10,21 @@
 namespace handles {
 namespace {
 
-// Has a lock of its own, since reductions run inside native calls, where the layer's is let go.
+// Interposer state. Has a lock of its own, since reductions run inside native calls, where the layer's is let
+// go.
 struct ReducedTypes {
   std::mutex mutex;
   std::unordered_map<MPI_Datatype, MPI_Datatype> by_real;
 };
 
+// Interposer state: lets a reduction skip that lock while no derived type has been used in one.
 constinit std::atomic<bool> any_reduced = false;
+
+// Interposer state: the types that are never freed.
+struct PredefinedTypes {
+  std::vector<Datatype*> of_f90;
+  std::map<MPI_Datatype, TypeLabels> labels;
+};
 
 }  // namespace
 
@@ -25,7 +33,7 @@ MPI_Datatype Datatype::adopt(MPI_Datatype real) {
   if (combiner == MPI_COMBINER_NAMED) return real;
   if (!is_f90_combiner(combiner)) return create(real).handle();
 
-  auto& f90_types = base::immortal<std::vector<Datatype*>>();
+  auto& f90_types = base::immortal<PredefinedTypes>().of_f90;
   const auto known = std::ranges::find(f90_types, real, &Datatype::real);
   if (known != f90_types.end()) return (*known)->handle();
   Datatype& type = *f90_types.emplace_back(&create(real));
@@ -39,7 +47,7 @@ TypeLabels& Datatype::labels(MPI_Datatype handle) {
     return *type->labels_;
   }
   if (is_virtual(handle) || handle == MPI_DATATYPE_NULL) fail(MPI_ERR_TYPE);
-  return base::immortal<std::map<MPI_Datatype, TypeLabels>>()[handle];
+  return base::immortal<PredefinedTypes>().labels[handle];
 }
 
 MPI_Datatype Datatype::as_the_application_knows(MPI_Datatype real) {

@@ -7,6 +7,7 @@
 namespace handles {
 namespace {
 
+// Interposer state.
 auto& defined_errhandlers() {
   return base::immortal<std::map<std::pair<MPI_Errhandler, Kind>, Errhandler*>>();
 }

@@ -9,29 +9,32 @@
 namespace handles {
 namespace {
 
-auto& user_errors() { return base::immortal<std::map<int, UserError>>(); }
-
-constinit int last_code = MPI_ERR_LASTCODE;
+// Interposer state.
+struct UserErrors {
+  std::map<int, UserError> by_code;
+  int last_code = MPI_ERR_LASTCODE;
+};
+UserErrors& user_errors() { return base::immortal<UserErrors>(); }
 
 }  // namespace
 
 int add_user_error(std::optional<int> error_class) {
-  const int code = ++last_code;
-  user_errors()[code].error_class = error_class.value_or(code);
+  const int code = ++user_errors().last_code;
+  user_errors().by_code[code].error_class = error_class.value_or(code);
   return code;
 }
 
 UserError* find_user_error(int code) {
   if (code <= MPI_ERR_LASTCODE) return nullptr;
-  const auto found = user_errors().find(code);
-  return found == user_errors().end() ? nullptr : &found->second;
+  const auto found = user_errors().by_code.find(code);
+  return found == user_errors().by_code.end() ? nullptr : &found->second;
 }
 
 void remove_user_error(int code) {
-  if (user_errors().erase(code) == 0) fail(MPI_ERR_ARG);
+  if (user_errors().by_code.erase(code) == 0) fail(MPI_ERR_ARG);
 }
 
-int& last_used_code() { return last_code; }
+int& last_used_code() { return user_errors().last_code; }
 
 std::string error_text(int code) {
   if (const UserError* added = find_user_error(code)) return added->text;

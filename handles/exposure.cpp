@@ -54,7 +54,8 @@ bool Exposure::map_segment() {
   return mapped != nullptr;
 }
 
-// The latches come first.
+// Collective. Where the ranks share a host, one segment holds a cache line for each rank's accumulation lock
+// and then each rank's memory. Otherwise each allocates its own.
 void Exposure::allocate() {
   const auto wanted = static_cast<std::size_t>(own_.alignment);
   if (comm_.size > 1) {
@@ -115,7 +116,7 @@ void Exposure::close() {
   check(mpi.Win_free(&real));
 }
 
-std::atomic_flag* Exposure::latch_of(int rank) const {
+std::atomic_flag* Exposure::accumulation_lock_of(int rank) const {
   return shared_ ? reinterpret_cast<std::atomic_flag*>(segment_ + rank * kCacheLine) : nullptr;
 }
 

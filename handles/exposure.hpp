@@ -45,8 +45,9 @@ class Exposure {
   MPI_Aint real_displacement(int rank, MPI_Aint displacement) const {
     return skews_.empty() ? displacement : skews_[rank].bytes + displacement * skews_[rank].unit;
   }
-  // Makes direct accumulations atomic. Null if the rank is alone. Never held at a safe point.
-  std::atomic_flag* latch_of(int rank) const;
+  // A spin lock that makes accumulations into that rank's mapped memory atomic. Null if the rank is alone.
+  // Never held at a safe point.
+  std::atomic_flag* accumulation_lock_of(int rank) const;
 
   void attach(void* base, MPI_Aint size);
   void detach(const void* base);

@@ -18,6 +18,7 @@ namespace {
 constexpr int kOwnModes = MPI_MODE_SEQUENTIAL | MPI_MODE_DELETE_ON_CLOSE;
 constexpr int kFirstOpenModes = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_APPEND;
 
+// Interposer state.
 auto& representations() { return base::immortal<std::vector<std::function<int()>>, File>(); }
 
 std::string absolute(std::string path) {
@@ -35,6 +36,7 @@ ino_t inode_of(const std::string& path) {
 
 File* File::lookup(MPI_File handle) {
   if (handle != MPI_FILE_NULL) return find(handle);
+  // Interposer state: holds the error handler of MPI_FILE_NULL.
   static constinit File* defaults = nullptr;
   if (defaults == nullptr) defaults = &create();
   return defaults;

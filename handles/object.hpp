@@ -57,31 +57,31 @@ class Object {
   static T* find(H handle) { return find_index(index_of(handle)); }
 
   static T* find_index(std::uintptr_t index) {
-    if (index >= size_.load(std::memory_order_acquire)) return nullptr;
-    return slots_.load(std::memory_order_relaxed)[index];
+    if (index >= table_.size.load(std::memory_order_acquire)) return nullptr;
+    return table_.slots.load(std::memory_order_relaxed)[index];
   }
 
   // Whether create() needs no memory.
-  static bool has_vacancy() { return vacant_ != nullptr; }
+  static bool has_vacancy() { return table_.vacant != nullptr; }
 
   // The caller owns the first reference.
   template <class... Args>
   static T& create(Args&&... args) {
-    if (vacant_ == nullptr) [[unlikely]]
+    if (table_.vacant == nullptr) [[unlikely]]
       grow();
-    Vacancy* const place = vacant_;
+    Vacancy* const place = table_.vacant;
     const std::uint32_t index = place->index;
-    vacant_ = place->next;
+    table_.vacant = place->next;
     T* const object = new (place) T(std::forward<Args>(args)...);
     object->index_ = index;
-    slots_.load(std::memory_order_relaxed)[index] = object;
+    table_.slots.load(std::memory_order_relaxed)[index] = object;
     return *object;
   }
 
   // `visit` may create and destroy objects.
   template <class Visit>
   static void for_each(Visit visit) {
-    for (std::uint32_t index = 0; index < size_.load(std::memory_order_relaxed); ++index) {
+    for (std::uint32_t index = 0; index < table_.size.load(std::memory_order_relaxed); ++index) {
       if (T* object = find_index(index)) visit(*object);
     }
   }
@@ -115,9 +115,9 @@ class Object {
   void destroy() {
     const std::uint32_t index = index_;
     T* const object = static_cast<T*>(this);
-    slots_.load(std::memory_order_relaxed)[index] = nullptr;
+    table_.slots.load(std::memory_order_relaxed)[index] = nullptr;
     object->~T();
-    vacant_ = new (object) Vacancy{vacant_, index};
+    table_.vacant = new (object) Vacancy{table_.vacant, index};
   }
 
  protected:
@@ -149,24 +149,28 @@ class Object {
   }
 
   [[gnu::noinline]] static void grow() {
-    const std::uint32_t size = size_.load(std::memory_order_relaxed);
+    const std::uint32_t size = table_.size.load(std::memory_order_relaxed);
     if (size == 1U << kIndexBits) fail(MPI_ERR_NO_MEM);
-    if (size == capacity_) {
+    if (size == table_.capacity) {
       const std::uint32_t capacity = std::max(kBatch, 2 * size);
       T** const wider = new T*[capacity]();
-      std::copy_n(slots_.load(std::memory_order_relaxed), size, wider);
-      slots_.store(wider, std::memory_order_release);
-      capacity_ = capacity;
+      std::copy_n(table_.slots.load(std::memory_order_relaxed), size, wider);
+      table_.slots.store(wider, std::memory_order_release);
+      table_.capacity = capacity;
     }
     T* const batch = static_cast<T*>(::operator new(kBatch * sizeof(T)));
-    for (std::uint32_t i = kBatch; i-- > 0;) vacant_ = new (batch + i) Vacancy{vacant_, size + i};
-    size_.store(size + kBatch, std::memory_order_release);
+    for (std::uint32_t i = kBatch; i-- > 0;) table_.vacant = new (batch + i) Vacancy{table_.vacant, size + i};
+    table_.size.store(size + kBatch, std::memory_order_release);
   }
 
-  static inline constinit std::atomic<T**> slots_ = nullptr;
-  static inline constinit std::atomic<std::uint32_t> size_ = 0;
-  static inline constinit std::uint32_t capacity_ = 0;
-  static inline constinit Vacancy* vacant_ = nullptr;
+  // Interposer state: each call finds its handles here. Its members start as zeros.
+  struct Table {
+    std::atomic<T**> slots;
+    std::atomic<std::uint32_t> size;
+    std::uint32_t capacity;
+    Vacancy* vacant;
+  };
+  static inline constinit Table table_{};
 
   std::uint32_t index_ = 0;
   std::uint32_t references_ = 1;

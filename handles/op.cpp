@@ -15,6 +15,7 @@ struct Target {
   std::size_t users = 0;
 };
 
+// Interposer state: what each trampoline calls.
 constinit std::array<Target, kTrampolines> targets{};
 
 [[gnu::noinline]] void reduce(void* in, void* inout, const int* length, const MPI_Datatype* real_type,

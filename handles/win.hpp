@@ -1,5 +1,5 @@
-// A window. Its epochs are plain data here (drain/epochs.hpp runs them), so they cross a checkpoint with the
-// rest of memory.
+// A window. Its epochs are plain data here (drain/rma/epochs.hpp runs them), so they cross a checkpoint with
+// the rest of memory.
 #pragma once
 
 #include <map>

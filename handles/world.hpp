@@ -27,6 +27,7 @@ struct World {
   MPI_Comm private_comm{};
 };
 
+// Interposer state.
 extern constinit World world __attribute__((visibility("hidden")));
 
 // After each real MPI_Init. Real objects return their errors, and the layer calls the error handlers.

@@ -17,8 +17,10 @@ if(BUILD_TESTING)
   set_tests_properties(docs.coverage PROPERTIES LABELS unit)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp bodies/*.cpp)
-ckpt_layer(pmpi FOLDERS . bodies fortran family SOURCES ${sources} family/${CKPT_MPI_FAMILY}.cpp ${entry_points} USES ckpt_drain)
-set_source_files_properties(${entry_points} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
+# Lowest first. What a call's shortcut needs is in the headers of entry/, so it is inlined across these targets.
+ckpt_layer(pmpi_entry FOLDERS entry USES ckpt_drain)
+ckpt_layer(pmpi_bodies FOLDERS bodies USES ckpt_pmpi_entry)
 add_subdirectory(fortran)
+ckpt_layer(pmpi_family FOLDERS family SOURCES family/${CKPT_MPI_FAMILY}.cpp USES ckpt_pmpi_fortran)
+ckpt_layer(pmpi SOURCES layer.cpp ${entry_points} USES ckpt_pmpi_bodies)
+set_source_files_properties(${entry_points} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,5 +1,6 @@
 #include "pmpi/layer.hpp"
 
+#include "base/assert.hpp"
 #include "drain/drain.hpp"
 #include "handles/objects.hpp"
 #include "pmpi/bodies/lifecycle.hpp"
@@ -26,28 +27,28 @@ void before_exit(int status) {
   if (process::where == process::Where::Application) body::stop_if_sessions_have_ended(status);
 }
 
-std::string refusal() { return handles::Blocker::refusal(); }
+std::string refusal() { return handles::Unsavable::refusal(); }
 
 void make_progress() {
   if (!drain::interpreted_reduction_open()) handles::progress();
 }
 
-void begin_drain() { drain::begin(); }
+void begin_drain() {
+  CKPT_ASSERT(handles::inside_mpi());
+  drain::begin();
+}
 
 DrainSums drain_step() {
   const drain::Remainder left = drain::step();
   return {left.in_flight, left.unsettled};
 }
 
-bool drained(const DrainSums& job_wide) {
-  drain::all_have_begun();
-  return job_wide == DrainSums{};
-}
+void drain_step_agreed() { drain::all_have_begun(); }
 
 void finish_drain() {
   drain::finish();
   handles::describe_objects();
-  body::note_time();
+  body::save_time();
 }
 
 std::vector<base::Range> shared_ranges() { return handles::shared_ranges(); }
@@ -66,6 +67,7 @@ void resume() noexcept {
 void forget_mpi() noexcept { drain::forget_mpi(); }
 
 void rebuild(const std::vector<base::PathMapping>& path_map) {
+  CKPT_ASSERT(handles::inside_mpi());
   body::continue_time();
   handles::open_world();
   handles::rebuild_objects(path_map);

@@ -1,5 +1,4 @@
-// The MPI layer as a whole, as runtime/ sees it: how MPI_Init and MPI_Finalize reach the runtime, and the
-// steps of a checkpoint and of a restart that need MPI.
+// The MPI layer as a whole, as runtime/ sees it: the steps of a checkpoint and of a restart that need MPI.
 //
 // Unless it says otherwise, everything here is called with `where` InsideMpi and throws base::Error.
 #pragma once
@@ -13,30 +12,11 @@
 #include <vector>
 
 #include "base/settings.hpp"
+#include "pmpi/bodies/runtime.hpp"
 #include "process/process.hpp"
 #include "seqnum/gate.hpp"
 
 namespace pmpi {
-
-class Runtime {
- public:
-  // Starts the real MPI, through backend::mpi. Returns its error code.
-  virtual int start_mpi(int* argc, char*** argv, int required, int* provided) = 0;
-  // Asked once MPI runs. False if this process will never be checkpointed.
-  virtual bool checkpointing() = 0;
-  // The last step of MPI_Init: the layer is ready, and the rest of this header may be used.
-  virtual void begin() = 0;
-  // Polled from MPI_Finalize, with safe points in between.
-  virtual bool ready_to_finalize() = 0;
-  // Ends the real MPI. Returns its error code.
-  virtual int stop_mpi() = 0;
-
- protected:
-  ~Runtime() = default;
-};
-
-// Defined by runtime/. Its methods do not throw.
-Runtime& runtime();
 
 seqnum::Gate& gate();
 // A real duplicate of the world for the runtime's own collectives. Errors are returned. It changes at a
@@ -61,13 +41,15 @@ std::string refusal();
 // Keeps MPI progressing while the rank waits for the others to freeze.
 void make_progress();
 
-// After Frozen was agreed: begin_drain(); then drain_step() and an agreement on its sums until drained(sums)
-// (drain_step() is also the thing to do while waiting for one); then finish_drain(). If the checkpoint is
-// given up before finish_drain(), call abandon_drain().
+// After Frozen was agreed: begin_drain(); then drain_step() and an agreement on its sums until
+// is_drained(sums) (drain_step() is also the thing to do while waiting for one); then finish_drain(). If the
+// checkpoint is given up before finish_drain(), call abandon_drain().
 using DrainSums = std::array<std::uint64_t, 4>;
 void begin_drain();
 DrainSums drain_step();
-bool drained(const DrainSums& job_wide);
+// Call after each agreement: it shows that every rank has begun, so drain_step() may now take messages.
+void drain_step_agreed();
+inline bool is_drained(const DrainSums& job_wide) { return job_wide == DrainSums{}; }
 // Also describes every live object, and flushes windows and files.
 void finish_drain();
 void abandon_drain() noexcept;

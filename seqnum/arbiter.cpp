@@ -42,11 +42,11 @@ base::Deadline Arbiter::alarm() const {
 std::string Arbiter::waits_for() const {
   if (!standing_) return {};
   std::string text;
-  for (const Blocker& blocker : standing_->blockers) {
-    text += fmt::format("{}rank {} {}", text.empty() ? "" : ", ", blocker.rank, blocker.what);
+  for (const Straggler& straggler : standing_->stragglers) {
+    text += fmt::format("{}rank {} {}", text.empty() ? "" : ", ", straggler.rank, straggler.what);
   }
-  if (standing_->behind > standing_->blockers.size()) {
-    text += fmt::format(" and {} more", standing_->behind - standing_->blockers.size());
+  if (standing_->behind > standing_->stragglers.size()) {
+    text += fmt::format(" and {} more", standing_->behind - standing_->stragglers.size());
   }
   return text;
 }

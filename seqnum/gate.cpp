@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/assert.hpp"
 #include "base/error.hpp"
 
 namespace seqnum {
@@ -215,6 +216,7 @@ Gate::News Gate::take_news() {
     const auto found = counters_.find(id);
     if (found == counters_.end()) continue;
     Counter& counter = *found->second;
+    CKPT_ASSERT(counter.known_firm_ <= target(counter));
     counter.changed_ = false;
     news.summaries.push_back({.id = id,
                               .members = counter.members_,

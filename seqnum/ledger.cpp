@@ -47,8 +47,8 @@ void Ledger::report(Report& report) {
   if (incomplete_.empty()) return;
   // The missing member is behind, but cannot know it.
   standing.needy = standing.starved = true;
-  if (standing.blockers.empty()) {
-    standing.blockers.push_back(
+  if (standing.stragglers.empty()) {
+    standing.stragglers.push_back(
         {total(entries_.at(*incomplete_.begin())).witness, "and its peers to finish making a communicator"});
   }
 }

@@ -20,9 +20,9 @@ void merge(Standing& into, const Standing& other) {
   into.can_push |= other.can_push;
   into.undelivered |= other.undelivered;
   into.behind += other.behind;
-  into.blockers.insert(into.blockers.end(), other.blockers.begin(), other.blockers.end());
-  std::ranges::sort(into.blockers, {}, &Blocker::rank);
-  if (into.blockers.size() > kMostBlockers) into.blockers.resize(kMostBlockers);
+  into.stragglers.insert(into.stragglers.end(), other.stragglers.begin(), other.stragglers.end());
+  std::ranges::sort(into.stragglers, {}, &Straggler::rank);
+  if (into.stragglers.size() > kMostStragglersNamed) into.stragglers.resize(kMostStragglersNamed);
 }
 
 }  // namespace
@@ -97,7 +97,7 @@ Standing Negotiator::own_standing(const Gate::News& news, base::Deadline now) {
   own.can_push = news.can_push;
   if (news.behind) {
     own.behind = 1;
-    own.blockers.push_back({rank_, news.behind->substr(0, kLongestBlocker)});
+    own.stragglers.push_back({rank_, news.behind->substr(0, kLongestStragglerText)});
   }
   return own;
 }

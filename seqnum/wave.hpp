@@ -40,26 +40,26 @@ struct Freed {
 };
 
 // A rank that the cut waits for.
-struct Blocker {
+struct Straggler {
   std::uint32_t rank = 0;
   std::string what;  // continues "waits for rank 3"
 };
 
-inline constexpr std::size_t kMostBlockers = 4;
-inline constexpr std::size_t kLongestBlocker = 256;
+inline constexpr std::size_t kMostStragglersNamed = 4;
+inline constexpr std::size_t kLongestStragglerText = 256;
 
 // What the root needs to know of a subtree to choose the next step.
 struct Standing {
-  bool unsettled = false;         // a rank is short of a target, or holds the cut off
-  bool needy = false;             // a rank has been behind for long enough to justify commits
-  bool starved = false;           // and has stood still for as long, which justifies new holds
-  bool moved = false;             // a rank that was behind has come closer since the last wave
-  bool can_commit = false;        // all members have voted for a collective
-  bool can_permit = false;        // a rank waits to begin a hold
-  bool can_push = false;          // a rank has voted for a collective that is not admitted
-  bool undelivered = false;       // targets or retirements wait for the next Poll
-  std::uint32_t behind = 0;       // ranks
-  std::vector<Blocker> blockers;  // the first few of them
+  bool unsettled = false;             // a rank is short of a target, or holds the cut off
+  bool needy = false;                 // a rank has been behind for long enough to justify commits
+  bool starved = false;               // and has stood still for as long, which justifies new holds
+  bool moved = false;                 // a rank that was behind has come closer since the last wave
+  bool can_commit = false;            // all members have voted for a collective
+  bool can_permit = false;            // a rank waits to begin a hold
+  bool can_push = false;              // a rank has voted for a collective that is not admitted
+  bool undelivered = false;           // targets or retirements wait for the next Poll
+  std::uint32_t behind = 0;           // ranks
+  std::vector<Straggler> stragglers;  // the first few of them
 };
 
 enum class Order : std::uint8_t {

@@ -20,6 +20,7 @@ struct GuestFunctions {
 #undef CKPT_MPI_FUNCTION
 };
 
+// Interposer state.
 extern constinit GuestFunctions guest __attribute__((visibility("hidden")));
 
 template <class Result, class... Arguments>

@@ -7,13 +7,13 @@
 
 namespace translation {
 
-backend::Degrees members_of(MPI_Comm comm) {
+backend::PeerCounts members_of(MPI_Comm comm) {
   int size = 0;
   backend::mpi.Comm_size(comm, &size);
   return {size, size};
 }
 
-backend::Degrees peers_of(MPI_Comm comm) {
+backend::PeerCounts peers_of(MPI_Comm comm) {
   int inter = 0;
   int size = 0;
   backend::mpi.Comm_test_inter(comm, &inter);
@@ -21,12 +21,12 @@ backend::Degrees peers_of(MPI_Comm comm) {
   return {size, size};
 }
 
-backend::Degrees peers_of_root(MPI_Comm comm, int root) {
+backend::PeerCounts peers_of_root(MPI_Comm comm, int root) {
   int inter = 0;
   int rank = MPI_ROOT;
   backend::mpi.Comm_test_inter(comm, &inter);
   if (inter == 0) backend::mpi.Comm_rank(comm, &rank);
-  return root == rank ? peers_of(comm) : backend::Degrees{};
+  return root == rank ? peers_of(comm) : backend::PeerCounts{};
 }
 
 void CollectiveArrays::keep_for(MPI_Request request) {
@@ -35,6 +35,7 @@ void CollectiveArrays::keep_for(MPI_Request request) {
     std::unordered_map<MPI_Request, decltype(counts_)> counts;
     std::unordered_map<MPI_Request, decltype(types_)> types;
   };
+  // Interposer state.
   auto& open = base::immortal<Open>();
   const std::lock_guard lock(open.mutex);
   if (!counts_.empty()) open.counts[request] = std::move(counts_);

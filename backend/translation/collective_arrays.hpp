@@ -4,22 +4,22 @@
 #include <list>
 #include <vector>
 
-#include "backend/degrees.hpp"
+#include "backend/peer_counts.hpp"
 #include "backend/translation/arguments.hpp"
 
 namespace translation {
 
 // How many elements MPI reads of the arrays for receiving and for sending.
-backend::Degrees peers_of(MPI_Comm comm);
-backend::Degrees peers_of_root(MPI_Comm comm, int root);
-backend::Degrees members_of(MPI_Comm comm);
+backend::PeerCounts peers_of(MPI_Comm comm);
+backend::PeerCounts peers_of_root(MPI_Comm comm, int root);
+backend::PeerCounts members_of(MPI_Comm comm);
 
 class CollectiveArrays {
  public:
   using Type = Handle<Kind::Datatype>;
 
-  CollectiveArrays(backend::Degrees degrees, const void* send_buffer)
-      : in(degrees.in), out(send_buffer == MPI_IN_PLACE ? 0 : degrees.out) {}
+  CollectiveArrays(backend::PeerCounts counts, const void* send_buffer)
+      : in(counts.in), out(send_buffer == MPI_IN_PLACE ? 0 : counts.out) {}
 
   template <class Wide>
   const int* narrowed(const Wide* values, int length) {

@@ -63,7 +63,7 @@ class Dictionary : public Packing {
   std::array<Pairs, kKinds> pairs_{};
 };
 
-// Set while the job runs under a guest.
+// Interposer state. Set while the job runs under a guest.
 extern constinit const Dictionary* dictionary __attribute__((visibility("hidden")));
 
 // A file is a pointer in both MPIs. One that the guest does not know becomes its null.

@@ -90,10 +90,10 @@ def translated(function: Function) -> list[str]:
     return [f"return number_to_home<Kind::Error>({call});" if function.result == "int" else f"return {call};"]
 
 
-def degrees(function: Function) -> str:
+def peer_counts(function: Function) -> str:
     """For a collective: the expression for the lengths of its arrays."""
     if "eighbor" in function.name:
-        return "backend::degrees_of(comm)"
+        return "backend::neighbours_of(comm)"
     if "educe_scatter" in function.name:
         return "members_of(comm)"
     has_root = any(p.name == "root" for p in function.parameters)
@@ -125,7 +125,7 @@ def narrowed(function: Function, small: Function) -> list[str]:
                 checks.append(f"Narrow::all_fit({wide.name}, {length_of(function)})")
     call = f"backend::mpi.{small.name}({', '.join(arguments)})"
     if arrays:
-        arrays.insert(0, f"CollectiveArrays arrays({degrees(function)}, sendbuf);")
+        arrays.insert(0, f"CollectiveArrays arrays({peer_counts(function)}, sendbuf);")
         checks.append("arrays.fit")
     keeps = bool(arrays) and function.parameters[-1].base == "MPI_Request"
     return [*arrays, *(f"if (!{check}) return MPI_ERR_COUNT;" for check in checks),

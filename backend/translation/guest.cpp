@@ -13,7 +13,7 @@
 namespace translation {
 namespace {
 
-// Set while the job is away.
+// Interposer state. Set while the job is away.
 std::optional<backend::Functions>& home_functions() {
   return base::immortal<std::optional<backend::Functions>>();
 }
@@ -33,7 +33,7 @@ std::map<std::string, Word> constants_of(void* library) {
 constinit GuestFunctions guest{};
 
 void prepare_to_leave_home() {
-  if (!home_functions()) note_fortran_handles();
+  if (!home_functions()) save_fortran_handles();
 }
 
 void use_guest(void* library) {

@@ -8,8 +8,8 @@
 namespace translation {
 namespace {
 
-using backend::Degrees;
 using backend::mpi;
+using backend::PeerCounts;
 using Comm = Handle<Kind::Comm>;
 using Type = Handle<Kind::Datatype>;
 
@@ -18,6 +18,7 @@ int result(int code) { return number_to_home<Kind::Error>(code); }
 // ---- Reductions: the guest passes its own datatype, and no context. ----
 
 constexpr std::size_t kReductions = 1024;  // as many as the layer above has functions
+// Interposer state.
 constinit std::array<std::atomic<MPI_User_function*>, kReductions> reductions{};
 
 [[gnu::noinline]] void reduce(void* in, void* inout, int* length, const Type::Guest* type,
@@ -92,6 +93,7 @@ int type_get_contents_c(MPI_Datatype type, MPI_Count most_integers, MPI_Count mo
 
 template <Kind K, int Key>
 void translate_value(int keyval, void* value) {
+  // Interposer state: the application keeps a pointer to it.
   static constinit int home = 0;
   if (keyval != Key) return;
   home = number_to_home<K>(**static_cast<int**>(value));
@@ -112,7 +114,7 @@ int get_attribute(Object object, int keyval, void* value, int* found) {
 
 // ---- All-to-all with a datatype for each peer. ----
 
-template <void* GuestFunctions::*Function, Degrees Count(MPI_Comm), class Displacement, class... Request>
+template <void* GuestFunctions::*Function, PeerCounts Count(MPI_Comm), class Displacement, class... Request>
 int all_to_all(const void* sent, const int* send_counts, const Displacement* send_starts,
                const MPI_Datatype* send_types, void* received, const int* receive_counts,
                const Displacement* receive_starts, const MPI_Datatype* receive_types, MPI_Comm comm,
@@ -128,6 +130,7 @@ int all_to_all(const void* sent, const int* send_counts, const Displacement* sen
 
 // ---- Fortran keeps the home's numbers for handles, and the home's form of a status. ----
 
+// Interposer state.
 struct FortranHandles {
   std::map<std::pair<Kind, Word>, MPI_Fint> numbers;
   std::map<std::pair<Kind, MPI_Fint>, Word> handles;
@@ -174,7 +177,7 @@ int copy_status(const From* from, To* to) {
 
 }  // namespace
 
-void note_fortran_handles() {
+void save_fortran_handles() {
   auto& known = base::immortal<FortranHandles>();
   const std::vector<Constant> constants = own_constants();
   for_each_conversion([&](auto kind, auto c2f, auto f2c) {
@@ -200,8 +203,8 @@ void add_special_translations(backend::Functions& table) {
   table.Win_get_attr = get_attribute<Kind::Win, &G::Win_get_attr>;
   table.Alltoallw = all_to_all<&G::Alltoallw, peers_of>;
   table.Ialltoallw = all_to_all<&G::Ialltoallw, peers_of>;
-  table.Neighbor_alltoallw = all_to_all<&G::Neighbor_alltoallw, backend::degrees_of>;
-  table.Ineighbor_alltoallw = all_to_all<&G::Ineighbor_alltoallw, backend::degrees_of>;
+  table.Neighbor_alltoallw = all_to_all<&G::Neighbor_alltoallw, backend::neighbours_of>;
+  table.Ineighbor_alltoallw = all_to_all<&G::Ineighbor_alltoallw, backend::neighbours_of>;
   for_each_conversion([&](auto kind, auto c2f, auto f2c) {
     using H = decltype((table.*f2c)(0));
     table.*c2f = to_fortran<decltype(kind)::value, H>;

@@ -25,6 +25,6 @@ void fill_with_translations(backend::Functions& table);
 void add_special_translations(backend::Functions& table);
 
 // While the home MPI is still initialised: learns what Fortran calls its predefined handles.
-void note_fortran_handles();
+void save_fortran_handles();
 
 }  // namespace translation

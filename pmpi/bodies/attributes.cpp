@@ -26,7 +26,8 @@ int* predefined_comm_attribute(int keyval) {
   int found = 0;
   check(mpi.Comm_get_attr(MPI_COMM_WORLD, keyval, &value, &found));
   if (found == 0) return nullptr;
-  // The first value stays, whatever a later launch says: the program may have kept it.
+  // Interposer state: the application keeps pointers into it. The first value stays, whatever a later launch
+  // says: the program may have kept it.
   return &base::immortal<std::map<int, int>, struct Predefined>().try_emplace(keyval, *value).first->second;
 }
 

@@ -1,7 +1,7 @@
 // MPICH 5's callbacks with a state of their own, on which its C++ bindings are built.
 #pragma once
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 #ifdef CKPT_HAS_X_Op_create_x
 

@@ -1,8 +1,8 @@
 #include "pmpi/bodies/communicators.hpp"
 
 #include "base/scope_exit.hpp"
-#include "drain/buffered.hpp"
-#include "pmpi/names.hpp"
+#include "drain/messages/buffered.hpp"
+#include "pmpi/entry/names.hpp"
 
 namespace pmpi::body {
 namespace {

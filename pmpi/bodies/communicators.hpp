@@ -1,7 +1,7 @@
 // Making, freeing and labelling communicators.
 #pragma once
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "pmpi/names.hpp"
+#include "pmpi/entry/names.hpp"
 
 namespace pmpi::body {
 namespace {

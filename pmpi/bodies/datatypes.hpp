@@ -1,7 +1,7 @@
 // Datatypes, reduction functions and info objects: what the generated wrappers cannot do for them.
 #pragma once
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 

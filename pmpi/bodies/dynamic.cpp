@@ -5,34 +5,30 @@
 #include "handles/file.hpp"
 #include "handles/win.hpp"
 
-namespace pmpi {
-
-MPI_Comm adopt_foreign(MPI_Comm real, const char* function) {
-  if (real == MPI_COMM_NULL) return real;
-  auto comm = Ref<Comm>::adopt(Comm::create());
-  comm->foreign = std::make_shared<handles::Blocker>(function, "its communicators are disconnected or freed");
-  comm->open(real, {}, function);
-  return hand_out(std::move(comm));
-}
-
-namespace body {
+namespace pmpi::body {
 namespace {
 
 // Uses that begin and end with calls of their own, and nest.
 class Uses {
  public:
-  void begin(const char* function, const char* until) { blockers_.emplace_back(function, until); }
+  void begin(const char* function, const char* until) { open_.emplace_back(function, until); }
   void end() {
-    if (!blockers_.empty()) blockers_.pop_back();
+    if (!open_.empty()) open_.pop_back();
   }
 
  private:
-  std::list<handles::Blocker> blockers_;
+  std::list<handles::Unsavable> open_;
 };
 
-Uses& ports() { return base::immortal<Uses, struct Ports>(); }
-Uses& services() { return base::immortal<Uses, struct Services>(); }
-Uses& tools() { return base::immortal<Uses, struct Tools>(); }
+// Interposer state.
+struct DynamicUses {
+  Uses ports;
+  Uses services;
+  Uses tools;
+  bool has_asked_for_parent = false;
+  Comm* parent = nullptr;  // with a reference of its own while the application's handle lives
+};
+DynamicUses& dynamic_uses() { return base::immortal<DynamicUses>(); }
 
 MPI_Info real_info(MPI_Info info) { return handles::real_of<handles::Info>(info); }
 
@@ -118,9 +114,8 @@ void Comm_join(int descriptor, MPI_Comm* made) {
 }
 
 void Comm_get_parent(MPI_Comm* parent) {
-  static constinit bool adopted = false;
-  static constinit Comm* kept = nullptr;  // with a reference of its own while the application's handle lives
-  if (!std::exchange(adopted, true)) {
+  Comm*& kept = dynamic_uses().parent;
+  if (!std::exchange(dynamic_uses().has_asked_for_parent, true)) {
     MPI_Comm real = MPI_COMM_NULL;
     check(mpi.Comm_get_parent(&real));
     kept = Comm::find(adopt_foreign(real, "MPI_Comm_get_parent"));
@@ -135,32 +130,32 @@ void Comm_get_parent(MPI_Comm* parent) {
 
 void Open_port(MPI_Info info, char* port) {
   check(mpi.Open_port(real_info(info), port));
-  ports().begin("MPI_Open_port", "the port is closed");
+  dynamic_uses().ports.begin("MPI_Open_port", "the port is closed");
 }
 
 void Close_port(const char* port) {
   check(mpi.Close_port(port));
-  ports().end();
+  dynamic_uses().ports.end();
 }
 
 void Publish_name(const char* service, MPI_Info info, const char* port) {
   check(mpi.Publish_name(service, real_info(info), port));
-  services().begin("MPI_Publish_name", "the name is unpublished");
+  dynamic_uses().services.begin("MPI_Publish_name", "the name is unpublished");
 }
 
 void Unpublish_name(const char* service, MPI_Info info, const char* port) {
   check(mpi.Unpublish_name(service, real_info(info), port));
-  services().end();
+  dynamic_uses().services.end();
 }
 
 void T_init_thread(int wanted, int* provided) {
   check(mpi.T_init_thread(wanted, provided));
-  tools().begin("MPI_T_init_thread", "MPI_T_finalize is called");
+  dynamic_uses().tools.begin("MPI_T_init_thread", "MPI_T_finalize is called");
 }
 
 void T_finalize() {
   check(mpi.T_finalize());
-  tools().end();
+  dynamic_uses().tools.end();
 }
 
 void T_cvar_handle_alloc(int index, void* object, MPI_T_cvar_handle* handle, int* count) {
@@ -178,5 +173,4 @@ void T_pvar_handle_alloc(MPI_T_pvar_session session, int index, void* object, MP
   check(mpi.T_pvar_handle_alloc(session, index, BoundObject(object, binding).address(), handle, count));
 }
 
-}  // namespace body
-}  // namespace pmpi
+}  // namespace pmpi::body

@@ -1,7 +1,7 @@
 // Dynamic processes and the tool interface. They work, and no checkpoint is taken while they are in use.
 #pragma once
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 

@@ -1,7 +1,7 @@
 #include "pmpi/bodies/errors.hpp"
 
 #include "handles/error_codes.hpp"
-#include "pmpi/names.hpp"
+#include "pmpi/entry/names.hpp"
 
 namespace pmpi::body {
 

@@ -1,7 +1,7 @@
 // Error handlers and error codes, as C sees them.
 #pragma once
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 

@@ -5,7 +5,7 @@
 // any time.
 #pragma once
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 
@@ -22,7 +22,7 @@ void stop_if_sessions_have_ended(int exit_status);
 
 // Goes on from where it stood at the checkpoint.
 double Wtime();
-void note_time();
+void save_time();
 void continue_time();
 
 }  // namespace pmpi::body

@@ -149,12 +149,12 @@ void Win_start(MPI_Group group, int assertions, MPI_Win win) {
 }
 
 void Win_wait(MPI_Win win) {
-  while (!drain::exposure_ended(Win::at(win))) drain::idle();
+  while (!drain::try_end_exposure(Win::at(win))) drain::idle();
 }
 
 void Win_test(MPI_Win win, int* flag) {
-  drain::keep_up();
-  required(flag) = drain::exposure_ended(Win::at(win)) ? 1 : 0;
+  drain::run_idle_tasks();
+  required(flag) = drain::try_end_exposure(Win::at(win)) ? 1 : 0;
 }
 
 }  // namespace pmpi::body

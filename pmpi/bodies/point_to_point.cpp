@@ -129,7 +129,7 @@ void Probe(int from, int tag, MPI_Comm comm, MPI_Status* status) {
 }
 
 void Iprobe(int from, int tag, MPI_Comm comm, int* flag, MPI_Status* status) {
-  drain::keep_up();
+  drain::run_idle_tasks();
   required(flag) = drain::probe({from, tag}, Comm::at(comm), status) ? 1 : 0;
 }
 
@@ -142,7 +142,7 @@ void Mprobe(int from, int tag, MPI_Comm comm, MPI_Message* message, MPI_Status* 
 void Improbe(int from, int tag, MPI_Comm comm, int* flag, MPI_Message* message, MPI_Status* status) {
   int& found = required(flag);
   MPI_Message& handle = required(message);
-  drain::keep_up();
+  drain::run_idle_tasks();
   handle = drain::Message::match({from, tag}, Comm::at(comm), status);
   found = handle != MPI_MESSAGE_NULL ? 1 : 0;
 }

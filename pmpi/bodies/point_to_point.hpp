@@ -1,12 +1,12 @@
 // Sends, receives and probes. A body serves the large-count form too.
 #pragma once
 
-#include "drain/buffered.hpp"
-#include "drain/partitioned.hpp"
-#include "drain/persistent.hpp"
-#include "drain/point_to_point.hpp"
-#include "drain/synchronous.hpp"
-#include "pmpi/entry.hpp"
+#include "drain/messages/buffered.hpp"
+#include "drain/messages/partitioned.hpp"
+#include "drain/messages/point_to_point.hpp"
+#include "drain/messages/synchronous.hpp"
+#include "drain/requests/persistent.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 

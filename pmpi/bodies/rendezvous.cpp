@@ -5,7 +5,7 @@
 #include <map>
 #include <string_view>
 
-#include "drain/notes.hpp"
+#include "drain/messages/internal.hpp"
 #include "pmpi/bodies/communicators.hpp"
 
 namespace pmpi::body {
@@ -28,6 +28,7 @@ Key enter(Members members, const Members& others, seqnum::CommId context, std::s
   seqnum::CommId id = seqnum::derive_id(kRendezvous, 0, members);
   if (world.has_threads) id = seqnum::derive_id(seqnum::derive_id(id, context.hi ^ context.lo, {}), 0, tag);
 
+  // Interposer state.
   seqnum::Counter*& counter = base::immortal<std::map<seqnum::CommId, seqnum::Counter*>, Key>()[id];
   if (counter == nullptr) {
     counter = world.gate->open(id, static_cast<int>(members.size()),
@@ -53,21 +54,22 @@ struct Introduction {
   int members = 0;
 };
 
-// Any thread may take another's note, so notes wait here, by sender, bridge and tag, in their order.
+// Any thread may take another's message, so messages wait here, by sender, bridge and tag, in their order.
 Members await_members(int sender, const Introduction& own) {
+  // Interposer state.
   auto& arrived = base::immortal<std::multimap<std::tuple<int, seqnum::CommId, int>, Members>>();
   const std::tuple wanted{sender, own.bridge, own.tag};
-  std::vector<std::byte> note(sizeof(Introduction) + sizeof(int) * world.size);
+  std::vector<std::byte> message(sizeof(Introduction) + sizeof(int) * world.size);
   while (!arrived.contains(wanted)) {
     const std::optional<int> from =
-        drain::take_note(drain::kLeaderTag, {note.data(), std::ssize(note), MPI_BYTE});
+        drain::take_internal(drain::kLeaderTag, {message.data(), std::ssize(message), MPI_BYTE});
     if (!from) {
       drain::idle();
       continue;
     }
     Introduction theirs;
-    std::memcpy(&theirs, note.data(), sizeof theirs);
-    const auto* const first = reinterpret_cast<const int*>(note.data() + sizeof theirs);
+    std::memcpy(&theirs, message.data(), sizeof theirs);
+    const auto* const first = reinterpret_cast<const int*>(message.data() + sizeof theirs);
     arrived.emplace(std::tuple(*from, theirs.bridge, theirs.tag), Members(first, first + theirs.members));
   }
   return std::move(arrived.extract(arrived.lower_bound(wanted)).mapped());
@@ -79,10 +81,11 @@ Members exchange_members(const Comm& local, Comm& bridge, int remote_leader, int
   const int leader = bridge.world_rank_of(remote_leader);
   const Members members = local.foreign ? Members() : handles::local_members(local.real);
   const Introduction own{bridge.counter->id(), tag, static_cast<int>(members.size())};
-  std::vector<std::byte> note(sizeof own);
-  std::memcpy(note.data(), &own, sizeof own);
-  std::ranges::copy(std::as_bytes(std::span(members)), std::back_inserter(note));
-  drain::send_copy({note.data(), std::ssize(note), MPI_BYTE}, {leader, drain::kLeaderTag}, Comm::notes());
+  std::vector<std::byte> message(sizeof own);
+  std::memcpy(message.data(), &own, sizeof own);
+  std::ranges::copy(std::as_bytes(std::span(members)), std::back_inserter(message));
+  drain::send_copy({message.data(), std::ssize(message), MPI_BYTE}, {leader, drain::kLeaderTag},
+                   Comm::internal());
   Members remote = await_members(leader, own);
   return members.empty() ? members : remote;
 }
@@ -152,8 +155,8 @@ void Intercomm_create(MPI_Comm local, int local_leader, MPI_Comm bridge, int rem
   if (!remote.empty()) {
     counter = &enter(handles::local_members(side.real), remote, call.bridge, {&call.tag, 1}).counter;
   } else if (!child->foreign) {
-    child->foreign = std::make_shared<handles::Blocker>("MPI_Intercomm_create with another job",
-                                                        "its communicators are freed");
+    child->foreign = std::make_shared<handles::Unsavable>("MPI_Intercomm_create with another job",
+                                                          "its communicators are freed");
   }
   handle = hand_out(make_comm(std::move(child), *counter, "MPI_Intercomm_create", create));
 }

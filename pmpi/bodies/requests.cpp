@@ -3,6 +3,7 @@
 namespace pmpi::body {
 namespace {
 
+// Interposer state.
 struct RequestClass {
   MPI_Grequest_query_function* query = nullptr;
   MPI_Grequest_free_function* free = nullptr;

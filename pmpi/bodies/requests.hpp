@@ -1,10 +1,10 @@
 // Starting, completing and freeing requests.
 #pragma once
 
-#include "drain/completion.hpp"
-#include "drain/generalized.hpp"
-#include "drain/persistent.hpp"
-#include "pmpi/entry.hpp"
+#include "drain/requests/completion.hpp"
+#include "drain/requests/generalized.hpp"
+#include "drain/requests/persistent.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::body {
 

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "pmpi/bodies/lifecycle.hpp"
-#include "pmpi/names.hpp"
+#include "pmpi/entry/names.hpp"
 
 #ifdef CKPT_HAS_Session_init
 

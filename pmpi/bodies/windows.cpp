@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "pmpi/names.hpp"
+#include "pmpi/entry/names.hpp"
 
 namespace pmpi::body {
 namespace {

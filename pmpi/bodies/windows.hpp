@@ -1,7 +1,7 @@
 // One-sided communication.
 #pragma once
 
-#include "drain/epochs.hpp"
+#include "drain/rma/epochs.hpp"
 #include "pmpi/bodies/attributes.hpp"
 #include "pmpi/bodies/errors.hpp"
 

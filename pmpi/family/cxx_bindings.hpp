@@ -3,7 +3,7 @@
 #pragma once
 
 #include "handles/op.hpp"
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 namespace pmpi::cxx {
 

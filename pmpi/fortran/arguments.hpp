@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pmpi/entry.hpp"
+#include "pmpi/entry/entry.hpp"
 
 // A profiler sees our Fortran entry points call C only if it would see the MPI's own bindings do so.
 #define CKPT_FROM_FORTRAN(function) (backend::Home::kProfilersSeeFortran ? function : P##function)

@@ -1,5 +1,5 @@
 // Error handlers, reductions and generalized requests whose procedures are Fortran's.
-#include "drain/generalized.hpp"
+#include "drain/requests/generalized.hpp"
 #include "pmpi/fortran/bodies.hpp"
 
 namespace pmpi::fortran {

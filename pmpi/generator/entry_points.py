@@ -215,7 +215,7 @@ def main() -> None:
     header, folder, *bodies = map(Path, sys.argv[1:])
     table = Table()
     includes = "".join(f'#include "pmpi/bodies/{body.name}"\n' for body in bodies)
-    start = f'#include "pmpi/shortcuts.hpp"\n{includes}\nusing namespace pmpi;\n\n'
+    start = f'#include "pmpi/entry/shortcuts.hpp"\n{includes}\nusing namespace pmpi;\n\n'
     texts = dict.fromkeys(("own", "collective", "local"), start)
     for entry in table.classify(read_functions(header)):
         texts[entry.row.kind if entry.row.kind in texts else "local"] += Wrapper(entry, table).text()

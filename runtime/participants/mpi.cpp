@@ -26,7 +26,8 @@ void drain_messages(control::Plane& plane, const control::Attempt& attempt) {
     base::hold_point("checkpoint.drain_step");
     const control::Verdict verdict = plane.agree(attempt, control::Step::Drain, tally, pmpi::drain_step);
     if (verdict.kind != control::Verdict::Kind::Go) throw GivenUp();
-    drained = pmpi::drained(verdict.sums);
+    pmpi::drain_step_agreed();
+    drained = pmpi::is_drained(verdict.sums);
   }
   pmpi::finish_drain();
   abandon.dismiss();

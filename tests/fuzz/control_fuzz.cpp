@@ -44,9 +44,10 @@ std::string framed(Sender sender, const Message& message) {
 
 std::vector<std::string> fuzz::seeds() {
   const seqnum::CommId id = seqnum::kWorldId;
-  const seqnum::Report report{{.unsettled = true, .needy = true, .behind = 1, .blockers = {{1, "on world"}}},
-                              {{id, 4, 2, 1, 3, 2, 1, 2}},
-                              {{{7, 7}, 2, 1}}};
+  const seqnum::Report report{
+      {.unsettled = true, .needy = true, .behind = 1, .stragglers = {{1, "on world"}}},
+      {{id, 4, 2, 1, 3, 2, 1, 2}},
+      {{{7, 7}, 2, 1}}};
   std::string talk;
   for (const auto order :
        {seqnum::Order::Ask, seqnum::Order::Commit, seqnum::Order::Push, seqnum::Order::Cut}) {

@@ -1,5 +1,5 @@
 // The drained queue against the standard's own words: a receive gets the oldest message that it matches.
-#include "drain/inbox.hpp"
+#include "drain/messages/inbox.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>

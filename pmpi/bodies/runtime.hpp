@@ -1,0 +1,26 @@
+// How MPI_Init and MPI_Finalize reach the runtime, which lies above the MPI layer and implements this.
+#pragma once
+
+namespace pmpi {
+
+class Runtime {
+ public:
+  // Starts the real MPI, through backend::mpi. Returns its error code.
+  virtual int start_mpi(int* argc, char*** argv, int required, int* provided) = 0;
+  // Asked once MPI runs. False if this process will never be checkpointed.
+  virtual bool checkpointing() = 0;
+  // The last step of MPI_Init: the layer is ready, and pmpi/layer.hpp may be used.
+  virtual void begin() = 0;
+  // Polled from MPI_Finalize, with safe points in between.
+  virtual bool ready_to_finalize() = 0;
+  // Ends the real MPI. Returns its error code.
+  virtual int stop_mpi() = 0;
+
+ protected:
+  ~Runtime() = default;
+};
+
+// Defined by runtime/. Its methods do not throw.
+Runtime& runtime();
+
+}  // namespace pmpi

@@ -1,0 +1,204 @@
+// The common case of the calls whose latency matters: one thread in MPI, a predefined datatype and operation,
+// and no checkpoint near. It has no scope that must be unwound and keeps almost nothing across MPI's call, so
+// it needs few registers saved. Every other case goes to the function's general entry point, given as
+// `general`, before anything has changed.
+#pragma once
+
+#include "drain/messages/point_to_point.hpp"
+#include "pmpi/entry/entry.hpp"
+
+namespace pmpi::shortcut {
+
+inline void leave() { process::set_where(process::Where::Application); }
+
+// Null unless this is the common case. Otherwise the thread is now inside the layer.
+[[gnu::always_inline]] inline Comm* enter(MPI_Comm handle, bool is_unusual) {
+  if (process::where != process::Where::Application || is_unusual) [[unlikely]]
+    return nullptr;
+  process::set_where(process::Where::InsideMpi);
+  if (!drain::idle_wanted()) [[likely]] {
+    if (Comm* const comm = Comm::lookup(handle)) [[likely]]
+      return comm;
+  }
+  leave();
+  return nullptr;
+}
+
+// Ends a call that has stopped being the common case. `rest` throws on failure.
+template <class Rest>
+int finish(const char* function, const Comm& comm, Rest rest) {
+  const MPI_Comm handle = comm.public_handle();
+  Fault fault;
+  try {
+    rest();
+  } catch (const std::exception& error) {
+    fault = fault_of(error);
+  }
+  leave();
+  return fault.code == MPI_SUCCESS ? MPI_SUCCESS : raise<Comm>(fault, function, handle);
+}
+
+[[gnu::cold, gnu::noinline]] inline int failed(int code, const char* function, const Comm& comm) {
+  return finish(function, comm, [&] { check(code); });
+}
+
+// The communicator is the last argument of a collective. `Native` is a member of backend::Functions.
+template <auto Native, const char* Function, class... Arguments>
+struct Collective {
+  [[gnu::noinline]] static int at_closed_gate(Arguments... arguments, Comm& comm) {
+    return finish(Function, comm, [&] {
+      if (!handles::world.gate->pass_closed(*comm.counter)) drain::detail::wait_at_gate(*comm.counter);
+      check((mpi.*Native)(arguments..., comm.real));
+    });
+  }
+
+  [[gnu::always_inline]] static int run(auto general, bool is_unusual, Arguments... arguments,
+                                        MPI_Comm handle) {
+    Comm* const comm = enter(handle, is_unusual || drain::detail::two_phase);
+    if (comm == nullptr) [[unlikely]]
+      return general(arguments..., handle);
+    if (!handles::world.gate->pass_if_open(*comm->counter)) [[unlikely]]
+      return at_closed_gate(arguments..., *comm);
+    if (const int code = (mpi.*Native)(arguments..., comm->real); code != MPI_SUCCESS) [[unlikely]]
+      return failed(code, Function, *comm);
+    leave();
+    return MPI_SUCCESS;
+  }
+};
+
+[[gnu::always_inline]] inline Comm* enter_to_send(MPI_Comm handle, MPI_Datatype type, int to,
+                                                  bool is_unusual) {
+  Comm* const comm = enter(handle, is_unusual || handles::Datatype::is_virtual(type) || to == MPI_PROC_NULL);
+  if (comm == nullptr || comm->open_synchronous_sends == 0) [[likely]]
+    return comm;
+  leave();
+  return nullptr;
+}
+
+[[gnu::always_inline]] inline Comm* enter_to_receive(MPI_Comm handle, MPI_Datatype type, int from,
+                                                     bool is_unusual) {
+  Comm* const comm =
+      enter(handle, is_unusual || handles::Datatype::is_virtual(type) || from == MPI_PROC_NULL);
+  if (comm == nullptr || !comm->inbox) [[likely]]
+    return comm;
+  leave();
+  return nullptr;
+}
+
+[[gnu::noinline]] inline int finish_send(Comm& comm, MPI_Request real) {
+  return finish("MPI_Send", comm, [&] { drain::detail::complete_send(comm, real); });
+}
+
+[[gnu::always_inline]] inline int Send(auto general, const void* buffer, int count, MPI_Datatype type, int to,
+                                       int tag, MPI_Comm handle) {
+  Comm* const comm = enter_to_send(handle, type, to, false);
+  if (comm == nullptr) [[unlikely]]
+    return general(buffer, count, type, to, tag, handle);
+  MPI_Request real;
+  if (const int code = mpi.Isend(buffer, count, type, to, tag, comm->real, &real); code != MPI_SUCCESS)
+      [[unlikely]]
+    return failed(code, "MPI_Send", *comm);
+  ++comm->balance;
+  if (real != handles::world.ended_send) [[unlikely]]
+    return finish_send(*comm, real);
+  leave();
+  return MPI_SUCCESS;
+}
+
+[[gnu::noinline, gnu::flatten]] inline int finish_isend(Comm& comm, MPI_Request* request) {
+  return finish("MPI_Isend", comm, [&] { *request = drain::detail::handle_for_send(comm, *request); });
+}
+
+[[gnu::always_inline]] inline int Isend(auto general, const void* buffer, int count, MPI_Datatype type,
+                                        int to, int tag, MPI_Comm handle, MPI_Request* request) {
+  Comm* const comm = enter_to_send(handle, type, to, request == nullptr);
+  if (comm == nullptr) [[unlikely]]
+    return general(buffer, count, type, to, tag, handle, request);
+  if (const int code = mpi.Isend(buffer, count, type, to, tag, comm->real, request); code != MPI_SUCCESS)
+      [[unlikely]]
+    return failed(code, "MPI_Isend", *comm);
+  ++comm->balance;
+  if (*request != handles::world.ended_send || !drain::Request::has_ended_send()) [[unlikely]]
+    return finish_isend(*comm, request);
+  *request = drain::Request::ended_send();
+  leave();
+  return MPI_SUCCESS;
+}
+
+[[gnu::cold, gnu::noinline]] inline int failed_irecv(int code, drain::Request& posted, MPI_Request* request) {
+  const Comm& comm = *posted.comm;
+  posted.release();
+  *request = MPI_REQUEST_NULL;
+  return failed(code, "MPI_Irecv", comm);
+}
+
+// The request is filled in first, so that no argument is needed after the call.
+[[gnu::always_inline]] inline int Irecv(auto general, void* buffer, int count, MPI_Datatype type, int from,
+                                        int tag, MPI_Comm handle, MPI_Request* request) {
+  Comm* const comm = enter_to_receive(handle, type, from, request == nullptr);
+  if (comm == nullptr || !drain::Request::has_vacancy()) [[unlikely]] {
+    if (comm != nullptr) leave();
+    return general(buffer, count, type, from, tag, handle, request);
+  }
+  drain::Request& posted =
+      drain::detail::track_receive({buffer, count, type}, {from, tag}, *comm, {}).disown();
+  *request = posted.handle();
+  if (const int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
+      code != MPI_SUCCESS) [[unlikely]]
+    return failed_irecv(code, posted, request);
+  --posted.comm->balance;
+  leave();
+  return MPI_SUCCESS;
+}
+
+struct Posted {
+  drain::Data data;
+  drain::Peer from;
+  Comm* comm;
+  MPI_Status* status;
+  MPI_Request real;
+  int complete;
+};
+
+// Freeing a request while the next receive waits takes that off the latency. Its completion is then found by
+// MPI_Request_get_status, which must not hide an error.
+inline bool frees_later() { return backend::Home::kGetStatusReturnsErrors && backend::at_home; }
+
+inline int poll(Posted& posted) {
+  if (!frees_later()) return mpi.Test(&posted.real, &posted.complete, posted.status);
+  if (mpi.Request_get_status(posted.real, &posted.complete, posted.status) != MPI_SUCCESS) [[unlikely]]
+    return mpi.Test(&posted.real, &posted.complete, posted.status);
+  if (posted.complete != 0) handles::world.spent_receive = posted.real;
+  return MPI_SUCCESS;
+}
+
+[[gnu::cold, gnu::noinline]] inline int finish_receive(const Posted& posted) {
+  return finish("MPI_Recv", *posted.comm, [&] {
+    drain::await(drain::detail::track_receive(posted.data, posted.from, *posted.comm, posted.real),
+                 posted.status);
+  });
+}
+
+[[gnu::always_inline]] inline int Recv(auto general, void* buffer, int count, MPI_Datatype type, int from,
+                                       int tag, MPI_Comm handle, MPI_Status* status) {
+  Comm* const comm = enter_to_receive(handle, type, from, false);
+  if (comm == nullptr) [[unlikely]]
+    return general(buffer, count, type, from, tag, handle, status);
+  Posted posted{{buffer, count, type}, {from, tag}, comm, status, {}, 0};
+  int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
+  if (code == MPI_SUCCESS) [[likely]] {
+    --posted.comm->balance;
+    if (frees_later()) handles::free_spent_receive();
+    while ((code = poll(posted)) == MPI_SUCCESS) {
+      if (posted.complete != 0) {
+        leave();
+        return MPI_SUCCESS;
+      }
+      if (drain::idle_wanted()) [[unlikely]]
+        return finish_receive(posted);
+    }
+  }
+  return failed(code, "MPI_Recv", *posted.comm);
+}
+
+}  // namespace pmpi::shortcut
