@@ -10,29 +10,27 @@
 #include <utility>
 
 #include "backend/family/families.hpp"
-#include "criu_bridge/child.hpp"
-#include "criu_bridge/lineage.hpp"
+#include "platform/processes.hpp"
+#include "platform/procfs.hpp"
 
 namespace cli {
 namespace {
 
 std::vector<pid_t> launchers_below() {
-  std::vector<pid_t> found = criu_bridge::family_of(::getpid());
+  std::vector<pid_t> found = platform::family_of(::getpid());
   std::erase_if(found, [](pid_t pid) {
-    const std::string name = criu_bridge::program_name(pid);
+    const std::string name = platform::program_name(pid);
     return !family::lists(&family::Facts::terminators, name);
   });
   return found;
 }
 
-bool is_dead(pid_t pid) {
-  return criu_bridge::read_proc(fmt::format("/proc/{}/status", pid)).find("State:\tZ") != std::string::npos;
-}
+bool is_dead(pid_t pid) { return platform::state_of(pid).is_zombie; }
 
 bool counts_down(pid_t pid) {
-  if (std::ranges::any_of(criu_bridge::children_of(pid), is_dead)) return true;
+  if (std::ranges::any_of(platform::children_of(pid), is_dead)) return true;
   const long call =
-      std::strtol(criu_bridge::read_proc(fmt::format("/proc/{}/syscall", pid)).c_str(), nullptr, 10);
+      std::strtol(platform::read_kernel_file(fmt::format("/proc/{}/syscall", pid)).c_str(), nullptr, 10);
   return call == SYS_clock_nanosleep || call == SYS_nanosleep;
 }
 

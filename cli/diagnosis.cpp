@@ -13,9 +13,10 @@
 #include "base/settings.hpp"
 #include "base/values.hpp"
 #include "cli/build_info.hpp"
-#include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/rehearsal.hpp"
-#include "shepherd/elf_imports.hpp"
+#include "platform/elf_file.hpp"
+#include "platform/glibc/self_test.hpp"
+#include "platform/procfs.hpp"
 #include "store/disk.hpp"
 
 namespace cli {
@@ -42,7 +43,7 @@ Finding attempt(const std::string& name, const Check& check) {
 }
 
 bool sysctl_is(const char* name, std::string_view value) {
-  return criu_bridge::read_proc(std::string("/proc/sys/") + name).starts_with(std::string(value) + "\n");
+  return platform::read_kernel_file(std::string("/proc/sys/") + name).starts_with(std::string(value) + "\n");
 }
 
 std::vector<std::string> ways_to_privilege(const std::string& criu) {
@@ -91,6 +92,12 @@ void check_criu(Finding& finding, const base::Settings& settings) {
   finding.detail = fmt::format("{} dumped and restored a process {}", used.path, describe(used.privilege));
 }
 
+void check_c_library(Finding& finding) {
+  platform::glibc::self_test(platform::glibc::Host::Tool);
+  finding.detail =
+      fmt::format("{} is built as ckptpmpi expects", platform::glibc::running_c_library().describe());
+}
+
 void check_directory(Finding& finding, const std::string& dir) {
   std::string nearest = dir;
   while (!store::exists(nearest) && nearest.size() > 1)
@@ -121,7 +128,7 @@ std::string find_program(const std::string& name) {
 }
 
 void check_program(Finding& finding, const std::string& program) {
-  const shepherd::Imports imports = shepherd::read_imports(program);
+  const platform::Imports imports = platform::read_imports(program);
   if (imports.libraries.empty())
     base::fail("{} is linked statically. Link it with a shared MPI library", program);
   for (const std::string& library : imports.libraries) {
@@ -167,6 +174,7 @@ std::vector<Finding> diagnose(const std::string& program) {
     findings.push_back(
         attempt("directory", [&](Finding& finding) { check_directory(finding, settings.dir); }));
   }
+  findings.push_back(attempt("libc", check_c_library));
   findings.push_back(attempt("criu", [&](Finding& finding) { check_criu(finding, settings); }));
   if (!program.empty()) {
     findings.push_back(

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/paths.hpp"
 #include "cli/build_info.hpp"
-#include "criu_bridge/child.hpp"
 #include "criu_bridge/tool.hpp"
 #include "image/write_image.hpp"
 #include "job/moves.hpp"
@@ -16,9 +16,8 @@ int restart(const std::string& dir, std::optional<store::CheckpointId> id) {
   if (id == 0) base::fail("there is no checkpoint 0: they are numbered from 1");
   // Starting over sheds whatever LD_PRELOAD has put into this process.
   const std::string absolute =
-      dir.starts_with('/') ? dir : fmt::format("{}/{}", criu_bridge::read_link("/proc/self/cwd"), dir);
-  criu_bridge::exec_shepherd(criu_bridge::read_link("/proc/self/exe"),
-                             {job::real_path(absolute), id.value_or(0)});
+      dir.starts_with('/') ? dir : fmt::format("{}/{}", base::link_target("/proc/self/cwd"), dir);
+  criu_bridge::exec_shepherd(base::link_target("/proc/self/exe"), {job::real_path(absolute), id.value_or(0)});
 }
 
 std::optional<int> run_internal(int argc, char** argv) {

@@ -7,7 +7,7 @@
 
 #include "base/launcher.hpp"
 #include "base/values.hpp"
-#include "criu_bridge/lineage.hpp"
+#include "platform/processes.hpp"
 #include "store/manifest.hpp"
 
 namespace cli {
@@ -44,8 +44,8 @@ std::string slurm_job_name() {
 }
 
 bool is_below_batch_script() {
-  for (pid_t pid = criu_bridge::parent_of(::getppid()); pid > 0; pid = criu_bridge::parent_of(pid)) {
-    if (criu_bridge::program_name(pid) == "slurmstepd") return true;
+  for (pid_t pid = platform::parent_process(::getppid()); pid > 0; pid = platform::parent_process(pid)) {
+    if (platform::program_name(pid) == "slurmstepd") return true;
   }
   return false;
 }

@@ -1,7 +1,6 @@
 #include "criu_bridge/child.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -54,27 +53,6 @@ std::vector<char*> as_argv(const std::vector<std::string>& words) {
   return pointers;
 }
 
-void close_from(int first) {
-  if (::syscall(SYS_close_range, first, UINT_MAX, 0) == 0) return;
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  for (rlim_t fd = first; fd < limit.rlim_cur; ++fd) ::syscall(SYS_close, fd);
-}
-
-std::string read_link(const std::string& path) {
-  std::array<char, PATH_MAX> target{};
-  const ssize_t length = ::readlink(path.c_str(), target.data(), target.size());
-  return {target.data(), length > 0 ? static_cast<std::size_t>(length) : 0};
-}
-
-std::string read_proc(const std::string& path) {
-  const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 4096> piece{};
-  for (ssize_t got = 0; (got = base::read_full(file.get(), piece.data(), piece.size())) > 0;) {
-    text.append(piece.data(), static_cast<std::size_t>(got));
-  }
-  return text;
-}
+void close_from(int first) { ::syscall(SYS_close_range, first, UINT_MAX, 0); }
 
 }  // namespace criu_bridge

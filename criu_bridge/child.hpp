@@ -33,10 +33,4 @@ std::vector<char*> as_argv(const std::vector<std::string>& words);
 // Closes `first` and every descriptor above it. Async-signal-safe.
 void close_from(int first);
 
-// Empty if there is no such link.
-std::string read_link(const std::string& path);
-
-// The contents of a file under /proc; empty if it cannot be read.
-std::string read_proc(const std::string& path);
-
 }  // namespace criu_bridge

@@ -37,15 +37,4 @@ bool has_mark_of_fresh_start(pid_t pid);
 // The rank of this launcher that `pid` was started for, if it was.
 std::optional<int> rank_of(pid_t pid);
 
-// The name of its executable, which for a script is the interpreter. For another user's process, what `ps`
-// shows. Empty if it has gone.
-std::string program_name(pid_t pid);
-std::vector<pid_t> children_of(pid_t pid);
-// `pid` and all below it.
-std::vector<pid_t> family_of(pid_t pid);
-
-// Both are async-signal-safe. The first gives 0 if there is none to be seen.
-pid_t parent_of(pid_t pid);
-bool descends_from(pid_t pid, pid_t ancestor);
-
 }  // namespace criu_bridge

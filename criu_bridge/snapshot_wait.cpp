@@ -16,19 +16,21 @@
 #include <cstring>
 #include <string_view>
 
+#include "platform/arch.hpp"
+#include "platform/procfs.hpp"
+
 namespace criu_bridge {
 namespace {
 
 constexpr std::uint64_t kAllSignals = ~std::uint64_t{0};
 
-constexpr std::size_t kSmallPage = 4096;
-constexpr std::size_t kSmallestHugePage = std::size_t{2} << 20;
-
 constinit std::uint64_t last_wake_key = 0;
 
 void set_name(const char* name) { ::syscall(SYS_prctl, PR_SET_NAME, name, 0, 0, 0); }
 
-bool is_anonymous_huge(std::string_view line) { return line.ends_with(" /anon_hugepage (deleted)"); }
+bool is_anonymous_huge(std::string_view line) {
+  return platform::name_before_deletion(line).value_or("").ends_with(" /anon_hugepage");
+}
 
 // Copies one line of /proc/self/maps into anonymous memory, which can then take its place.
 class MappingCopy {
@@ -58,11 +60,11 @@ class MappingCopy {
   // Reading a page that was never touched would take one from the pool, or fail if that is empty.
   void replace_huge_pages() {
     if (copy_ == -1 || memory_ < 0) return;
-    for (std::size_t offset = 0; offset < size_; offset += kSmallestHugePage) {
+    for (std::size_t offset = 0; offset < size_; offset += arch::kSmallestHugePage) {
       unsigned char resident = 1;
       ::syscall(SYS_mincore, start_ + offset, 1, &resident);
       if ((resident & 1) == 0 && is_anonymous_huge(line_)) continue;
-      if (read(offset, kSmallestHugePage) != kSmallestHugePage && (resident & 1) != 0) return;
+      if (read(offset, arch::kSmallestHugePage) != arch::kSmallestHugePage && (resident & 1) != 0) return;
     }
     replace(size_);
   }
@@ -89,7 +91,7 @@ class MappingCopy {
     struct stat status {};
     if (::syscall(SYS_newfstatat, AT_FDCWD, path.data(), &status, 0) == 0)
       return first + offset >= static_cast<std::size_t>(status.st_size);
-    for (std::size_t step = kSmallPage; offset + step < size_; step *= 2) {
+    for (std::size_t step = arch::kPageSize; offset + step < size_; step *= 2) {
       if (read(offset + step, 1) != 0) return false;
     }
     return modes_[2] != 'x' && read(size_ - 1, 1) == 0;
@@ -156,7 +158,7 @@ std::uint64_t next_order() {
 
 // NFS keeps a deleted file that is in use under a name of this form, until its last user is gone.
 bool is_private_and_deleted(std::string_view line) {
-  return (line.ends_with(" (deleted)") || line.substr(line.rfind('/') + 1).starts_with(".nfs0")) &&
+  return (platform::name_before_deletion(line) || line.substr(line.rfind('/') + 1).starts_with(".nfs0")) &&
          line[line.find(' ') + std::strlen("rwxp")] == 'p';
 }
 

@@ -1,6 +1,5 @@
 #include "image/rank_image.hpp"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -10,13 +9,15 @@
 #include <set>
 
 #include "base/host.hpp"
+#include "base/paths.hpp"
 #include "base/scoped_fd.hpp"
-#include "criu_bridge/child.hpp"
-#include "criu_bridge/driver/cpu.hpp"
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/fields.hpp"
 #include "image/file_contents.hpp"
 #include "job/place.hpp"
+#include "platform/cpu.hpp"
+#include "platform/elf_file.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -28,7 +29,6 @@ using criu_bridge::Fields;
 constexpr std::string_view kSurroundings = "surroundings";
 constexpr std::uint64_t kSurroundingsVersion = 1;
 constexpr off_t kLargestKeptData = off_t{64} << 20;
-constexpr std::string_view kDeleted = " (deleted)";
 
 enum class Copy : std::uint64_t { None, Kept, OfACopy };
 // The job itself may write to data, and runs on while its image is written. So the copy of recent data may be
@@ -50,12 +50,6 @@ std::uint64_t modified_ns(const struct stat& status) {
   return static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
-bool is_elf(int fd) {
-  std::array<char, SELFMAG> magic{};
-  return ::pread(fd, magic.data(), magic.size(), 0) == SELFMAG &&
-         std::string_view(magic.data(), SELFMAG) == ELFMAG;
-}
-
 // It holds the build id, which tells builds apart that have the same size and a fixed time.
 std::uint64_t checksum_of_head(int fd) {
   std::array<char, 4096> head{};
@@ -66,8 +60,7 @@ std::uint64_t checksum_of_head(int fd) {
 std::set<std::string> mapped_paths(pid_t snapshot) {
   const std::string links = fmt::format("/proc/{}/map_files/", snapshot);
   std::set<std::string> paths;
-  for (const std::string& range : store::entries_of(links))
-    paths.insert(criu_bridge::read_link(links + range));
+  for (const std::string& range : store::entries_of(links)) paths.insert(base::link_target(links + range));
   return paths;
 }
 
@@ -77,7 +70,7 @@ void save_file(store::RankWriter& writer, Fields& about, const std::string& dir,
   struct stat status {};
   if (!fd || ::fstat(fd.get(), &status) != 0) base::fail_errno("cannot read the mapped file {}", file.path);
   if (!S_ISREG(status.st_mode)) return;
-  const bool is_code = is_elf(fd.get());
+  const bool is_code = platform::is_elf(fd.get());
   const std::time_t began = std::time(nullptr);
   if (status.st_size <= kLargestKeptData || is_code || is_system_file(file.path) ||
       job::Place(dir).is_bookkeeping(file.path)) {
@@ -126,7 +119,7 @@ bool have_same_contents(const std::string& first, const std::string& second) {
 void require_executable_place(const MappedFile& file, const std::string& copy) {
   struct statvfs mount {};
   if (::statvfs(copy.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0 &&
-      is_elf(open_to_read(copy).get())) {
+      platform::is_elf(open_to_read(copy).get())) {
     base::fail(
         "{} has changed, and its stored copy cannot run from a file system mounted noexec. Move the "
         "checkpoint directory to another one, or put the old file back",
@@ -177,14 +170,11 @@ std::string locate(const MappedFile& file, store::RankReader& reader, UsedFiles&
 std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snapshot,
                                            const std::string& dir) {
   Fields about;
-  about.add("version", kSurroundingsVersion)
-      .add("host", base::host_name())
-      .add("cpu", criu_bridge::cpu_features());
+  about.add("version", kSurroundingsVersion).add("host", base::host_name()).add("cpu", arch::cpu_features());
 
   // Alone among files, the executable can still be read after it has been deleted.
   const std::string link = fmt::format("/proc/{}/exe", snapshot);
-  std::string executable = criu_bridge::read_link(link);
-  if (executable.ends_with(kDeleted)) executable.resize(executable.size() - kDeleted.size());
+  const std::string executable(platform::without_deletion_mark(base::link_target(link)));
   save_file(writer, about, dir, link, {criu_bridge::executable_name(snapshot), executable});
   for (const std::string& path : mapped_paths(snapshot)) {
     if (path != executable) save_file(writer, about, dir, path, {path, path});
@@ -211,7 +201,7 @@ criu_bridge::Images load_images(store::RankReader& reader) {
 
 void require_suitable_cpu(store::RankReader& reader) {
   const Fields about = read_surroundings(reader);
-  const std::string mismatch = criu_bridge::cpu_mismatch(about.text("cpu"), criu_bridge::cpu_features());
+  const std::string mismatch = arch::cpu_mismatch(about.text("cpu"), arch::cpu_features());
   if (!mismatch.empty()) {
     base::fail("the CPU of {} {}. Restart on the kind of CPU that {} has (under Slurm, with --constraint)",
                base::host_name(), mismatch, about.text("host"));

@@ -8,13 +8,13 @@
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
-#include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/image_writer.hpp"
 #include "image/rank_image.hpp"
 #include "image/save_files.hpp"
 #include "job/place.hpp"
 #include "journal/rollback.hpp"
+#include "platform/procfs.hpp"
 
 namespace image {
 namespace {
@@ -25,7 +25,7 @@ using criu_bridge::WriteState;
 constexpr base::Seconds kReportEvery{0.25};
 
 std::uint64_t status_number(pid_t pid, std::string_view label) {
-  const std::string status = criu_bridge::read_proc(fmt::format("/proc/{}/status", pid));
+  const std::string status = platform::read_kernel_file(fmt::format("/proc/{}/status", pid));
   const std::size_t place = status.find(fmt::format("\n{}:", label));
   return place == std::string::npos ? 0 : std::strtoull(&status[place + label.size() + 2], nullptr, 10);
 }

@@ -15,6 +15,7 @@
 #include "base/log.hpp"
 #include "base/quiet_thread.hpp"
 #include "job/place.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
@@ -77,15 +78,9 @@ bool is_surely_owner(const std::string& dir, const std::string& token) {
   }
 }
 
-std::string own_boot_id() {
-  const base::ScopedFd file(::open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-  std::string id(36, '?');
-  base::read_full(file.get(), id.data(), id.size());
-  return id;
-}
-
 std::string own_record(const std::string& token) {
-  return fmt::format("{}\n{}\nprocess {} on host {}\n", token, own_boot_id(), ::getpid(), base::host_name());
+  return fmt::format("{}\n{}\nprocess {} on host {}\n", token, platform::boot_id(), ::getpid(),
+                     base::host_name());
 }
 
 // No lease where only one kernel can reach the files: there its locks are the whole truth.
@@ -98,7 +93,7 @@ double age_of(const Owner& owner) { return std::difftime(std::time(nullptr), own
 
 // Whether the record may be that of a live job whose lock this kernel would not show.
 bool may_hold_unseen(const Owner& owner, bool locks_work) {
-  return !owner.token.empty() && (!locks_work || owner.boot_id != own_boot_id());
+  return !owner.token.empty() && (!locks_work || owner.boot_id != platform::boot_id());
 }
 
 [[noreturn]] void refuse(const std::string& dir) {

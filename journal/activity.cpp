@@ -14,6 +14,7 @@
 #include "journal/disks.hpp"
 #include "journal/undo_log.hpp"
 #include "platform/processes.hpp"
+#include "platform/procfs.hpp"
 #include "store/disk.hpp"
 
 namespace journal {
@@ -39,13 +40,13 @@ std::string activity_path(const std::string& period_dir, int rank) {
 }
 
 std::string describe_activity() {
-  std::string text = std::string(sizeof(std::int64_t), '\0') + boot_id() + '\n';
+  std::string text = std::string(sizeof(std::int64_t), '\0') + platform::boot_id() + '\n';
   for (const std::string& entry : base::temporary_dirs(environ)) text += base::directory_in(entry) + '\n';
   return text;
 }
 
 Activity::Activity(const std::string& dir, std::span<const std::uint64_t> periods) {
-  const std::string boot = boot_id();
+  const std::string boot = platform::boot_id();
   for (const std::uint64_t period : periods) {
     for (const std::string& name : store::entries_of(job::JournalPlace(dir).period_dir(period))) {
       if (!name.starts_with(kActivityPrefix)) continue;

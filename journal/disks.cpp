@@ -8,6 +8,7 @@
 #include "base/paths.hpp"
 #include "journal/undo_log.hpp"
 #include "platform/processes.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -47,7 +48,7 @@ std::optional<struct statx> examine(const std::string& path) {
 
 Disk disk_at(const std::string& root) {
   const std::optional<struct statx> status = examine(root);
-  Disk disk{.host = base::host_name(), .boot = boot_id(), .path = root};
+  Disk disk{.host = base::host_name(), .boot = platform::boot_id(), .path = root};
   if (!status) return disk;
   disk.device = makedev(status->stx_dev_major, status->stx_dev_minor);
   disk.inode = status->stx_ino;
@@ -57,11 +58,6 @@ Disk disk_at(const std::string& root) {
 }
 
 }  // namespace
-
-std::string boot_id() {
-  const std::string text = platform::read_kernel_file("/proc/sys/kernel/random/boot_id");
-  return text.substr(0, text.find('\n'));
-}
 
 MountId mount_of(std::string path) {
   std::optional<struct statx> status;
@@ -83,7 +79,8 @@ Domain domain_of(const std::string& directory, const std::string& checkpoint_dir
 
 std::optional<std::string> name_on_this_host(const std::string& domain, const std::string& directory) {
   if (domain.starts_with(kBootDomainPrefix)) {
-    return domain.substr(kBootDomainPrefix.size()) == boot_id() ? std::optional(domain) : std::nullopt;
+    return domain.substr(kBootDomainPrefix.size()) == platform::boot_id() ? std::optional(domain)
+                                                                          : std::nullopt;
   }
   const std::string text = store::read_whole(directory + "/disk", kLongestDisk).value_or("");
   std::string_view rest = text;

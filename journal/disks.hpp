@@ -15,8 +15,6 @@ inline constexpr std::string_view kDiskDomainPrefix = "disk-";
 // Logs of version 1 have one domain for all of a host's disks. The boot id follows.
 inline constexpr std::string_view kBootDomainPrefix = "host-";
 
-std::string boot_id();
-
 // Tells the mounts of this process apart. For a path that does not exist, it is that of the nearest that
 // does.
 struct MountId {

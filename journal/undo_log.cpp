@@ -10,6 +10,7 @@
 #include "job/journal_place.hpp"
 #include "journal/disks.hpp"
 #include "journal/log_file.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
@@ -75,7 +76,7 @@ class Collector {
   void add(StoredRecord stored) {
     const Record& record = stored.record;
     if (record.fact == Fact::Ticket) return end_batch(record);
-    if (record.fact == Fact::Boot) is_other_boot_ = record.data != boot_id();
+    if (record.fact == Fact::Boot) is_other_boot_ = record.data != platform::boot_id();
     if (record.fact >= Fact::Boot) return add_to_handle(record);
     if (record.fact == Fact::Made || record.fact == Fact::Appending) handles_[record.mode] = records_.size();
     if (record.fact == Fact::Length || record.fact == Fact::Appending)

@@ -1,1 +1,5 @@
-ckpt_layer(platform FOLDERS . arch/x86_64 USES ckpt_base)
+if(NOT IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR})
+  message(FATAL_ERROR "ckptpmpi does not know the processor ${CMAKE_SYSTEM_PROCESSOR}: platform/arch/ has no folder for it")
+endif()
+ckpt_layer(platform FOLDERS . arch/${CMAKE_SYSTEM_PROCESSOR} glibc USES ckpt_base)
+ckpt_unit_tests(platform)

@@ -1,4 +1,4 @@
-// All that the split process needs to know about the processor. Each architecture has one arch_*.cpp.
+// All that the split process needs to know about the processor. Each one has a folder in arch/.
 // Everything here is async-signal-safe.
 #pragma once
 
@@ -8,10 +8,11 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace arch {
+#if defined(__x86_64__)
+#include "platform/arch/x86_64/constants.hpp"
+#endif
 
-inline constexpr std::size_t kPageSize = 4096;
-inline constexpr int kAddressBits = 47;
+namespace arch {
 
 constexpr std::uintptr_t page_down(std::uintptr_t address) { return address & ~(kPageSize - 1); }
 constexpr std::uintptr_t page_up(std::uintptr_t address) { return page_down(address + kPageSize - 1); }
@@ -64,10 +65,6 @@ using SignalHandler = void (*)(int, siginfo_t*, void*);
 // For signals that glibc's sigaction rejects. The handler runs with all signals blocked. Returns the one
 // before.
 SignalHandler install_raw_handler(int signal, SignalHandler handler);
-
-// What a thread needs to go on with its old thread-local storage.
-void register_restartable_sequences();
-void* thread_local_block(std::size_t module);
 
 enum class Relocation { Relative, Absolute, Copy, Binding, WideBinding, Other };
 // A binding is an entry of the global offset table, or any other word that only the loader writes.

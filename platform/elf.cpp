@@ -221,16 +221,9 @@ const Library* first_definer(std::span<const Library> libraries, const SymbolNam
   return found == libraries.end() ? nullptr : &*found;
 }
 
-void* call_loader_for(const void* caller, void* function, const void* first, std::uintptr_t second) {
-  base::Range way_back;
-  if (const auto library = library_at(caller)) {
-    way_back = library->code();
-    // _fini has no unwind table, so a backtrace from a constructor ends there cleanly.
-    const auto fini = reinterpret_cast<std::uintptr_t>(library->address<const char>(DT_FINI));
-    if (way_back.contains(fini)) way_back.start = fini;
-  }
-  return arch::call_as_if_from(reinterpret_cast<const void*>(way_back.start), way_back.size(), function,
-                               first, second);
+base::Range code_around(const void* address) {
+  const std::optional<Library> library = library_at(address);
+  return library ? library->code() : base::Range{};
 }
 
 }  // namespace platform

@@ -87,8 +87,7 @@ std::vector<Library> loaded_libraries();
 std::optional<Library> library_at(const void* address);
 bool is_among(std::span<const Library> libraries, const void* id);
 const Library* first_definer(std::span<const Library> libraries, const SymbolName& name);
-
-// Calls dlopen as `caller` would have: where it searches depends on who asks.
-void* call_loader_for(const void* caller, void* function, const void* first, std::uintptr_t second);
+// The code of the library at `address`; empty if none is there.
+base::Range code_around(const void* address);
 
 }  // namespace platform

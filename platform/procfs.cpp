@@ -61,6 +61,17 @@ std::optional<std::uint64_t> number_after(std::string_view text, std::string_vie
   return std::nullopt;
 }
 
+std::string boot_id() {
+  const std::string text = read_kernel_file("/proc/sys/kernel/random/boot_id");
+  return text.substr(0, text.find('\n'));
+}
+
+std::optional<std::string_view> name_before_deletion(std::string_view path) {
+  constexpr std::string_view kMark = " (deleted)";
+  if (!path.ends_with(kMark)) return std::nullopt;
+  return path.substr(0, path.size() - kMark.size());
+}
+
 std::vector<pid_t> thread_ids() {
   std::string listing;
   if (const long result = read_all("/proc/self/task", SYS_getdents64, listing); result < 0) {
@@ -99,6 +110,15 @@ std::optional<Mapping> parse_mapping(std::string_view line) {
   }
   mapping.path = line;
   return mapping;
+}
+
+int protection_at(std::uintptr_t address) {
+  const std::string text = read_kernel_file("/proc/self/maps");
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::optional<Mapping> mapping = parse_mapping(take_line(rest));
+    if (mapping && mapping->range.end > address) return mapping->protection;
+  }
+  return PROT_READ;
 }
 
 }  // namespace platform

@@ -24,6 +24,16 @@ std::string read_kernel_file(const std::string& path);
 // The number that follows `label` at the start of a line.
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view label, int radix = 10);
 
+// Tells this run of this host's kernel from every other. Empty if it cannot be read.
+std::string boot_id();
+
+// /proc shows a file that has lost its name under that name and a mark. The first gives nothing for any other
+// path, and the second leaves it as it is. Async-signal-safe.
+std::optional<std::string_view> name_before_deletion(std::string_view path);
+inline std::string_view without_deletion_mark(std::string_view path) {
+  return name_before_deletion(path).value_or(path);
+}
+
 // In rising order. Throws base::Error.
 std::vector<pid_t> thread_ids();
 std::string thread_name(pid_t tid);
@@ -54,5 +64,8 @@ struct Mapping {
 };
 // Reads a line of /proc/self/maps; any other line of smaps gives nothing. Async-signal-safe.
 std::optional<Mapping> parse_mapping(std::string_view line);
+
+// Of the mapping that holds `address`, as for mprotect.
+int protection_at(std::uintptr_t address);
 
 }  // namespace platform

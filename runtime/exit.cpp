@@ -15,6 +15,7 @@
 #include "base/patience.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "journal/periods.hpp"
+#include "platform/processes.hpp"
 #include "pmpi/layer.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/threads/ending.hpp"
@@ -76,9 +77,7 @@ void exit_stopped() {
     exit_with_peers(base::kExitStopped);
   std::this_thread::sleep_for(kTimeToClearUp);
   const bool is_asked = base::ask_launcher_to_end_job(base::kExitStopped);
-  const auto is_above = [](pid_t script) {
-    return criu_bridge::descends_from(process::kernel_pid(), script);
-  };
+  const auto is_above = [](pid_t script) { return platform::descends_from(process::kernel_pid(), script); };
   for (base::Patience patience(is_asked ? kTimeToBeKilled : base::Seconds{});
        std::ranges::all_of(scripts, is_above) && !patience.has_run_out();)
     std::this_thread::sleep_for(kLookForDeathEvery);

@@ -10,6 +10,7 @@
 #include "base/values.hpp"
 #include "criu_bridge/locate.hpp"
 #include "criu_bridge/tool.hpp"
+#include "platform/glibc/self_test.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "runtime/world.hpp"
 
@@ -96,6 +97,7 @@ void require_fit_for_images(const Rank& rank) {
     require_known_place(rank);
     process::require_resettable();
     try {
+      platform::glibc::self_test();
       if (tries_criu) require_working_criu(rank);
     } catch (const base::Error& error) {
       base::fail("no checkpoint could be taken on {}: {}. To run without checkpoints, unset CKPT_DIR",

@@ -5,15 +5,16 @@
 
 #include <algorithm>
 
-#include "criu_bridge/child.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "platform/processes.hpp"
+#include "platform/procfs.hpp"
 #include "store/disk.hpp"
 
 namespace shepherd {
 namespace {
 
 bool proc_file_has(pid_t pid, const char* name, std::string_view text) {
-  return criu_bridge::read_proc(fmt::format("/proc/{}/{}", pid, name)).find(text) != std::string::npos;
+  return platform::read_kernel_file(fmt::format("/proc/{}/{}", pid, name)).find(text) != std::string::npos;
 }
 
 bool is_starting_mpi(pid_t pid) {
@@ -45,10 +46,10 @@ bool SignOfLife::is_seen(int rank) const {
 
 std::map<int, RankState> ranks_on_this_host() {
   std::map<int, RankState> found;
-  for (const pid_t child : criu_bridge::children_of(criu_bridge::own_lineage().daemon)) {
+  for (const pid_t child : platform::children_of(criu_bridge::own_lineage().daemon)) {
     const std::optional<int> rank = criu_bridge::rank_of(child);
     if (!rank) continue;
-    const std::vector<pid_t> family = criu_bridge::family_of(child);
+    const std::vector<pid_t> family = platform::family_of(child);
     RankState& state = found[*rank];
     if (std::ranges::any_of(family, is_stopped)) state = RankState::Stopped;
     if (std::ranges::any_of(family, is_starting_mpi)) state = RankState::StartingMpi;

@@ -18,9 +18,9 @@
 #include "base/log.hpp"
 #include "base/quiet_thread.hpp"
 #include "base/scope_exit.hpp"
-#include "criu_bridge/child.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "criu_bridge/local_socket.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
@@ -88,7 +88,7 @@ std::string hydra_address() {
   const std::string fd(base::variable("PMI_FD"));
   const pid_t proxy =
       fd.empty() ? criu_bridge::own_lineage().daemon : criu_bridge::peer_of(std::atoi(fd.c_str())).pid;
-  const std::string words = criu_bridge::read_proc(fmt::format("/proc/{}/cmdline", proxy));
+  const std::string words = platform::read_kernel_file(fmt::format("/proc/{}/cmdline", proxy));
   const std::string_view option = "--control-port";
   const std::size_t place = words.find(option);
   if (place == std::string::npos || place + option.size() >= words.size()) return "";

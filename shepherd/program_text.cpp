@@ -10,7 +10,7 @@
 #include "base/error.hpp"
 #include "base/launcher.hpp"
 #include "base/values.hpp"
-#include "shepherd/elf_imports.hpp"
+#include "platform/elf_file.hpp"
 #include "shepherd/java_classes.hpp"
 #include "store/disk.hpp"
 
@@ -99,7 +99,7 @@ void ProgramText::add_file(std::string_view path, Role role) {
                          is_script_name(place) || (role == Role::Child && ::access(place.c_str(), X_OK) == 0);
     const std::string bytes =
         store::read_whole(place, is_code ? kLargestCodeSearched : kLargestOtherFileSearched).value_or("");
-    if (bytes.starts_with("\177ELF")) {
+    if (platform::is_elf(bytes)) {
       if (is_code) add_executable(place, bytes, role);
     } else if (place.ends_with(".jar")) {
       for_each_class_in_jar(bytes, [this](std::string_view one) { add_class(one); });
@@ -140,7 +140,7 @@ void ProgramText::add_expansions(std::string_view text) {
 
 // A name that is only for a getenv which has not been called yet does not count: it will get the new value.
 void ProgramText::add_executable(const std::string& path, std::string_view bytes, Role role) {
-  const std::vector<std::string> imports = read_imports(path).symbols;
+  const std::vector<std::string> imports = platform::read_imports(path).symbols;
   const bool calls_getenv = std::ranges::count(imports, "getenv") != 0;
   const bool walks_environ = bytes.find(std::string_view("environ\0", sizeof "environ")) != bytes.npos;
   const bool is_unseen = role == Role::Child || walks_environ || !calls_getenv;

@@ -7,8 +7,8 @@
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "base/paths.hpp"
 #include "base/temporary_dirs.hpp"
-#include "criu_bridge/child.hpp"
 #include "job/moves.hpp"
 #include "job/place.hpp"
 #include "shepherd/team.hpp"
@@ -69,7 +69,7 @@ script::Scratch Relaunch::scratch(int ranks) const {
 }
 
 void Relaunch::follow_moves(const store::JobRecord& job) {
-  settings.path_map = job::moves_for(job, criu_bridge::read_link("/proc/self/cwd"), given_settings);
+  settings.path_map = job::moves_for(job, base::link_target("/proc/self/cwd"), given_settings);
 }
 
 }  // namespace shepherd

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "base/log.hpp"
-#include "criu_bridge/child.hpp"
+#include "base/paths.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "shepherd/resume.hpp"
 #include "shepherd/supervise.hpp"
@@ -38,7 +38,7 @@ criu_bridge::Handover inherit_from_launcher(const criu_bridge::ShepherdRequest& 
   if (!criu_bridge::own_lineage().scripts().empty())
     handover.environment.push_back(fmt::format("{}=1", criu_bridge::kBelowScript));
   handover.dir = request.dir;
-  handover.tool = criu_bridge::read_link("/proc/self/exe");
+  handover.tool = base::link_target("/proc/self/exe");
   handover.mpi = mpi;
   return handover;
 }

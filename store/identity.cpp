@@ -11,7 +11,9 @@
 
 #include "base/error.hpp"
 #include "base/launcher.hpp"
+#include "base/paths.hpp"
 #include "base/scoped_fd.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/codec.hpp"
 
@@ -21,14 +23,10 @@ namespace {
 constexpr std::uint64_t kLargestSummedInput = std::uint64_t{16} << 20;
 constexpr std::size_t kMostInputs = 32;
 
-std::string link_target(const char* path) {
-  std::array<char, PATH_MAX> target{};
-  const ssize_t size = ::readlink(path, target.data(), target.size());
-  if (size < 0) base::fail_errno("cannot read {}", path);
-  std::string_view text(target.data(), static_cast<std::size_t>(size));
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (text.ends_with(kDeleted)) text.remove_suffix(kDeleted.size());
-  return std::string(text);
+std::string path_behind(const char* link) {
+  const std::string target = base::link_target(link);
+  if (target.empty()) base::fail_errno("cannot read {}", link);
+  return std::string(platform::without_deletion_mark(target));
 }
 
 std::vector<std::string> split_at_nulls(std::string_view text) {
@@ -114,7 +112,7 @@ std::vector<std::string> own_command_line() {
 JobIdentity identify_this_process() {
   std::vector<std::string> words = own_command_line();
   if (!words.empty()) words.erase(words.begin());
-  return {link_target("/proc/self/exe"), std::move(words), link_target("/proc/self/cwd"), array_index()};
+  return {path_behind("/proc/self/exe"), std::move(words), path_behind("/proc/self/cwd"), array_index()};
 }
 
 std::string pack_identity(const JobIdentity& identity) {

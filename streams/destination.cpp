@@ -10,8 +10,8 @@
 #include "base/error.hpp"
 #include "base/launcher.hpp"
 #include "base/values.hpp"
-#include "criu_bridge/child.hpp"
 #include "criu_bridge/fields.hpp"
+#include "platform/procfs.hpp"
 
 namespace streams {
 namespace {
@@ -26,7 +26,7 @@ constexpr const char* kExported = "OMPI_CKPT_OUTPUT";
 constexpr char kExportedSeparator = '\x1f';
 
 std::uint64_t info_number(const Relative& process, int fd, std::string_view label, int radix) {
-  const std::string info = '\n' + criu_bridge::read_proc(process.file(fmt::format("fdinfo/{}", fd)));
+  const std::string info = '\n' + platform::read_kernel_file(process.file(fmt::format("fdinfo/{}", fd)));
   const std::size_t place = info.find(fmt::format("\n{}:", label));
   return place == std::string::npos ? 0 : std::strtoull(&info[place + label.size() + 2], nullptr, radix);
 }

@@ -1,29 +1,23 @@
 #include "streams/relatives.hpp"
 
-#include <dirent.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
-#include <memory>
 
 #include "backend/family/families.hpp"
 #include "base/error.hpp"
 #include "base/host.hpp"
 #include "base/launcher.hpp"
+#include "base/paths.hpp"
 #include "base/values.hpp"
-#include "criu_bridge/child.hpp"
+#include "platform/processes.hpp"
+#include "platform/procfs.hpp"
 
 namespace streams {
 namespace {
-
-using criu_bridge::read_proc;
-
-// Numbered as in proc(5).
-constexpr std::size_t kParentField = 4;
-constexpr std::size_t kStartField = 22;
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
@@ -33,23 +27,6 @@ int whole_number(std::string_view text) {
   int number = -1;
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
-}
-
-std::vector<int> numbers_in(const std::string& directory) {
-  std::vector<int> numbers;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(directory.c_str()), ::closedir);
-  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-    if (const int number = whole_number(entry->d_name); number >= 0) numbers.push_back(number);
-  }
-  std::ranges::sort(numbers);
-  return numbers;
-}
-
-// The second field is the command, which may hold anything.
-std::string stat_field(const Relative& process, std::size_t field) {
-  const std::string text = read_proc(process.file("stat"));
-  const auto fields = base::split_list(std::string_view(text).substr(text.rfind(')') + 1), " ");
-  return field - 3 < fields.size() ? std::string(fields[field - 3]) : "";
 }
 
 bool is_launcher(const Relative& process) {
@@ -63,7 +40,8 @@ std::vector<std::string> listeners_on(int port) {
   constexpr std::size_t kAddress = 1;
   constexpr std::size_t kState = 3;
   constexpr std::size_t kInode = 9;
-  const std::string table = read_proc("/proc/net/tcp") + read_proc("/proc/net/tcp6");
+  const std::string table =
+      platform::read_kernel_file("/proc/net/tcp") + platform::read_kernel_file("/proc/net/tcp6");
   std::vector<std::string> sockets;
   for (const std::string_view line : base::split_list(table, "\n")) {
     const auto words = base::split_list(line, " ");
@@ -80,7 +58,7 @@ std::optional<Relative> find_srun() {
   const int port = whole_number(base::variable("SLURM_SRUN_COMM_PORT"));
   const std::vector<std::string> sockets = port > 0 ? listeners_on(port) : std::vector<std::string>();
   if (sockets.empty()) return std::nullopt;
-  for (const int pid : numbers_in("/proc")) {
+  for (const int pid : platform::numbers_in("/proc")) {
     const Relative process{pid};
     const auto listens = [&](int fd) { return std::ranges::count(sockets, process.opened_as(fd)) != 0; };
     if (process.name() == "srun" && std::ranges::any_of(process.descriptors(), listens)) return process;
@@ -108,44 +86,41 @@ Relative Relative::self() { return {static_cast<pid_t>(::syscall(SYS_getpid))}; 
 
 std::string Relative::file(std::string_view name) const { return fmt::format("/proc/{}/{}", pid, name); }
 
-std::string Relative::name() const { return std::string(base::trim(read_proc(file("comm")))); }
+std::string Relative::name() const { return platform::process_name(pid); }
 
 std::vector<std::string> Relative::arguments() const {
-  const std::string text = read_proc(file("cmdline"));
+  const std::string text = platform::read_kernel_file(file("cmdline"));
   const auto words = base::split_list(text, std::string_view("\0", 1));
   return {words.begin(), words.end()};
 }
 
 std::string Relative::life() const {
-  return fmt::format("{} {} {}", base::host_name(), pid, stat_field(*this, kStartField));
+  return fmt::format("{} {} {}", base::host_name(), pid, platform::state_of(pid).start_time);
 }
 
 // A script that is run by its own name has that name, so the program must be asked.
 bool Relative::is_shell() const {
-  const std::string program = criu_bridge::read_link(file("exe"));
+  const std::string program = base::link_target(file("exe"));
   return is_one_of(std::string_view(program).substr(program.rfind('/') + 1),
                    {"sh", "bash", "dash", "zsh", "ksh", "ksh93", "mksh", "csh", "tcsh", "fish"});
 }
 
 std::vector<Relative> Relative::ancestors() const {
   std::vector<Relative> found;
-  for (Relative next = *this; (next.pid = whole_number(stat_field(next, kParentField))) > 0;)
-    found.push_back(next);
+  for (Relative next = *this; (next.pid = platform::parent_process(next.pid)) > 0;) found.push_back(next);
   return found;
 }
 
 std::vector<Relative> Relative::children() const {
-  const std::string text = read_proc(file(fmt::format("task/{}/children", pid)));
   std::vector<Relative> found;
-  for (const std::string_view word : base::split_list(text, " \n")) found.push_back({whole_number(word)});
+  for (const pid_t child : platform::children_of_thread(file(fmt::format("task/{}", pid))))
+    found.push_back({child});
   return found;
 }
 
-std::vector<int> Relative::descriptors() const { return numbers_in(file("fd")); }
+std::vector<int> Relative::descriptors() const { return platform::numbers_in(file("fd")); }
 
-std::string Relative::opened_as(int fd) const {
-  return criu_bridge::read_link(file(fmt::format("fd/{}", fd)));
-}
+std::string Relative::opened_as(int fd) const { return base::link_target(file(fmt::format("fd/{}", fd))); }
 
 std::optional<Relative> find_launcher() {
   for (const Relative& ancestor : Relative::self().ancestors()) {

@@ -18,6 +18,7 @@
 #include "criu_bridge/driver/messages.hpp"
 #include "criu_bridge/fields.hpp"
 #include "criu_bridge/local_socket.hpp"
+#include "platform/procfs.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -154,7 +155,7 @@ void CriuRun::finish() {
   if (TEMP_FAILURE_RETRY(::poll(&ended, 1, kStallMilliseconds)) <= 0) base::fail("CRIU ({}) hangs", path_);
   const int status = process_->wait();
   if (status == 0 && !base::log_enabled(base::LogLevel::Trace)) return;
-  const std::string log = read_proc(fmt::format("/proc/self/fd/{}", log_.get()));
+  const std::string log = platform::read_kernel_file(fmt::format("/proc/self/fd/{}", log_.get()));
   base::log(status == 0 ? base::LogLevel::Trace : base::LogLevel::Debug, "CRIU's log:\n{}", log);
   if (status == 0) return;
   const std::string why = WIFSIGNALED(status) ? "" : explain_log(log);

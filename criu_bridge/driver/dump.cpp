@@ -12,6 +12,8 @@
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
+#include "platform/processes.hpp"
+#include "platform/procfs.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -26,8 +28,7 @@ std::string await_name(pid_t snapshot, const Test& is_awaited) {
   const base::ScopedFd end = watch_for_end(snapshot);
   const base::Clock::time_point start = base::Clock::now();
   while (base::Clock::now() - start < kLongestStall) {
-    std::string name = read_proc(fmt::format("/proc/{}/comm", snapshot));
-    name.resize(std::min(name.size(), name.rfind('\n')));
+    std::string name = platform::process_name(snapshot);
     pollfd ended{end.get(), POLLIN, 0};
     if (::poll(&ended, 1, 0) > 0) base::fail(kSnapshotDied);
     if (is_awaited(name)) return name;
@@ -121,7 +122,7 @@ void await_snapshot(pid_t snapshot) {
 void prepare_snapshot(pid_t snapshot) {
   send_order(snapshot, kPrepare);
   await_snapshot(snapshot);
-  const std::string mappings = read_proc(fmt::format("/proc/{}/maps", snapshot));
+  const std::string mappings = platform::read_kernel_file(fmt::format("/proc/{}/maps", snapshot));
   for (const std::string_view line : base::split_list(mappings, "\n")) {
     if (!is_private_and_deleted(line)) continue;
     base::fail(
@@ -136,7 +137,7 @@ std::string executable_name(pid_t snapshot) {
   if (!file && errno == ENOENT) base::fail(kSnapshotDied);
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) base::fail_errno("cannot open the program's executable");
-  const std::string info = read_proc(fmt::format("/proc/self/fdinfo/{}", file.get()));
+  const std::string info = platform::read_kernel_file(fmt::format("/proc/self/fdinfo/{}", file.get()));
   const std::string_view label = "mnt_id:";
   return fmt::format("file[{:x}:{:x}]", std::stoul(info.substr(info.find(label) + label.size())),
                      status.st_ino);

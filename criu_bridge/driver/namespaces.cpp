@@ -16,6 +16,7 @@
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
+#include "base/paths.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/local_socket.hpp"
 
@@ -135,8 +136,8 @@ Namespaces namespaces_for_dump(pid_t snapshot) {
 
 Namespaces namespaces_for_restore(std::string_view launch) {
   // Ranks in separate containers may share the network namespace, and with it the abstract addresses.
-  const std::size_t name = std::hash<std::string>()(std::string(launch) + read_link("/proc/self/ns/mnt") +
-                                                    read_link("/proc/self/ns/pid"));
+  const std::size_t name = std::hash<std::string>()(
+      std::string(launch) + base::link_target("/proc/self/ns/mnt") + base::link_target("/proc/self/ns/pid"));
   Namespaces spaces;
   spaces.membership = reach_keeper(fmt::format("@ckptpmpi-namespaces-{:x}", name));
   const int keeper = spaces.membership.get();

@@ -8,11 +8,13 @@
 #include <cstring>
 
 #include "criu_bridge/driver/messages.hpp"
+#include "platform/arch.hpp"
 
 namespace criu_bridge {
 namespace {
 
-constexpr std::uint64_t kPageSize = 4096;
+using arch::kPageSize;
+
 constexpr std::uint64_t kSmallestBulk = std::uint64_t{8} << 20;
 // Left to CRIU around the two pointers, and at the start of a mapping: the data of a library whose file was
 // deleted is anonymous, and may have merged with what follows it.
@@ -56,7 +58,7 @@ bool has_huge_pages() { return ::madvise(nullptr, 0, MADV_HUGEPAGE) == 0; }
 std::array<std::uint64_t, 2> pointers_in_use(Images& images) {
   std::array<std::uint64_t, 2> pages{};
   edit<Criu__Core>(images, "core-", criu__core__descriptor, [&](const Criu__Core& core) {
-    if (core.machine == nullptr) base::fail("the image was not made on x86-64");
+    if (core.machine == nullptr) base::fail("the image was not made on {}", arch::kName);
     pages = {core.machine->registers->stack_pointer & -kPageSize,
              core.machine->registers->thread_pointer & -kPageSize};
   });

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/paths.hpp"
 #include "base/scope_exit.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/dump.hpp"
@@ -57,7 +58,7 @@ Criu rehearse(const std::vector<Criu>& candidates) {
     pages.append(reinterpret_cast<const char*>(piece.data()), piece.size());
   });
 
-  redirect_files(saved.images, {{executable, read_link("/proc/self/exe")}});
+  redirect_files(saved.images, {{executable, base::link_target("/proc/self/exe")}});
   Restorer restorer({saved.criu}, fmt::format("rehearsal {}", ::getpid()));
   const auto read = [&](std::uint64_t offset, std::uint64_t size, const PageSink& write) {
     write(std::as_bytes(std::span(pages)).subspan(offset, size));

@@ -8,7 +8,6 @@
 #include <atomic>
 #include <climits>
 #include <csignal>
-#include <cstdlib>
 #include <future>
 
 #include "base/log.hpp"
@@ -16,6 +15,7 @@
 #include "base/suspension.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
+#include "platform/processes.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -38,15 +38,7 @@ pid_t free_pid(const Namespaces& where) {
   return pid;
 }
 
-std::vector<pid_t> children() {
-  const std::string text = read_proc("/proc/thread-self/children");
-  std::vector<pid_t> pids;
-  char* next = nullptr;
-  for (const char* rest = text.c_str(); const long pid = std::strtol(rest, &next, 10); rest = next) {
-    pids.push_back(static_cast<pid_t>(pid));
-  }
-  return pids;
-}
+std::vector<pid_t> children() { return platform::children_of_thread("/proc/thread-self"); }
 
 // CRIU has closed its end; its log says why, if that is a failure.
 struct PipeClosed {};

@@ -7,6 +7,7 @@
 #include "files/mappings/contents.hpp"
 #include "job/lock.hpp"
 #include "journal/paths.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -14,7 +15,6 @@ namespace files {
 namespace {
 
 constexpr std::string_view kMemfdPrefix = "/memfd:";
-constexpr std::string_view kDeletedSuffix = " (deleted)";
 
 // The kernel grants a write lease only on a file that has been opened just once.
 bool is_open_elsewhere(int fd) {
@@ -27,7 +27,7 @@ bool is_open_elsewhere(int fd) {
 
 Nameless describe_nameless(const std::string& link, std::int64_t born) {
   if (link.starts_with(kMemfdPrefix)) {
-    return {"", link.substr(kMemfdPrefix.size(), link.rfind(kDeletedSuffix) - kMemfdPrefix.size()), born};
+    return {"", std::string(platform::without_deletion_mark(link).substr(kMemfdPrefix.size())), born};
   }
   const std::string directory = base::parent_of(link);
   return {.directory = directory,
@@ -51,7 +51,8 @@ void save_nameless(const State& state, Saved& saved, int fd, const base::Status&
   file.mode = status.st_mode & ACCESSPERMS;
   file.is_whole = true;
   file.is_linkable =
-      base::name_of(link) == fmt::format("#{}{}", status.st_ino, kDeletedSuffix) && !is_open_elsewhere(fd);
+      platform::name_before_deletion(base::name_of(link)) == fmt::format("#{}", status.st_ino) &&
+      !is_open_elsewhere(fd);
   file.contents = copy_open_file(state, saved, fd, status, "the open file " + link);
   saved.nameless.emplace(base::id_of(status), std::move(file));
 }
@@ -64,8 +65,7 @@ bool is_real_file(const std::string& link, std::uint64_t device) {
 }
 
 std::string describe_kernel_object(const std::string& link) {
-  std::string_view name = link;
-  if (name.ends_with(kDeletedSuffix)) name.remove_suffix(kDeletedSuffix.size());
+  std::string_view name = platform::without_deletion_mark(link);
   if (name.starts_with("anon_inode:")) name.remove_prefix(name.find(':') + 1);
   if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
   return fmt::format("a kernel object of the kind '{}'", name);

@@ -1,8 +1,8 @@
 // Makes stdio's writes pass through the journal.
 //
-// fwrite, fprintf and their kin reach the kernel inside libc, where no interposer sees them. But every stream
-// writes through one slot of a table of functions, which glibc exports along with the function in that slot.
-// Replacing it shows each write, with its descriptor, at no cost to the calls that only fill a buffer.
+// fwrite, fprintf and their kin reach the kernel inside libc, where no interposer sees them. So the function
+// that empties a stream's buffer is replaced (platform/glibc/streams.hpp). That shows each write, with its
+// descriptor, at no cost to the calls that only fill a buffer.
 #pragma once
 
 namespace files {

@@ -24,10 +24,10 @@ using files::PresentPath;
 
 // These are also the names of types, so CKPT_NEXT cannot be used.
 namespace {
-constinit process::Next<int(const char*, Status*)> next_stat{"stat"};
-constinit process::Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
-constinit process::Next<int(const char*, struct statfs*)> next_statfs{"statfs"};
-constinit process::Next<int(const char*, struct statvfs*)> next_statvfs{"statvfs"};
+constinit platform::Next<int(const char*, Status*)> next_stat{"stat"};
+constinit platform::Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
+constinit platform::Next<int(const char*, struct statfs*)> next_statfs{"statfs"};
+constinit platform::Next<int(const char*, struct statvfs*)> next_statvfs{"statvfs"};
 
 bool is_for_application(int result) { return result == 0 && process::where != process::Where::InsideMpi; }
 

@@ -7,6 +7,7 @@
 
 #include "base/assert.hpp"
 #include "journal/activity.hpp"
+#include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
 
@@ -30,7 +31,7 @@ void make_directory(const std::string& path) {
 
 LogWriter::LogWriter(journal::Domain domain) : domain_(std::move(domain)), spare_syncs_(kMostSpareSyncs) {
   file_.unsynced().reserve(kMostInHurry + kRoomForRecords);
-  journal::encode({.fact = journal::Fact::Boot}, journal::boot_id(), file_.unsynced());
+  journal::encode({.fact = journal::Fact::Boot}, platform::boot_id(), file_.unsynced());
 }
 
 // A period that has expired is not made again.

@@ -11,8 +11,8 @@
 #include "files/owners/owners.hpp"
 #include "files/owners/services.hpp"
 #include "platform/arch.hpp"
+#include "platform/glibc/loader.hpp"
 #include "platform/processes.hpp"
-#include "process/snapshot/snapshot_memory.hpp"
 
 namespace files {
 namespace {
@@ -67,7 +67,7 @@ class MappingSaver {
  private:
   // The snapshot keeps a private copy of libc's caches.
   void save_unless_libcs(const Area& area, const Origin* origin) {
-    if (process::is_cache_of_libc({area.range, area.protection, true, area.path})) return;
+    if (platform::glibc::is_cache({area.range, area.protection, true, area.path})) return;
     save(area, origin != nullptr ? *origin : guess_origin(area));
   }
 
@@ -187,14 +187,5 @@ class MappingSaver {
 }  // namespace
 
 void save_mappings(const State& state, Saved& saved) { MappingSaver(state, saved).run(); }
-
-int protection_at(std::uintptr_t address) {
-  const std::string text = platform::read_kernel_file("/proc/self/maps");
-  for (const std::string_view line : base::split(text, "\n")) {
-    const std::optional<platform::Mapping> mapping = platform::parse_mapping(line);
-    if (mapping && mapping->range.end > address) return mapping->protection;
-  }
-  return PROT_READ;
-}
 
 }  // namespace files

@@ -17,7 +17,4 @@ namespace files {
 void save_mappings(const State& state, Saved& saved);
 void restore_mappings(State& state, const Saved& saved, NamelessFiles& nameless);
 
-// As for mprotect.
-int protection_at(std::uintptr_t address);
-
 }  // namespace files

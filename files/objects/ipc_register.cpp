@@ -26,9 +26,8 @@ std::string register_place(const std::string& dir, int space) {
   const std::optional<base::Status> of_directory = base::status_of(directory.get());
   const std::optional<base::Status> of_space = base::status_of(space);
   if (!of_directory || !of_space) base::fail_errno("cannot keep a list of System V objects in {}", dir);
-  const std::string identity =
-      fmt::format("{} {} {} {}", platform::read_kernel_file("/proc/sys/kernel/random/boot_id"),
-                  of_space->st_ino, of_directory->st_ino, birth_of(directory.get()));
+  const std::string identity = fmt::format("{} {} {} {}", platform::boot_id(), of_space->st_ino,
+                                           of_directory->st_ino, birth_of(directory.get()));
   return job::Place(dir).file(fmt::format("system-v-{:016x}", store::checksum(identity)));
 }
 

@@ -25,7 +25,8 @@ Area area_of(const platform::Mapping& mapping, std::string_view line) {
 }  // namespace
 
 bool Area::is_anonymous() const {
-  return path.empty() || path == "/dev/zero (deleted)" || path == "/anon_hugepage (deleted)" ||
+  const std::optional<std::string_view> former = platform::name_before_deletion(path);
+  return path.empty() || former == "/dev/zero" || former == "/anon_hugepage" ||
          path.starts_with("[anon_shmem:");
 }
 

@@ -1,9 +1,7 @@
 #include "files/programs/executables.hpp"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <link.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
@@ -11,7 +9,7 @@
 
 #include "base/paths.hpp"
 #include "base/scoped_fd.hpp"
-#include "journal/undo_log.hpp"
+#include "platform/elf_file.hpp"
 #include "platform/processes.hpp"
 
 namespace files {
@@ -42,20 +40,10 @@ std::string head_of(const std::string& path) {
   return head;
 }
 
-std::string_view why_not_in_elf(std::string_view head) {
-  const auto header = journal::from_bytes<ElfW(Ehdr)>(head.substr(0, sizeof(ElfW(Ehdr))));
-  if (header.e_ident[EI_CLASS] != ELFCLASS64) return "it is a 32-bit program";
-  if (header.e_phoff + header.e_phnum * sizeof(ElfW(Phdr)) > head.size()) return {};
-  bool has_loader = false;
-  for (std::size_t index = 0; index < header.e_phnum; ++index) {
-    const auto segment = journal::from_bytes<ElfW(Phdr)>(
-        head.substr(header.e_phoff + index * sizeof(ElfW(Phdr)), sizeof(ElfW(Phdr))));
-    has_loader = has_loader || segment.p_type == PT_INTERP;
-  }
-  if (!has_loader) return "it is linked statically";
-  // The type and the name of the note that holds Go's build id.
-  constexpr std::string_view kGoNote("\4\0\0\0Go\0\0", 8);
-  return head.find(kGoNote) != std::string_view::npos ? "Go makes its system calls itself" : "";
+const char* why_not_in(platform::ProgramKind kind) {
+  if (kind == platform::ProgramKind::ThirtyTwoBit) return "it is a 32-bit program";
+  if (kind == platform::ProgramKind::Static) return "it is linked statically";
+  return kind == platform::ProgramKind::Go ? "Go makes its system calls itself" : "";
 }
 
 }  // namespace
@@ -75,7 +63,7 @@ std::string why_no_preload(const std::string& path) {
     const std::string head = head_of(program);
     if (!head.starts_with("#!")) {
       if (gains_privileges(program)) return "it gains privileges";
-      return std::string(head.starts_with(ELFMAG) ? why_not_in_elf(head) : "");
+      return why_not_in(platform::kind_of_program(head));
     }
     const std::vector<std::string_view> words = base::split(std::string_view(head).substr(2), " \t\n");
     if (words.empty()) break;

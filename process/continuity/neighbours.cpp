@@ -33,8 +33,8 @@ bool is_relative(pid_t pid) {
 }  // namespace
 
 Residence own_residence() {
-  const std::string host = fmt::format("{} {} {}", base::host_name(), inode_of("/proc/self/ns/net"),
-                                       platform::read_kernel_file("/proc/sys/kernel/random/boot_id"));
+  const std::string host =
+      fmt::format("{} {} {}", base::host_name(), inode_of("/proc/self/ns/net"), platform::boot_id());
   return {std::hash<std::string>()(host), inode_of("/proc/self/ns/pid"), to_application_pid(kernel_pid()),
           kernel_pid()};
 }

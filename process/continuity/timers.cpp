@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "platform/arch.hpp"
-#include "platform/elf.hpp"
+#include "platform/glibc/timers.hpp"
 #include "platform/procfs.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/threads/guarded.hpp"
@@ -20,8 +20,8 @@ namespace process {
 namespace {
 
 using arch::system_call;
+using platform::glibc::target_thread;
 
-constexpr int kTimerHelperSignal = 32;
 constexpr std::size_t kLongestTimerLine = 256;
 constexpr SignalMask kFromIntervalTimers = signal_bit(SIGALRM) | signal_bit(SIGVTALRM) | signal_bit(SIGPROF);
 
@@ -73,7 +73,7 @@ std::vector<PosixTimer> list_posix_timers() {
       const bool to_thread = line.find("/tid") != std::string_view::npos;
       timer.event.sigev_notify = to_thread ? SIGEV_THREAD_ID : SIGEV_SIGNAL;
       if (line.starts_with("notify: none")) timer.event.sigev_notify = SIGEV_NONE;
-      timer.event._sigev_un._tid = number_following<pid_t>(line, '.');
+      target_thread(timer.event) = number_following<pid_t>(line, '.');
     } else if (line.starts_with("ClockID:")) {
       timer.clock = number_following<clockid_t>(line, ' ');
       list.push_back(timer);
@@ -85,16 +85,6 @@ std::vector<PosixTimer> list_posix_timers() {
 
 bool is_among(const std::vector<int>& ids, int id) { return std::ranges::find(ids, id) != ids.end(); }
 
-std::span<pid_t> variables_of_libc() {
-  const std::vector<platform::Library> all = platform::loaded_libraries();
-  const platform::Library& libc = *platform::first_definer(all, "gnu_get_libc_version");
-  const platform::Segment& data =
-      *std::ranges::find_if(libc.segments(), [](const platform::Segment& segment) {
-        return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0;
-      });
-  return {reinterpret_cast<pid_t*>(libc.range_of(data).start), data.p_memsz / sizeof(pid_t)};
-}
-
 // 0 if it has ended.
 pid_t new_id_of(pid_t thread, std::span<const NewThreadId> threads) {
   const auto found = std::ranges::find(threads, thread, &NewThreadId::before);
@@ -104,8 +94,8 @@ pid_t new_id_of(pid_t thread, std::span<const NewThreadId> threads) {
 // A timer whose thread has ended keeps only its id.
 PosixTimer with_new_thread_ids(PosixTimer timer, std::span<const NewThreadId> threads) {
   if (timer.event.sigev_notify == SIGEV_THREAD_ID) {
-    timer.event._sigev_un._tid = new_id_of(timer.event._sigev_un._tid, threads);
-    if (timer.event._sigev_un._tid == 0) timer.event.sigev_notify = SIGEV_NONE;
+    target_thread(timer.event) = new_id_of(target_thread(timer.event), threads);
+    if (target_thread(timer.event) == 0) timer.event.sigev_notify = SIGEV_NONE;
   }
   if (const pid_t counted = thread_of_clock(timer.clock)) {
     if (new_id_of(counted, threads) == 0) timer.left = {};
@@ -148,24 +138,20 @@ void note_timers_after_mpi() {
 }
 
 int create_timer_with_thread(const std::function<int()>& create) {
-  const std::span<pid_t> variables = variables_of_libc();
+  if (Guarded<TimerHelper>()->id_in_libc != nullptr) return create();
+  const platform::glibc::TimerHelperSearch search;
   const Guarded<TimerHelper> helper;
-  if (helper->id_in_libc != nullptr) return create();
-  const std::vector<pid_t> before(variables.begin(), variables.end());
   const int result = create();
-  for (const PosixTimer& timer : list_posix_timers()) {
-    if (timer.event.sigev_signo != kTimerHelperSignal) continue;
-    for (std::size_t i = 0; i < variables.size(); ++i) {
-      if (before[i] == 0 && variables[i] == timer.event._sigev_un._tid) helper->id_in_libc = &variables[i];
-    }
+  if (helper->id_in_libc != nullptr) return result;
+  for (PosixTimer& timer : list_posix_timers()) {
+    if (timer.event.sigev_signo == platform::glibc::kTimerSignal)
+      helper->id_in_libc = search.variable_holding(target_thread(timer.event));
   }
   return result;
 }
 
-// glibc's timer_t is the kernel's id or, if negative, half the address of a record that begins with it.
 clockid_t clock_of_timer(timer_t timer) {
-  const auto word = reinterpret_cast<std::intptr_t>(timer);
-  const int wanted = word >= 0 ? static_cast<int>(word) : *reinterpret_cast<const int*>(word << 1);
+  const int wanted = platform::glibc::kernel_id_of(timer);
   int id = -1;
   clockid_t clock = CLOCK_REALTIME;
   platform::for_each_line<kLongestTimerLine>("/proc/self/timers", [&](std::string_view line) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/paths.hpp"
 #include "base/variables.hpp"
 #include "criu_bridge/variable_record.hpp"
 #include "platform/elf.hpp"
@@ -71,7 +72,7 @@ base::Variables as_stored(const base::Variables& variables) {
 void note_first_launch() {
   Launches& state = launches();
   std::error_code ignored;
-  state.program = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  state.program = base::link_target("/proc/self/exe");
   state.directory = std::filesystem::current_path(ignored);
   state.given = base::present_variables();
   begin_noting_variables_set();

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/export.hpp"
-#include "process/next.hpp"
+#include "platform/glibc/symbols.hpp"
+#include "platform/next.hpp"
 
 namespace process {
 
@@ -15,7 +16,7 @@ struct FunctionName {
 };
 
 template <class Function, FunctionName Name>
-constinit inline Next<Function> next_function{Name.text};
+constinit inline platform::Next<Function> next_function{Name.text};
 
 // Each is looked up when the library is loaded. On first use would be too late: dlsym takes the loader's
 // lock, and the caller may be a signal handler, or a thread that another library's constructor waits for.
@@ -23,7 +24,7 @@ template <class Function, FunctionName Name>
 inline const bool looked_up_early = next_function<Function, Name>.get() != nullptr;
 
 template <class Function, FunctionName Name>
-Next<Function>& next() {
+platform::Next<Function>& next() {
   static_cast<void>(&looked_up_early<Function, Name>);
   return next_function<Function, Name>;
 }
@@ -32,9 +33,3 @@ Next<Function>& next() {
 
 // The libc function that the interposer `name` hides.
 #define CKPT_NEXT(name) (::process::next<decltype(::name), #name>())
-
-// Exports `function`, which is declared with CKPT_EXPORT, as the interposer of `name`, in a way that calls
-// reach it and dlsym does not find it. UCX and Open MPI look up mmap, munmap, mremap, madvise, shmat, shmdt,
-// brk and sbrk, and overwrite their code to learn when memory goes away. They must find libc's, which free()
-// uses.
-#define CKPT_HIDE_FROM_DLSYM(function, name) asm(".symver " #function ", " #name "@GLIBC_2.2.5, remove")

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "base/scope_exit.hpp"
+#include "platform/glibc/locks.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/threads/safe_place.hpp"
@@ -54,7 +55,7 @@ template <class Lock, class Take>
   if (result != 0 && result != EOWNERDEAD) {
     self.locks.remove(lock);
   } else if (self.restarts != restarts) {
-    process::change_owner(lock, restarts == 0 ? self.first_tid : tid, self.kernel.tid);
+    platform::glibc::change_owner(lock, restarts == 0 ? self.first_tid : tid, self.kernel.tid);
   }
   return result;
 }
@@ -62,7 +63,7 @@ template <class Lock, class Take>
 // An ordinary mutex costs a test and a jump.
 template <class Take>
 [[gnu::always_inline]] inline int take_mutex(pthread_mutex_t* mutex, Take take) {
-  return process::records_owner(mutex) ? take_listed(mutex, take) : take();
+  return platform::glibc::records_owner(mutex) ? take_listed(mutex, take) : take();
 }
 
 int to_c11_result(int error) {
@@ -108,7 +109,7 @@ CKPT_EXPORT int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
 }
 
 CKPT_EXPORT int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
-  if (!process::records_owner(mutex)) return CKPT_NEXT(pthread_mutex_unlock)(mutex);
+  if (!platform::glibc::records_owner(mutex)) return CKPT_NEXT(pthread_mutex_unlock)(mutex);
   const process::NoParking until_unlisted;
   const int result = CKPT_NEXT(pthread_mutex_unlock)(mutex);
   if (result == 0) self.locks.remove(mutex);
@@ -135,7 +136,7 @@ CKPT_EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clo
 
 CKPT_EXPORT int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
   // While a reader holds the lock it has no writer.
-  if (lock->__data.__cur_writer == 0) return CKPT_NEXT(pthread_rwlock_unlock)(lock);
+  if (!platform::glibc::has_writer(lock)) return CKPT_NEXT(pthread_rwlock_unlock)(lock);
   const process::NoParking until_unlisted;
   self.locks.remove(lock);
   return CKPT_NEXT(pthread_rwlock_unlock)(lock);

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <ctime>
 
+#include "platform/glibc/timers.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/interpose/interpose.hpp"
@@ -38,7 +39,8 @@ CKPT_EXPORT int timer_create(clockid_t clock, sigevent* event, timer_t* timer) n
   if (event == nullptr) return CKPT_NEXT(timer_create)(clock, event, timer);
   sigevent present = *event;
   if (present.sigev_notify == SIGEV_THREAD_ID)
-    present._sigev_un._tid = process::to_kernel_thread_id(present._sigev_un._tid);
+    platform::glibc::target_thread(present) =
+        process::to_kernel_thread_id(platform::glibc::target_thread(present));
   const auto create = [&] { return CKPT_NEXT(timer_create)(clock, &present, timer); };
   return present.sigev_notify == SIGEV_THREAD ? process::create_timer_with_thread(create) : create();
 }

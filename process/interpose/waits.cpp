@@ -16,6 +16,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "platform/glibc/locks.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/interpose/interpose.hpp"
@@ -196,10 +197,7 @@ CKPT_EXPORT int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_
 
 CKPT_EXPORT int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                        const timespec* deadline) {
-  constexpr unsigned kMonotonicFlag = 2;
-  const unsigned flags = std::atomic_ref(condition->__data.__wrefs).load(std::memory_order_relaxed);
-  return pthread_cond_clockwait(condition, mutex,
-                                (flags & kMonotonicFlag) != 0 ? CLOCK_MONOTONIC : CLOCK_REALTIME, deadline);
+  return pthread_cond_clockwait(condition, mutex, platform::glibc::clock_of(condition), deadline);
 }
 
 CKPT_EXPORT int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t clock,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "platform/glibc/loader.hpp"
 #include "process/mpi_half/ownership.hpp"
 #include "process/mpi_half/rebind.hpp"
 #include "process/threads/guarded.hpp"
@@ -27,7 +28,7 @@ void* open_guest(const char* path) {
   void* const handle = ::dlopen(path, RTLD_NOW | RTLD_GLOBAL);
   if (handle == nullptr) base::fail("cannot load the other MPI: {}", ::dlerror());
   const std::vector<platform::Library> all = platform::loaded_libraries();
-  const auto opened = std::ranges::find(all, static_cast<link_map*>(handle)->l_ld, &platform::Library::id);
+  const auto opened = std::ranges::find(all, platform::glibc::id_of_handle(handle), &platform::Library::id);
   const std::vector<platform::Library> guest = with_dependencies(all, *opened);
   Guarded<Guest>()->assign(guest.begin(), guest.end());
   bind_to_guest(guest);

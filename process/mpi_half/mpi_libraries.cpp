@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "platform/glibc/loader.hpp"
+#include "platform/next.hpp"
 #include "process/mpi_half/adoption.hpp"
 #include "process/mpi_half/guest.hpp"
 #include "process/mpi_half/mpi_memory.hpp"
@@ -15,7 +17,6 @@
 #include "process/mpi_half/rebind.hpp"
 #include "process/mpi_half/redirect.hpp"
 #include "process/mpi_half/reload.hpp"
-#include "process/next.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 #include "process/threads/guarded.hpp"
 #include "process/threads/safe_place.hpp"
@@ -115,7 +116,7 @@ bool resolves_to_us(std::span<const platform::Library> all, const char* symbol) 
 }
 
 bool precedes_libc(std::span<const platform::Library> all) {
-  const platform::Library* libc = platform::first_definer(all, "gnu_get_libc_version");
+  const platform::Library* libc = platform::glibc::find_libc(all);
   return libc == nullptr || std::any_of(all.data(), libc, is_own_library);
 }
 
@@ -138,7 +139,7 @@ void* handle_for_application(std::span<const platform::Library> all, const platf
   const auto own = std::ranges::find_if(all, is_own_library);
   const bool is_our_mpi =
       opened.definition("PMPI_Init") != nullptr && std::ranges::count(own->needed(), opened.name()) != 0;
-  return is_our_mpi ? next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
+  return is_our_mpi ? platform::next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
 }
 
 }  // namespace
@@ -156,7 +157,7 @@ void watch_mpi_libraries() {
     redirect(admit(*registry, library), library);
     for (const platform::Library& needed : with_dependencies(all, library)) note_mpi_code(needed);
   }
-  if (const platform::Library* libc = platform::first_definer(all, "gnu_get_libc_version")) {
+  if (const platform::Library* libc = platform::glibc::find_libc(all)) {
     registry->libc = *libc;
     registry->libc_code = Original(*libc, PF_X);
   }
@@ -176,12 +177,13 @@ void* open_library(const void* caller, const char* path, int flags) {
                                 return one.path() == std::string_view(path);
                               });
   const std::string moved = may_have_moved ? present_library_path(path) : "";
-  void* handle = platform::call_loader_for(caller, reinterpret_cast<void*>(next_dlopen.get()),
-                                           may_have_moved ? moved.c_str() : path, flags);
+  void* handle =
+      platform::glibc::call_loader_for(caller, reinterpret_cast<void*>(platform::next_dlopen.get()),
+                                       may_have_moved ? moved.c_str() : path, flags);
   if (handle == nullptr || path == nullptr) return handle;
 
   const std::vector<platform::Library> all = platform::loaded_libraries();
-  const auto opened = std::ranges::find(all, static_cast<link_map*>(handle)->l_ld, &platform::Library::id);
+  const auto opened = std::ranges::find(all, platform::glibc::id_of_handle(handle), &platform::Library::id);
   if (opened == all.end()) return handle;
   const bool matters = inside_mpi || any_dormant();
   const std::vector<platform::Library> brought =
@@ -201,7 +203,7 @@ void* open_library(const void* caller, const char* path, int flags) {
 
 int close_library(void* handle) {
   const NoParking loader_lock_is_held_around_destructors;
-  const int result = next_dlclose(handle);
+  const int result = platform::next_dlclose(handle);
   if (result == 0) forget_unloaded();
   end_unmapped_exclusions();
   return result;

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "backend/family/families.hpp"
+#include "platform/glibc/loader.hpp"
 
 namespace process {
 namespace {
 
-constexpr std::array kRunTime{"ld-linux", "libc.so",     "libm.so",       "libmvec.so", "libdl.so",
-                              "librt.so", "libanl.so",   "libpthread.so", "libutil.so", "libresolv.so",
-                              "libnss_",  "libgcc_s.so", "libstdc++.so",  "linux-vdso"};
+constexpr std::array kRunTime{"libgcc_s.so", "libstdc++.so", "linux-vdso"};  // beside glibc
 constexpr std::array kTransports{"libucp.so",
                                  "libuct.so",
                                  "libucs.so",
@@ -51,7 +50,9 @@ void add_with_dependencies(std::span<const platform::Library> all, const platfor
                            std::vector<const void*>& seen, std::vector<platform::Library>& ordered) {
   if (std::ranges::find(seen, library.id()) != seen.end()) return;
   seen.push_back(library.id());
-  if (library.is_executable() || is_own_library(library) || is_named(library, kRunTime)) return;
+  if (library.is_executable() || is_own_library(library) || platform::glibc::is_part(library) ||
+      is_named(library, kRunTime))
+    return;
   for (const std::string_view name : library.needed()) {
     const auto needed = std::ranges::find_if(all, [name](const platform::Library& candidate) {
       const std::string_view path = candidate.path();

@@ -11,7 +11,8 @@
 
 #include "base/error.hpp"
 #include "platform/arch.hpp"
-#include "process/next.hpp"
+#include "platform/glibc/threads.hpp"
+#include "platform/next.hpp"
 
 namespace process {
 namespace {
@@ -45,12 +46,12 @@ class Resolver {
  public:
   Resolver(const platform::Library& library, bool own_scope_first)
       : library_(library),
-        handle_(next_dlopen(library.path(), RTLD_LAZY | RTLD_NOLOAD)),
+        handle_(platform::next_dlopen(library.path(), RTLD_LAZY | RTLD_NOLOAD)),
         own_scope_first_(own_scope_first) {}
   Resolver(const Resolver&) = delete;
   Resolver& operator=(const Resolver&) = delete;
   ~Resolver() {
-    if (handle_ != nullptr) next_dlclose(handle_);
+    if (handle_ != nullptr) platform::next_dlclose(handle_);
     ::dlerror();
   }
 
@@ -211,8 +212,8 @@ void reload_data(const platform::Library& library, const Original& original, boo
         for (const platform::RelocationEntry& relocation : table)
           relocate(library, resolver, relocation, draft);
       }
-      constexpr std::size_t kLoadersOwnSlots = 3;
-      draft.keep(reinterpret_cast<Word>(library.address<Word>(DT_PLTGOT)), kLoadersOwnSlots * sizeof(Word));
+      draft.keep(reinterpret_cast<Word>(library.address<Word>(DT_PLTGOT)),
+                 arch::kLoadersOwnSlots * sizeof(Word));
       draft.keep(reinterpret_cast<Word>(library.id()), library.segment(PT_DYNAMIC)->p_memsz);
       draft.commit();
     }
@@ -243,7 +244,7 @@ void redo_copy_relocations(std::span<const platform::Library> all,
 void reload_thread_locals(const platform::Library& library) {
   const platform::Segment* image = library.segment(PT_TLS);
   if (image == nullptr || library.thread_local_module() == 0) return;
-  auto* block = static_cast<char*>(arch::thread_local_block(library.thread_local_module()));
+  auto* block = static_cast<char*>(platform::glibc::thread_local_block(library.thread_local_module()));
   std::memcpy(block, reinterpret_cast<const void*>(library.range_of(*image).start), image->p_filesz);
   std::memset(block + image->p_filesz, 0, image->p_memsz - image->p_filesz);
 }

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "base/log.hpp"
+#include "platform/glibc/loader.hpp"
 #include "process/continuity/timers.hpp"
 #include "process/mpi_half/exit_handlers.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
@@ -39,17 +40,8 @@ void delete_thread_keys(std::span<const platform::Library> half) {
   }
 }
 
-// libc files exit and fork handlers under the library's __dso_handle. That symbol is hidden, but it is a word
-// that holds its own address, and naming other such words does no harm.
 void discard_exit_and_fork_handlers(const platform::Library& library) {
-  for (const platform::Segment& segment : library.segments()) {
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
-    const std::uintptr_t start = library.range_of(segment).start;
-    const std::uintptr_t aligned = (start + sizeof(void*) - 1) & ~(sizeof(void*) - 1);
-    for (std::uintptr_t at = aligned; at + sizeof(void*) <= start + segment.p_filesz; at += sizeof(void*)) {
-      if (*reinterpret_cast<const std::uintptr_t*>(at) == at) discard_handlers(reinterpret_cast<void*>(at));
-    }
-  }
+  for (void* const handle : platform::glibc::possible_dso_handles(library)) discard_handlers(handle);
 }
 
 // The lead thread keeps its signal stack, whoever gave it one.

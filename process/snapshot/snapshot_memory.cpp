@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "platform/arch.hpp"
+#include "platform/glibc/loader.hpp"
 #include "platform/procfs.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 
@@ -41,7 +42,7 @@ void make_private(const platform::Mapping& mapping) {
 }
 
 void trim(const platform::Mapping& mapping) {
-  if (mapping.shared && is_cache_of_libc(mapping)) return make_private(mapping);
+  if (mapping.shared && platform::glibc::is_cache(mapping)) return make_private(mapping);
   if (mapping.shared) {
     system_call(SYS_munmap, mapping.range.start, mapping.range.size());
     return;
@@ -57,14 +58,6 @@ void trim(const platform::Mapping& mapping) {
 }
 
 }  // namespace
-
-bool is_cache_of_libc(const platform::Mapping& mapping) {
-  const auto mentions = [&mapping](std::string_view part) {
-    return mapping.path.find(part) != std::string_view::npos;
-  };
-  return mapping.protection == PROT_READ &&
-         (mentions("/gconv/") || mentions("/locale/") || mentions("/nscd/"));
-}
 
 void note_fork_advice() { fork_advice_seen = true; }
 

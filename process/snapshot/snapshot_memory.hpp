@@ -10,9 +10,6 @@
 
 namespace process {
 
-// Character sets, locales and the name service cache: libc goes on reading these.
-bool is_cache_of_libc(const platform::Mapping& mapping);
-
 // MADV_DONTFORK and MADV_WIPEONFORK would take memory out of the snapshot. Only /proc/self/smaps tells where
 // they apply, and reading it walks every page table. So it is read only once there is a sign of them.
 void note_fork_advice();

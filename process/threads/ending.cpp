@@ -1,6 +1,7 @@
 // Runs in signal handlers: async-signal-safe, but for guard_termination().
 #include "process/threads/ending.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,6 +14,7 @@
 #include "base/termination_count.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "platform/arch.hpp"
+#include "platform/processes.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/threads/signals.hpp"
 #include "process/threads/summons.hpp"
@@ -73,16 +75,16 @@ std::array<std::uint64_t, 2> program_of(pid_t pid) {
   std::array<char, 32> path{"/proc/"};
   std::string_view("/exe").copy(std::to_chars(path.data() + 6, path.data() + 20, pid).ptr, 4);
   struct stat status {};
-  arch::system_call(SYS_stat, path.data(), &status);
+  arch::system_call(SYS_newfstatat, AT_FDCWD, path.data(), &status, 0);
   return {status.st_dev, status.st_ino};
 }
 
 // The rank itself, a process that it has started, or another rank of this host.
 bool is_of_program(const Guard& guard, pid_t sender) {
   const pid_t own = kernel_pid();
-  if (sender == own || criu_bridge::descends_from(sender, own)) return true;
+  if (sender == own || platform::descends_from(sender, own)) return true;
   return !guard.lineage.includes(sender) && program_of(sender) == program_of(own) &&
-         criu_bridge::descends_from(sender, guard.lineage.daemon);
+         platform::descends_from(sender, guard.lineage.daemon);
 }
 
 // The kernel prefers the main thread, whose sleep the signal must end. A checkpoint may be keeping it away.

@@ -12,16 +12,6 @@
 
 namespace process {
 
-inline bool records_owner(const pthread_mutex_t* mutex) {
-  constexpr int kTypeAndProtocol = 127;
-  const int kind = mutex->__data.__kind & kTypeAndProtocol;
-  return kind != PTHREAD_MUTEX_TIMED_NP && kind != PTHREAD_MUTEX_ADAPTIVE_NP;
-}
-
-// Replaces the owner's id, if it is `before`.
-void change_owner(pthread_mutex_t* mutex, pid_t before, pid_t now);
-void change_owner(pthread_rwlock_t* lock, pid_t before, pid_t now);
-
 class HeldLocks {
  public:
   static constexpr std::size_t kCapacity = 64;

@@ -1,7 +1,6 @@
 // Runs in a signal handler: async-signal-safe, but for map_unsafe_code().
 #include "process/threads/safe_place.hpp"
 
-#include <dlfcn.h>
 #include <linux/futex.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
@@ -13,6 +12,8 @@
 
 #include "platform/arch.hpp"
 #include "platform/elf.hpp"
+#include "platform/glibc/loader.hpp"
+#include "platform/glibc/streams.hpp"
 #include "process/threads/thread.hpp"
 
 namespace process {
@@ -165,19 +166,14 @@ bool inspect(const ucontext_t& interrupted) {
   return false;
 }
 
-base::Range code_around(const void* address) {
-  const auto library = platform::library_at(address);
-  return library ? library->code() : base::Range{};
-}
-
 }  // namespace
 
 void map_unsafe_code() {
-  code.libc = code_around(::dlsym(RTLD_NEXT, "gnu_get_libc_version"));
-  code.loader = code_around(::dlsym(RTLD_NEXT, "__tls_get_addr"));
-  code.vdso = code_around(reinterpret_cast<const void*>(::getauxval(AT_SYSINFO_EHDR)));
-  code.libc_lock_wait =
-      reinterpret_cast<std::uintptr_t>(::dlvsym(RTLD_NEXT, "__lll_lock_wait_private", "GLIBC_PRIVATE"));
+  const platform::glibc::LockingCode glibc = platform::glibc::find_locking_code();
+  code.libc = glibc.libc;
+  code.loader = glibc.loader;
+  code.libc_lock_wait = glibc.lock_wait;
+  code.vdso = platform::code_around(reinterpret_cast<const void*>(::getauxval(AT_SYSINFO_EHDR)));
   const std::vector<platform::Library> libraries = platform::loaded_libraries();
   for (const platform::Library& library : libraries) {
     if (library.contains(&code) && !library.is_executable()) code.own = library.code();
@@ -210,15 +206,7 @@ void forget_mpi_code(const void* library) {
 }
 
 bool holds_standard_stream() {
-  struct StreamLock {  // glibc's _IO_lock_t
-    int word;
-    int depth;
-    std::atomic<void*> owner;
-  };
-  return std::ranges::any_of(std::array{stdout, stderr}, [](const FILE* stream) {
-    const auto* lock = stream != nullptr ? static_cast<const StreamLock*>(stream->_lock) : nullptr;
-    return lock != nullptr && lock->owner == __builtin_thread_pointer();
-  });
+  return std::ranges::any_of(std::array{stdout, stderr}, platform::glibc::is_locked_by_this_thread);
 }
 
 bool is_safe_place(const ucontext_t& interrupted) {

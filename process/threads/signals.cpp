@@ -9,8 +9,8 @@
 
 #include "base/scope_exit.hpp"
 #include "platform/arch.hpp"
+#include "platform/next.hpp"
 #include "process/continuity/identity.hpp"
-#include "process/next.hpp"
 #include "process/process.hpp"
 #include "process/threads/ending.hpp"
 #include "process/threads/language_runtimes.hpp"
@@ -33,7 +33,7 @@ struct Disposition {
   Action at_checkpoint{};
 };
 
-constinit Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
+constinit platform::Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
 constinit std::array<Disposition, NSIG> dispositions{};
 constinit std::atomic<SignalMask> claimed{0};
 constinit std::atomic<void (*)(int)> trigger{nullptr};

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "platform/arch.hpp"
+#include "platform/glibc/timers.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/process.hpp"
@@ -63,7 +64,7 @@ void run_summoned_task(const ucontext_t* interrupted) {
     const ScopedWhere inside(Where::InsideMpi);
     const WaitDeadline deadline = self.deadline;
     const unsigned handlers_run = self.handlers_run;
-    mask_outside_task = interrupted != nullptr ? interrupted->uc_sigmask.__val[0] : mask;
+    mask_outside_task = interrupted != nullptr ? kernel_part(interrupted->uc_sigmask) : mask;
     update_parking_wanted();
     ::getcontext(&task_context);
     task_context.uc_stack = {task_stack, 0, kTaskStackSize};
@@ -146,7 +147,7 @@ void create_summons_timer() {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = kParkSignal;
-  event._sigev_un._tid = lead_tid;
+  platform::glibc::target_thread(event) = lead_tid;
   int id = -1;
   if (const long result = system_call(SYS_timer_create, CLOCK_MONOTONIC, &event, &id); result < 0) {
     base::warn(

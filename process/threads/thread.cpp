@@ -37,10 +37,8 @@ bool signal_thread(pid_t tid) {
 
 void save_kernel_state() {
   KernelState& state = self.kernel;
-  self.thread_pointer = __builtin_thread_pointer();
   state.tid = kernel_tid();
-  system_call(SYS_prctl, PR_GET_TID_ADDRESS, &state.tid_address);
-  system_call(SYS_get_robust_list, 0, &state.robust_list, &state.robust_list_size);
+  state.registration = platform::glibc::ThreadRegistration::of_this_thread();
   system_call(SYS_sigaltstack, nullptr, &state.signal_stack);
   system_call(SYS_prctl, PR_GET_NAME, state.name.data());
   state.signal_stack.ss_flags &= ~SS_ONSTACK;
@@ -50,22 +48,19 @@ void save_kernel_state() {
 
 void restore_kernel_state() {
   const KernelState& state = self.kernel;
-  *state.tid_address = static_cast<pid_t>(system_call(SYS_set_tid_address, state.tid_address));
-  system_call(SYS_set_robust_list, state.robust_list, state.robust_list_size);
+  state.registration.renew();
   system_call(SYS_sigaltstack, &state.signal_stack, nullptr);
   system_call(SYS_prctl, PR_SET_NAME, state.name.data());
-  arch::register_restartable_sequences();
   arch::regain_registers(state.register_permissions);
 }
 
 pid_t clone_onto(Thread& thread, const ucontext_t* context) {
-  constexpr int kAsGlibcDoes = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND |
-                               CLONE_THREAD | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+  const platform::glibc::ThreadRegistration& registered = thread.kernel.registration;
   const auto resume = [](void* at) { return ::setcontext(static_cast<const ucontext_t*>(at)); };
   const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
-  const pid_t tid = ::clone(resume, arch::free_stack_below(*thread.resume_point), kAsGlibcDoes,
-                            const_cast<ucontext_t*>(context), thread.kernel.tid_address,
-                            thread.thread_pointer, thread.kernel.tid_address);
+  const pid_t tid = ::clone(resume, arch::free_stack_below(*thread.resume_point),
+                            platform::glibc::kThreadFlags, const_cast<ucontext_t*>(context),
+                            registered.tid_address, registered.thread_pointer, registered.tid_address);
   change_signal_mask(SIG_SETMASK, mask);
   return tid < 0 ? -errno : tid;
 }

@@ -12,13 +12,14 @@
 #include <cstdint>
 #include <ctime>
 
+#include "platform/glibc/threads.hpp"
 #include "process/threads/held_locks.hpp"
 
 namespace process {
 
 // glibc keeps this signal for broadcasting setuid. It lets no program block it, wait for it or handle it, and
 // blocks it itself just where a thread is half made or half gone. Those that glibc sends are passed on to it.
-inline constexpr int kParkSignal = 33;
+inline constexpr int kParkSignal = platform::glibc::kSetuidSignal;
 
 struct ProcessorTime {
   std::chrono::nanoseconds user{};
@@ -33,9 +34,7 @@ struct ProcessorTime {
 // What the kernel knows of a thread and a fork does not carry.
 struct KernelState {
   pid_t tid = 0;
-  pid_t* tid_address = nullptr;  // glibc's copy of the id, which pthread_join waits on
-  void* robust_list = nullptr;
-  std::size_t robust_list_size = 0;
+  platform::glibc::ThreadRegistration registration;
   stack_t signal_stack{};
   std::array<char, 16> name{};
   ProcessorTime used;
@@ -71,7 +70,6 @@ struct Thread {
   // While it is parked:
   std::atomic<int> held{0};  // 1: parked; 2: let go; 3: sent on an errand
   const ucontext_t* resume_point = nullptr;
-  void* thread_pointer = nullptr;
   KernelState kernel;
 
   bool in_mpi_half() const { return exit_point != nullptr; }
@@ -121,7 +119,7 @@ inline constexpr SignalMask kAllSignals = ~SignalMask{0};
 
 // Unlike glibc's, these reach kParkSignal too.
 SignalMask change_signal_mask(int how, SignalMask signals);
-inline SignalMask& kernel_part(sigset_t& set) { return *reinterpret_cast<SignalMask*>(&set); }
+using platform::glibc::kernel_part;
 
 pid_t kernel_tid();
 // Sends kParkSignal. Returns false if it could not be sent.

@@ -2,11 +2,6 @@
 #include <elf.h>
 #include <sys/syscall.h>
 
-#if __has_include(<sys/rseq.h>)
-#include <sys/rseq.h>
-#endif
-
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -16,7 +11,6 @@
 #include "platform/arch.hpp"
 
 extern "C" {
-void* __tls_get_addr(void* index);
 void ckpt_signal_return();
 void ckpt_return_trap();
 void* ckpt_call_through(const void* a, std::uintptr_t b, void* function, const void* return_instruction);
@@ -182,20 +176,6 @@ SignalHandler install_raw_handler(int signal, SignalHandler handler) {
   KernelAction before{};
   system_call(SYS_rt_sigaction, signal, &action, &before, sizeof action.mask);
   return before.handler;
-}
-
-void register_restartable_sequences() {
-#ifdef RSEQ_SIG
-  constexpr unsigned kOriginalSize = 32;
-  if (__rseq_size == 0) return;
-  system_call(SYS_rseq, static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset,
-              std::max(__rseq_size, kOriginalSize), 0, RSEQ_SIG);
-#endif
-}
-
-void* thread_local_block(std::size_t module) {
-  std::array<std::size_t, 2> module_and_offset{module, 0};
-  return __tls_get_addr(module_and_offset.data());
 }
 
 Relocation relocation_kind(std::uint32_t type) {

@@ -4,7 +4,6 @@
 #include <csignal>
 
 #include "criu_bridge/child.hpp"
-#include "criu_bridge/driver/cpu.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/driver/images.hpp"
@@ -148,14 +147,6 @@ TEST(Images, AChangeOfPidKeepsFieldsThatWeDoNotKnow) {
   EXPECT_TRUE(images.contains("pages-5.img"));
   images["pstree.img"].pop_back();
   EXPECT_THROW(change_pid(images, 8), base::Error);
-}
-
-TEST(Cpu, MustHaveAllFeaturesAndNoWiderRegisters) {
-  EXPECT_NE(cpu_features().find("sse2 "), std::string::npos);
-  EXPECT_EQ(cpu_mismatch("sse2 avx ", "avx sse2 avx2 "), "");
-  EXPECT_TRUE(cpu_mismatch("sse2 avx avx2 fma ", "sse2 avx ").starts_with("lacks avx2, fma,"));
-  EXPECT_NE(cpu_mismatch("frame-part-5-at-1088 ", "frame-part-5-at-832 ").find("layout"), std::string::npos);
-  EXPECT_NE(cpu_mismatch("avx ", "avx avx512f ").find("avx512f"), std::string::npos);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "job/journal_place.hpp"
 #include "journal/activity.hpp"
 #include "journal/disks.hpp"
+#include "platform/procfs.hpp"
 
 namespace files {
 namespace {
@@ -38,7 +39,7 @@ class OtherWriters : public Rollback {
     }
     if (count > 0) bytes.resize(starts[starts.size() - count]);
     std::string boot;
-    journal::encode({.fact = journal::Fact::Boot}, std::string(journal::boot_id().size(), '0'), boot);
+    journal::encode({.fact = journal::Fact::Boot}, std::string(platform::boot_id().size(), '0'), boot);
     if (with_host) bytes.replace(0, boot.size(), boot);
     put(log, bytes);
     ::unlink((log + std::string(journal::kEndSuffix)).c_str());

@@ -1,5 +1,4 @@
-// x86-64 only.
-#include "criu_bridge/driver/cpu.hpp"
+#include "platform/cpu.hpp"
 
 #include <cpuid.h>
 #include <fcntl.h>
@@ -12,7 +11,7 @@
 #include "base/scoped_fd.hpp"
 #include "base/values.hpp"
 
-namespace criu_bridge {
+namespace arch {
 namespace {
 
 // How the names of instruction sets that programs use begin. The other flags concern the kernel.
@@ -95,4 +94,4 @@ std::string cpu_mismatch(std::string_view saved, std::string_view here) {
   return "";
 }
 
-}  // namespace criu_bridge
+}  // namespace arch

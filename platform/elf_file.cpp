@@ -1,15 +1,15 @@
-#include "shepherd/elf_imports.hpp"
+#include "platform/elf_file.hpp"
 
 #include <elf.h>
 #include <fcntl.h>
 
+#include <array>
 #include <cstring>
-#include <span>
 
 #include "base/error.hpp"
-#include "store/disk.hpp"
+#include "base/scoped_fd.hpp"
 
-namespace shepherd {
+namespace platform {
 namespace {
 
 constexpr std::uint64_t kLargestTable = std::uint64_t{256} << 20;
@@ -17,7 +17,9 @@ constexpr std::uint64_t kLargestTable = std::uint64_t{256} << 20;
 template <class Entry>
 std::vector<Entry> read_table(int fd, const std::string& path, std::uint64_t offset, std::uint64_t bytes) {
   std::vector<Entry> table(bytes <= kLargestTable ? bytes / sizeof(Entry) : 0);
-  if (bytes > kLargestTable || !store::read_at(fd, std::as_writable_bytes(std::span(table)), offset)) {
+  const std::size_t size = table.size() * sizeof(Entry);
+  if (bytes > kLargestTable || ::lseek(fd, static_cast<off_t>(offset), SEEK_SET) < 0 ||
+      base::read_full(fd, table.data(), size) != static_cast<ssize_t>(size)) {
     base::fail(
         "{} is not a whole ELF program. For a script, name its interpreter or the library that calls MPI",
         path);
@@ -25,7 +27,36 @@ std::vector<Entry> read_table(int fd, const std::string& path, std::uint64_t off
   return table;
 }
 
+template <class Entry>
+Entry entry_at(std::string_view bytes, std::size_t offset) {
+  Entry entry;
+  std::memcpy(&entry, bytes.data() + offset, sizeof entry);
+  return entry;
+}
+
 }  // namespace
+
+bool is_elf(std::string_view head) { return head.starts_with(ELFMAG); }
+
+bool is_elf(int fd) {
+  std::array<char, SELFMAG> magic{};
+  return ::pread(fd, magic.data(), magic.size(), 0) == SELFMAG && is_elf({magic.data(), magic.size()});
+}
+
+ProgramKind kind_of_program(std::string_view head) {
+  if (!is_elf(head) || head.size() < sizeof(Elf64_Ehdr)) return ProgramKind::Unknown;
+  const auto header = entry_at<Elf64_Ehdr>(head, 0);
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) return ProgramKind::ThirtyTwoBit;
+  if (header.e_phoff > head.size() || header.e_phnum * sizeof(Elf64_Phdr) > head.size() - header.e_phoff)
+    return ProgramKind::Unknown;
+  bool has_loader = false;
+  for (std::size_t index = 0; index < header.e_phnum; ++index)
+    has_loader |= entry_at<Elf64_Phdr>(head, header.e_phoff + index * sizeof(Elf64_Phdr)).p_type == PT_INTERP;
+  if (!has_loader) return ProgramKind::Static;
+  // The type and the name of the note that holds Go's build id.
+  constexpr std::string_view kGoNote("\4\0\0\0Go\0\0", 8);
+  return head.find(kGoNote) != std::string_view::npos ? ProgramKind::Go : ProgramKind::Dynamic;
+}
 
 Imports read_imports(const std::string& path) {
   const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
@@ -63,4 +94,4 @@ Imports read_imports(const std::string& path) {
   return imports;
 }
 
-}  // namespace shepherd
+}  // namespace platform

@@ -5,14 +5,14 @@
 
 #include <atomic>
 
-namespace process {
+#include "platform/glibc/symbols.hpp"
 
-void* find_next(const char* name) noexcept;
+namespace platform {
 
 // Looks the function up on first use, so it works before any constructor has run. That first use is not
 // async-signal-safe: call get() early for a function that signal handlers reach.
 //
-//   constinit process::Next<int(int)> next_close{"close"};
+//   constinit platform::Next<int(int)> next_close{"close"};
 template <class Function>
 class Next {
  public:
@@ -30,7 +30,7 @@ class Next {
 
  private:
   [[gnu::cold, gnu::noinline]] Function* look_up() noexcept {
-    auto* found = reinterpret_cast<Function*>(find_next(name_));
+    auto* found = reinterpret_cast<Function*>(glibc::find_next(name_));
     function_.store(found, std::memory_order_relaxed);
     return found;
   }
@@ -42,4 +42,4 @@ class Next {
 inline constinit Next<void*(const char*, int)> next_dlopen{"dlopen"};
 inline constinit Next<int(void*)> next_dlclose{"dlclose"};
 
-}  // namespace process
+}  // namespace platform

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-namespace criu_bridge {
+namespace arch {
 
 // This host's instruction sets, as words that /proc/cpuinfo uses, and the layout of its signal frames.
 std::string cpu_features();
@@ -17,4 +17,4 @@ std::string cpu_features();
 // Empty if a process from a CPU with `saved` can run on one with `here`. Otherwise "lacks avx2, fma" or such.
 std::string cpu_mismatch(std::string_view saved, std::string_view here);
 
-}  // namespace criu_bridge
+}  // namespace arch

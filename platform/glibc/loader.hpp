@@ -1,0 +1,44 @@
+// glibc's libraries and mappings in a process, and the habits of its loader.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/range.hpp"
+#include "platform/elf.hpp"
+#include "platform/procfs.hpp"
+
+namespace platform::glibc {
+
+// Null under another C library.
+const Library* find_libc(std::span<const Library> libraries);
+
+// libc, the loader, libm and the other libraries that come with glibc.
+bool is_part(const Library& library);
+
+// Where a thread may be holding one of glibc's own locks. Each is empty, or 0, if it is not found.
+struct LockingCode {
+  base::Range libc;
+  base::Range loader;
+  std::uintptr_t lock_wait = 0;  // the function in which a thread waits for such a lock
+};
+LockingCode find_locking_code();
+
+// Character sets, locales and the name service cache: shared mappings that libc goes on reading.
+// Async-signal-safe.
+bool is_cache(const Mapping& mapping);
+
+// The Library::id() of what dlopen has returned.
+inline const void* id_of_handle(void* handle) { return static_cast<const link_map*>(handle)->l_ld; }
+
+// Calls dlopen as `caller` would have: the loader tells who asks by the return address, and where it searches
+// depends on that.
+void* call_loader_for(const void* caller, void* function, const void* first, std::uintptr_t second);
+
+// libc files a library's exit and fork handlers under its __dso_handle, and __cxa_finalize drops them. That
+// symbol is hidden, but it is a word that holds its own address. These are all such words; to finalize the
+// others does no harm.
+std::vector<void*> possible_dso_handles(const Library& library);
+
+}  // namespace platform::glibc

@@ -1,0 +1,38 @@
+// What glibc keeps about POSIX timers.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <cstdint>
+#include <ctime>
+#include <span>
+#include <vector>
+
+namespace platform::glibc {
+
+// A timer_t is the kernel's id or, if negative, half the address of a record that begins with it.
+inline int kernel_id_of(timer_t timer) {
+  const auto word = reinterpret_cast<std::uintptr_t>(timer);
+  return static_cast<std::intptr_t>(word) >= 0 ? static_cast<int>(word)
+                                               : *reinterpret_cast<const int*>(word << 1);
+}
+
+// The thread that SIGEV_THREAD_ID sends to.
+inline pid_t& target_thread(sigevent& event) { return event._sigev_un._tid; }
+
+// The first timer with SIGEV_THREAD starts a helper thread, whose id glibc keeps for all later ones in a
+// variable that has no symbol. Make this before that timer, and ask it afterwards.
+class TimerHelperSearch {
+ public:
+  TimerHelperSearch();
+
+  // The variable of glibc's that was 0 and now holds this id, or null.
+  pid_t* variable_holding(pid_t helper) const;
+
+ private:
+  std::span<pid_t> variables_;
+  std::vector<pid_t> before_;
+};
+
+}  // namespace platform::glibc
