@@ -61,7 +61,7 @@ TEST_F(JobTest, ResumesOnlyOnceThereIsACheckpoint) {
   EXPECT_FALSE(store::exists(settings.dir));
   start(2);
   job->begin();
-  EXPECT_EQ(launch().action, Action::Fresh);
+  EXPECT_EQ(launch().action, Action::Review);  // it may have files to take back
   save();
   EXPECT_EQ(launch().action, Action::Resume);
   EXPECT_EQ(launch(2).action, Action::Resume);
@@ -145,7 +145,7 @@ TEST_F(JobTest, AFinishedRunsCheckpointStaysUntilTheNextRunHasOne) {
   identity.program = "/opt/next";
   start(3);
   EXPECT_EQ(kept(), Ids{1});
-  EXPECT_EQ(launch().action, Action::Fresh);
+  EXPECT_EQ(launch().action, Action::Review);
   EXPECT_EQ(checkpoints()->restart_candidates().size(), 1);
   save();
   EXPECT_EQ(kept(), Ids{2});
@@ -160,7 +160,7 @@ TEST_F(JobTest, FollowsTheRestartPolicies) {
   start();
   settings.restart = base::RestartPolicy::Auto;
   EXPECT_EQ(kept(), Ids{1});
-  EXPECT_EQ(launch().action, Action::Fresh);
+  EXPECT_EQ(launch().action, Action::Review);
   save();
   settings.restart = base::RestartPolicy::Require;
   settings.skip_if_finished = true;
