@@ -217,8 +217,11 @@ void Journal::before_remove(const std::string& path) noexcept {
 bool Journal::before_rename(const std::string& from, const std::string& to) noexcept {
   const std::optional<base::Status> source = base::status_of(from);
   if (!source || is_same_file(to, *source)) return false;
-  const bool must_return = !take_if_new(from, *source) && !is_excluded_(from);
   const std::optional<base::Status> target = base::status_of(to);
+  // This rename will fail. Undoing it would do harm, once the rank that made either file has recorded that
+  // nothing was there: see take_if_new().
+  if (target && S_ISDIR(source->st_mode) != S_ISDIR(target->st_mode)) return false;
+  const bool must_return = !take_if_new(from, *source) && !is_excluded_(from);
   if (target) before_remove(to);
   if (!must_return && !target) before_create_other(to);
   return must_return && record(from, Sync::Now, [&](LogWriter& log) {

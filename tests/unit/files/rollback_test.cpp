@@ -340,6 +340,24 @@ TEST_F(Rollback, CutsItsLogsToTheFileSizeLimit) {
   EXPECT_EQ(tree(), at_cut);
 }
 
+TEST_F(Rollback, IsNotMisledByAnotherRanksRenameThatFailed) {
+  store::make_private_dir(work_ + "/folder");
+  put(work_ + "/folder/input", "old");
+  launch(2, [](unsigned step) {
+    if (step == 0) put("new", "first");
+    if (step == 1) std::rename("new", "folder");
+    if (step == 2) std::rename("folder", "new");
+    if (step == 3) put("new", "again", "r+");
+  });
+  const Tree at_cut = cut(1);
+  ranks_[0]->act(0);
+  ranks_[1]->act(1);
+  ranks_[1]->act(2);
+  ranks_[0]->act(3);
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstPeriod) {
   for (const char* name : {"/log", "/state", "/old"}) put(work_ + name, "old\n");
   const Tree at_start = tree();
