@@ -19,12 +19,16 @@ namespace {
 
 constexpr std::size_t kLongestName = 64;
 
-std::array<char, 1024> wanted{};
-sockaddr_un listener{};
-int own_rank = -1;
+struct HoldPoints {
+  std::array<char, 1024> wanted{};
+  sockaddr_un listener{};
+  int rank = -1;
+};
+// Global for signal handlers and the snapshot.
+constinit HoldPoints hold_points;
 
 bool is_wanted(std::string_view name) {
-  for (std::string_view rest = wanted.data(); !rest.empty();) {
+  for (std::string_view rest = hold_points.wanted.data(); !rest.empty();) {
     const std::string_view item = rest.substr(0, rest.find(','));
     if (item == name || item == "*") return true;
     rest.remove_prefix(std::min(rest.size(), item.size() + 1));
@@ -37,27 +41,29 @@ bool is_wanted(std::string_view name) {
 void configure_hold_points(int rank) {
   const char* names = std::getenv("CKPT_TEST_HOLD_AT");
   const char* path = std::getenv("CKPT_TEST_HOLD_SOCKET");
-  own_rank = rank;
-  wanted.fill('\0');
+  hold_points.rank = rank;
+  hold_points.wanted.fill('\0');
   if (names == nullptr || path == nullptr) return;
-  listener = {};
-  listener.sun_family = AF_UNIX;
-  std::string_view(path).copy(listener.sun_path, sizeof listener.sun_path - 1);
-  std::string_view(names).copy(wanted.data(), wanted.size() - 1);
+  hold_points.listener = {};
+  hold_points.listener.sun_family = AF_UNIX;
+  std::string_view(path).copy(hold_points.listener.sun_path, sizeof hold_points.listener.sun_path - 1);
+  std::string_view(names).copy(hold_points.wanted.data(), hold_points.wanted.size() - 1);
 }
 
 void hold_point(const char* name) {
-  if (wanted[0] == '\0' || !is_wanted(name)) return;
+  if (hold_points.wanted[0] == '\0' || !is_wanted(name)) return;
   const int saved = errno;
   std::array<char, kLongestName + 48> line{};
   char* end = line.data() + std::string_view(name).copy(line.data(), kLongestName);
-  for (const long number : {long{own_rank}, ::syscall(SYS_getpid)}) {
+  for (const long number : {long{hold_points.rank}, ::syscall(SYS_getpid)}) {
     *end++ = ' ';
     end = std::to_chars(end, end + 20, number).ptr;
   }
   *end++ = '\n';
   const ScopedFd test(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (test && ::connect(test.get(), reinterpret_cast<const sockaddr*>(&listener), sizeof listener) == 0 &&
+  if (test &&
+      ::connect(test.get(), reinterpret_cast<const sockaddr*>(&hold_points.listener),
+                sizeof hold_points.listener) == 0 &&
       ::send(test.get(), line.data(), end - line.data(), MSG_NOSIGNAL) > 0) {
     read_full(test.get(), line.data(), 1);
   }

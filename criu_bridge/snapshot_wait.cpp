@@ -24,6 +24,7 @@ namespace {
 
 constexpr std::uint64_t kAllSignals = ~std::uint64_t{0};
 
+// Global, since it arrives with a signal, deep inside the fork that made the snapshot.
 constinit std::uint64_t last_wake_key = 0;
 
 void set_name(const char* name) { ::syscall(SYS_prctl, PR_SET_NAME, name, 0, 0, 0); }
@@ -119,22 +120,10 @@ class MappingCopy {
 // A program or library that was rebuilt or upgraded under the running job has no path left. Without root,
 // neither CRIU nor the image writer could read it.
 void detach_from_deleted_files() {
-  static std::array<char, 20480> text;
-  const long maps = ::syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY);
-  if (maps < 0) return;
-  std::size_t kept = 0;
-  for (long got = 0; (got = ::syscall(SYS_read, maps, text.data() + kept, text.size() - kept)) > 0;) {
-    std::string_view rest(text.data(), kept + static_cast<std::size_t>(got));
-    for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
-         rest.remove_prefix(end + 1)) {
-      const std::string_view line = rest.substr(0, end);
-      if (!is_private_and_deleted(line)) continue;
-      is_anonymous_huge(line) ? MappingCopy(line).replace_huge_pages() : MappingCopy(line).replace_file();
-    }
-    kept = rest.size();
-    std::memmove(text.data(), rest.data(), kept);
-  }
-  ::syscall(SYS_close, maps);
+  platform::for_each_line<5 * arch::kPageSize>("/proc/self/maps", [](std::string_view line) {
+    if (!is_private_and_deleted(line)) return;
+    is_anonymous_huge(line) ? MappingCopy(line).replace_huge_pages() : MappingCopy(line).replace_file();
+  });
 }
 
 // There a CRIU without any privilege may dump this process.

@@ -10,7 +10,7 @@
 #include "job/place.hpp"
 #include "job/resize.hpp"
 #include "malleable/inheritance.hpp"
-#include "process/process.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "store/checksum.hpp"
 

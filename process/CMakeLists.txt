@@ -1,6 +1,12 @@
-ckpt_layer(process FOLDERS . threads mpi_half snapshot continuity USES ckpt_platform ckpt_criu_bridge)
-# MPI reaches malloc through this layer, in its collectives too.
-target_compile_options(ckpt_process PRIVATE -fno-plt)
+ckpt_layer(process_threads FOLDERS threads USES ckpt_platform ckpt_criu_bridge)
+ckpt_layer(process_snapshot FOLDERS snapshot USES ckpt_process_threads)
+ckpt_layer(process_mpi_half FOLDERS mpi_half USES ckpt_process_snapshot)
+ckpt_layer(process_continuity FOLDERS continuity USES ckpt_process_mpi_half)
+ckpt_layer(process USES ckpt_process_continuity)
+# MPI reaches malloc through these layers, in its collectives too.
+foreach(layer process_threads process_snapshot process_mpi_half process_continuity process)
+  target_compile_options(ckpt_${layer} PRIVATE -fno-plt)
+endforeach()
 
 # Functions with libc's names. Only libckptpmpi.so and the unit tests link these.
 ckpt_layer(process_interpose FOLDERS interpose USES ckpt_process)

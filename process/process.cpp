@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/assert.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
@@ -18,15 +18,17 @@
 #include "process/continuity/identity.hpp"
 #include "process/continuity/program_limits.hpp"
 #include "process/continuity/timers.hpp"
-#include "process/mpi_half/adoption.hpp"
 #include "process/mpi_half/exit_handlers.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
-#include "process/mpi_half/stand_ins.hpp"
+#include "process/mpi_half/private_libc_state.hpp"
+#include "process/mpi_half/program_libraries.hpp"
+#include "process/mpi_half/reset.hpp"
 #include "process/mpi_half/transports.hpp"
+#include "process/snapshot/sanitizers.hpp"
 #include "process/snapshot/snapshot_memory.hpp"
+#include "process/threads/lead_thread.hpp"
 #include "process/threads/parking.hpp"
 #include "process/threads/signals.hpp"
-#include "process/threads/summons.hpp"
 
 namespace process {
 namespace {
@@ -34,7 +36,7 @@ namespace {
 using arch::system_call;
 
 constexpr base::Seconds kTimeToParkMpiThreads{10};
-constexpr int kMillisecondsToClose = 10'000;
+constexpr time_t kSecondsToClose = 10;
 
 // Runs in the snapshot, which has one thread with all signals blocked: async-signal-safe. Returns in the
 // restored process.
@@ -43,14 +45,10 @@ void be_snapshot(const Plan& plan, std::span<const std::string> huge_pages, pid_
   if (system_call(SYS_getppid) != rank) system_call(SYS_exit_group, 1);
   system_call(SYS_setsid);
   for (const std::string& mapping : huge_pages) criu_bridge::copy_huge_pages(mapping);
-  if (system_call(SYS_close_range, 0, ~0U, 0) != 0) {  // before Linux 5.9
-    std::array<unsigned long, 2> limit{};
-    system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, limit.data());
-    for (unsigned long fd = 0; fd < limit[0]; ++fd) system_call(SYS_close, fd);
-  }
+  system_call(SYS_close_range, 0, ~0U, 0);
   criu_bridge::wait_for_writer();
   undo_code_patches();
-  trim_address_space(plan);
+  trim_address_space(plan.reserved);
   criu_bridge::wait_for_restore();
 }
 
@@ -62,7 +60,8 @@ void become_restored_process() {
   restore_kernel_state();
   self.change_id(kernel_tid());
   resume_clocks();
-  forget_summons_timer();
+  forget_retry_timer();
+  forget_timers_of_mpi();
 }
 
 // glibc's fork would hand the other threads' stacks back for reuse. With no exit signal, the child is
@@ -84,7 +83,8 @@ pid_t raw_fork(const Plan& plan, std::span<const std::string> huge_pages) {
   } else {
     system_call(SYS_close, until_closed[1]);
     pollfd closed{until_closed[0], POLLIN, 0};
-    system_call(SYS_poll, &closed, 1, huge_pages.empty() ? kMillisecondsToClose : -1);
+    timespec limit{kSecondsToClose, 0};
+    system_call(SYS_ppoll, &closed, 1, huge_pages.empty() ? &limit : nullptr);
     system_call(SYS_close, until_closed[0]);
   }
   change_signal_mask(SIG_SETMASK, mask);
@@ -106,12 +106,23 @@ pid_t fork_whole_process(const Plan& plan) {
   }
 }
 
+// A restart may have changed the clock's offset under the wait that the task has interrupted.
+void end_task() {
+  recompute_wait_deadline();
+  release_application_threads();
+}
+
+void mend_restarted_thread() {
+  reset_thread_locals();
+  recompute_wait_deadline();
+}
+
 }  // namespace
 
 void start() {
   become_rank_process();
   note_launchers_limits();
-  adopt_linked_libraries();
+  prepare_linked_libraries();
   take_environment_baseline();
 }
 
@@ -120,7 +131,7 @@ MpiStartUp::MpiStartUp(Occasion occasion) : occasion_(occasion) {
     if (occasion == First) {
       become_rank_process();
       collect_environment_changes();
-      if (appoint_lead_thread()) watch_mpi_libraries();
+      if (appoint_lead_thread(end_task)) watch_mpi_libraries();
     }
     note_timers_before_mpi();
   } catch (const std::exception& error) {
@@ -139,7 +150,20 @@ MpiStartUp::~MpiStartUp() {
   }
 }
 
+bool park_application_threads(base::Deadline deadline) {
+  refuse_sanitizer();
+  const bool parked = park_all_but_mpi_threads(deadline);
+  if (parked) lift_program_limits();
+  return parked;
+}
+
+void release_application_threads() {
+  reimpose_program_limits();
+  release_all_threads();
+}
+
 Snapshot fork_snapshot(const Plan& plan, const std::function<void()>& before_fork) {
+  CKPT_ASSERT(self.is_lead && lead_thread_is_in_task());
   require_transports_unused(library_openings());
   require_resettable();
   const pid_t forking_thread = kernel_tid();
@@ -171,7 +195,7 @@ void end_snapshot(pid_t pid) {
 }
 
 std::vector<NewThreadId> revive_threads(const Snapshot& snapshot) {
-  std::vector<NewThreadId> threads = restart_application_threads();
+  std::vector<NewThreadId> threads = restart_application_threads(mend_restarted_thread);
   threads.push_back({self.first_tid, snapshot.forking_thread, kernel_tid(), self.earlier.by_clock});
   note_new_thread_ids(threads);
   system_call(SYS_sigaltstack, &self.kernel.signal_stack, nullptr);  // MPI may have installed its own

@@ -7,6 +7,7 @@
 #include "handles/call.hpp"
 #include "pmpi/layer.hpp"
 #include "process/process.hpp"
+#include "process/snapshot/excluded_memory.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/rank.hpp"
 

@@ -23,6 +23,7 @@
 #include "base/hold_point.hpp"
 #include "files/files.hpp"
 #include "pmpi/layer.hpp"
+#include "process/threads/parking.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/participant.hpp"
 

@@ -18,7 +18,7 @@
 #include "platform/processes.hpp"
 #include "pmpi/layer.hpp"
 #include "process/continuity/identity.hpp"
-#include "process/threads/ending.hpp"
+#include "process/threads/termination.hpp"
 #include "process/threads/thread_state.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/own_checkpoints.hpp"

@@ -8,7 +8,9 @@
 #include "files/files.hpp"
 #include "files/objects/objects.hpp"
 #include "process/process.hpp"
-#include "process/threads/ending.hpp"
+#include "process/snapshot/memory_room.hpp"
+#include "process/threads/lead_thread.hpp"
+#include "process/threads/termination.hpp"
 #include "runtime/checkpoint.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/own_checkpoints.hpp"
@@ -83,7 +85,7 @@ void Host::cut_reached(const control::Attempt& attempt) {
     const std::lock_guard lock(mutex_);
     cut_ = cut;
   }
-  process::summon(take_checkpoint);
+  process::post_lead_task(take_checkpoint);
 }
 
 void Host::commit(control::CheckpointId id, const control::Totals& totals) {
@@ -107,7 +109,7 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
   }
   {
     const std::lock_guard lock(mutex_);
-    if (cut_) process::cancel_summons();
+    if (cut_) process::withdraw_lead_task();
     cut_.reset();
     dump = std::move(dump_);
     last_ended_ = attempt.number;

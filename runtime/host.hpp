@@ -14,6 +14,7 @@
 
 #include "control/plane.hpp"
 #include "criu_bridge/image_writer.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
 #include "process/process.hpp"
 
 namespace runtime {

@@ -24,6 +24,7 @@
 #include "process/continuity/identity.hpp"
 #include "process/continuity/variables.hpp"
 #include "process/process.hpp"
+#include "process/threads/signals.hpp"
 #include "process/threads/thread.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/exit.hpp"

@@ -53,7 +53,7 @@ bool contains(std::string_view text, std::string_view part) {
 
 // Whether SIGSTOP and SIGCONT have come by since the last call. Shepherds and writers keep the second
 // blocked.
-bool was_continued() {
+bool take_continue_signal() {
   sigset_t continued;
   ::sigemptyset(&continued);
   ::sigaddset(&continued, SIGCONT);
@@ -160,7 +160,7 @@ void CriuRun::finish() {
   if (status == 0) return;
   const std::string why = WIFSIGNALED(status) ? "" : explain_log(log);
   const bool was_suspended =
-      was_continued() || contains(log, "stopped by 19") || contains(log, "stopped by signal 19");
+      take_continue_signal() || contains(log, "stopped by 19") || contains(log, "stopped by signal 19");
   const std::string text = fmt::format(
       "CRIU ({} {}) {}{}{}{}", path_, action_ == Action::Dump ? "dump" : "restore", describe_end(status),
       why.empty() ? "" : ": ", why, was_suspended ? base::kWhileSuspended : "");

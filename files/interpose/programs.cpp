@@ -15,7 +15,7 @@
 #include "files/programs/spawn_actions.hpp"
 #include "process/continuity/variable_notes.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/threads/ending.hpp"
+#include "process/threads/termination.hpp"
 
 using files::Lookup;
 using files::present_text;

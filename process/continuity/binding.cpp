@@ -11,11 +11,15 @@
 namespace process {
 namespace {
 
-// Empty if unknown.
-constinit cpu_set_t first_cpus{};
-constinit cpu_set_t present_cpus{};
+// Each is empty if it is unknown.
+struct LaunchersCpus {
+  cpu_set_t first{};
+  cpu_set_t present{};
+};
+// Global for the interposers that bind threads.
+constinit LaunchersCpus launchers_cpus;
 
-const cpu_set_t* give_first_cpus() { return &first_cpus; }
+const cpu_set_t* give_first_cpus() { return &launchers_cpus.first; }
 
 bool is_subset(const cpu_set_t& part, const cpu_set_t& whole) {
   cpu_set_t common;
@@ -27,7 +31,7 @@ bool is_subset(const cpu_set_t& part, const cpu_set_t& whole) {
 
 // The loader calls the resolver of an indirect function while it relocates, before any library's constructor.
 extern "C" decltype(&give_first_cpus) ckpt_read_first_cpus() {
-  arch::system_call(SYS_sched_getaffinity, 0, sizeof first_cpus, &first_cpus);
+  arch::system_call(SYS_sched_getaffinity, 0, sizeof launchers_cpus.first, &launchers_cpus.first);
   return give_first_cpus;
 }
 static const cpu_set_t* cpus_at_launch() __attribute__((ifunc("ckpt_read_first_cpus")));
@@ -37,20 +41,20 @@ void restore_launchers_binding() {
 }
 
 void note_new_binding() {
-  CPU_ZERO(&present_cpus);
-  arch::system_call(SYS_sched_getaffinity, 0, sizeof present_cpus, &present_cpus);
+  CPU_ZERO(&launchers_cpus.present);
+  arch::system_call(SYS_sched_getaffinity, 0, sizeof launchers_cpus.present, &launchers_cpus.present);
 }
 
 PresentCpus::PresentCpus(std::size_t size, const cpu_set_t* wanted) : size_(size), cpus_(wanted) {
-  if (wanted == nullptr || where == Where::InsideMpi || CPU_COUNT(&present_cpus) == 0) return;
+  if (wanted == nullptr || where == Where::InsideMpi || CPU_COUNT(&launchers_cpus.present) == 0) return;
   cpu_set_t asked{};
   std::memcpy(&asked, wanted, std::min(size, sizeof asked));
-  if (is_subset(asked, present_cpus) || !is_subset(asked, *cpus_at_launch())) return;
+  if (is_subset(asked, launchers_cpus.present) || !is_subset(asked, *cpus_at_launch())) return;
   for (int old = 0, now = -1; old < CPU_SETSIZE; ++old) {
-    if (!CPU_ISSET(old, &first_cpus)) continue;
+    if (!CPU_ISSET(old, &launchers_cpus.first)) continue;
     do {
       now = (now + 1) % CPU_SETSIZE;
-    } while (!CPU_ISSET(now, &present_cpus));
+    } while (!CPU_ISSET(now, &launchers_cpus.present));
     if (CPU_ISSET(old, &asked)) CPU_SET(now, &moved_);
   }
   size_ = sizeof moved_;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/assert.hpp"
 #include "platform/arch.hpp"
 #include "process/threads/former_threads.hpp"
 
@@ -33,18 +34,19 @@ struct Clock {
   Nanoseconds offset{};
   Nanoseconds saved{};
 };
-constinit std::array<Clock, CLOCK_BOOTTIME + 1> clocks{};
-constinit ProcessorTime earlier{};
-constinit ProcessorTime saved_usage{};
+
+struct Timekeeping {
+  std::array<Clock, CLOCK_BOOTTIME + 1> clocks{};
+  ProcessorTime earlier;
+  ProcessorTime saved_usage;
+};
+// Global for the interposers of clock_gettime() and of the waits.
+constinit Timekeeping timekeeping;
 
 Nanoseconds application_time(clockid_t clock) {
   timespec now{};
   arch::system_call(SYS_clock_gettime, clock, &now);
   return to_duration(now) + clock_offset(clock);
-}
-
-Nanoseconds from_timeval(const timeval& time) {
-  return seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
 }
 
 }  // namespace
@@ -75,14 +77,14 @@ clockid_t present_clock(clockid_t clock) {
   return thread == 0 ? clock : clock + (thread - present_thread_id(thread)) * (1 << kClockKindBits);
 }
 
-bool clocks_have_offsets() { return earlier.by_clock != Nanoseconds{}; }
+bool clocks_have_offsets() { return timekeeping.earlier.by_clock != Nanoseconds{}; }
 
 Nanoseconds clock_offset(clockid_t clock) {
   if (clock == CLOCK_THREAD_CPUTIME_ID) return self.earlier.by_clock;
   if (const pid_t thread = thread_of_clock(clock)) return earlier_processor_time_of(thread);
   if (clock == kOwnProcessClock) clock = CLOCK_PROCESS_CPUTIME_ID;
   const auto index = static_cast<std::size_t>(clock == CLOCK_MONOTONIC_COARSE ? CLOCK_MONOTONIC : clock);
-  return index < clocks.size() ? clocks[index].offset : Nanoseconds{};
+  return index < timekeeping.clocks.size() ? timekeeping.clocks[index].offset : Nanoseconds{};
 }
 
 Nanoseconds monotonic_now() {
@@ -90,30 +92,22 @@ Nanoseconds monotonic_now() {
   return application_time(CLOCK_MONOTONIC);
 }
 
-ProcessorTime processor_time_used(int who) {
-  rusage usage{};
-  timespec time{};
-  arch::system_call(SYS_getrusage, who, &usage);
-  arch::system_call(SYS_clock_gettime,
-                    who == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID, &time);
-  return {from_timeval(usage.ru_utime), from_timeval(usage.ru_stime), to_duration(time)};
-}
-
-ProcessorTime earlier_processor_time() { return earlier; }
+ProcessorTime earlier_processor_time() { return timekeeping.earlier; }
 
 void save_clocks() {
-  for (const clockid_t id : kAdjusted) clocks[id].saved = application_time(id);
-  saved_usage = earlier + processor_time_used(RUSAGE_SELF);
+  for (const clockid_t id : kAdjusted) timekeeping.clocks[id].saved = application_time(id);
+  timekeeping.saved_usage = timekeeping.earlier + processor_time_used(RUSAGE_SELF);
 }
 
 void resume_clocks() {
+  CKPT_ASSERT(self.is_lead);  // the only thread so far
   for (const clockid_t id : kAdjusted) {
-    Clock& clock = clocks[id];
+    Clock& clock = timekeeping.clocks[id];
     clock.offset = {};
     const Nanoseconds step = application_time(id) - clock.saved;
     if (step < Nanoseconds{} || step > kLargestStep) clock.offset = -step;
   }
-  earlier = saved_usage;
+  timekeeping.earlier = timekeeping.saved_usage;
 }
 
 KernelDeadline::KernelDeadline(clockid_t clock, const timespec* deadline) : for_kernel_(deadline) {

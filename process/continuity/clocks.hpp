@@ -30,8 +30,6 @@ Nanoseconds clock_offset(clockid_t clock);
 // The application's monotonic time.
 Nanoseconds monotonic_now();
 
-// By this process or this thread, as the kernel counts: `who` is as for getrusage.
-ProcessorTime processor_time_used(int who);
 // What the processes before this one have used.
 ProcessorTime earlier_processor_time();
 

@@ -11,7 +11,7 @@
 
 #include "base/variables.hpp"
 #include "process/continuity/variable_notes.hpp"
-#include "process/process.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
 
 namespace process {
 namespace {
@@ -25,6 +25,7 @@ struct Environment {
   std::vector<char*> table;
 };
 
+// There is one, and it lives for ever, since `environ` points into it.
 Environment& state() {
   static auto* const instance = new Environment;
   return *instance;

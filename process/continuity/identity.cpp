@@ -1,25 +1,19 @@
 // Runs in signal handlers: async-signal-safe.
 #include "process/continuity/identity.hpp"
 
-#include <sys/syscall.h>
-
 #include <charconv>
 #include <string_view>
 
-#include "platform/arch.hpp"
 #include "process/continuity/neighbours.hpp"
 #include "process/threads/former_threads.hpp"
 
 namespace process {
 namespace {
 
-constinit pid_t first_pid = 0;
-constinit pid_t rank_pid = 0;
-
 bool take_first_pid(std::string_view& text) {
   pid_t pid = 0;
   const char* end = std::from_chars(text.begin(), text.end(), pid).ptr;
-  if (pid != first_pid || (end != text.end() && *end != '/')) return false;
+  if (pid != rank_pids().first || (end != text.end() && *end != '/')) return false;
   text.remove_prefix(static_cast<std::size_t>(end - text.begin()));
   return true;
 }
@@ -32,13 +26,10 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
 
 }  // namespace
 
-pid_t kernel_pid() { return static_cast<pid_t>(arch::system_call(SYS_getpid)); }
-
-pid_t to_application_pid(pid_t kernel) { return kernel == rank_pid ? first_pid : kernel; }
-
 pid_t to_kernel_pid(pid_t application) {
-  if (application == first_pid) return rank_pid;
-  return application == -first_pid && first_pid > 1 ? -rank_pid : to_neighbours_pid(application);
+  if (application == rank_pids().first) return rank_pids().now;
+  return application == -rank_pids().first && rank_pids().first > 1 ? -rank_pids().now
+                                                                    : to_neighbours_pid(application);
 }
 
 pid_t to_kernel_thread_id(pid_t application) {
@@ -46,16 +37,8 @@ pid_t to_kernel_thread_id(pid_t application) {
   return pid != application ? pid : present_thread_id(application);
 }
 
-bool is_rank_process() { return rank_pid == 0 || rank_pid == kernel_pid(); }
-
-void become_rank_process() {
-  if (rank_pid != kernel_pid()) first_pid = rank_pid = kernel_pid();
-}
-
-void note_new_pid() { rank_pid = kernel_pid(); }
-
 const char* translate_proc_path(const char* path, ProcPath& buffer) {
-  if (first_pid == rank_pid || path == nullptr) return path;
+  if (rank_pids().first == rank_pids().now || path == nullptr) return path;
   std::string_view rest = path;
   if (!take_prefix(rest, "/proc/") || !(take_prefix(rest, "self") || take_first_pid(rest))) return path;
   const bool names_self = path[std::string_view("/proc/").size()] == 's';
@@ -66,7 +49,7 @@ const char* translate_proc_path(const char* path, ProcPath& buffer) {
 
   char* end = buffer.data();
   const auto append = [&end](std::string_view text) { end += text.copy(end, text.size()); };
-  const auto append_pid = [&end] { end = std::to_chars(end, end + 10, rank_pid).ptr; };
+  const auto append_pid = [&end] { end = std::to_chars(end, end + 10, rank_pids().now).ptr; };
   append("/proc/");
   append_pid();
   if (names_main_thread) {

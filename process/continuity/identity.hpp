@@ -8,22 +8,15 @@
 
 #include <array>
 
+#include "process/threads/pids.hpp"
+
 namespace process {
 
-pid_t kernel_pid();
-
-// Both leave any other pid as it is. The second also knows the host's other ranks, and a process group,
-// given as a negative pid.
-pid_t to_application_pid(pid_t kernel);
+// Knows the rank, the host's other ranks, and a process group, given as a negative pid. Leaves any other pid
+// as it is.
 pid_t to_kernel_pid(pid_t application);
 // For calls that take a pid or the id of any thread.
 pid_t to_kernel_thread_id(pid_t application);
-
-// False in a child that the application has forked.
-bool is_rank_process();
-void become_rank_process();
-// In a restored process, before anything asks for the pid.
-void note_new_pid();
 
 using ProcPath = std::array<char, 256>;
 

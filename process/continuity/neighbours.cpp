@@ -16,6 +16,7 @@
 namespace process {
 namespace {
 
+// Global for the interposers that take a pid.
 constinit const std::vector<Residence>* renumbered = nullptr;
 
 std::uint64_t inode_of(const char* path) {

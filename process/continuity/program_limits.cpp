@@ -16,8 +16,12 @@ struct SoftLimit {
   std::optional<rlim_t> programs;  // while it is lifted
 };
 
-constinit std::array<SoftLimit, RLIM_NLIMITS> soft_limits{};
-constinit mode_t withheld_from_owner = 0;
+struct ProgramLimits {
+  std::array<SoftLimit, RLIM_NLIMITS> soft{};
+  mode_t withheld_from_owner = 0;
+};
+// Global for the end of the lead thread's task, which may run in a signal handler.
+constinit ProgramLimits program_limits;
 
 rlimit limit_of(int resource) {
   rlimit limit{};
@@ -35,15 +39,15 @@ void set_soft_limit(int resource, rlim_t wanted) {
 
 void note_launchers_limits() {
   for (int resource = 0; resource < RLIM_NLIMITS; ++resource)
-    soft_limits[resource].launchers = limit_of(resource).rlim_cur;
+    program_limits.soft[resource].launchers = limit_of(resource).rlim_cur;
 }
 
 void lift_program_limits() {
   const mode_t mask = ::umask(S_IRWXG | S_IRWXO);
-  withheld_from_owner |= mask & S_IRWXU;
+  program_limits.withheld_from_owner |= mask & S_IRWXU;
   ::umask(mask & ~S_IRWXU);
   for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
-    SoftLimit& limit = soft_limits[resource];
+    SoftLimit& limit = program_limits.soft[resource];
     const rlim_t now = limit_of(resource).rlim_cur;
     if (now != limit.launchers) limit.programs = now;
     if (now < limit.launchers) set_soft_limit(resource, limit.launchers);
@@ -51,9 +55,10 @@ void lift_program_limits() {
 }
 
 void reimpose_program_limits() {
-  if (withheld_from_owner != 0) ::umask(::umask(S_IRWXG | S_IRWXO) | std::exchange(withheld_from_owner, 0));
+  if (program_limits.withheld_from_owner != 0)
+    ::umask(::umask(S_IRWXG | S_IRWXO) | std::exchange(program_limits.withheld_from_owner, 0));
   for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
-    if (const auto limit = std::exchange(soft_limits[resource].programs, std::nullopt))
+    if (const auto limit = std::exchange(program_limits.soft[resource].programs, std::nullopt))
       set_soft_limit(resource, *limit);
   }
 }

@@ -43,6 +43,7 @@ struct Python {
   std::atomic<bool> is_watched{false};
 };
 
+// Global for the interposers of open() and unsetenv().
 constinit Python python;
 
 template <class Function>

@@ -8,13 +8,13 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/immortal.hpp"
 #include "platform/arch.hpp"
 #include "platform/glibc/timers.hpp"
 #include "platform/procfs.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/threads/guarded.hpp"
-#include "process/threads/pending_signals.hpp"
-#include "process/threads/summons.hpp"
+#include "process/threads/lead_thread.hpp"
 
 namespace process {
 namespace {
@@ -25,29 +25,17 @@ using platform::glibc::target_thread;
 constexpr std::size_t kLongestTimerLine = 256;
 constexpr SignalMask kFromIntervalTimers = signal_bit(SIGALRM) | signal_bit(SIGVTALRM) | signal_bit(SIGPROF);
 
-struct PosixTimer {
-  int id = 0;
-  clockid_t clock = 0;
-  sigevent event{};
-  itimerspec left{};
-};
-
-struct Timers {
-  std::array<itimerval, 3> interval{};
-  std::vector<PosixTimer> posix;
-  PendingSignals pending;
-  std::vector<int> before_mpi;
-  std::vector<int> of_mpi;
+// Written around MPI_Init, which is interposed.
+struct TimersOfMpi {
+  std::vector<int> before;
+  std::vector<int> ids;
 };
 
 struct TimerHelper {
   pid_t* id_in_libc = nullptr;
 };
 
-Timers& timers() {
-  static auto* const instance = new Timers;
-  return *instance;
-}
+TimersOfMpi& timers_of_mpi() { return base::immortal<TimersOfMpi>(); }
 
 template <class Number>
 Number number_following(std::string_view line, char mark, int radix = 10) {
@@ -104,7 +92,7 @@ PosixTimer with_new_thread_ids(PosixTimer timer, std::span<const NewThreadId> th
   return timer;
 }
 
-void read_time_left(Timers& saved) {
+void read_time_left(SavedTimers& saved) {
   for (std::size_t which = 0; which < saved.interval.size(); ++which) {
     system_call(SYS_getitimer, which, &saved.interval[which]);
   }
@@ -127,13 +115,13 @@ void create_under_old_id(const PosixTimer& timer) {
 }  // namespace
 
 void note_timers_before_mpi() {
-  timers().before_mpi.clear();
-  for (const PosixTimer& timer : list_posix_timers()) timers().before_mpi.push_back(timer.id);
+  timers_of_mpi().before.clear();
+  for (const PosixTimer& timer : list_posix_timers()) timers_of_mpi().before.push_back(timer.id);
 }
 
 void note_timers_after_mpi() {
   for (const PosixTimer& timer : list_posix_timers()) {
-    if (!is_among(timers().before_mpi, timer.id)) timers().of_mpi.push_back(timer.id);
+    if (!is_among(timers_of_mpi().before, timer.id)) timers_of_mpi().ids.push_back(timer.id);
   }
 }
 
@@ -171,11 +159,11 @@ clockid_t clock_of_timer_descriptor(int fd) {
   return clock;
 }
 
-void save_timers() {
-  Timers& saved = timers();
+SavedTimers save_timers() {
+  SavedTimers saved;
   saved.posix = list_posix_timers();
-  std::erase_if(saved.posix, [&saved](const PosixTimer& timer) {
-    return timer.id == summons_timer_id() || is_among(saved.of_mpi, timer.id);
+  std::erase_if(saved.posix, [](const PosixTimer& timer) {
+    return timer.id == retry_timer_id() || is_among(timers_of_mpi().ids, timer.id);
   });
   SignalMask from_timers = kFromIntervalTimers;
   for (const PosixTimer& timer : saved.posix) {
@@ -186,18 +174,18 @@ void save_timers() {
     saved.pending = PendingSignals::look(from_timers);
     read_time_left(saved);
   } while (saved.pending.have_grown());
+  return saved;
 }
 
-void forget_timers_of_mpi() { timers().of_mpi.clear(); }
+void forget_timers_of_mpi() { timers_of_mpi().ids.clear(); }
 
-void restore_timers(std::span<const NewThreadId> threads) {
-  Timers& saved = timers();
+void restore_timers(const SavedTimers& saved, std::span<const NewThreadId> threads) {
   saved.pending.send_again(threads);
   if (pid_t* const helper = Guarded<TimerHelper>()->id_in_libc) *helper = new_id_of(*helper, threads);
   for (const PosixTimer& timer : saved.posix) create_under_old_id(with_new_thread_ids(timer, threads));
   for (std::size_t which = 0; which < saved.interval.size(); ++which)
     system_call(SYS_setitimer, which, &saved.interval[which], nullptr);
-  create_summons_timer();
+  create_retry_timer();
 }
 
 }  // namespace process

@@ -2,11 +2,17 @@
 // Timers stand still between the checkpoint and the restart.
 #pragma once
 
+#include <sys/time.h>
+
+#include <array>
+#include <csignal>
 #include <ctime>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "process/threads/parking.hpp"
+#include "process/threads/pending_signals.hpp"
 
 namespace process {
 
@@ -23,10 +29,23 @@ int create_timer_with_thread(const std::function<int()>& create);
 clockid_t clock_of_timer(timer_t timer);
 clockid_t clock_of_timer_descriptor(int fd);
 
+struct PosixTimer {
+  int id = 0;
+  clockid_t clock = 0;
+  sigevent event{};
+  itimerspec left{};
+};
+
+struct SavedTimers {
+  std::array<itimerval, 3> interval{};
+  std::vector<PosixTimer> posix;
+  PendingSignals pending;
+};
+
 // With every thread parked.
-void save_timers();
+SavedTimers save_timers();
 // Makes all the timers of a restored process: the application's under their old ids, and then ours with the
 // next free one. Throws base::Error.
-void restore_timers(std::span<const NewThreadId> threads);
+void restore_timers(const SavedTimers& saved, std::span<const NewThreadId> threads);
 
 }  // namespace process

@@ -87,6 +87,7 @@ struct NoteTables {
   std::atomic<bool> changes_count{false};
 };
 
+// Global for the interposer of getenv().
 constinit NoteTables note_tables;
 
 // What belongs to a runtime's installation is not the program's own text.

@@ -10,8 +10,8 @@
 #include "platform/elf.hpp"
 #include "process/continuity/python_variables.hpp"
 #include "process/continuity/variable_notes.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
 #include "process/mpi_half/ownership.hpp"
-#include "process/process.hpp"
 
 namespace process {
 namespace {
@@ -24,6 +24,7 @@ struct Launches {
   base::Variables earlier;  // by earlier ones only. A runtime's copy of the environment still has them
 };
 
+// Global for the constructor below, which is handed no object of ours.
 Launches& launches() {
   static auto* const instance = new Launches;
   return *instance;

@@ -47,7 +47,7 @@ CKPT_EXPORT int dl_iterate_phdr(int (*visit)(dl_phdr_info*, std::size_t, void*),
 
 // Which half a library is in is not known yet when its constructors run, so every handler is wrapped.
 CKPT_EXPORT int __cxa_atexit(void (*function)(void*), void* argument, void* library) noexcept {
-  if (process::kept_back({function, argument, library})) return 0;
+  if (process::try_keep_back({function, argument, library})) return 0;
   auto* handler = static_cast<ExitHandler*>(std::malloc(sizeof(ExitHandler)));
   if (handler == nullptr) return -1;
   *handler = {function, argument, library};

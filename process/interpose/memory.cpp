@@ -15,6 +15,7 @@ namespace {
 
 using Free = void(void*) noexcept;
 void find_free_and_call(void* block) noexcept;
+// Global for the interposer of free().
 constinit std::atomic<Free*> next_free{find_free_and_call};
 
 void find_free_and_call(void* block) noexcept {

@@ -1,11 +1,11 @@
-// Interposers that learn how the program's children end: see ending.hpp.
+// Interposers that learn how the program's children end: see threads/termination.hpp.
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <cstdio>
 
 #include "process/interpose/interpose.hpp"
-#include "process/threads/ending.hpp"
+#include "process/threads/termination.hpp"
 
 namespace {
 

@@ -14,9 +14,13 @@ namespace {
 
 struct KeptHandlers : std::vector<ExitHandler> {};
 
-constinit bool discarding = false;
-constinit std::atomic<bool> keeping_back = false;
-constinit std::atomic<bool> any_kept = false;
+struct HandlerMode {
+  bool discarding = false;
+  std::atomic<bool> keeping_back = false;
+  std::atomic<bool> any_kept = false;
+};
+// Global for the interposers of __cxa_atexit and __cxa_finalize.
+constinit HandlerMode handler_mode;
 
 // A null library stands for all, as in __cxa_finalize.
 std::optional<ExitHandler> take_newest(const void* library) {
@@ -32,28 +36,28 @@ std::optional<ExitHandler> take_newest(const void* library) {
 
 }  // namespace
 
-void keep_exit_handlers_back(bool keep) { keeping_back = keep; }
+void keep_exit_handlers_back(bool keep) { handler_mode.keeping_back = keep; }
 
-bool kept_back(const ExitHandler& handler) {
-  if (!keeping_back || handler.library == nullptr) return false;
-  any_kept = true;
+bool try_keep_back(const ExitHandler& handler) {
+  if (!handler_mode.keeping_back || handler.library == nullptr) return false;
+  handler_mode.any_kept = true;
   Guarded<KeptHandlers>()->push_back(handler);
   return true;
 }
 
 void run_kept_handlers(const void* library) {
-  if (!any_kept) return;
+  if (!handler_mode.any_kept) return;
   while (const std::optional<ExitHandler> handler = take_newest(library)) run_unless_discarded(*handler);
 }
 
 void run_unless_discarded(const ExitHandler& handler) {
-  if (!discarding) handler.function(handler.argument);
+  if (!handler_mode.discarding) handler.function(handler.argument);
 }
 
 void discard_handlers(void* library) {
-  discarding = true;
+  handler_mode.discarding = true;
   abi::__cxa_finalize(library);
-  discarding = false;
+  handler_mode.discarding = false;
 }
 
 }  // namespace process

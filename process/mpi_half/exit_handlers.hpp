@@ -17,7 +17,7 @@ struct ExitHandler {
 void keep_exit_handlers_back(bool keep);
 
 // False if it is for libc to hold.
-bool kept_back(const ExitHandler& handler);
+bool try_keep_back(const ExitHandler& handler);
 void run_kept_handlers(const void* library);
 void run_unless_discarded(const ExitHandler& handler);
 

@@ -10,23 +10,24 @@
 #include "base/error.hpp"
 #include "platform/glibc/loader.hpp"
 #include "platform/next.hpp"
-#include "process/mpi_half/adoption.hpp"
 #include "process/mpi_half/guest.hpp"
 #include "process/mpi_half/mpi_memory.hpp"
 #include "process/mpi_half/ownership.hpp"
+#include "process/mpi_half/program_libraries.hpp"
 #include "process/mpi_half/rebind.hpp"
 #include "process/mpi_half/redirect.hpp"
 #include "process/mpi_half/reload.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 #include "process/threads/guarded.hpp"
 #include "process/threads/safe_place.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace process {
 namespace {
 
 struct Member {
   std::string path;
-  Original data;
+  PristineCopy data;
   bool is_plugin = false;
   bool own_scope_first = false;
   bool redirected = false;
@@ -42,12 +43,12 @@ struct Registry {
   std::vector<Opening> openings;
   std::map<const void*, Member> members;  // by id
   std::optional<platform::Library> libc;
-  Original libc_code;
+  PristineCopy libc_code;
 };
 
 Member& admit(Registry& registry, const platform::Library& library) {
   const auto [entry, is_new] = registry.members.try_emplace(library.id());
-  if (is_new) entry->second = {library.path(), Original(library, PF_W)};
+  if (is_new) entry->second = {library.path(), PristineCopy(library, PF_W)};
   note_mpi_code(library);
   return entry->second;
 }
@@ -105,7 +106,7 @@ void forget_unloaded() {
   std::erase_if(registry->members, [&all](auto& entry) {
     if (platform::is_among(all, entry.first)) return false;
     forget_mpi_code(entry.first);
-    Original(entry.second.data).unmap();
+    PristineCopy(entry.second.data).unmap();
     return true;
   });
 }
@@ -159,7 +160,7 @@ void watch_mpi_libraries() {
   }
   if (const platform::Library* libc = platform::glibc::find_libc(all)) {
     registry->libc = *libc;
-    registry->libc_code = Original(*libc, PF_X);
+    registry->libc_code = PristineCopy(*libc, PF_X);
   }
 }
 
@@ -197,7 +198,7 @@ void* open_library(const void* caller, const char* path, int flags) {
   wake_libraries(brought);
   if (inside_mpi || is_own_library(opener)) return handle;
   if (is_deep) bind_to_us(all, *opened, before);
-  adopt_opened_libraries(*opened, before);
+  prepare_opened_libraries(*opened, before);
   return handle_for_application(all, *opened, handle);
 }
 

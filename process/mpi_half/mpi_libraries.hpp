@@ -1,6 +1,6 @@
 // Follows the libraries that are, or may turn out to be, in the MPI half, as they come and go.
 //
-// Invariant: each has an Original from before anyone could replace its file. One that has been reloaded is
+// Invariant: each has a PristineCopy from before anyone could replace its file. One that has been reloaded is
 // dormant until its constructors have run again: a plugin when MPI next opens it, any other at once. A
 // dormant library's destructors are switched off.
 #pragma once
@@ -19,7 +19,7 @@ void watch_mpi_libraries();
 // dlopen and dlclose. `caller` is a return address.
 void* open_library(const void* caller, const char* path, int flags);
 int close_library(void* handle);
-// Set once a restart has moved the application's files.
+// Set once a restart has moved the application's files. Global for the interposer of dlopen().
 using PathMover = std::string (*)(std::string path);
 extern constinit PathMover present_library_path;
 
@@ -40,5 +40,11 @@ void wake_all_but_plugins(std::span<const platform::Library> half);
 
 // In the snapshot: undoes what MPI has patched in libc. Async-signal-safe.
 void undo_code_patches();
+
+// Whether the executable, or a library loaded so far that is not MPI's or ours, imports `symbol`.
+bool application_imports(const char* symbol);
+
+// Whether `address` lies in the code or data of a library of the MPI half. Takes the loader's lock.
+bool belongs_to_mpi_half(const void* address);
 
 }  // namespace process

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <vector>
 
-#include "process/process.hpp"
 #include "process/threads/guarded.hpp"
 
 namespace process {

@@ -25,6 +25,7 @@ inline constexpr std::size_t kRegions = std::size_t{1} << (arch::kAddressBits - 
 inline constexpr std::size_t kMarksPerRegion = std::size_t{1} << (kRegionBits - kGranuleBits);
 
 using Mark = std::atomic<bool>;
+// Global for the interposers of malloc() and free().
 extern constinit std::array<std::atomic<Mark*>, kRegions> regions __attribute__((visibility("hidden")));
 extern constinit std::atomic<bool> marking __attribute__((visibility("hidden")));
 

@@ -13,7 +13,7 @@
 #include <cstring>
 
 #include "process/mpi_half/mpi_memory.hpp"
-#include "process/mpi_half/stand_ins.hpp"
+#include "process/mpi_half/private_libc_state.hpp"
 #include "process/threads/thread_state.hpp"
 
 namespace process {
@@ -140,7 +140,7 @@ std::uintptr_t replacement_for(const platform::Library& library, std::string_vie
       {"mremap", word(on_mremap)},
   }};
   if (name == "syscall" && library.name().starts_with("libucs.")) return word(on_ucx_syscall);
-  if (const std::uintptr_t stand_in = stand_in_for(name)) return stand_in;
+  if (const std::uintptr_t own = private_version_of(name)) return own;
   const auto* found = std::ranges::find(kForMemory, name, [](const auto& entry) { return entry.first; });
   // UCX's patcher takes these functions' addresses, and unmaps memory behind their backs.
   return found == kForMemory.end() || library.name().starts_with("libucm.") ? 0 : found->second;

@@ -1,5 +1,5 @@
 // Points some of one library's imports at functions of ours, through its global offset table. These note the
-// memory that it takes (mpi_memory.hpp) and keep it out of libc's hidden state (stand_ins.hpp). The
+// memory that it takes (mpi_memory.hpp) and keep it out of libc's hidden state (private_libc_state.hpp). The
 // application's calls of the same functions cost nothing more.
 #pragma once
 

@@ -169,7 +169,7 @@ void clear(base::Range range) {
 
 }  // namespace
 
-Original::Original(const platform::Library& library, std::uint32_t flags) {
+PristineCopy::PristineCopy(const platform::Library& library, std::uint32_t flags) {
   base::Range wanted{~Word{0}, 0};
   for (const platform::Segment& segment : library.segments()) {
     if (!is_loaded_with(segment, flags)) continue;
@@ -189,12 +189,12 @@ Original::Original(const platform::Library& library, std::uint32_t flags) {
   size_ = wanted.size();
 }
 
-void Original::unmap() {
+void PristineCopy::unmap() {
   if (bytes_ != nullptr) system_call(SYS_munmap, bytes_, size_);
   bytes_ = nullptr;
 }
 
-void reload_data(const platform::Library& library, const Original& original, bool own_scope_first) {
+void reload_data(const platform::Library& library, const PristineCopy& original, bool own_scope_first) {
   if (!original)
     base::fail("{} cannot be reset: its file was replaced or unreadable when MPI started", library.path());
   const Resolver resolver(library, own_scope_first);
@@ -249,7 +249,7 @@ void reload_thread_locals(const platform::Library& library) {
   std::memset(block + image->p_filesz, 0, image->p_memsz - image->p_filesz);
 }
 
-void reload_code(const platform::Library& library, const Original& original) {
+void reload_code(const platform::Library& library, const PristineCopy& original) {
   for (const platform::Segment& segment : library.segments()) {
     if (!original || !is_loaded_with(segment, PF_X)) continue;
     const Word start = library.range_of(segment).start;
@@ -267,6 +267,7 @@ void reload_code(const platform::Library& library, const Original& original) {
 
 void run_constructors(const platform::Library& library) {
   using Constructor = void(int, char**, char**);
+  // A constructor may keep the pointer.
   static std::array<char*, 2> arguments{program_invocation_name, nullptr};
   if (auto* first = library.address<Constructor>(DT_INIT)) first(1, arguments.data(), environ);
   for (Constructor* constructor : std::span(library.address<Constructor* const>(DT_INIT_ARRAY),

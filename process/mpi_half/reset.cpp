@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/assert.hpp"
 #include "base/log.hpp"
 #include "platform/glibc/loader.hpp"
-#include "process/continuity/timers.hpp"
 #include "process/mpi_half/exit_handlers.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/mpi_half/mpi_memory.hpp"
@@ -13,6 +13,7 @@
 #include "process/threads/guarded.hpp"
 #include "process/threads/parking.hpp"
 #include "process/threads/signals.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace process {
 namespace {
@@ -24,6 +25,7 @@ struct ThreadKey {
 
 struct WithThreadLocals : std::vector<platform::Library> {};
 
+// Global for the interposer of pthread_key_create().
 constinit std::array<ThreadKey, PTHREAD_KEYS_MAX> thread_keys{};
 
 bool lies_in(std::span<const platform::Library> libraries, const void* address) {
@@ -78,6 +80,7 @@ void reset_thread_locals() {
 }
 
 void reset_mpi_half() {
+  CKPT_ASSERT(self.is_lead && where == Where::InsideMpi);
   const std::vector<platform::Library> half = current_mpi_half();
   log_names(half);
 
@@ -86,7 +89,6 @@ void reset_mpi_half() {
   drop_signal_handlers([&half](const void* address) { return lies_in(half, address); });
   for (const platform::Library& library : half) discard_exit_and_fork_handlers(library);
   end_mpi_threads();
-  forget_timers_of_mpi();
 
   spare_signal_stack();
   if (settle_redirections(half)) {

@@ -13,8 +13,8 @@
 
 #include "base/log.hpp"
 #include "platform/arch.hpp"
+#include "platform/elf.hpp"
 #include "platform/procfs.hpp"
-#include "process/mpi_half/ownership.hpp"
 #include "process/threads/guarded.hpp"
 
 namespace process {
@@ -28,20 +28,24 @@ constexpr std::size_t kLargestGuard = std::size_t{1} << 20;
 
 struct ExclusionRequests {};
 
-constinit std::array<Exclusion, kMostExclusions> exclusion_table{};
-constinit std::atomic<std::size_t> exclusions_used{0};
-constinit std::atomic<bool> libc_is_called_directly{false};
+struct Exclusions {
+  std::array<Exclusion, kMostExclusions> table{};
+  std::atomic<std::size_t> used{0};
+  std::atomic<bool> libc_is_called_directly{false};
+};
+// Global for the interposers of free() and munmap().
+constinit Exclusions excluded;
 
-std::span<Exclusion> used_exclusions() { return {exclusion_table.data(), exclusions_used.load()}; }
+std::span<Exclusion> used_exclusions() { return {excluded.table.data(), excluded.used.load()}; }
 
 void add_exclusion(base::Range range) {
   if (range.start >= range.end) return;
   auto* const vacant =
-      std::ranges::find_if(exclusion_table, [](const Exclusion& one) { return one.end == 0; });
-  if (vacant == exclusion_table.end()) return;
+      std::ranges::find_if(excluded.table, [](const Exclusion& one) { return one.end == 0; });
+  if (vacant == excluded.table.end()) return;
   vacant->start = range.start;
   vacant->end = range.end;
-  exclusions_used = std::max<std::size_t>(exclusions_used, vacant - exclusion_table.begin() + 1);
+  excluded.used = std::max<std::size_t>(excluded.used, vacant - excluded.table.begin() + 1);
 }
 
 void take_out_of_exclusions(base::Range range) {
@@ -85,7 +89,7 @@ bool every_release_is_seen() {
     const platform::Library* definer = platform::first_definer(all, symbol);
     return definer != nullptr && definer->name().starts_with(name);
   };
-  return comes_from("malloc", "libc.so") && is_own_library(*platform::first_definer(all, "free")) &&
+  return comes_from("malloc", "libc.so") && platform::first_definer(all, "free")->contains(&excluded) &&
          (comes_from("_ZdlPv", "libstdc++.so") || comes_from("_ZdlPv", "libc++"));
 }
 
@@ -124,7 +128,7 @@ void end_unmapped_exclusions() {
 }
 
 void end_exclusions_for_good() {
-  libc_is_called_directly = true;
+  excluded.libc_is_called_directly = true;
   end_exclusions(nullptr, ~std::size_t{0});
 }
 
@@ -134,7 +138,8 @@ bool exclude_memory(void* start, std::size_t size) {
   const base::Range pages{arch::page_up(range->start), arch::page_down(range->end)};
   if (pages.start >= pages.end) return true;
   const bool is_static = is_static_data(pages);
-  if (!is_static && (libc_is_called_directly || !every_release_is_seen() || touches_a_stack(pages, &pages))) {
+  if (!is_static &&
+      (excluded.libc_is_called_directly || !every_release_is_seen() || touches_a_stack(pages, &pages))) {
     base::debug("{} bytes at {} are saved although they are excluded: their release would not be seen", size,
                 static_cast<const void*>(start));
     return true;

@@ -10,4 +10,8 @@ namespace process {
 // and `cgroups` are where the two file systems are mounted.
 std::uint64_t memory_room(const std::string& proc, const std::string& cgroups);
 
+// Whether the host and the cgroup have room for a second copy of `ranks_on_host` ranks like this one. Reads
+// a few small files: call it before the pause where possible.
+bool copy_on_write_fits(int ranks_on_host);
+
 }  // namespace process

@@ -7,6 +7,7 @@
 namespace process {
 namespace {
 
+// Found at start-up, since a checkpoint must not wait for the loader's lock while a thread may hold it.
 constinit const char* sanitizer = nullptr;
 
 }  // namespace

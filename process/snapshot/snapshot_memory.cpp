@@ -19,6 +19,7 @@ namespace {
 
 using arch::system_call;
 
+// Global for the interposer of madvise().
 constinit std::atomic<bool> fork_advice_seen{false};
 
 void map_zeros(base::Range range, int protection) {
@@ -114,9 +115,9 @@ std::size_t address_space_size(pid_t pid) {
   return pages;
 }
 
-void trim_address_space(const Plan& plan) {
+void trim_address_space(std::span<const base::Range> reserved) {
   // These first, so that nothing else can be mapped there.
-  for (const base::Range range : plan.reserved) map_zeros(range, PROT_NONE);
+  for (const base::Range range : reserved) map_zeros(range, PROT_NONE);
   // The kernel goes on from the last address that it gave, so mappings may change meanwhile.
   platform::for_each_line<3 * arch::kPageSize>("/proc/self/maps", [](std::string_view line) {
     if (const auto mapping = platform::parse_mapping(line)) trim(*mapping);

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,7 +37,8 @@ std::vector<std::string> private_huge_mappings();
 // In pages. Allocates nothing, so it does not change what it measures.
 std::size_t address_space_size(pid_t pid);
 
-// In the snapshot: shared mappings go, and excluded memory becomes zeros. Async-signal-safe.
-void trim_address_space(const Plan& plan);
+// In the snapshot: shared mappings go, and excluded memory becomes zeros. The addresses in `reserved` stay
+// taken. Async-signal-safe.
+void trim_address_space(std::span<const base::Range> reserved);
 
 }  // namespace process

@@ -7,11 +7,12 @@
 
 #include "base/immortal.hpp"
 #include "platform/arch.hpp"
-#include "process/continuity/identity.hpp"
+#include "process/threads/pids.hpp"
 
 namespace process {
 namespace {
 
+// Global for the interposers that take a thread's id or its clock.
 constinit std::span<const NewThreadId> new_thread_ids;
 
 }  // namespace

@@ -10,7 +10,8 @@
 namespace process {
 
 // The one object of type T, made on first use and never destroyed, with its lock held. No thread is parked
-// while it holds the lock, so a restored process finds it free.
+// while it holds the lock, so a restored process finds it free. This is for the state of interposers, which
+// are handed no object of ours.
 template <class T>
 class [[nodiscard]] Guarded {
  public:

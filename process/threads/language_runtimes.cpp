@@ -11,6 +11,7 @@ struct LanguageRuntime {
   base::Range code;    // written before it can install a handler
 };
 
+// Global for signal handlers.
 constinit std::array<LanguageRuntime, 2> language_runtimes{{{"JVM_GC", {}}, {"Rf_initialize_R", {}}}};
 
 }  // namespace

@@ -8,17 +8,14 @@
 #include <algorithm>
 #include <span>
 
+#include "base/assert.hpp"
 #include "base/error.hpp"
 #include "platform/arch.hpp"
 #include "platform/procfs.hpp"
-#include "process/continuity/clocks.hpp"
-#include "process/continuity/identity.hpp"
-#include "process/continuity/program_limits.hpp"
-#include "process/mpi_half/reset.hpp"
-#include "process/process.hpp"
-#include "process/snapshot/sanitizers.hpp"
+#include "process/threads/lead_thread.hpp"
+#include "process/threads/pids.hpp"
 #include "process/threads/safe_place.hpp"
-#include "process/threads/summons.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace process {
 namespace {
@@ -43,14 +40,19 @@ enum class Answer : std::uint8_t {
 // Holds a thread's id and its answer, or the address of its record once it is parked, or 0.
 using Entry = std::atomic<std::uintptr_t>;
 
-constinit std::array<Entry, kMostThreads> entries{};
-constinit std::atomic<std::size_t> entry_count{0};
-constinit std::atomic<Wanted> wanted{Wanted::Nobody};
-constinit std::atomic<int> still_running{0};  // a hint: it only says when to wake the lead thread
-constinit std::uintptr_t last_obstacle = 0;
-constinit const std::function<void()>* present_errand = nullptr;
+struct Parking {
+  std::array<Entry, kMostThreads> entries{};
+  std::atomic<std::size_t> entry_count{0};
+  std::atomic<Wanted> wanted{Wanted::Nobody};
+  std::atomic<int> still_running{0};  // a hint: it only says when to wake the lead thread
+  std::uintptr_t last_obstacle = 0;
+  const std::function<void()>* errand = nullptr;
+  void (*on_restart)() = nullptr;
+};
+// Global for the handler of kParkSignal.
+constinit Parking parking;
 
-std::span<Entry> roll() { return {entries.data(), entry_count.load()}; }
+std::span<Entry> roll() { return {parking.entries.data(), parking.entry_count.load()}; }
 std::uintptr_t pack(pid_t tid, Answer answer) {
   return static_cast<std::uintptr_t>(tid) << 8 | static_cast<std::uint8_t>(answer);
 }
@@ -80,61 +82,61 @@ bool replace_own(Entry& entry, pid_t tid, std::uintptr_t replacement) {
 }
 
 void count_one_done() {
-  if (still_running.fetch_sub(1) == 1) wake(still_running);
+  if (parking.still_running.fetch_sub(1) == 1) wake(parking.still_running);
 }
 
 void park(Entry& entry, pid_t tid) {
+  CKPT_ASSERT(!self.is_lead && self.no_parking == 0);
   const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
   ucontext_t here{};
   save_kernel_state();
   self.resume_point = &here;
-  self.held = 0;
+  self.held = Thread::Running;
   ::getcontext(&here);
-  if (self.held != 0) {  // the second return, in a restored process
+  if (self.held != Thread::Running) {  // the second return, in a restored process
     restore_kernel_state();
-    reset_thread_locals();
-    recompute_wait_deadline();
+    parking.on_restart();
   } else {
-    self.held = 1;
+    self.held = Thread::Parked;
     if (replace_own(entry, tid, reinterpret_cast<std::uintptr_t>(&self))) {
       count_one_done();
     } else {
-      self.held = 0;
+      self.held = Thread::Running;
     }
   }
-  for (int state = self.held; state == 1 || state == 3; state = self.held) {
-    if (state == 3) {
-      (*present_errand)();
-      self.held = 1;
+  for (int state = self.held; state == Thread::Parked || state == Thread::OnErrand; state = self.held) {
+    if (state == Thread::OnErrand) {
+      (*parking.errand)();
+      self.held = Thread::Parked;
       wake(self.held);
     }
-    wait_while(self.held, 1);
+    wait_while(self.held, Thread::Parked);
   }
-  self.held = 0;
+  self.held = Thread::Running;
   change_signal_mask(SIG_SETMASK, mask);
 }
 
 void let_go(Thread& thread) {
-  thread.held = 2;
+  thread.held = Thread::LetGo;
   wake(thread.held);
 }
 
 // Awaited means that nothing stands in the way.
 Answer obstacle(const ucontext_t* interrupted) {
   if (self.in_mpi_half()) {
-    if (wanted != Wanted::Everybody) return Answer::OtherHalf;
+    if (parking.wanted != Wanted::Everybody) return Answer::OtherHalf;
   } else if (interrupted != nullptr && where != Where::Application) {
     return Answer::InsideMpi;
   } else if (!self.locks.complete()) {
     return Answer::TooManyLocks;
   }
   const bool safe = self.no_parking == 0 && !holds_standard_stream() &&
-                    (interrupted == nullptr || is_safe_place(*interrupted));
+                    (interrupted == nullptr || probe_safe_place(*interrupted));
   return safe ? Answer::Awaited : Answer::InsideLibc;
 }
 
 void set_wanted(Wanted who) {
-  wanted = who;
+  parking.wanted = who;
   update_parking_wanted();
 }
 
@@ -154,14 +156,14 @@ void call_roll() {
     }
   }
   for (const pid_t tid : tids) {
-    if (vacant.empty()) vacant.push_back(&entries.at(entry_count++));
+    if (vacant.empty()) vacant.push_back(&parking.entries.at(parking.entry_count++));
     *vacant.back() = pack(tid, Answer::NotAsked);
     vacant.pop_back();
   }
 }
 
 bool is_outstanding(std::uintptr_t entry) {
-  return is_running(entry) && (answer_of(entry) != Answer::OtherHalf || wanted == Wanted::Everybody);
+  return is_running(entry) && (answer_of(entry) != Answer::OtherHalf || parking.wanted == Wanted::Everybody);
 }
 
 int count_outstanding() {
@@ -182,8 +184,8 @@ void ask_outstanding() {
       replace_own(entry, tid, pack(tid, Answer::NotAsked));
     }
   }
-  if (tid_of(obstacle_seen) != tid_of(last_obstacle) || answer_of(obstacle_seen) > Answer::Awaited) {
-    last_obstacle = obstacle_seen;
+  if (tid_of(obstacle_seen) != tid_of(parking.last_obstacle) || answer_of(obstacle_seen) > Answer::Awaited) {
+    parking.last_obstacle = obstacle_seen;
   }
 }
 
@@ -197,9 +199,10 @@ bool park_all(Wanted who, base::Deadline deadline) {
     const int outstanding = count_outstanding();
     if (outstanding == 0 && all_parked) return true;
     if (outstanding == 0) continue;
-    still_running = outstanding;
+    parking.still_running = outstanding;
     ask_outstanding();
-    if (const int left = still_running; left > 0) wait_while(still_running, left, &kPauseBetweenSignals);
+    if (const int left = parking.still_running; left > 0)
+      wait_while(parking.still_running, left, &kPauseBetweenSignals);
     if (base::Clock::now() > deadline && count_outstanding() > 0) return false;
   }
 }
@@ -211,16 +214,17 @@ void release(bool also_application) {
     if (!also_application && parked != nullptr && !parked->in_mpi_half()) continue;
     if (Thread* thread = parked_thread(entry.exchange(0))) let_go(*thread);
   }
-  if (also_application) entry_count = 0;
+  if (also_application) parking.entry_count = 0;
 }
 
 // A thread that is still running may wait for one that is parked. Then all are let go, and asked again.
 bool park_in_rounds(Wanted who, base::Deadline deadline) {
+  CKPT_ASSERT(self.is_lead);
   for (base::Seconds patience = kFirstPatience;; patience *= 2) {
     if (park_all(who, std::min(deadline, base::deadline_in(patience)))) return true;
     release(who == Wanted::Application);
     if (base::Clock::now() > deadline) return false;
-    wait_while(still_running, still_running, &kPauseBetweenSignals);
+    wait_while(parking.still_running, parking.still_running, &kPauseBetweenSignals);
   }
 }
 
@@ -235,7 +239,7 @@ pid_t restart(Thread& thread, const ucontext_t* context) {
 }  // namespace
 
 void park_if_wanted(const ucontext_t* interrupted) {
-  if (wanted == Wanted::Nobody) return;
+  if (parking.wanted == Wanted::Nobody) return;
   const pid_t tid = kernel_tid();
   Entry* entry = find_running(tid);
   if (entry == nullptr) return;
@@ -247,28 +251,25 @@ void park_if_wanted(const ucontext_t* interrupted) {
   }
 }
 
-bool threads_are_wanted() { return wanted != Wanted::Nobody; }
+bool threads_are_wanted() { return parking.wanted != Wanted::Nobody; }
 
-bool park_application_threads(base::Deadline deadline) {
-  refuse_sanitizer();
-  const bool parked = park_in_rounds(Wanted::Application, deadline);
-  if (parked) lift_program_limits();
-  return parked;
+bool park_all_but_mpi_threads(base::Deadline deadline) {
+  return park_in_rounds(Wanted::Application, deadline);
 }
 
-void release_application_threads() {
-  reimpose_program_limits();
-  release(true);
-}
+void release_all_threads() { release(true); }
 
-bool park_mpi_threads(base::Deadline deadline) { return park_in_rounds(Wanted::Everybody, deadline); }
+bool park_mpi_threads(base::Deadline deadline) {
+  CKPT_ASSERT(parking.wanted == Wanted::Application);
+  return park_in_rounds(Wanted::Everybody, deadline);
+}
 
 void release_mpi_threads() { release(false); }
 
 std::string why_not_parked() {
-  const pid_t tid = tid_of(last_obstacle);
+  const pid_t tid = tid_of(parking.last_obstacle);
   const std::string thread = fmt::format("thread {} ({})", tid, platform::thread_name(tid));
-  switch (answer_of(last_obstacle)) {
+  switch (answer_of(parking.last_obstacle)) {
     case Answer::InsideMpi:
       return thread + " stays inside an MPI call or a callback from one";
     case Answer::InsideLibc:
@@ -294,10 +295,11 @@ void run_on_thread(pid_t tid, const std::function<void()>& errand) {
   if (tid == kernel_tid()) return errand();
   Thread& thread = *parked_thread(*std::ranges::find_if(
       roll(), [tid](const Entry& entry) { return parked_thread(entry) != nullptr && tid_of(entry) == tid; }));
-  present_errand = &errand;
-  thread.held = 3;
+  CKPT_ASSERT(self.is_lead && thread.held == Thread::Parked);
+  parking.errand = &errand;
+  thread.held = Thread::OnErrand;
   wake(thread.held);
-  while (thread.held == 3) wait_while(thread.held, 3);
+  while (thread.held == Thread::OnErrand) wait_while(thread.held, Thread::OnErrand);
 }
 
 void end_mpi_threads() {
@@ -310,17 +312,19 @@ void end_mpi_threads() {
     const pid_t tid = restart(*thread, thread->exit_point);
     while (arch::system_call(SYS_tgkill, kernel_pid(), tid, 0) == 0) {
       if (base::Clock::now() > deadline) base::fail("a thread of the old MPI library does not end");
-      wait_while(still_running, still_running, &kPauseBetweenSignals);
+      wait_while(parking.still_running, parking.still_running, &kPauseBetweenSignals);
     }
   }
   set_wanted(Wanted::Application);
 }
 
-std::vector<NewThreadId> restart_application_threads() {
+std::vector<NewThreadId> restart_application_threads(void (*on_each)()) {
+  parking.on_restart = on_each;
   std::vector<NewThreadId> ids;
   for (const Entry& entry : roll()) {
     Thread* thread = parked_thread(entry);
     if (thread == nullptr) continue;
+    CKPT_ASSERT(!thread->in_mpi_half());  // end_mpi_threads() comes first
     const pid_t before = thread->kernel.tid;
     thread->change_id(restart(*thread, thread->resume_point));
     ids.push_back({thread->first_tid, before, thread->kernel.tid, thread->earlier.by_clock});

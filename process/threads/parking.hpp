@@ -1,13 +1,36 @@
-// Parks the threads of this process, and starts them again in a restored one.
+// Parking: bringing every thread of a rank to rest for a checkpoint, and making them again after a restart.
 //
-// The lead thread keeps a roll with one entry for each thread that /proc lists, and signals each until it has
-// answered. A thread parks itself, in the signal's handler or at a safe point, by putting its record into its
-// entry. Only the lead thread takes it out again. So a thread that comes too late finds no entry and runs on.
+// The snapshot is made by fork, which copies all memory but only the calling thread. So each other thread
+// first writes its registers to its own stack, and goes to sleep. It is then "parked". After a restart a new
+// kernel thread is started on that stack and that thread-local storage, and goes on from those registers.
+//
+// The "lead thread" is the one that started MPI. It takes the checkpoint (lead_thread.hpp), and is the only
+// one that is never parked. A thread that was started inside an MPI call is one of "MPI's threads"; all
+// others are the application's.
+//
+// A thread always parks itself, in one of two ways:
+// - At a "safe point", which our MPI functions pass on their way in and out, and while they wait.
+// - In the handler of kParkSignal, if the signal finds it at a "safe place": where it holds no lock of the C
+//   library, the loader or the allocator (safe_place.hpp), and, for the application's threads, is not inside
+//   MPI. Anywhere else it answers with the reason, runs on, and is signalled again.
+//
+// The application's threads are parked first. MPI's run on until just before the fork, since the drain may
+// need them. They do not outlive a restart: the new MPI starts its own.
+//
+// The lead thread keeps a list, the "roll", with an entry for each thread that /proc shows. A thread parks by
+// putting the address of its record into its entry, and only the lead thread takes that out again. So a
+// thread whose signal comes late finds no entry, and runs on. A parked thread starts no other, so all are
+// parked once /proc adds nobody to a roll of parked threads.
+//
+// A running thread may be waiting for a parked one, at a place that is not safe. So after a short while all
+// are let go and asked again, with twice the time. At the deadline the checkpoint is given up, and the
+// program runs on.
 #pragma once
 
 #include <ucontext.h>
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "base/clock.hpp"
@@ -20,9 +43,13 @@ namespace process {
 void park_if_wanted(const ucontext_t* interrupted);
 bool threads_are_wanted();
 
-// With the application's threads parked. On failure why_not_parked() says why.
+// From the lead thread. If one of the two returns false, the threads that it has parked run again, and
+// why_not_parked() says which thread was in the way. Both throw base::Error.
+bool park_all_but_mpi_threads(base::Deadline deadline);
 bool park_mpi_threads(base::Deadline deadline);
+std::string why_not_parked();
 void release_mpi_threads();
+void release_all_threads();
 
 // From the lead thread, while every other is parked. The errand may allocate, since none holds a lock of
 // libc's.
@@ -33,7 +60,8 @@ void run_on_thread(pid_t tid, const std::function<void()>& errand);
 // back its stack, its thread-local storage and its cached memory. Throws base::Error.
 void end_mpi_threads();
 
-// In a restored process. The threads stay parked until they are released. Throws base::Error.
-std::vector<NewThreadId> restart_application_threads();
+// In a restored process. Each thread calls `on_each`, and stays parked until it is released. Throws
+// base::Error.
+std::vector<NewThreadId> restart_application_threads(void (*on_each)());
 
 }  // namespace process

@@ -7,9 +7,9 @@
 
 #include "platform/arch.hpp"
 #include "platform/procfs.hpp"
-#include "process/continuity/identity.hpp"
+#include "process/threads/lead_thread.hpp"
+#include "process/threads/pids.hpp"
 #include "process/threads/signals.hpp"
-#include "process/threads/summons.hpp"
 
 namespace process {
 namespace {

@@ -33,6 +33,7 @@ struct UnsafeCode {
   base::Range own;  // empty if we are part of the executable, as in a unit test
   std::uintptr_t libc_lock_wait = 0;
 };
+// Global for the handler of kParkSignal, as is mpi_code.
 constinit UnsafeCode code;
 
 // Written under the lock of the list of libraries, and read by signal handlers.
@@ -209,7 +210,7 @@ bool holds_standard_stream() {
   return std::ranges::any_of(std::array{stdout, stderr}, platform::glibc::is_locked_by_this_thread);
 }
 
-bool is_safe_place(const ucontext_t& interrupted) {
+bool probe_safe_place(const ucontext_t& interrupted) {
   const bool safe = std::exchange(self.at_return_trap, false) || inspect(interrupted);
   if (safe) self.misses = 0;
   return safe;

@@ -32,6 +32,6 @@ bool holds_standard_stream();
 
 // From the handler of kParkSignal. A thread that is found inside libc again and again is made to signal
 // itself on its way out.
-bool is_safe_place(const ucontext_t& interrupted);
+bool probe_safe_place(const ucontext_t& interrupted);
 
 }  // namespace process

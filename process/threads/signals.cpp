@@ -10,11 +10,11 @@
 #include "base/scope_exit.hpp"
 #include "platform/arch.hpp"
 #include "platform/next.hpp"
-#include "process/continuity/identity.hpp"
-#include "process/process.hpp"
-#include "process/threads/ending.hpp"
 #include "process/threads/language_runtimes.hpp"
-#include "process/threads/summons.hpp"
+#include "process/threads/lead_thread.hpp"
+#include "process/threads/pids.hpp"
+#include "process/threads/termination.hpp"
+#include "process/threads/thread_state.hpp"
 
 namespace process {
 namespace {
@@ -34,21 +34,26 @@ struct Disposition {
 };
 
 constinit platform::Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
-constinit std::array<Disposition, NSIG> dispositions{};
-constinit std::atomic<SignalMask> claimed{0};
-constinit std::atomic<void (*)(int)> trigger{nullptr};
-constinit std::atomic_flag busy;
+
+struct SignalTable {
+  std::array<Disposition, NSIG> dispositions{};
+  std::atomic<SignalMask> claimed{0};
+  std::atomic<void (*)(int)> trigger{nullptr};
+  std::atomic_flag busy;
+};
+// Global for dispatch(), and for the interposer of sigaction.
+constinit SignalTable signal_table;
 
 // Signals are blocked meanwhile, so the holder is neither parked nor interrupted by a handler that wants it.
 class TableLock {
  public:
   TableLock() : mask_(change_signal_mask(SIG_SETMASK, kAllSignals)) {
-    while (busy.test_and_set(std::memory_order_acquire)) arch::system_call(SYS_sched_yield);
+    while (signal_table.busy.test_and_set(std::memory_order_acquire)) arch::system_call(SYS_sched_yield);
   }
   TableLock(const TableLock&) = delete;
   TableLock& operator=(const TableLock&) = delete;
   ~TableLock() {
-    busy.clear(std::memory_order_release);
+    signal_table.busy.clear(std::memory_order_release);
     change_signal_mask(SIG_SETMASK, mask_);
   }
 
@@ -56,7 +61,7 @@ class TableLock {
   SignalMask mask_;
 };
 
-bool is_claimed(int signal) { return (claimed & signal_bit(signal)) != 0; }
+bool is_claimed(int signal) { return (signal_table.claimed & signal_bit(signal)) != 0; }
 
 bool is_guarded(int signal) { return signal == SIGTERM && termination_is_guarded(); }
 
@@ -73,7 +78,7 @@ void pass_to_lead_thread(int signal, siginfo_t info) {
 
 // What the kernel would do with the program's action, which it has not been given.
 void act_as_kernel(int signal) {
-  const Action& action = dispositions[signal].history[0];
+  const Action& action = signal_table.dispositions[signal].history[0];
   const Action by_default{};
   if (action.sa_handler == SIG_DFL) {
     next_sigaction(signal, &by_default, nullptr);
@@ -87,21 +92,22 @@ void act_as_kernel(int signal) {
 bool admit(int signal, siginfo_t& info, void* context) {
   const base::ScopeExit keep_errno([saved = errno] { errno = saved; });
   if (is_guarded(signal)) ++self.own_interruptions;
-  if (holds_back(info, static_cast<ucontext_t*>(context))) return false;
-  if (dispositions[signal].handler != nullptr && dispositions[signal].application_handles)
+  if (try_hold_back(info, static_cast<ucontext_t*>(context))) return false;
+  if (signal_table.dispositions[signal].handler != nullptr &&
+      signal_table.dispositions[signal].application_handles)
     note_delivery(info);
   if (is_guarded(signal)) act_as_kernel(signal);
   return true;
 }
 
 void dispatch(int signal, siginfo_t* info, void* context) {
-  const arch::SignalHandler handler = dispositions[signal].handler;
+  const arch::SignalHandler handler = signal_table.dispositions[signal].handler;
   if (!admit(signal, *info, context)) return;
   const bool runtime_handles = is_language_runtime_code(reinterpret_cast<const void*>(handler));
   const bool runtime_sent = runtime_handles && info->si_code == SI_TKILL && info->si_pid == kernel_pid();
   if (is_claimed(signal) && info->si_code != kPassedOn && !runtime_sent && is_rank_process()) {
     const int saved_errno = errno;
-    trigger.load()(signal);
+    signal_table.trigger.load()(signal);
     errno = saved_errno;
     ++self.own_interruptions;
     if (runtime_handles && signal != SIGTERM) return;
@@ -109,7 +115,7 @@ void dispatch(int signal, siginfo_t* info, void* context) {
   }
   if (handler == nullptr) return;
   // MPICH has a handler of its own for SIGUSR1, which is no reason to end the application's sleep.
-  if (!is_claimed(signal) || dispositions[signal].application_handles) ++self.handlers_run;
+  if (!is_claimed(signal) || signal_table.dispositions[signal].application_handles) ++self.handlers_run;
   if (info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL) {
     info->si_pid = to_application_pid(info->si_pid);
   }
@@ -119,7 +125,7 @@ void dispatch(int signal, siginfo_t* info, void* context) {
 // What the kernel has, told as the program installed it.
 int current_action(int signal, Action& action) {
   if (next_sigaction(signal, nullptr, &action) != 0) return -1;
-  if (action.sa_sigaction == dispatch) action = dispositions[signal].history[0];
+  if (action.sa_sigaction == dispatch) action = signal_table.dispositions[signal].history[0];
   kernel_part(action.sa_mask) &= ~signal_bit(kParkSignal);
   return 0;
 }
@@ -135,7 +141,7 @@ void remember(Disposition& disposition, const Action& action) {
 }
 
 int install(int signal, const Action& action) {
-  Disposition& disposition = dispositions[signal];
+  Disposition& disposition = signal_table.dispositions[signal];
   const bool is_ours = is_claimed(signal) || is_guarded(signal);
   Action real = action;
   if (is_function(action)) {
@@ -177,7 +183,7 @@ int change_signal_action(int signal, const Action* action, Action* before) {
   Action old{};
   if (current_action(signal, old) != 0) return -1;
   if (action != nullptr) {
-    Disposition& disposition = dispositions[signal];
+    Disposition& disposition = signal_table.dispositions[signal];
     // A function that we do not interpose, such as sigset, may have told the program of dispatch().
     const Action wanted = action->sa_sigaction == dispatch ? disposition.history[0] : *action;
     if (disposition.known == 0 || disposition.history[0].sa_handler != old.sa_handler)
@@ -192,8 +198,8 @@ int change_signal_action(int signal, const Action* action, Action* before) {
 void claim_signals(std::span<const int> signals, void (*handler)(int)) {
   SignalMask now = 0;
   for (const int signal : signals) now |= signal_bit(signal);
-  trigger = handler;
-  const SignalMask affected = claimed.exchange(now) | now;
+  signal_table.trigger = handler;
+  const SignalMask affected = signal_table.claimed.exchange(now) | now;
   for (int signal = 1; signal < NSIG; ++signal) {
     if ((affected & signal_bit(signal)) != 0) reinstall_signal_action(signal);
   }
@@ -207,13 +213,13 @@ sighandler_t reinstall_signal_action(int signal) {
   return action.sa_handler;
 }
 
-SignalMask claimed_signals() { return claimed; }
+SignalMask claimed_signals() { return signal_table.claimed; }
 
 bool take_as_trigger(siginfo_t& signal) {
-  if (holds_back(signal, nullptr)) return true;
+  if (try_hold_back(signal, nullptr)) return true;
   if (!is_claimed(signal.si_signo)) note_delivery(signal);
   if (!is_claimed(signal.si_signo) || signal.si_code == kPassedOn || !is_rank_process()) return false;
-  trigger.load()(signal.si_signo);
+  signal_table.trigger.load()(signal.si_signo);
   return signal.si_pid != kernel_pid();
 }
 
@@ -222,7 +228,7 @@ void drop_signal_handlers(const std::function<bool(const void*)>& in_mpi_half) {
     return in_mpi_half(reinterpret_cast<const void*>(action.sa_handler));
   };
   for (int signal = 1; signal < NSIG; ++signal) {
-    Disposition& disposition = dispositions[signal];
+    Disposition& disposition = signal_table.dispositions[signal];
     Action action{};
     if (current_action(signal, action) != 0) continue;
     auto* const first = disposition.history.begin();
@@ -236,7 +242,7 @@ void drop_signal_handlers(const std::function<bool(const void*)>& in_mpi_half) {
 
 void reinstate_application_handlers() {
   for (int signal = 1; signal < NSIG; ++signal) {
-    const Disposition& disposition = dispositions[signal];
+    const Disposition& disposition = signal_table.dispositions[signal];
     if (disposition.reinstate) change_signal_action(signal, &disposition.at_checkpoint, nullptr);
   }
 }

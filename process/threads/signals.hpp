@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <functional>
+#include <span>
 
 #include "process/threads/thread.hpp"
 
@@ -18,6 +19,9 @@ int change_signal_action(int signal, const struct sigaction* action, struct siga
 // After a change to which signals are ours. Returns the program's handler. Async-signal-safe.
 sighandler_t reinstall_signal_action(int signal);
 
+// `handler` gets these signals from now on, whatever MPI or the application install later. A handler of the
+// application's runs after it. May be called again, with other signals, after a restart.
+void claim_signals(std::span<const int> signals, void (*handler)(int signal));
 SignalMask claimed_signals();
 
 // For a signal that a thread has taken with sigwait, which runs no handler. Returns true if it was a request

@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <climits>
 
+#include "base/assert.hpp"
 #include "platform/arch.hpp"
-#include "process/continuity/clocks.hpp"
 #include "process/threads/thread_state.hpp"
 
 namespace process {
@@ -35,6 +35,20 @@ bool signal_thread(pid_t tid) {
   return system_call(SYS_rt_tgsigqueueinfo, system_call(SYS_getpid), tid, kParkSignal, &info) == 0;
 }
 
+ProcessorTime processor_time_used(int who) {
+  using std::chrono::seconds;
+  rusage usage{};
+  timespec time{};
+  system_call(SYS_getrusage, who, &usage);
+  system_call(SYS_clock_gettime, who == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID,
+              &time);
+  const auto span = [](const timeval& used) {
+    return seconds(used.tv_sec) + std::chrono::microseconds(used.tv_usec);
+  };
+  return {span(usage.ru_utime), span(usage.ru_stime),
+          seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec)};
+}
+
 void save_kernel_state() {
   KernelState& state = self.kernel;
   state.tid = kernel_tid();
@@ -55,6 +69,7 @@ void restore_kernel_state() {
 }
 
 pid_t clone_onto(Thread& thread, const ucontext_t* context) {
+  CKPT_ASSERT(thread.held == Thread::Parked);
   const platform::glibc::ThreadRegistration& registered = thread.kernel.registration;
   const auto resume = [](void* at) { return ::setcontext(static_cast<const ucontext_t*>(at)); };
   const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);

@@ -31,6 +31,9 @@ struct ProcessorTime {
   }
 };
 
+// By this process or this thread, as the kernel counts: `who` is as for getrusage.
+ProcessorTime processor_time_used(int who);
+
 // What the kernel knows of a thread and a fork does not carry.
 struct KernelState {
   pid_t tid = 0;
@@ -68,7 +71,8 @@ struct Thread {
   pthread_t handle{};
 
   // While it is parked:
-  std::atomic<int> held{0};  // 1: parked; 2: let go; 3: sent on an errand
+  enum Hold : int { Running, Parked, LetGo, OnErrand };
+  std::atomic<int> held{Running};  // a Hold. The thread sleeps on this word
   const ucontext_t* resume_point = nullptr;
   KernelState kernel;
 
@@ -82,6 +86,7 @@ struct Thread {
   }
 };
 
+// Global for signal handlers and interposers.
 extern constinit thread_local Thread self __attribute__((tls_model("initial-exec"), visibility("hidden")));
 
 // Marks code that may hold a lock of the loader's or of ours, or leave its work half done, while it runs code

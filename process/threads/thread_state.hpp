@@ -39,7 +39,7 @@ class [[nodiscard]] ScopedWhere {
 extern constinit std::atomic<bool> parking_wanted __attribute__((visibility("hidden")));
 
 // Call when parking_wanted, with no frame of MPI below and no lock of ours held. Parks the thread, runs the
-// summoned task, or returns at once. It may return in a restored process.
+// lead thread's task, or returns at once. It may return in a restored process.
 void safe_point();
 
 }  // namespace process

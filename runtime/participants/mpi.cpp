@@ -9,6 +9,7 @@
 #include "base/scope_exit.hpp"
 #include "pmpi/layer.hpp"
 #include "process/mpi_half/guest.hpp"
+#include "process/mpi_half/reset.hpp"
 #include "runtime/participant.hpp"
 #include "runtime/start_up.hpp"
 

@@ -1,5 +1,6 @@
 // What the kernel keeps for a process, and a fork does not copy.
 #include "base/hold_point.hpp"
+#include "process/continuity/environment.hpp"
 #include "process/continuity/timers.hpp"
 #include "process/continuity/variables.hpp"
 #include "runtime/boundary.hpp"
@@ -21,11 +22,14 @@ class Timers final : public Participant {
   using Participant::Participant;
 
   // A running thread of MPI's could take a pending signal.
-  void before_fork() override { process::save_timers(); }
+  void before_fork() override { saved_ = process::save_timers(); }
 
   void go_on() override {
-    if (checkpoint.is_restored()) process::restore_timers(checkpoint.new_thread_ids);
+    if (checkpoint.is_restored()) process::restore_timers(saved_, checkpoint.new_thread_ids);
   }
+
+ private:
+  process::SavedTimers saved_;
 };
 
 class Environment final : public Participant {

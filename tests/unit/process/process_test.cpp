@@ -19,9 +19,14 @@
 
 #include "criu_bridge/snapshot_wait.hpp"
 #include "platform/procfs.hpp"
+#include "process/continuity/environment.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/continuity/timers.hpp"
+#include "process/mpi_half/reset.hpp"
+#include "process/snapshot/excluded_memory.hpp"
 #include "process/snapshot/memory_room.hpp"
+#include "process/threads/lead_thread.hpp"
+#include "process/threads/parking.hpp"
 #include "sample_plugin.h"
 
 namespace process {
@@ -36,7 +41,7 @@ void run_as_task(const std::function<void()>& work) {
   static const std::function<void()>* current = nullptr;
   current = &work;
   const ScopedWhere inside(Where::InsideMpi);
-  summon([] { (*current)(); });
+  post_lead_task([] { (*current)(); });
   safe_point();
 }
 
@@ -45,7 +50,8 @@ void restart(
     const std::vector<std::string>& environment = {}, const std::function<void()>& start_mpi = [] {}) {
   run_as_task([&] {
     REQUIRE(park_application_threads(base::deadline_in(base::Seconds(30))));
-    const Snapshot snapshot = fork_snapshot({}, save_timers);
+    SavedTimers timers;
+    const Snapshot snapshot = fork_snapshot({}, [&] { timers = save_timers(); });
     if (snapshot.restored) {
       adopt_environment(environment);
       reset_mpi_half();
@@ -53,7 +59,7 @@ void restart(
         const MpiStartUp again(MpiStartUp::AfterRestart);
         start_mpi();
       }
-      return restore_timers(revive_threads(snapshot));
+      return restore_timers(timers, revive_threads(snapshot));
     }
     REQUIRE(::waitpid(-1, nullptr, WNOHANG) == -1);
     for (const int order : {criu_bridge::kPrepare, criu_bridge::kEnterUserNamespace + 1})

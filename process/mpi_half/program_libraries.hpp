@@ -9,8 +9,8 @@
 namespace process {
 
 // At start-up.
-void adopt_linked_libraries();
+void prepare_linked_libraries();
 // After a dlopen of the program's. `before` is what was loaded before it.
-void adopt_opened_libraries(const platform::Library& opened, std::span<const platform::Library> before);
+void prepare_opened_libraries(const platform::Library& opened, std::span<const platform::Library> before);
 
 }  // namespace process

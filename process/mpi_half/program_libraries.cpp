@@ -1,4 +1,4 @@
-#include "process/mpi_half/adoption.hpp"
+#include "process/mpi_half/program_libraries.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -25,7 +25,7 @@ void with_libraries_held(std::function<void()> work) {
 
 }  // namespace
 
-void adopt_linked_libraries() {
+void prepare_linked_libraries() {
   const std::vector<platform::Library> all = platform::loaded_libraries();
   settle_name_clashes(all, all, {});
   watch_transport_calls(all, all);
@@ -33,7 +33,7 @@ void adopt_linked_libraries() {
   note_sanitizer(all);
 }
 
-void adopt_opened_libraries(const platform::Library& opened, std::span<const platform::Library> before) {
+void prepare_opened_libraries(const platform::Library& opened, std::span<const platform::Library> before) {
   if (platform::is_among(before, opened.id())) return;
   std::vector<platform::Library> all;
   std::vector<platform::Library> scope;

@@ -37,7 +37,7 @@ bool termination_has_hit_child();
 bool termination_is_guarded();
 bool termination_is_released();
 // Whether the program must not see this signal now. If it does, `signal` is made to look as it was sent.
-bool holds_back(siginfo_t& signal, ucontext_t* interrupted);
+bool try_hold_back(siginfo_t& signal, ucontext_t* interrupted);
 // The program's handler or sigwait is given this signal.
 void note_delivery(const siginfo_t& signal);
 

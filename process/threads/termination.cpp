@@ -1,5 +1,5 @@
 // Runs in signal handlers: async-signal-safe, but for guard_termination().
-#include "process/threads/ending.hpp"
+#include "process/threads/termination.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,9 +15,9 @@
 #include "criu_bridge/lineage.hpp"
 #include "platform/arch.hpp"
 #include "platform/processes.hpp"
-#include "process/continuity/identity.hpp"
+#include "process/threads/lead_thread.hpp"
+#include "process/threads/pids.hpp"
 #include "process/threads/signals.hpp"
-#include "process/threads/summons.hpp"
 
 namespace process {
 namespace {
@@ -65,6 +65,7 @@ struct Guard {
   std::array<Delivery, NSIG> deliveries{};
 };
 
+// Global for the handler of SIGTERM.
 constinit std::atomic<Guard*> present_guard = nullptr;
 
 bool is_sent(const siginfo_t& signal) {
@@ -97,7 +98,7 @@ void send_again(siginfo_t signal) {
   }
 }
 
-bool must_wait(Guard& guard, const siginfo_t& signal) {
+bool try_defer(Guard& guard, const siginfo_t& signal) {
   if (!is_sent(signal) || signal.si_pid == kernel_pid()) return false;
   if (guard.stage == Stage::Released && base::Clock::now() - guard.released.load() > kTimeToEnd) {
     guard.count.reset();
@@ -179,10 +180,10 @@ bool termination_is_guarded() {
 
 bool termination_is_released() { return present_guard.load()->stage == Stage::Released; }
 
-bool holds_back(siginfo_t& signal, ucontext_t* interrupted) {
+bool try_hold_back(siginfo_t& signal, ucontext_t* interrupted) {
   if (signal.si_signo != SIGTERM || !termination_is_guarded() || !is_rank_process()) return false;
   Guard& guard = *present_guard;
-  if (signal.si_code != kReleased && must_wait(guard, signal)) return true;
+  if (signal.si_code != kReleased && try_defer(guard, signal)) return true;
   if (interrupted != nullptr && kernel_tid() == guard.catcher) {
     kernel_part(interrupted->uc_sigmask) |= signal_bit(SIGTERM);
     send_again(signal);

@@ -1,0 +1,38 @@
+// The lead thread, which is the one that started MPI, and how it is made to run a task wherever it is.
+//
+// The task is a checkpoint. Another thread posts it. The lead thread then runs it at its next safe point, or
+// in a signal handler if the signal finds it at a safe place; parking.hpp defines both. Until then the "retry
+// timer" signals it again and again. The task runs on a stack of its own: the thread's may be small, and
+// starting MPI needs a large one.
+#pragma once
+
+#include "process/threads/thread.hpp"
+
+namespace process {
+
+// Makes the calling thread the lead thread. Returns false if there is one already. It calls `after_task` at
+// the end of each task, and that must release the parked threads.
+bool appoint_lead_thread(void (*after_task)());
+pid_t lead_thread_id();
+
+// From any thread; does not block. The lead thread runs `task` once, at its next safe point or, if it
+// computes or sleeps, from a signal at a safe instruction. The task runs on a stack of ours, with signals
+// blocked and `where` InsideMpi, and must not throw.
+void post_lead_task(void (*task)());
+// Withdraws a task that has not begun. Returns false if there was none to withdraw.
+bool withdraw_lead_task();
+
+// A restored process has no timers, and the application's must get their ids first. A task that is posted in
+// between waits for the second call.
+void forget_retry_timer();
+void create_retry_timer();
+int retry_timer_id();
+
+// Sets parking_wanted to whether a task is posted or threads are being parked. Call it when either changes.
+void update_parking_wanted();
+
+bool lead_thread_is_in_task();
+// The signal mask that the lead thread goes back to after the task.
+SignalMask lead_thread_signal_mask();
+
+}  // namespace process
