@@ -8,5 +8,5 @@ ckpt_layer(drain USES ckpt_drain_rma)
 
 if(BUILD_TESTING)
   find_package(rapidcheck REQUIRED)
-  ckpt_unit_tests(drain USES rapidcheck)
+  ckpt_unit_tests(drain STANDALONE USES rapidcheck)
 endif()

@@ -32,7 +32,8 @@ target_link_options(ckptpmpi_child PRIVATE -static-libstdc++ -static-libgcc
 set_target_properties(ckptpmpi_child PROPERTIES OUTPUT_NAME ckptpmpi-child INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ckptpmpi_child LIBRARY DESTINATION lib)
 
-ckpt_unit_tests(files USES $<TARGET_OBJECTS:ckpt_files_interpose> ckpt_files_interpose)
+# AddressSanitizer replaces the same functions of libc, and must come before the library that children preload.
+ckpt_unit_tests(files NO_SANITIZERS USES $<TARGET_OBJECTS:ckpt_files_interpose> ckpt_files_interpose)
 if(TARGET unit_files)
   target_sources(unit_files PRIVATE child/system_calls.cpp)
   target_compile_options(unit_files PRIVATE -Wno-ignored-attributes)

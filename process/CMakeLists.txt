@@ -13,7 +13,8 @@ ckpt_layer(process_interpose FOLDERS interpose USES ckpt_process)
 target_compile_options(ckpt_process_interpose PRIVATE -Wno-ignored-attributes)
 set_source_files_properties(interpose/memory.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-ckpt_unit_tests(process USES $<LINK_LIBRARY:WHOLE_ARCHIVE,ckpt_process_interpose>)
+# AddressSanitizer replaces the same functions of libc, malloc among them.
+ckpt_unit_tests(process NO_SANITIZERS USES $<LINK_LIBRARY:WHOLE_ARCHIVE,ckpt_process_interpose>)
 if(TARGET unit_process)
   add_library(sample_plugin MODULE ${PROJECT_SOURCE_DIR}/tests/unit/process/sample_plugin.c)
   target_link_options(sample_plugin PRIVATE LINKER:-z,pack-relative-relocs,-z,lazy)

@@ -1,4 +1,5 @@
 find_package(ZLIB REQUIRED)  # for the classes in a jar
 
 ckpt_layer(shepherd USES ckpt_image ckpt_files_needs ckpt_script ZLIB::ZLIB)
-ckpt_unit_tests(shepherd)
+# For these few tests the sanitized build would have to compile six more layers.
+ckpt_unit_tests(shepherd NO_SANITIZERS)
