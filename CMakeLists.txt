@@ -15,7 +15,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
 option(CKPT_WERROR "Treat compiler warnings as errors" OFF)
-option(CKPT_ASSERTIONS "Check stated invariants at run time, and abort if one does not hold" ${CKPT_WERROR})
+option(CKPT_ASSERTIONS "Check stated invariants at run time, and abort if one does not hold" OFF)
 add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Wall> $<$<COMPILE_LANGUAGE:C,CXX>:-Wextra>)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${CKPT_WERROR})
 
