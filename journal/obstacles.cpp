@@ -136,7 +136,8 @@ class Histories {
       if (is_confirmed) {
         by_path_[record.data + rest] = std::move(history);
       } else if (history.is_new) {
-        by_path_[record.path + rest] = {.is_new = true};
+        by_path_[record.path + rest] = {
+            .is_new = true, .is_forced = history.is_forced, .is_in_place = history.is_in_place};
       }
     }
   }

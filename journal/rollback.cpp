@@ -85,7 +85,8 @@ class Rollback {
   }
 
   void carry_out() {
-    if (rank_ == 0) activity_->forget();
+    // Also of earlier periods: a later rollback to one of those would take our changes for somebody else's.
+    if (rank_ == 0) Activity(settings_.dir, job::journal_ids(settings_.dir)).forget();
     for (const auto& [name, plan] : plans_) name == kSharedDomain ? undo(plan) : undo_disk(name);
     if (rank_ != 0) return;
     for (const std::uint64_t id : periods_) forget_childrens_changes(place_.period_dir(id));

@@ -161,7 +161,8 @@ class Rollback : public testing::Test {
 
   std::string restart_and_listen(unsigned id) {
     testing::internal::CaptureStderr();
-    restart(id);
+    const std::string why = refusal(id);
+    EXPECT_EQ(why, "not refused");
     return testing::internal::GetCapturedStderr();
   }
 

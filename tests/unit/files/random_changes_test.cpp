@@ -121,8 +121,12 @@ class RandomRollback : public Rollback {
   }
 };
 
-// --gtest_random_seed and --gtest_repeat, with --gtest_shuffle, make a soak of these.
-unsigned first_seed() { return 100 * static_cast<unsigned>(testing::UnitTest::GetInstance()->random_seed()); }
+// --gtest_shuffle with --gtest_repeat makes a soak of these, and --gtest_random_seed repeats a round of it.
+unsigned first_seed() {
+  return GTEST_FLAG_GET(shuffle)
+             ? 100 * static_cast<unsigned>(testing::UnitTest::GetInstance()->random_seed())
+             : 0;
+}
 
 TEST_F(RandomRollback, UndoesRandomChangesBySeveralRanks) {
   for (unsigned seed = 0; seed < 30 && !HasFailure(); ++seed) run_random_job(first_seed() + seed, false);
