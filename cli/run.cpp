@@ -78,6 +78,7 @@ class Supervisor {
     ::setenv("SLURM_KILL_BAD_EXIT", "1", 0);
     // The ranks may start in another directory. A comma would end the value in srun's --export.
     if (dir_.find(',') == std::string::npos) line_.set("CKPT_DIR", escaped(dir_));
+    const streams::HeldOutput output;
     streams::RepeatedInput input(job::Place(dir_).bookkeeping_dir());
     int size_that_ran = ranks_;
     for (int restarts = 0;;) {

@@ -8,7 +8,7 @@ set_target_properties(ckptpmpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for
 install(DIRECTORY include/ckptpmpi DESTINATION include)
 install(FILES man/ckptpmpi.1 DESTINATION share/man/man1)
 install(FILES man/ckptpmpi.7 DESTINATION share/man/man7)
-install(FILES README.md DESTINATION share/doc/ckptpmpi)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/ckptpmpi)
 install(DIRECTORY docs examples DESTINATION share/doc/ckptpmpi USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE)
 
 set(staged ${PROJECT_BINARY_DIR}/packaging)

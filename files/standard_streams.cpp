@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include <array>
+#include <charconv>
 #include <climits>
 #include <csignal>
 
@@ -14,6 +15,7 @@
 #include "job/steps.hpp"
 #include "platform/processes.hpp"
 
+#include "files/usage/changes.hpp"
 #include "files/hooks/stdio_writes.hpp"
 #include "streams/input.hpp"
 #include "streams/put_back.hpp"
@@ -86,9 +88,30 @@ void for_each_part(ssize_t size, const iovec* parts, int count, Take take) {
   auto left = static_cast<std::size_t>(size);
   for (const iovec& part : std::span(parts, static_cast<std::size_t>(count))) {
     const std::string_view bytes(static_cast<const char*>(part.iov_base), std::min(part.iov_len, left));
-    take(bytes);
+    if (!bytes.empty()) take(bytes);
     left -= bytes.size();
   }
+}
+
+// No bytes mean the end of the input.
+void count_input(std::string_view bytes) {
+  Streams& all = *the_streams;
+  all.has_seen_end = all.has_seen_end || bytes.empty();
+  all.bytes_read += bytes.size();
+  all.sum.add(bytes);
+}
+
+// In a child program, for the rank's count_input().
+void report_input(State& state, std::string_view bytes) {
+  constexpr std::size_t kMostAtOnce = 4096;
+  do {
+    const std::string_view piece = bytes.substr(0, kMostAtOnce);
+    std::string hex = "=";
+    for (const char byte : piece)
+      fmt::format_to(std::back_inserter(hex), "{:02x}", static_cast<unsigned char>(byte));
+    note_change(state, Change::ReadInput, hex);
+    bytes.remove_prefix(piece.size());
+  } while (!bytes.empty());
 }
 
 // Whether a read that a handler has interrupted would have gone on. Which signal it was is not known here.
@@ -182,11 +205,32 @@ ssize_t Printing::done(ssize_t written) {
   return written;
 }
 
-Reading::Reading(int fd, Pause pause) {
-  if (the_streams == nullptr || !is_application()) return;
+bool is_followed_input(int fd) {
+  if (the_streams == nullptr || !is_application()) return false;
+  const auto kept = keep_errno();
   const std::optional<base::Status>& file = the_streams->files[STDIN_FILENO];
+  return file && !S_ISREG(file->st_mode) && leads_to(fd, STDIN_FILENO);
+}
+
+bool is_followed_output(int fd) {
+  const auto kept = keep_errno();
+  return the_streams != nullptr && is_application() &&
+         (leads_to(fd, STDOUT_FILENO) || leads_to(fd, STDERR_FILENO));
+}
+
+void add_childs_input(std::string_view hex) {
+  if (the_streams == nullptr) return;
+  std::string bytes;
+  for (unsigned char byte = 0; hex.size() >= 2; hex.remove_prefix(2)) {
+    std::from_chars(hex.data(), hex.data() + 2, byte, 16);
+    bytes += static_cast<char>(byte);
+  }
+  count_input(bytes);
+}
+
+Reading::Reading(int fd, Pause pause) {
   const int errno_before = errno;
-  if (file && !S_ISREG(file->st_mode) && leads_to(fd, STDIN_FILENO)) {
+  if (is_followed_input(fd)) {
     pollfd input{fd, POLLIN, 0};
     const int patience = (::fcntl(fd, F_GETFL) & O_NONBLOCK) != 0 ? 0 : -1;
     while (::poll(&input, 1, patience) < 0 && errno == EINTR) {
@@ -207,10 +251,13 @@ ssize_t Reading::done(ssize_t got, const void* data) {
 ssize_t Reading::done(ssize_t got, const iovec* parts, int count) {
   if (!unparkable_ || got < 0) return got;
   const Locked state;
-  Streams& all = *the_streams;
-  all.has_seen_end = all.has_seen_end || got == 0;
-  all.bytes_read += static_cast<std::uint64_t>(got);
-  for_each_part(got, parts, count, [&](std::string_view bytes) { all.sum.add(bytes); });
+  const auto kept = keep_errno();
+  if (!state->is_descendant) catch_up_with_children(*state);
+  const auto take = [&](std::string_view bytes) {
+    state->is_descendant ? report_input(*state, bytes) : count_input(bytes);
+  };
+  if (got == 0) take({});
+  for_each_part(got, parts, count, take);
   return got;
 }
 
@@ -227,7 +274,8 @@ void start_streams_of_child(int rank) {
   const Locked state;
   create_streams(*state, rank);
   the_streams->child_of = rank;
-  the_streams->files[STDIN_FILENO].reset();
+  const std::optional<base::Status>& input = the_streams->files[STDIN_FILENO];
+  if (input && input->st_mode == 0) the_streams->files[STDIN_FILENO].reset();  // it has been redirected
 }
 
 void open_transcript(int rank) {
@@ -256,6 +304,7 @@ void reopen_streams() {
 
 void save_input(base::Records& records) {
   const Locked state;
+  learn_childrens_changes(*state);
   if (const std::optional<streams::InputRecord> input = describe_input())
     records[streams::kInputRecord] = input->encode();
 }

@@ -12,9 +12,8 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
-
-#include <span>
 
 #include "base/records.hpp"
 #include "files/hooks/caller.hpp"
@@ -53,6 +52,13 @@ class Reading {
   bool was_interrupted_ = false;
   std::optional<Unparkable> unparkable_;
 };
+
+// Whether Reading or Printing would note a transfer through `fd`.
+bool is_followed_input(int fd);
+bool is_followed_output(int fd);
+
+// For the rank, which holds the state: a child program has read `hex`, or with none, the end of the input.
+void add_childs_input(std::string_view hex);
 
 // The rest throws base::Error.
 

@@ -50,8 +50,10 @@ void begin_step() {
     try {
       store::write_through_outage([&] { scratch_of(rank).keep(); });
     } catch (const base::Error& error) {
-      base::warn("{}. The script cannot be resumed where its earlier steps' temporary files are gone",
-                 error.what());
+      base::fail(
+          "{}. The script could not be resumed without a copy of its earlier steps' temporary files. Make "
+          "room in CKPT_DIR, or have the script remove those that it no longer needs",
+          error.what());
     }
     files::open_transcript(rank.number);
   });
@@ -64,12 +66,12 @@ std::vector<std::string> save_script_and_streams(std::uint64_t checkpoint, base:
   return files::save_streams(checkpoint, records);
 }
 
-void end_step() {
+bool end_step() {
   const Rank& rank = this_rank();
   files::flush_transcript();
   try {
     store::write_through_outage([&] { scratch_of(rank).list(files::local_outputs_written()); });
-    if (!rank.is_root()) return;
+    if (!rank.is_root()) return true;
     base::Records records = identity_records();
     files::save_input(records);
     store::write_through_outage([&] { script::end_step(rank.settings.dir, records); });
@@ -77,8 +79,11 @@ void end_step() {
     inputs.insert(inputs.begin(), rank.identity.program);
     store::write_through_outage(
         [&] { script::add_step_files(rank.settings.dir, inputs, files::outputs_written()); });
+    return true;
   } catch (const std::exception& error) {
-    base::debug("{}", error.what());
+    base::error("rank {} cannot record the end of the job, so the next launch resumes it: {}", rank.number,
+                error.what());
+    return false;
   }
 }
 

@@ -19,7 +19,8 @@ void begin_step();
 // base::Error.
 std::vector<std::string> save_script_and_streams(std::uint64_t checkpoint, base::Records& records);
 
-// As the rank exits with 0, before it says so. Throws nothing.
-void end_step();
+// As the rank exits with 0, before it says so. Returns false if a later launch could not safely skip the
+// step. Throws nothing.
+bool end_step();
 
 }  // namespace runtime

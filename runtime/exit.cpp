@@ -45,7 +45,7 @@ void note_exit(int status, void* /*unused*/) {
     }
     return;
   }
-  end_step();
+  if (!end_step()) return;
   job::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
   journal::forget_start_if_finished(rank.settings.dir);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <sys/mman.h>
 #include <algorithm>
 #include <cstdlib>
 
@@ -12,6 +13,7 @@
 #include "base/values.hpp"
 #include "criu_bridge/fields.hpp"
 #include "platform/procfs.hpp"
+#include "store/checksum.hpp"
 
 namespace streams {
 namespace {
@@ -23,6 +25,7 @@ constexpr int kLongestPipeline = 16;
 constexpr std::size_t kFurthestRelative = 3;  // generations
 // Of all our variables, Open MPI passes only one with this prefix to other hosts by itself.
 constexpr const char* kExported = "OMPI_CKPT_OUTPUT";
+constexpr const char* kHeldOutput = "ckptpmpi-held-output";
 constexpr char kExportedSeparator = '\x1f';
 
 std::uint64_t info_number(const Relative& process, int fd, std::string_view label, int radix) {
@@ -41,10 +44,16 @@ bool is_batch_output(const Relative& writer, const std::string& path) {
 
 std::optional<Destination> file_at(const Relative& writer, int fd) {
   struct stat status {};
-  if (::stat(writer.file(fmt::format("fd/{}", fd)).c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_nlink == 0) {
+  if (::stat(writer.file(fmt::format("fd/{}", fd)).c_str(), &status) != 0 || !S_ISREG(status.st_mode))
     return std::nullopt;
+  if (writer.opened_as(fd).starts_with(fmt::format("/memfd:{}", kHeldOutput))) {
+    return Destination{.kind = Kind::Captured,
+                       .path = writer.file(fmt::format("fd/{}", fd)),
+                       .appends = true,
+                       .start = static_cast<std::uint64_t>(status.st_size),
+                       .pipe = writer.opened_as(fd)};
   }
+  if (status.st_nlink == 0) return std::nullopt;
   const std::uint64_t flags = open_flags(writer, fd);
   if ((flags & O_ACCMODE) == O_RDONLY) return std::nullopt;
   Destination file{.kind = Kind::File, .path = writer.opened_as(fd), .writer = writer.pid, .fd = fd};
@@ -109,8 +118,16 @@ std::optional<Destination> follow(const Relative& writer, int fd, int depth = 0)
   return end;
 }
 
+// The file behind tee's own standard output, where follow() has ended at the one that tee opened.
+std::optional<Destination> tees_output(const Relative& writer, const std::optional<Destination>& first) {
+  if (!first || first->kind != Kind::File || first->fd <= STDERR_FILENO || first->writer == writer.pid)
+    return std::nullopt;
+  return file_at(Relative{first->writer}, STDOUT_FILENO);
+}
+
 Destinations destinations_of(const Relative& process) {
-  return {follow(process, STDOUT_FILENO), follow(process, STDERR_FILENO)};
+  const std::optional<Destination> output = follow(process, STDOUT_FILENO);
+  return {output, follow(process, STDERR_FILENO), tees_output(process, output)};
 }
 
 bool is_program(const std::string& word) {
@@ -156,7 +173,8 @@ Destinations launchers_destinations() {
   const std::optional<Relative> launcher = find_launcher();
   if (!launcher) return exported_destinations();
   if (launcher->name() == "srun" && has_option(*launcher, {"o", "output", "e", "error"})) {
-    return {has_option(*launcher, {"e", "error"}) ? std::nullopt : further_file(*launcher), std::nullopt};
+    return {has_option(*launcher, {"e", "error"}) ? std::nullopt : further_file(*launcher), std::nullopt,
+            std::nullopt};
   }
   if (has_option(*launcher, {"outfile-pattern", "errfile-pattern"})) return {};
   return destinations_of(*launcher);
@@ -176,6 +194,32 @@ void export_destinations() {
   std::string text = encode(own_destinations());
   std::ranges::replace(text, '\0', kExportedSeparator);
   ::setenv(kExported, text.c_str(), 1);
+}
+
+HeldOutput::HeldOutput() {
+  const Destinations own = own_destinations();
+  if (!own[0] || own[0]->kind != Kind::Captured) return;
+  // The name tells this file from that of another `run`.
+  file_.reset(::memfd_create(fmt::format("{}-{:x}", kHeldOutput, store::random_id()).c_str(), MFD_CLOEXEC));
+  if (!file_ || ::fcntl(file_.get(), F_SETFL, O_APPEND) != 0)
+    base::fail_errno("cannot hold the job's output");
+  capture_.reset(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  if (own[1] && own[1]->pipe == own[0]->pipe) ::dup2(file_.get(), STDERR_FILENO);
+  ::dup2(file_.get(), STDOUT_FILENO);
+}
+
+HeldOutput::~HeldOutput() {
+  if (!file_) return;
+  const Relative self = Relative::self();
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (self.opened_as(fd) == self.opened_as(file_.get())) ::dup2(capture_.get(), fd);
+  }
+  std::array<char, 65536> piece{};
+  for (off_t offset = 0;;) {
+    const ssize_t got = ::pread(file_.get(), piece.data(), piece.size(), offset);
+    if (got <= 0 || !base::write_all(STDOUT_FILENO, piece.data(), static_cast<std::size_t>(got))) return;
+    offset += got;
+  }
 }
 
 std::string encode(const Destinations& destinations) {

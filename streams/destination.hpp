@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/scoped_fd.hpp"
 #include "streams/relatives.hpp"
 
 namespace streams {
@@ -19,7 +20,7 @@ struct Destination {
     Unseen,    // a terminal, a device, or something that we cannot follow
     File,      // holds what was printed as it is, also by way of tee
     Filtered,  // a file that another program writes from it, as in `| gzip >out.gz`
-    Captured,  // a shell reads it, as in `$(mpirun ...)`
+    Captured,  // a shell reads it, as in `$(mpirun ...)`; if `path` is set, `run` holds it back there
   };
 
   Kind kind = Kind::Unseen;
@@ -35,8 +36,9 @@ struct Destination {
   int fd = -1;
 };
 
-// Standard output's, then standard error's.
-using Destinations = std::array<std::optional<Destination>, 2>;
+// Standard output's, then standard error's. If tee copies the first to two files, the third is the other one.
+using Destinations = std::array<std::optional<Destination>, 3>;
+inline constexpr std::size_t kTeesOutput = 2;
 
 // Of this process's streams that do not lead to a launcher.
 Destinations own_destinations();
@@ -48,6 +50,20 @@ bool launcher_labels_lines();
 
 // For `ckptpmpi run`, before each launch: tells the ranks, on any host, where its streams lead.
 void export_destinations();
+
+// For `ckptpmpi run`. What a shell has captured cannot be taken back at a relaunch. So if one captures
+// standard output, it goes to a file in memory for as long as this object lives, and is passed on at the end.
+class HeldOutput {
+ public:
+  HeldOutput();  // throws base::Error
+  HeldOutput(const HeldOutput&) = delete;
+  HeldOutput& operator=(const HeldOutput&) = delete;
+  ~HeldOutput();
+
+ private:
+  base::ScopedFd capture_;
+  base::ScopedFd file_;
+};
 
 std::string encode(const Destinations& destinations);
 Destinations decode_destinations(std::string_view text);  // throws base::Error

@@ -78,7 +78,8 @@ PutBack::PutBack(const base::Settings& settings, int rank)
 
 bool PutBack::is_same(const Destination& before, const Destination& now) const {
   return before.kind == now.kind && now.kind != Destination::Kind::Unseen &&
-         (before.path == now.path || base::map_path(settings_.path_map, before.path) == now.path);
+         (now.kind == Destination::Kind::Captured || before.path == now.path ||
+          base::map_path(settings_.path_map, before.path) == now.path);
 }
 
 void PutBack::set_aside(const std::string& path, std::uint64_t cut, std::string_view text) const {
@@ -118,10 +119,26 @@ bool PutBack::mend_file(const Source& source, const Routes& channels, const Dest
   return true;
 }
 
+// Takes out what was printed after the cut, where that can be done.
+bool PutBack::keeps_early_output(const Source& source, const Routes& channels, const Destination& before,
+                                 Destination& now) const {
+  bool keeps = now.pipe == before.pipe;
+  if (now.kind == Destination::Kind::File) {
+    keeps = mend_file(source, channels, before, now);
+  } else if (now.kind == Destination::Kind::Captured) {
+    keeps = keeps && (now.path.empty() || mend_file(source, channels, before, now));
+  } else {
+    keeps = keeps || now.appends;
+  }
+  if (keeps) std::tie(now.start, now.since) = std::tie(before.start, before.since);
+  return keeps;
+}
+
 PutBack::Routes PutBack::mend_streams(const Source& source, const Destinations& before, Destinations& now,
                                       Elsewhere elsewhere) {
   Routes routes{};
-  const bool are_joined = now[0] && now[1] && now[0]->path == now[1]->path && now[0]->pipe == now[1]->pipe;
+  const bool are_joined = now[0] && now[1] && now[0]->pipe == now[1]->pipe &&
+                          (now[0]->kind == Destination::Kind::Captured || now[0]->path == now[1]->path);
   for (std::size_t stream = 0; stream < (are_joined ? 1 : 2); ++stream) {
     const int fd = static_cast<int>(stream) + STDOUT_FILENO;
     Routes channels{};
@@ -132,11 +149,13 @@ PutBack::Routes PutBack::mend_streams(const Source& source, const Destinations& 
     std::optional<Destination>& to = now.at(stream);
     bool prints = elsewhere == Elsewhere::PrintAll;
     if (old && to && is_same(*old, *to)) {
-      prints = to->kind == Destination::Kind::File ? !mend_file(source, channels, *old, *to)
-                                                   : !to->appends && to->pipe != old->pipe;
-      if (!prints) std::tie(to->start, to->since) = std::tie(old->start, old->since);
+      prints = !keeps_early_output(source, channels, *old, *to);
+      const std::optional<Destination>& old_copy = before[kTeesOutput];
+      if (stream == 0 && !prints && old_copy && now[kTeesOutput] && is_same(*old_copy, *now[kTeesOutput]))
+        keeps_early_output(source, channels, *old_copy, *now[kTeesOutput]);
     } else if (!prints) {
       if (to) to->since = time_of_day();
+      if (stream == 0 && now[kTeesOutput]) now[kTeesOutput]->since = time_of_day();
       if (stream == 0 && rank_ == 0) {
         for_each_line(source.directory, source.ranks, source.cut, [&](const Line& line) {
           has_gone_elsewhere_ = has_gone_elsewhere_ || (line.channel == source.first && line.before_cut > 0);

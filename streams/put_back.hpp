@@ -55,6 +55,8 @@ class PutBack {
   Routes mend_streams(const Source& source, const Destinations& before, Destinations& now,
                       Elsewhere elsewhere);
   bool is_same(const Destination& before, const Destination& now) const;
+  bool keeps_early_output(const Source& source, const Routes& channels, const Destination& before,
+                          Destination& now) const;
   bool mend_file(const Source& source, const Routes& channels, const Destination& before,
                  const Destination& now) const;
   void set_aside(const std::string& path, std::uint64_t cut, std::string_view text) const;

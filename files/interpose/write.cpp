@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <poll.h>
 #include <algorithm>
 #include <climits>
 #include <cstdarg>
@@ -62,6 +63,31 @@ int print_through_write(int fd, const char* format, va_list values) {
   const bool is_written = base::write_all(fd, text, static_cast<std::size_t>(size));
   std::free(text);
   return is_written ? size : -1;
+}
+
+// What the kernel copies is never seen here, and the standard streams' bytes must be.
+bool must_copy_by_hand(int from, int to) {
+  return files::is_followed_input(from) || files::is_followed_output(to);
+}
+
+// Like the calls that it stands in for, it may copy less than `size`.
+ssize_t copy_by_hand(int from, off_t* from_offset, int to, off_t* to_offset, size_t size) {
+  std::string piece(std::min<size_t>(size, 65536), '\0');
+  const ssize_t got = from_offset != nullptr ? ::pread(from, piece.data(), piece.size(), *from_offset)
+                                             : ::read(from, piece.data(), piece.size());
+  for (ssize_t done = 0; done < got;) {
+    const auto left = static_cast<size_t>(got - done);
+    const ssize_t put = to_offset != nullptr ? ::pwrite(to, piece.data() + done, left, *to_offset + done)
+                                             : ::write(to, piece.data() + done, left);
+    if (put < 0 && errno != EINTR && errno != EAGAIN) return put;
+    pollfd room{to, POLLOUT, 0};
+    if (put < 0) ::poll(&room, 1, -1);  // what has been read cannot be given back
+    done += std::max<ssize_t>(put, 0);
+  }
+  for (off_t* offset : {from_offset, to_offset}) {
+    if (offset != nullptr && got > 0) *offset += got;
+  }
+  return got;
 }
 
 // Signal handlers write, and must not be the first to look the function up.
@@ -143,18 +169,21 @@ CKPT_EXPORT int __dprintf_chk(int fd, int level, const char* format, ...) {
 // NOLINTEND(bugprone-reserved-identifier)
 
 CKPT_EXPORT ssize_t sendfile(int to, int from, off_t* offset, size_t size) noexcept {
+  if (must_copy_by_hand(from, to)) return copy_by_hand(from, offset, to, nullptr, size);
   const Writing writing(to, kAtPosition, size);
   return CKPT_NEXT(sendfile)(to, from, offset, size);
 }
 
 CKPT_EXPORT ssize_t copy_file_range(int from, off64_t* from_offset, int to, off64_t* offset, size_t size,
                                     unsigned flags) {
+  if (must_copy_by_hand(from, to)) return copy_by_hand(from, from_offset, to, offset, size);
   const Writing writing(to, offset != nullptr ? *offset : kAtPosition, size);
   return CKPT_NEXT(copy_file_range)(from, from_offset, to, offset, size, flags);
 }
 
 CKPT_EXPORT ssize_t splice(int from, off64_t* from_offset, int to, off64_t* offset, size_t size,
                            unsigned flags) {
+  if (must_copy_by_hand(from, to)) return copy_by_hand(from, from_offset, to, offset, size);
   const Writing writing(to, offset != nullptr ? *offset : kAtPosition, size);
   return CKPT_NEXT(splice)(from, from_offset, to, offset, size, flags);
 }

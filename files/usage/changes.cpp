@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "files/standard_streams.hpp"
 #include "files/state.hpp"
 #include "job/journal_place.hpp"
 #include "journal/log_file.hpp"
@@ -33,6 +34,7 @@ void add_to_trail(State& state, const std::string& entry) {
 }
 
 void apply_change(State& state, Change change, const std::string& path, const std::string& other) {
+  if (change == Change::ReadInput) return add_childs_input(std::string_view(path).substr(1));
   const auto sync_later = [&](const std::string& name) {
     if (!name.empty() && !state.excluded.contains(name)) state.written.add(name, base::inode_at(name));
   };
@@ -57,13 +59,18 @@ void note_change(State& state, Change change, const std::string& path, const std
   PeriodLogs& logs = state.journal->logs();
   if (!state.is_descendant) {
     // The rank may be passing on what a child has made.
-    if (change == Change::Renamed || change == Change::Removed)
-      logs.attempt([&] { logs.insist([&] { learn_childrens_changes(state); }); });
+    if (change == Change::Renamed || change == Change::Removed) catch_up_with_children(state);
     return apply_change(state, change, path, other);
   }
   if (journal::is_kernel_path(path)) return;
   const std::string entry = static_cast<char>(change) + path + '\0' + other + '\0';
   logs.attempt([&] { logs.insist([&] { add_to_trail(state, entry); }); });
+}
+
+void catch_up_with_children(State& state) noexcept {
+  if (!state.has_started_children || !state.journal) return;
+  PeriodLogs& logs = state.journal->logs();
+  logs.attempt([&] { logs.insist([&] { learn_childrens_changes(state); }); });
 }
 
 void learn_childrens_changes(State& state) {

@@ -18,6 +18,7 @@ enum class Change : char {
   Removed = 'r',
   Renamed = 'n',  // to `other`
   Exchanged = 'x',
+  ReadInput = 'i',  // from the rank's standard input; in place of a path, '=' and the bytes in hexadecimal
 };
 
 // Once the change has succeeded. Paths are resolved ones.
@@ -26,5 +27,7 @@ void note_change(State& state, Change change, const std::string& path,
 
 // Throws base::Error.
 void learn_childrens_changes(State& state);
+// The same, but a failure is the journal's.
+void catch_up_with_children(State& state) noexcept;
 
 }  // namespace files

@@ -110,9 +110,10 @@ class Bystander(harness.TestCase):
         job.checkpoint()
         job.stop()
         job.resume()
-        job.checkpoint()
+        job.stop()
         for path in job.dir.rglob("*"):
             self.assertIn(stat.S_IMODE(path.stat().st_mode), (0o400, 0o600, 0o700), path)
+        job.resume()
         job.finish()
 
 

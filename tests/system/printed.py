@@ -101,6 +101,32 @@ class Printed(harness.TestCase):
             self.assert_plain(job.read("log"))
             self.assertEqual(len(job.lives()), 2 - checkpoints)
 
+    def test_a_relaunch_by_run_into_a_shell_or_through_tee(self):
+        launch = '"$CKPT" run -- "${MPIRUN[@]}" "$STEP" a print=1 gate=save print=2 gate=die print=3'
+        for text in (f'result=$({launch}); echo "$result" >log; cp log copy', f"{launch} | tee log >copy"):
+            job = self.script(text)
+            job.start_script()
+            job.reach("save")
+            job.checkpoint()
+            job.open("save")
+            job.reach("die")
+            job.signal(rank=1, number=signal.SIGKILL)
+            job.launch.wait_for("relaunch 1")
+            job.open("die")
+            job.launch.expect_exit(0)
+            for name in ("log", "copy"):
+                self.assertEqual([line for line in job.read(name).splitlines() if line.isdigit()], list("123"))
+            job.expect_lives("a")
+
+    def test_what_the_kernel_copies_to_standard_output(self):
+        copy = "import os; os.sendfile(1, os.open(\\\"first\\\", os.O_RDONLY), 0, 99)"
+        job = self.script(f"step a 'system=/usr/bin/python3 -c \"{copy}\"' gate=save print=2 >log")
+        (job.work / "first").write_text("1\n")
+        job.stop_at("save")
+        job.complete()
+        self.assertEqual(job.read("log"), "1\n2\n")
+        job.expect_lives("a")
+
     def test_another_destination_is_told_where_the_rest_is(self):
         job = self.script("step a print=1 gate=save print=2 >$LOG")
         job.start_script(env={"LOG": "first"})

@@ -48,6 +48,16 @@ class StandardInput(harness.TestCase):
         self.assertEqual(job.read("log"), sums(self.data, 20_000))
         job.expect_lives("a")
 
+    def test_what_a_child_program_reads_is_counted(self):
+        job = self.script("cat in | step a 'system=head -c 9000 >head' gate=middle 'system=cat >tail'", 30_000)
+        job.stop_at("middle")
+        (job.work / "in").write_bytes(b"x" + self.data[1:])
+        job.start_script().expect_failure("another standard input")
+        (job.work / "in").write_bytes(self.data)
+        job.complete()
+        self.assertEqual((job.read("head") + job.read("tail")).encode(), self.data)
+        job.expect_lives("a")
+
     def test_another_input_is_refused(self):
         job = self.script(f"step {HALVES % 20_000} <in >log", self.large())
         job.stop_at("middle")
