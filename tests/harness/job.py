@@ -74,7 +74,7 @@ class Job:
 
     def _become(self, user: pwd.struct_passwd, programs: Sequence[str]) -> None:
         self.build = self.build.copy_to(self.root / "build", *programs)
-        for directory in (self.root, self.work, self.root / "tmp"):
+        for directory in (self.root, self.work, self._board, self.root / "tmp"):
             os.chown(directory, user.pw_uid, user.pw_gid)
         self.prefix = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups",
                        "env", f"HOME={self.root}", f"USER={user.pw_name}"]
@@ -150,6 +150,11 @@ class Job:
     def checkpoints(self) -> list[dict[str, Any]]:
         listing = self._query("list", "--json")
         return list(json.loads(listing)) if listing.startswith("[") else []
+
+    def verified(self, *options: Word) -> list[dict[str, Any]]:
+        """What a `verify` that must succeed reports, without its progress."""
+        lines = self.command("verify", "--json", *options).expect_exit(0).splitlines()
+        return list(json.loads("".join(line for line in lines if not line.startswith("ckptpmpi: "))))
 
     def _query(self, verb: str, *options: Word) -> str:
         """Runs a command that is polled, and so is left out of the report."""

@@ -53,7 +53,7 @@ class Damage(harness.TestCase):
         for place in places:
             flip_bit(place / f"rank-1.{place.name[-6:]}.pack")
         job.start().expect_failure("damaged", "verify --repair", "CKPT_RESTART=never")
-        report = json.loads(job.command("verify", "--repair", "--json").expect_exit(0))
+        report = job.verified("--repair")
         self.assertEqual([(each["id"], each["ok"], len(each["repaired"])) for each in report],
                          [(1, True, 1), (2, True, 1)])
         job.resume()
@@ -111,8 +111,8 @@ class Directories(harness.TestCase):
                 (cgroup / usage).write_text(f"{100 << 20}\n")
             job.checkpoint()
             if waits:
-                job.launch.wait_for("too little memory")
-            self.assertEqual("too little memory for a second copy" in job.output, waits)
+                job.launch.wait_for("too little room")
+            self.assertEqual("too little room for a second copy" in job.output, waits)
         newest = job.checkpoints()[-1]
         self.assertGreater(newest["pause_seconds"], newest["write_seconds"])
         job.kill()

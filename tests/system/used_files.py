@@ -1,6 +1,5 @@
 """What a restart asks of the job's inputs and outputs, and that verify and list agree with it."""
 
-import json
 import os
 import shutil
 
@@ -25,7 +24,7 @@ class StepsCase(harness.TestCase):
         self.assertEqual({path: path.read_bytes() for path in job.work.rglob("*") if path.is_file()}, before)
 
     def expect_ok(self, job):
-        self.assertTrue(json.loads(job.command("verify", "--json").expect_exit(0))[-1]["ok"])
+        self.assertTrue(job.verified()[-1]["ok"])
         self.assertTrue(job.checkpoints()[-1]["restartable"])
 
 
