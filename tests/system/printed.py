@@ -59,8 +59,8 @@ class Printed(harness.TestCase):
     def test_each_rank_redirects_its_own(self):
         for redirect in (">", ">>"):
             wrapper = f'exec "$0" "$@" {redirect}log.${{PMI_RANK:-$OMPI_COMM_WORLD_RANK}} 2>&1'
-            job = self.script(f"\"${{MPIRUN[@]}}\" sh -c '{wrapper}' \"$STEP\" a error=0 each=1 gate=save each=2 "
-                              "gate=die each=3")
+            job = self.script(f"\"${{MPIRUN[@]}}\" sh -c '{wrapper}' \"$STEP\" a error=0 each=1 "
+                              "gate=save each=2 gate=die each=3")
             job.kill_at("die", saved_at="save")
             job.complete()
             own = [line for line in job.read("log.0").splitlines() if not line.startswith("ckptpmpi: ")]
@@ -115,7 +115,7 @@ class Printed(harness.TestCase):
             job.open("die")
             job.launch.expect_exit(0)
             for name in ("log", "copy"):
-                self.assertEqual([line for line in job.read(name).splitlines() if line.isdigit()], list("123"))
+                self.assertEqual(list(filter(str.isdigit, job.read(name).splitlines())), ["1", "2", "3"])
             job.expect_lives("a")
 
     def test_what_the_kernel_copies_to_standard_output(self):
@@ -138,7 +138,8 @@ class Printed(harness.TestCase):
         self.assertEqual(job.command("output").expect_exit(0), "1\n2\n")
 
     def test_a_batch_systems_file_is_never_cut(self):
-        job = self.script("SLURM_JOB_ID=7 CKPT_WALLTIME=1h step a print=1 gate=save print=2 gate=die >>slurm-7.out")
+        job = self.script("SLURM_JOB_ID=7 CKPT_WALLTIME=1h "
+                          "step a print=1 gate=save print=2 gate=die >>slurm-7.out")
         job.kill_at("die", saved_at="save", printed=("slurm-7.out", "2"))
         job.complete()
         self.assertEqual(job.read("slurm-7.out"), "1\n2\n2\n")

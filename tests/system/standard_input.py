@@ -42,14 +42,16 @@ class StandardInput(harness.TestCase):
             job.expect_lives("a")
 
     def test_a_rank_that_is_redirected_itself(self):
-        job = self.script(f"\"${{MPIRUN[@]}}\" sh -c 'exec \"$0\" \"$@\" <in' \"$STEP\" {HALVES % 20_000} >log", 3_000_000)
+        job = self.script(f"\"${{MPIRUN[@]}}\" sh -c 'exec \"$0\" \"$@\" <in' "
+                          f"\"$STEP\" {HALVES % 20_000} >log", 3_000_000)
         job.stop_at("middle")
         job.complete()
         self.assertEqual(job.read("log"), sums(self.data, 20_000))
         job.expect_lives("a")
 
     def test_what_a_child_program_reads_is_counted(self):
-        job = self.script("cat in | step a 'system=head -c 9000 >head' gate=middle 'system=cat >tail'", 30_000)
+        job = self.script("cat in | step a 'system=head -c 9000 >head' gate=middle 'system=cat >tail'",
+                          30_000)
         job.stop_at("middle")
         (job.work / "in").write_bytes(b"x" + self.data[1:])
         job.start_script().expect_failure("another standard input")

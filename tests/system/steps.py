@@ -56,7 +56,8 @@ class Steps(harness.TestCase):
         job.expect_lives(*"aaa")
 
     def test_a_step_that_is_killed_before_its_first_checkpoint(self):
-        job = self.script("step a print=1 append=all >>log; step b print=2 append=all gate=die append=all >>log")
+        job = self.script("step a print=1 append=all >>log; "
+                          "step b print=2 append=all gate=die append=all >>log")
         job.kill_at("die", printed=("log", "2"))
         job.complete()
         self.assertEqual((job.read("log"), job.read("all")), ("1\n2\n", "1\n1\n2\n"))
@@ -97,7 +98,8 @@ class Steps(harness.TestCase):
         job.dir = job.work / "ckpt"
         job.stop_at("middle")
         restart = '"${MPIRUN[@]}" "$CKPT" restart'
-        job.start_script(f"cd ..; {restart} work/ckpt").expect_failure(f"the job ran in {job.work}", "CKPT_PATH_MAP")
+        elsewhere = job.start_script(f"cd ..; {restart} work/ckpt")
+        elsewhere.expect_failure(f"the job ran in {job.work}", "CKPT_PATH_MAP")
         shutil.copytree(job.work, job.root / "copy", symlinks=True)
         job.complete(f"cd ../copy; {restart} ckpt")
         self.assertEqual((job.read("all"), job.read("../copy/all")), ("1\n", "1\n2\n"))
