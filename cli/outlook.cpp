@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include "image/file_conditions.hpp"
+#include "image/records.hpp"
 #include "job/lock.hpp"
 #include "job/moves.hpp"
+#include "shepherd/conditions.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
 
@@ -17,6 +19,8 @@ std::string why_files_refuse(const base::Settings& settings, const store::Store&
   for (int rank = 0; rank < manifest.job.ranks; ++rank) {
     image::UsedFiles files(settings, store, manifest, rank);
     if (std::string refusal = conditions.judge(files).refusal; !refusal.empty()) return refusal;
+    shepherd::require_transcript(settings, manifest, rank,
+                                 image::load_records(*store.read_rank(manifest, rank)));
   }
   return {};
 }

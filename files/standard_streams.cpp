@@ -15,8 +15,8 @@
 #include "job/steps.hpp"
 #include "platform/processes.hpp"
 
-#include "files/usage/changes.hpp"
 #include "files/hooks/stdio_writes.hpp"
+#include "files/usage/changes.hpp"
 #include "streams/input.hpp"
 #include "streams/put_back.hpp"
 #include "streams/transcript.hpp"

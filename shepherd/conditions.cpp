@@ -70,22 +70,6 @@ void require_same_input(const Resumption& restart) {
       record->position, kForANewJob);
 }
 
-void require_transcript(const Resumption& restart) {
-  const auto mark = restart.records.find(streams::kOutputRecord);
-  if (mark == restart.records.end() || restart.settings.accept.files) return;
-  const std::string& dir = restart.settings.dir;
-  const job::StepId step = job::step_of_run(dir, restart.manifest.job.run);
-  // Without its step the checkpoint is one that a later job has left behind, or was copied alone.
-  if (step == 0) return;
-  const std::string place = job::transcript_dir(dir, step);
-  if (std::to_string(streams::last_mark(place, restart.rank, restart.manifest.id)) == mark->second) return;
-  base::fail(
-      "the copy of what it had printed, in {}, is damaged or incomplete. Set CKPT_ACCEPT=files to resume "
-      "without "
-      "that part of its output",
-      place);
-}
-
 }  // namespace
 
 std::string other_variables(const base::Records& records, const base::Settings& settings, IfUnset if_unset) {
@@ -103,11 +87,27 @@ bool has_same_input(const base::Records& records, streams::Feed& input) {
   return !record || input.matches(*record);
 }
 
+void require_transcript(const base::Settings& settings, const store::Manifest& manifest, int rank,
+                        const base::Records& records) {
+  const auto mark = records.find(streams::kOutputRecord);
+  if (mark == records.end() || settings.accept.files) return;
+  const job::StepId step = job::step_of_run(settings.dir, manifest.job.run);
+  // Without its step the checkpoint is one that a later job has left behind, or was copied alone.
+  if (step == 0) return;
+  const std::string place = job::transcript_dir(settings.dir, step);
+  if (std::to_string(streams::last_mark(place, rank, manifest.id)) == mark->second) return;
+  base::fail(
+      "the copy of what the job had printed, in {}, is damaged or incomplete. Set CKPT_ACCEPT=files to "
+      "resume "
+      "without that part of its output",
+      place);
+}
+
 void require_conditions(const Resumption& resumption) {
   require_same_place(resumption);
   require_same_variables(resumption);
   require_same_input(resumption);
-  require_transcript(resumption);
+  require_transcript(resumption.settings, resumption.manifest, resumption.rank, resumption.records);
   require_needs(resumption);
 }
 

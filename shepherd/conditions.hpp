@@ -35,6 +35,10 @@ std::string other_variables(const base::Records& records, const base::Settings& 
 std::optional<streams::InputRecord> input_in(const base::Records& records);
 bool has_same_input(const base::Records& records, streams::Feed& input);
 
+// The one condition that does not depend on the launch, so that `verify` and `list` can ask too.
+void require_transcript(const base::Settings& settings, const store::Manifest& manifest, int rank,
+                        const base::Records& records);
+
 void require_conditions(const Resumption& resumption);
 
 }  // namespace shepherd

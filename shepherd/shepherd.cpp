@@ -56,7 +56,12 @@ int carry_out_launch(const criu_bridge::ShepherdRequest& request, std::string_vi
   criu_bridge::Handover handover = inherit_from_launcher(request, mpi);
   Relaunch launch(request);
   Team team(launch.settings, launch.place.rank, [&] { return launch.count_ranks(); });
-  const StepChoice choice = agree_on_step(launch, team);
+  StepChoice choice = agree_on_step(launch, team);
+  if (choice.action == StepChoice::Action::Redo) {
+    // It may be the unfinished run that has changed the step's files.
+    take_back_unfinished_run(launch, team);
+    choice = agree_on_step(launch, team);
+  }
   switch (choice.action) {
     case StepChoice::Action::Skip:
     case StepChoice::Action::SkipDone:

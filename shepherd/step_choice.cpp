@@ -19,6 +19,17 @@ namespace {
 
 using Action = StepChoice::Action;
 
+// The job may have changed the file under another of its names.
+bool is_taken_back(const std::string& path, const journal::PendingChanges& pending) {
+  if (pending.touches(path)) return true;
+  const std::optional<base::Status> status = base::status_of(path);
+  return status && status->st_nlink > 1 &&
+         std::ranges::any_of(pending.touched, [&](const std::string& other) {
+           const std::optional<base::Status> others = base::status_of(other);
+           return others && base::id_of(*others) == base::id_of(*status);
+         });
+}
+
 class Chooser {
  public:
   Chooser(const base::Settings& settings, const store::JobIdentity& identity, int ranks,
@@ -119,7 +130,7 @@ class Chooser {
     const auto pending =
         period ? journal::pending_changes(settings_.dir, *period, mapped) : journal::PendingChanges();
     std::erase_if(files, [&](const script::StepFile& file) {
-      if (pending.touches(file.was.path) ||
+      if (is_taken_back(file.was.path, pending) ||
           (file.is_output ? settings_.accept.files : settings_.accept.inputs))
         return true;
       // The checkpoint holds what came of the step's inputs.

@@ -65,8 +65,11 @@ void skip_step(Relaunch& launch, Team& team, const StepChoice& choice) {
 
 void start_new_step(Relaunch& launch, Team& team) { become_program(launch, team, false); }
 
-void redo_step(Relaunch& launch, Team& team, job::StepId step) {
+void take_back_unfinished_run(Relaunch& launch, Team& team) {
   take_files_back(launch, team, start_of_run(launch, team), [] {});
+}
+
+void redo_step(Relaunch& launch, Team& team, job::StepId step) {
   team.first_does([&] { script::forget_steps_from(launch.settings.dir, step); });
   become_program(launch, team, false);
 }

@@ -150,6 +150,7 @@ class Printed(harness.TestCase):
         transcript, = job.dir.glob("ckptpmpi-job/steps/*/printed/0.0")
         transcript.write_bytes(transcript.read_bytes().replace(b"1\n", b"7\n"))
         job.start_script().expect_failure("CKPT_ACCEPT=files")
+        job.command("verify").expect_failure("CANNOT BE RESUMED", "had printed")
         job.complete(env={"CKPT_ACCEPT": "files"})
         self.assertEqual(job.read("log"), "2\n")
 
