@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "image/file_conditions.hpp"
-#include "image/records.hpp"
 #include "job/lock.hpp"
 #include "job/moves.hpp"
 #include "shepherd/conditions.hpp"
@@ -19,8 +18,7 @@ std::string why_files_refuse(const base::Settings& settings, const store::Store&
   for (int rank = 0; rank < manifest.job.ranks; ++rank) {
     image::UsedFiles files(settings, store, manifest, rank);
     if (std::string refusal = conditions.judge(files).refusal; !refusal.empty()) return refusal;
-    shepherd::require_transcript(settings, manifest, rank,
-                                 image::load_records(*store.read_rank(manifest, rank)));
+    shepherd::require_transcript(settings, manifest, rank, store.read_rank(manifest, rank)->records());
   }
   return {};
 }

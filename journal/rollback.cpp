@@ -86,7 +86,7 @@ class Rollback {
 
   void carry_out() {
     // Also of earlier periods: a later rollback to one of those would take our changes for somebody else's.
-    if (rank_ == 0) Activity(settings_.dir, job::journal_ids(settings_.dir)).forget();
+    if (rank_ == 0) Activity(settings_.dir, periods_from(settings_.dir, 0)).forget();
     for (const auto& [name, plan] : plans_) name == kSharedDomain ? undo(plan) : undo_disk(name);
     if (rank_ != 0) return;
     for (const std::uint64_t id : periods_) forget_childrens_changes(place_.period_dir(id));
