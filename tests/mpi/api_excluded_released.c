@@ -24,19 +24,8 @@ static char* excluded(char* memory) {
   return memory;
 }
 
-static int overlaps(uintptr_t old, const char* memory) {
-  return (uintptr_t)memory + kBytes - old < (uintptr_t)2 * kBytes;
-}
-
-/* The heap may have other free blocks that fit, and those are used up first. */
-static char* allocate_at(uintptr_t old) {
-  char* memory = malloc(kBytes);
-  for (int tries = 0; tries < 1000 && !overlaps(old, memory); ++tries) memory = malloc(kBytes);
-  return memory;
-}
-
 static void reuse(uintptr_t old, char* memory) {
-  CHECK(overlaps(old, memory));
+  CHECK((uintptr_t)memory + kBytes / 2 - old < kBytes);
   test_fill(memory, kBytes, reused_count);
   reused[reused_count++] = memory;
 }
@@ -48,7 +37,7 @@ static char* map(uintptr_t at, int flags) {
 static void give_back_and_reuse(void) {
   uintptr_t old = (uintptr_t)excluded(malloc(kBytes));
   free((void*)old);
-  reuse(old, allocate_at(old));
+  reuse(old, malloc(kBytes));
   old = (uintptr_t)excluded(malloc(kBytes));
   reuse(old, realloc((void*)old, kBytes));
   old = (uintptr_t)excluded(map(0, 0));
