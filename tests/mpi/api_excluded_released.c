@@ -25,7 +25,8 @@ static char* excluded(char* memory) {
 }
 
 static void reuse(uintptr_t old, char* memory) {
-  CHECK((uintptr_t)memory + kBytes / 2 - old < kBytes);
+  if ((uintptr_t)memory + kBytes / 2 - old >= kBytes)
+    FAIL("block %d lies %td bytes from the memory that was given back", reused_count, memory - (char*)old);
   test_fill(memory, kBytes, reused_count);
   reused[reused_count++] = memory;
 }
@@ -49,7 +50,8 @@ static void give_back_and_reuse(void) {
   old = (uintptr_t)excluded(map(0, 0));
   reuse(old, map(old, MAP_FIXED));
   old = (uintptr_t)excluded(map(0, 0));
-  reuse(old, mremap(map(0, 0), kBytes, kBytes, MREMAP_MAYMOVE | MREMAP_FIXED, old));
+  /* UCX patches mremap() in libc, and loses the fifth argument. */
+  reuse(old, (char*)syscall(SYS_mremap, map(0, 0), kBytes, kBytes, MREMAP_MAYMOVE | MREMAP_FIXED, old));
 }
 
 static void* exclude_from_afar(void* memory) { return excluded(memory); }
