@@ -17,6 +17,9 @@ const Library* find_libc(std::span<const Library> libraries);
 // libc, the loader, libm and the other libraries that come with glibc.
 bool is_part(const Library& library);
 
+// Whether a symbol of this version can only be glibc's.
+inline bool is_own_version(std::string_view version) { return version.starts_with("GLIBC_"); }
+
 // Where a thread may be holding one of glibc's own locks. Each is empty, or 0, if it is not found.
 struct LockingCode {
   base::Range libc;

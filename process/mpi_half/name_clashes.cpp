@@ -6,6 +6,7 @@
 #include <cctype>
 #include <string>
 
+#include "platform/glibc/loader.hpp"
 #include "process/mpi_half/ownership.hpp"
 #include "process/mpi_half/rebind.hpp"
 
@@ -48,7 +49,7 @@ class Clashes {
     if (const platform::Library* ahead = platform::first_definer(ahead_, name))
       return symbol.st_shndx == SHN_UNDEF && maps_behind_our_back(*ahead, name) ? own_.address_of(name) : 0;
     const char* const version = user.version_needed(symbol);
-    if (version != nullptr && std::string_view(version).starts_with("GLIBC_")) return 0;
+    if (version != nullptr && platform::glibc::is_own_version(version)) return 0;
     const std::optional<platform::Library> other = definer_without_us(name);
     if (!other) return 0;
     const bool is_ours_to_hide = ELF64_ST_TYPE(other->definition(name)->st_info) != STT_OBJECT &&
