@@ -3,9 +3,12 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <span>
 #include <vector>
 
+#include "base/range.hpp"
 #include "process/threads/guarded.hpp"
 
 namespace process {
