@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "job/journal_place.hpp"
+#include "job/place.hpp"
 #include "journal/appends.hpp"
 #include "journal/left_in_place.hpp"
 #include "journal/log_file.hpp"
@@ -107,6 +108,8 @@ void Undo::apply(const StoredRecord& step, const std::string& plan) {
       if (step.lost_until) mark_unrecorded(record.path, *step.lost_until, record.data);
       return;
     case Fact::Absent:
+      // A kept link is only emptied, since the removal that made it has yet to be undone.
+      if (job::Place(dir_).is_bookkeeping(record.path)) return restore_length({.path = record.path});
       return clear(record.path);
     case Fact::Length:
       return restore_length(record);

@@ -358,6 +358,22 @@ TEST_F(Rollback, IsNotMisledByAnotherRanksRenameThatFailed) {
   EXPECT_EQ(tree(), at_cut);
 }
 
+TEST_F(Rollback, TakesOutWhatReplacedANewFileThatItsMakerWentOnWriting) {
+  launch(2, [](unsigned step) {
+    static int held = -1;
+    if (step == 0) held = ::open("new", O_RDWR | O_CREAT, 0600);
+    if (step == 1) put("temporary", "replacement");
+    if (step == 1) std::rename("temporary", "new");
+    if (step == 2) std::ignore = ::pwrite(held, "late", 4, 100);
+  });
+  const Tree at_cut = cut(1);
+  ranks_[0]->act(0);
+  ranks_[1]->act(1);
+  ranks_[0]->act(2);
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(Rollback, TakesWhatCameBeforeMpiInitIntoTheFirstPeriod) {
   for (const char* name : {"/log", "/state", "/old"}) put(work_ + name, "old\n");
   const Tree at_start = tree();
