@@ -84,7 +84,7 @@ class MappingCopy {
   // Only root may ask for the size of a deleted file. But code lies within it, and nothing follows its end.
   bool is_end_of_file(std::size_t offset) const {
     std::array<char, 64> path{"/proc/self/map_files/"};
-    char* next = std::to_chars(path.data() + std::strlen(path.data()), path.end(), start_, 16).ptr;
+    char* next = std::to_chars(path.data() + std::strlen(path.data()), path.end() - 1, start_, 16).ptr;
     *next++ = '-';
     std::to_chars(next, path.end(), start_ + size_, 16);
     std::size_t first = 0;
