@@ -116,7 +116,9 @@ void Writing::record(Watch& watch, int fd, std::int64_t offset, Bytes bytes, Pau
 void Writing::confirm(ssize_t written) {
   const Locked state;
   if (!changing_->is_same_journal()) return;
-  const off_t end = moves_position_ ? ::lseek(write_.fd, 0, SEEK_CUR) : -1;
+  off_t end = moves_position_ ? ::lseek(write_.fd, 0, SEEK_CUR) : -1;
+  // With O_APPEND, pwrite() too goes to the end, which another process may have moved.
+  if (!moves_position_ && !write_.offset) end = base::status_of(write_.fd).value_or(base::Status{}).st_size;
   state->journal->after_write(
       write_, claim_, static_cast<std::size_t>(std::max<ssize_t>(written, 0)),
       end >= std::max<ssize_t>(written, 0) ? std::optional<std::uint64_t>(end) : std::nullopt);

@@ -358,6 +358,23 @@ TEST_F(Rollback, IsNotMisledByAnotherRanksRenameThatFailed) {
   EXPECT_EQ(tree(), at_cut);
 }
 
+TEST_F(Rollback, FindsAPositionedWriteThatWasAppendedBehindAnotherRanks) {
+  put(work_ + "/log", "old\n");
+  launch(2, [](unsigned step) {
+    static const int held = ::open("log", O_WRONLY | O_APPEND);
+    if (step == 0) std::ignore = ::write(held, "first\n", 6);
+    if (step == 1) std::ignore = ::pwrite(held, "second\n", 7, 0);
+    if (step == 2) std::ignore = ::ftruncate(held, 2);
+  });
+  const Tree at_cut = cut(1);
+  ranks_[0]->act(0);
+  ranks_[1]->act(0);
+  ranks_[0]->act(1);
+  ranks_[0]->act(2);
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(Rollback, TakesOutWhatReplacedANewFileThatItsMakerWentOnWriting) {
   launch(2, [](unsigned step) {
     static int held = -1;
