@@ -44,7 +44,7 @@ bool is_requeued(const std::string& dir);
 
 enum class Beginning { NewStep, SameStepAgain };
 
-// After store::Job::start.
+// After job::Job::start.
 void begin_step(const std::string& dir, Beginning beginning, const base::Records& records);
 // As rank 0 exits with 0.
 void end_step(const std::string& dir, const base::Records& records);

@@ -226,7 +226,8 @@ void SystemV::finish_restore() noexcept {
   } catch (const base::Error& error) {
     base::debug("{}", error.what());
   }
-  std::ranges::stable_partition(resumed_, [&](const IpcEntry& entry) { return entry.home == home_; });
+  std::stable_partition(resumed_.begin(), resumed_.end(),
+                        [&](const IpcEntry& entry) { return entry.home == home_; });
 }
 
 }  // namespace files

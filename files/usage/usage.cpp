@@ -179,7 +179,7 @@ std::vector<std::string> Usage::local_outputs() {
 void Usage::adopt_files(const std::string& list) {
   const std::optional<std::string> paths = store::read_whole(list, SIZE_MAX);
   if (!paths) return;
-  for (const std::string_view path : base::split(*paths, std::string_view("", 1)))
+  for (const std::string_view path : base::split(*paths, std::string(1, '\0')))
     files_[std::string(path)].file.set(Trait::Carried);
   ::unlink(list.c_str());
 }

@@ -59,7 +59,8 @@ bool test_stays_open(MPI_Request* request);
 int test_error_class(int code);
 /* Whether the program runs on MPICH 5 or later without ckptpmpi. Faults of that MPI are excused only then. */
 bool test_is_plain_mpich_5(void);
-/* As test_error_class(), for a call whose error handler has noted the code. Plain MPICH 5 then returns MPI_SUCCESS. */
+/* As test_error_class(), for a call whose error handler has noted the code. Plain MPICH 5 then returns
+ * MPI_SUCCESS. */
 int test_handled_class(int returned, const int* noted);
 
 /* Fills a buffer with bytes that depend on `seed` and their position, and recognises them. */

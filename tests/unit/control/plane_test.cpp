@@ -250,8 +250,11 @@ TEST(Client, AProgramThatHasTakenTheJobsPortLearnsNothingOfTheToken) {
       eventually([&] { return base::ScopedFd(::accept4(port.get(), nullptr, nullptr, SOCK_NONBLOCK)); }),
       60s);
   const Hello knock = eventually([&] { return impostor.receive_hello(); }).value_or(Hello{});
-  EXPECT_TRUE(std::ranges::search(token.bytes, knock.nonce).empty());
-  EXPECT_TRUE(std::ranges::search(token.bytes, knock.proof).empty());
+  const auto is_of_token = [&](const auto& part) {
+    return std::search(token.bytes.begin(), token.bytes.end(), part.begin(), part.end()) != token.bytes.end();
+  };
+  EXPECT_FALSE(is_of_token(knock.nonce));
+  EXPECT_FALSE(is_of_token(knock.proof));
   impostor.send(knock);
   EXPECT_THROW(asking.get(), base::Error);
   EXPECT_FALSE(impostor.receive_hello());

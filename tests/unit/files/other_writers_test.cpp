@@ -114,7 +114,8 @@ TEST_F(OtherWriters, AWriteThatWasRecordedAndNeverMadeTakesNothing) {
 
 TEST_F(OtherWriters, KeepTheirFilesInTheJobsDirectoryWhichItCanMakeAgain) {
   const auto make = [] {
-    if (::mkdir("out", 0755) == 0 && ::mkdir("out", 0755) != 0) put("out/frame", "1");
+    const bool is_new = ::mkdir("out", 0755) == 0;
+    if (is_new && ::mkdir("out", 0755) != 0) put("out/frame", "1");
   };
   run_past_a_cut(make);
   put(work_ + "/out/notes", "mine");
