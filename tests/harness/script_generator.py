@@ -23,7 +23,7 @@ DISK_EVENTS = {"disk_error": 6, "disk_outage": 6}
 class Step:
     name: str  # the program's word
     actions: int
-    is_under_run: bool
+    is_saved_by_sigterm: bool  # when that goes to all processes at once
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,6 @@ class Author:
         first = {"argument": "read={}.name.$each", "variable": "env=CASE", "input": "word",
                  "file": "read={}.control"}[told_by].format(self.name)
         actions = self.actions(reads_input=bool(source), joins_errors=joins_errors)
-        self.job.steps += [Step(label, 1 + len(actions), is_under_run) for label in labels]
         launch = "".join([
             {"pipe": f"{{ echo $each; cat {self.name}.in; }} | "}.get(source, ""),
             "CASE=$each " * (told_by == "variable"), "CKPT_LOG=error " * joins_errors,
@@ -173,7 +172,11 @@ class Author:
             shlex.join(actions), f" <{self.name}.in" * (source == "file")])
         before = {"argument": f"echo $each >{self.name}.name.$each; ",
                   "file": f"echo $each >{self.name}.control; "}.get(told_by, "")
-        return before + self.redirect(launch, joins_errors)
+        line = self.redirect(launch, joins_errors)
+        # A bare launcher kills its ranks at once, and so may one that sees a wrapper die of the signal.
+        is_saved = is_under_run and "exit $?" not in line
+        self.job.steps += [Step(label, 1 + len(actions), is_saved) for label in labels]
+        return before + line
 
     def write_script(self, steps: int) -> None:
         lines = self.job.lines

@@ -190,8 +190,7 @@ class InterruptedScript(Script):
             self._end_ranks(self._programs(), signal.SIGTERM)
 
     def _term_all(self, event: Event) -> None:
-        """A bare launcher kills its ranks before they are saved."""
-        with self._saving() if event.step.is_under_run else ExitStack():
+        with self._saving() if event.step.is_saved_by_sigterm else ExitStack():
             for process in self.launch.processes():
                 process.signal(signal.SIGTERM)
             self._await_end()

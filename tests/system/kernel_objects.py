@@ -83,7 +83,7 @@ class KernelObjects(harness.TestCase):
             job = self.running(kind, 2)
             job.stop()
             self.cluster.place(job, 1)
-            self.assertNotIn("resuming", job.start().expect_failure("ranks 0, 1", what))
+            self.assertNotIn("resuming", job.start().expect_failure("different hosts", what))
             self.resume_and_finish(job, 0)
 
     def test_ranks_with_a_file_of_one_name_are_not_joined(self):

@@ -58,7 +58,8 @@ class Termination(harness.TestCase):
         self.expect_unsignalled_resume(job)
 
     def test_run_alone_saves_the_job_and_passes_the_signal_on(self):
-        job = self.job("signal_taker", "leave")
+        job = self.job("signal_taker", "leave", stock=True)  # else Open MPI kills without a pause
+        confine_shared_memory(job)
         run = self.under_run(job)
         run.process.signal(signal.SIGTERM)
         output = run.expect_failure(SAVED, "seen TERM")
