@@ -42,7 +42,12 @@ int pmi_socket() {
   return -1;
 }
 
-// Hydra drops what it has not read by the time that it is told to end the job.
+bool say_by_pmi(int socket, std::string_view line) {
+  return ::send(socket, line.data(), line.size(), MSG_NOSIGNAL) >= 0;
+}
+
+}  // namespace
+
 void await_output() {
   const auto is_unread = [](int fd) {
     struct stat status {};
@@ -54,12 +59,6 @@ void await_output() {
        ++waited)
     ::poll(nullptr, 0, 1);
 }
-
-bool say_by_pmi(int socket, std::string_view line) {
-  return ::send(socket, line.data(), line.size(), MSG_NOSIGNAL) >= 0;
-}
-
-}  // namespace
 
 void take_leave_of_launcher() {
   pollfd launcher{pmi_socket(), POLLIN, 0};

@@ -4,6 +4,10 @@
 
 namespace base {
 
+// Waits a little for the launcher to read what has been printed. Hydra drops the rest when it is told to end
+// the job.
+void await_output();
+
 // MPICH's launcher kills the job, and loses its exit status, when a rank goes without this.
 void take_leave_of_launcher();
 

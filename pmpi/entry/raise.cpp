@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "base/launcher_link.hpp"
 #include "base/log.hpp"
 #include "handles/error_codes.hpp"
 
@@ -32,6 +33,7 @@ void abort_job(int code, const char* function) {
               handles::world.rank, function, handles::error_text(code));
   int error_class = MPI_ERR_OTHER;
   if (code <= MPI_ERR_LASTCODE) backend::mpi.Error_class(code, &error_class);
+  base::await_output();
   backend::mpi.Abort(MPI_COMM_WORLD, error_class);
   ::_exit(1);
 }
