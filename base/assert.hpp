@@ -4,13 +4,10 @@
 namespace base {
 
 // Says so on standard error and aborts. Async-signal-safe.
-[[noreturn]] void fail_assertion(const char* message);
+[[noreturn]] void fail_assertion(const char* function, const char* condition);
 
 }  // namespace base
 
-#define CKPT_TEXT_OF(token) #token
-#define CKPT_LINE_OF(line) CKPT_TEXT_OF(line)
-#define CKPT_ASSERT(condition)                                                                        \
-  ((!CKPT_ASSERTIONS || (condition)) ? void()                                                         \
-                                     : ::base::fail_assertion("ckptpmpi: " __FILE__ ":" CKPT_LINE_OF( \
-                                           __LINE__) ": this does not hold: " #condition "\n"))
+// No file name: its directory would keep two checkouts from sharing compiled code.
+#define CKPT_ASSERT(condition) \
+  ((!CKPT_ASSERTIONS || (condition)) ? void() : ::base::fail_assertion(__func__, #condition))

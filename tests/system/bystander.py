@@ -1,4 +1,5 @@
 """The library does no harm beside other allocators, symbols, transports and limits of the program's."""
+# test-once: yes
 
 import ctypes.util
 import stat

@@ -1,4 +1,5 @@
 """The job's files after restarts that are out of the ordinary. tests/mpi/files_* have the kinds of change."""
+# test-once: yes
 
 import os
 import shutil

@@ -1,4 +1,5 @@
 """The orders of events that make a cut hard, forced on real MPI. Each job is stopped there and resumed."""
+# test-once: yes
 
 import harness
 

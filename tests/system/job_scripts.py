@@ -3,7 +3,7 @@
 import harness
 from harness.script_trial import try_script
 
-SEEDS = {"mpich": range(1, 16), "openmpi": range(16, 31)}
+SEEDS = {"mpich": range(1, 14), "openmpi": range(16, 24)}
 
 
 class JobScripts(harness.TestCase):

@@ -1,4 +1,5 @@
 """The undo journal from the job's start, in child programs, and when it cannot be written."""
+# test-once: yes
 
 import errno
 import os

@@ -1,4 +1,5 @@
 """Shared memory, System V objects and locks on other hosts and beside other jobs, and name services."""
+# test-once: yes
 
 import fcntl
 import re

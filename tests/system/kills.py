@@ -3,6 +3,7 @@
 The steps are the hold points of the whole tree. A new one whose name begins as those of a kind below is tried
 without being listed here, and any other fails this test until it is accounted for. The two MPIs share the
 cases between them; with TEST_ALL_KILLS=1 each runs all."""
+# test-once: yes
 
 import os
 import re

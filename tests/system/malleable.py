@@ -1,4 +1,5 @@
 """<ckptpmpi/data.h>: restoring on other ranks, bad input, crashes, damage and resizing."""
+# test-once: yes
 # test-alone: yes
 
 import re

@@ -2,6 +2,7 @@
 
 TEST_RESTARTS=200 makes it a soak.
 """
+# test-once: yes
 
 import os
 from pathlib import Path

@@ -1,4 +1,5 @@
 """A short run of what tests/soak_programs.py does at length."""
+# test-once: yes
 # Its jobs run at idle priority, so any other test would starve them.
 # test-alone: yes
 

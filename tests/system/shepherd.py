@@ -1,4 +1,5 @@
 """What the shepherds decide, and how they stand for their ranks."""
+# test-once: yes
 
 import os
 import re

@@ -1,4 +1,5 @@
 """What a job makes in temporary directories and on a host's own disks is part of its image."""
+# test-once: yes
 
 import shutil
 import tempfile

@@ -1,4 +1,5 @@
 """What makes a job take a checkpoint, and how many it takes."""
+# test-once: yes
 
 import signal
 

@@ -1,4 +1,5 @@
 """A restart waits for a rank that is slow or stopped, and for no other."""
+# test-once: yes
 
 import signal
 

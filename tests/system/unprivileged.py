@@ -1,4 +1,5 @@
 """An ordinary user's jobs, with a capability on CRIU and with no privilege at all; and `ckptpmpi doctor`."""
+# test-once: yes
 
 import json
 import os

@@ -1,4 +1,5 @@
 """What a restart asks of the job's inputs and outputs, and that verify and list agree with it."""
+# test-once: yes
 
 import os
 import shutil
