@@ -93,7 +93,10 @@ class InterruptedScript(Script):
         self._tmpdir.mkdir()
         shutil.chown(self._tmpdir, self.root.stat().st_uid)
         self._failures_before_attempt = self._disk_failures()
-        self.start_script(env={"TMPDIR": str(self._tmpdir)})
+        env = {"TMPDIR": str(self._tmpdir)}
+        if any(event.kind == "term_all" for event in self.script.plan):
+            env["OMPI_MCA_odls_base_sigkill_timeout"] = "1"  # the default, which the harness shortens
+        self.start_script(env=env)
 
     def _go_on_until(self, probe: Any) -> None:
         """An attempt may fail by itself only if the disk has failed in it."""

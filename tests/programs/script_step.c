@@ -75,28 +75,33 @@ static unsigned long random_number(void) {
   return number;
 }
 
+/* Obeys the link "hold at", whose text is "STEP ACTIONS PACE TOKEN": that step waits once it has done so many
+ * actions, and until then sleeps for PACE microseconds after each. Returns PACE, or -1 for waiting. */
+static long pace_after(int actions) {
+  char text[256];
+  const long length = syscall(SYS_readlinkat, AT_FDCWD, on_board("hold", "at"), text, sizeof text - 1);
+  text[length > 0 ? length : 0] = '\0';
+  char* rest = text + strcspn(text, " ");
+  if (*rest == '\0') return 0;
+  *rest = '\0';
+  if (strcmp(text, word) != 0) return 0;
+  const long held_at = strtol(rest + 1, &rest, 10);
+  const long pace = strtol(rest, &rest, 10);
+  if (actions < held_at) return pace;
+  announce("held", rest + 1);
+  return -1;
+}
+
 /* Says that the step, which goes by its word, has done so many actions, in a new entry each time that it gets
- * here. Then it obeys the link "hold at", whose text is "STEP ACTIONS PACE TOKEN": that step waits once it
- * has done so many actions, and until then sleeps for PACE microseconds after each. */
+ * here. The link may change at any moment, so rank 0 reads it for all. */
 static void report_progress(int actions) {
   char text[256];
   snprintf(text, sizeof text, "%s %d %lx", word, actions, random_number());
   announce("did", text);
-  for (;;) {
-    const long length = syscall(SYS_readlinkat, AT_FDCWD, on_board("hold", "at"), text, sizeof text - 1);
-    text[length > 0 ? length : 0] = '\0';
-    char* rest = text + strcspn(text, " ");
-    if (*rest == '\0') return;
-    *rest = '\0';
-    if (strcmp(text, word) != 0) return;
-    const long held_at = strtol(rest + 1, &rest, 10);
-    const long pace = strtol(rest, &rest, 10);
-    if (actions < held_at) {
-      usleep((useconds_t)pace);
-      return;
-    }
-    announce("held", rest + 1);
-    usleep(3000);
+  for (long pace = -1; pace < 0;) {
+    pace = rank == 0 ? pace_after(actions) : 0;
+    MPI_Allreduce(MPI_IN_PLACE, &pace, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    if (pace != 0) usleep(pace < 0 ? 3000 : (useconds_t)pace);
   }
 }
 
