@@ -38,6 +38,21 @@ bool is_channel(const UsedFile& ours, const UsedFile& theirs) {
                                        (ours.is(Trait::Held) && theirs.is(Trait::HeldToWrite)));
 }
 
+// A table that has survived on its host has been rolled back by the journal, which leaves the lines of other
+// jobs. The copy would undo what those have done since the cut. But a scratch file that has shrunk was more
+// likely emptied by the job's script.
+bool is_surviving_table(const UsedFile& file, const store::FileUse& use, const std::string& path) {
+  if (!file.is(Trait::Appended) || file.is(Trait::Private) || use.host != base::host_name()) return false;
+  struct statx now {};
+  if (::statx(AT_FDCWD, path.c_str(), 0, STATX_BASIC_STATS | STATX_BTIME, &now) != 0 ||
+      (now.stx_mask & STATX_BTIME) == 0) {
+    return false;
+  }
+  const std::int64_t born = store::nanoseconds({now.stx_btime.tv_sec, now.stx_btime.tv_nsec});
+  return now.stx_ino == file.inode && born <= use.cut &&
+         (now.stx_size >= file.size || base::is_within(file.path, use.launch_dir));
+}
+
 void require_writable_above(const std::string& path) {
   std::string above = parent_of(path);
   while (!status_of(above) && above != parent_of(above)) above = parent_of(above);
@@ -175,7 +190,9 @@ void CarriedFiles::put_back() {
   std::string adopted;
   for_each_file([&](const StoredFile& stored, const UsedFile& file, const std::string& path) {
     if (!std::exchange(is_noted, true)) note_presence(settings.dir, base::host_name(), files_.rank());
-    if (!excluded.contains(path) || !status_of(path)) stored.put_at(path, aside);
+    const bool stays =
+        excluded.contains(path) ? status_of(path).has_value() : is_surviving_table(file, files_.own(), path);
+    if (!stays) stored.put_at(path, aside);
     if (files_.own().find(file.path) != &file) adopted.append(path).push_back('\0');
   });
   if (!adopted.empty())

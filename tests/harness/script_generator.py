@@ -173,8 +173,8 @@ class Author:
         before = {"argument": f"echo $each >{self.name}.name.$each; ",
                   "file": f"echo $each >{self.name}.control; "}.get(told_by, "")
         line = self.redirect(launch, joins_errors)
-        # A bare launcher kills its ranks at once, and so may one that sees a wrapper die of the signal.
-        is_saved = is_under_run and "exit $?" not in line
+        # A bare launcher kills its ranks at once, and so may one whose wrapper or reader dies of the signal.
+        is_saved = is_under_run and "exit $?" not in line and "| tee" not in line.rpartition("digest")[2]
         self.job.steps += [Step(label, 1 + len(actions), is_saved) for label in labels]
         return before + line
 

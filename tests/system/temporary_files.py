@@ -54,6 +54,21 @@ class TemporaryDirectories(harness.TestCase):
         job.finish(2)
         self.assertNotIn("warning", job.output)
 
+    def test_a_table_that_has_survived_keeps_the_lines_of_others(self):
+        job = self.job("file_steps", "0:add ~/table one,", "point", "0:add ~/table two,", "point")
+        table = job.root / "tmp" / "table"
+        table.write_text("old,")
+        job.run()
+        job.checkpoint()
+        job.release(1)
+        job.wait_at(2)
+        job.kill()
+        with table.open("a") as other:
+            other.write("other,")
+        job.start()
+        job.finish(2)
+        self.assertEqual(table.read_text(), "old,one,other,two,")
+
     def test_tmpdir_is_unset_before_or_after(self):
         name = Path(tempfile.mkdtemp(prefix="ckpt-test-", dir="/tmp"))
         name.rmdir()
