@@ -1,5 +1,6 @@
 #include "image/file_conditions.hpp"
 
+#include <unistd.h>
 #include "base/host.hpp"
 #include "image/file_contents.hpp"
 
@@ -17,8 +18,25 @@ constexpr std::uint64_t kLargestControlFile = std::uint64_t{256} << 10;
 constexpr std::int64_t kSecondsOfClockSkew = 5;
 constexpr std::size_t kMostRemarks = 5;
 
+// One that the job has written is its state, unless it has kept coming back to it since.
 bool is_control_file(const UsedFile& file) {
+  if (file.is_output() && !file.is(Trait::Revisited)) return false;
   return file.is(Trait::Reread) && !file.is(Trait::Held, Trait::Appended) && file.size <= kLargestControlFile;
+}
+
+// Another job's rollback takes only that job's lines out of a table. A script that writes the header again
+// takes this job's too.
+bool keeps_own_lines(const UsedFile& file, const std::string& path) {
+  constexpr std::size_t kPiece = std::size_t{1} << 20;
+  const base::ScopedFd table = open_to_read(path);
+  std::string text(kPiece + file.appended.size(), '\0');
+  for (off_t offset = 0;; offset += kPiece) {
+    const ssize_t got = ::pread(table.get(), text.data(), text.size(), offset);
+    if (got <= 0) return false;
+    if (std::string_view(text.data(), static_cast<std::size_t>(got)).find(file.appended) !=
+        std::string_view::npos)
+      return true;
+  }
 }
 
 // The user may have put a link to a file in its place.
@@ -90,8 +108,8 @@ std::string FileConditions::output_trouble(UsedFiles& files, const UsedFile& fil
   if (!S_ISREG(file.mode) || file.is(Trait::Unexamined) || file.is_untouched(*now) || is_control_file(file))
     return {};
   if (size_of(*now) < file.size) {
-    // Another job's rollback may have taken its own lines out.
-    if ((is_common_table && size_of(*now) > 0) || pending().brings_back(path) || pending().refills(path))
+    if ((is_common_table && keeps_own_lines(file, path)) || pending().brings_back(path) ||
+        pending().refills(path))
       return {};
     return fmt::format("had {} bytes at the checkpoint and has only {} now", file.size, size_of(*now));
   }

@@ -63,7 +63,12 @@ bool RollbackPlan::may_vanish(const std::string& path) const {
   if (starts_afresh_ || sections_.front().domain != kSharedDomain) return true;
   // A job may live in /tmp.
   const std::string home = base::parent_of(settings_.dir);
-  const std::string here = base::link_target("/proc/self/cwd");
+  std::string here = base::link_target("/proc/self/cwd");
+  // But one that works in its allocation's temporary directory loses that with the allocation.
+  const auto holds_job = [&](const std::string& directory) {
+    return !base::is_common_dir(directory) && base::is_within(here, directory);
+  };
+  if (std::ranges::any_of(temporary_dirs_, holds_job)) here = home;
   for (std::string above = path; above != base::parent_of(above); above = base::parent_of(above)) {
     if (above == home || above == here) return false;
     if (std::ranges::count(temporary_dirs_, above) != 0 && !base::is_within(home, above)) return true;

@@ -9,6 +9,7 @@
 #include "process/continuity/variables.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
+#include "script/results.hpp"
 #include "script/scratch.hpp"
 #include "script/step_files.hpp"
 #include "script/steps.hpp"
@@ -71,6 +72,10 @@ bool end_step() {
   files::flush_transcript();
   try {
     store::write_through_outage([&] { scratch_of(rank).list(files::local_outputs_written()); });
+    store::write_through_outage([&] {
+      script::Results(rank.settings.dir)
+          .keep(rank.number, rank.ranks, files::outputs_written(), files::outputs_appended());
+    });
     if (!rank.is_root()) return true;
     base::Records records = identity_records();
     files::save_input(records);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <thread>
@@ -32,11 +33,18 @@ constexpr base::Seconds kTimeToClearUp{0.2};
 constexpr base::Seconds kTimeToBeKilled{5};
 constexpr base::Seconds kLookForDeathEvery{0.02};
 
-void note_exit(int status, void* /*unused*/) {
+enum class Buffers { Flush, Drop };
+
+void note_exit(int status, Buffers buffers) {
   const Rank& rank = this_rank();
   if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() ||
       !rank.own_checkpoints.may_finish())
     return;
+  if (buffers == Buffers::Flush) {
+    // What exit() would do after us, so that the step's files are whole. fflush() would wait for readers.
+    flush_fortran_units();
+    ::fcloseall();
+  }
   const process::ScopedWhere ours(process::Where::InsideMpi);
   if (const int signal = process::signal_to_leave(); signal != 0) {
     if (rank.is_root()) {
@@ -53,7 +61,7 @@ void note_exit(int status, void* /*unused*/) {
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.
 [[noreturn]] void exit_at_once(int status) {
   pmpi::before_exit(status);
-  if (this_rank().records_success && this_rank().finalized) note_exit(status, nullptr);
+  if (this_rank().records_success && this_rank().finalized) note_exit(status, Buffers::Drop);
   exit_now(status);
 }
 
@@ -99,7 +107,10 @@ void abort_job(std::string_view why) {
 }
 
 // Handlers run in reverse order, so this one follows all of the application's, which may still fail.
-void watch_for_success() { this_rank().records_success = ::on_exit(note_exit, nullptr) == 0; }
+void watch_for_success() {
+  this_rank().records_success =
+      ::on_exit([](int status, void* /*unused*/) { note_exit(status, Buffers::Flush); }, nullptr) == 0;
+}
 
 }  // namespace runtime
 

@@ -19,10 +19,14 @@ const base::Settings& settings() { return this_rank().settings; }
 
 const store::JobIdentity& identity() { return this_rank().identity; }
 
-void flush_for_commit() {
+void flush_fortran_units() {
   using FlushUnit = void(const int* unit);  // null: all
   static auto* const flush_unit = reinterpret_cast<FlushUnit*>(::dlsym(RTLD_DEFAULT, "_gfortran_flush_i4"));
   if (flush_unit != nullptr) flush_unit(nullptr);
+}
+
+void flush_for_commit() {
+  flush_fortran_units();
   std::fflush(nullptr);
 }
 

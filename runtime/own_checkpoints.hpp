@@ -35,6 +35,7 @@ struct CommitShare {
 
 // Writes out what the C and Fortran libraries still hold of the program's files.
 void flush_for_commit();
+void flush_fortran_units();
 // On each rank of the set, once all have flushed and before any runs on. Throws base::Error.
 CommitShare cut_for_commit(std::uint64_t period);
 

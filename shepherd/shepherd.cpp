@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/paths.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "script/results.hpp"
 #include "shepherd/resume.hpp"
 #include "shepherd/supervise.hpp"
 #include "shepherd/without_image.hpp"
@@ -57,6 +58,8 @@ int carry_out_launch(const criu_bridge::ShepherdRequest& request, std::string_vi
   Relaunch launch(request);
   Team team(launch.settings, launch.place.rank, [&] { return launch.count_ranks(); });
   StepChoice choice = agree_on_step(launch, team);
+  if (choice.action != StepChoice::Action::Skip && choice.action != StepChoice::Action::SkipDone)
+    team.first_does([&] { script::Results(launch.settings.dir).take_back(); });
   if (choice.action == StepChoice::Action::Redo) {
     // It may be the unfinished run that has changed the step's files.
     take_back_unfinished_run(launch, team);

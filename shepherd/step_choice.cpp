@@ -9,6 +9,7 @@
 #include "job/place.hpp"
 #include "job/steps.hpp"
 #include "journal/rollback.hpp"
+#include "script/results.hpp"
 #include "script/scratch.hpp"
 #include "script/step_files.hpp"
 #include "script/steps.hpp"
@@ -123,6 +124,9 @@ class Chooser {
     const script::Scratch scratch(settings_.dir, 0, ranks_, base::temporary_dirs(environ));
     const std::optional<std::string> lost = scratch.find_lost(step.id);
     if (lost && (is_in_chain(step) || !has_work())) files.push_back({step.id, true, {*lost}});
+    const std::vector<std::string> lent = script::Results(settings_.dir).lent_paths();
+    std::erase_if(files,
+                  [&](const script::StepFile& file) { return std::ranges::count(lent, file.was.path) != 0; });
     if (files.empty()) return files;
     const std::optional<job::Work> work = job::unfinished_work(settings_.dir);
     const auto period =

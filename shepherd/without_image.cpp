@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "journal/rollback.hpp"
+#include "script/results.hpp"
 #include "script/steps.hpp"
 #include "shepherd/conditions.hpp"
 #include "shepherd/data_sets.hpp"
@@ -56,6 +57,7 @@ void skip_step(Relaunch& launch, Team& team, const StepChoice& choice) {
   put_output_back(launch, team, choice.step, streams::kWholeTranscript, EarlierRanks::Any,
                   is_done ? Elsewhere::PrintNothing : Elsewhere::PrintAll);
   team.first_does([&] {
+    script::Results(dir).lend(choice.step, launch.settings.path_map);
     script::note_progress(dir, launch.script, choice.step);
     if (is_done) return base::info("the job in {} has already finished, and CKPT_IF_FINISHED is 'skip'", dir);
     base::info("skipping this step: it has already finished, and the script that uses {} has not", dir);

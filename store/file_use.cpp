@@ -26,6 +26,7 @@ void code_file_use(Coder& coder, Use& use) {
   coder.list(use.files, [&](auto& file) {
     coder.array(file.path);
     coder.array(file.target);
+    coder.array(file.appended);
     coder.fields(file.traits, file.mode, file.inode, file.size, file.accessed, file.modified, file.changed,
                  file.checksum, file.place);
     coder.array(file.data);

@@ -50,6 +50,7 @@ struct UsedFile {
   std::int64_t changed = 0;
   std::uint64_t checksum = 0;  // 0 if there is none
   std::string target{};        // a symbolic link's; for a regular file, the carried one that it is a link to
+  std::string appended{};      // the start of one of the job's last appends; empty if none is known
   std::uint64_t place = 0;     // of the contents: in FileUse::copies at the cut, later in the image
   std::vector<Span> data{};    // the parts that are in the image, one after the other; the rest is holes
 

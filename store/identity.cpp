@@ -46,7 +46,17 @@ std::size_t value_start(const std::string& argument) {
 std::string map_argument(const std::string& argument, const std::vector<base::PathMapping>& map) {
   const std::size_t start = value_start(argument);
   if (argument[start] != '/') return argument;
-  return argument.substr(0, start) + base::map_path(map, argument.substr(start));
+  if (std::string whole = base::map_path(map, argument.substr(start));
+      whole != argument.substr(start) && argument.find(":/") == std::string::npos)
+    return argument.substr(0, start) + whole;
+  // A list of paths, such as Java's class path.
+  std::string mapped = argument.substr(0, start);
+  for (std::size_t from = start; from <= argument.size();) {
+    const std::size_t end = std::min(argument.find(':', from), argument.size());
+    mapped += base::map_path(map, argument.substr(from, end - from)) + argument.substr(end, 1);
+    from = end + 1;
+  }
+  return mapped;
 }
 
 std::string joined(const std::vector<std::string>& words) {
@@ -150,7 +160,9 @@ std::string difference(const JobIdentity& saved, const JobIdentity& now,
     return a == b || map_argument(a, map) == b;
   };
   if (!std::ranges::equal(saved.arguments, now.arguments, same_argument)) {
-    return fmt::format("its arguments are {}, not {}", joined(mapped.arguments), joined(now.arguments));
+    return fmt::format(
+        "its arguments are {}, not {} (if one names a place that has moved, set CKPT_PATH_MAP=old=new)",
+        joined(mapped.arguments), joined(now.arguments));
   }
   if (saved.working_dir != now.working_dir && !same_path(mapped.working_dir, now.working_dir)) {
     return fmt::format("its working directory is {}, not {} (if it has moved, set CKPT_PATH_MAP=old=new)",

@@ -62,11 +62,12 @@ Change outcome_of(Naming::Change change) {
   return change == Naming::Change::Exchange ? Change::Exchanged : Change::Made;
 }
 
-void note_write(State& state, int fd) {
+void note_write(State& state, int fd, std::string_view bytes = {}) {
   const std::optional<base::Status> status = base::status_of(fd);
   const std::optional<std::string> name = status ? state.open_files.current_name(fd, *status) : std::nullopt;
   const bool appends = (::fcntl(fd, F_GETFL) & O_APPEND) != 0;
   if (name) note_change(state, appends ? Change::Appended : Change::Written, *name);
+  if (name && appends) state.usage.sample_append(*name, bytes);
 }
 
 }  // namespace
@@ -100,7 +101,7 @@ void Writing::record(Watch& watch, int fd, std::int64_t offset, Bytes bytes, Pau
 
   const Locked state;
   if (!state->journal) return;
-  if (!is_current) note_write(*state, fd);
+  if (!is_current) note_write(*state, fd, appends ? std::string_view(bytes.data, bytes.size) : "");
   const auto position = static_cast<std::uint64_t>(offset);
   if (has_data || appends) {
     write_ = {fd, {bytes.data, bytes.size}, appends ? std::nullopt : std::optional(position), !is_current};

@@ -19,6 +19,7 @@ using store::Trait;
 
 // Bounds the memory of a job that reads a data set of very many files. Open ones count in any case.
 constexpr std::size_t kMostInputs = 100'000;
+constexpr std::size_t kLongestSample = 128;
 constexpr int kMostReadingsAtOnce = 3;
 constexpr std::int64_t kLongestVisit = 1'000'000'000;  // nanoseconds
 
@@ -99,6 +100,7 @@ void Usage::changed(const std::string& path) {
   use.file.set(Trait::Written);
   use.file.set(Trait::Appended, false);
   use.file.set(Trait::Reread, false);
+  use.file.appended.clear();
   use.is_stale = true;
   use.readings = 0;
 }
@@ -107,6 +109,13 @@ void Usage::appended(const std::string& path) {
   changed(path);
   files_[path].file.set(Trait::Appended);
 }
+
+void Usage::sample_append(const std::string& path, std::string_view bytes) {
+  if (const auto known = files_.find(path); known != files_.end())
+    known->second.file.appended = bytes.substr(0, kLongestSample);
+}
+
+bool Usage::is_appended(const std::string& path) const { return files_.at(path).file.is(Trait::Appended); }
 
 void Usage::read(const std::string& path, const base::Status& status) {
   if (!files_.contains(path) && ++inputs_ > kMostInputs) return;
@@ -214,6 +223,12 @@ std::vector<std::string> outputs_written() {
   const Locked state;
   std::vector<std::string> paths = state->usage.outputs();
   std::erase_if(paths, [&](const std::string& path) { return state->excluded.contains(path); });
+  return paths;
+}
+
+std::vector<std::string> outputs_appended() {
+  std::vector<std::string> paths = outputs_written();
+  std::erase_if(paths, [](const std::string& path) { return !Locked()->usage.is_appended(path); });
   return paths;
 }
 

@@ -34,6 +34,8 @@ class Usage {
   void made(const std::string& path);  // a file, link or directory, where nothing was
   void changed(const std::string& path);
   void appended(const std::string& path);
+  // Just after appended(), with the bytes of that write.
+  void sample_append(const std::string& path, std::string_view bytes);
   void read(const std::string& path, const base::Status& status);
   void removed(const std::string& path);
   void renamed(const std::string& from, const std::string& to);
@@ -45,6 +47,7 @@ class Usage {
   std::vector<std::string> inputs() const;
   std::vector<std::string> outputs();
   std::vector<std::string> local_outputs();
+  bool is_appended(const std::string& path) const;
   const std::vector<std::string>& temporary_dirs() const { return temporary_dirs_; }
 
   // For a restored process, with the new launch's settings and variables.
@@ -86,6 +89,8 @@ bool is_software(std::string_view path);
 std::vector<std::string> inputs_read();
 // Likewise those that it has made or changed, and that still exist, outside the places of local_places.hpp.
 std::vector<std::string> outputs_written();
+// Those of them whose last change was an append.
+std::vector<std::string> outputs_appended();
 // The entries of any kind that it has made or changed in those places.
 std::vector<std::string> local_outputs_written();
 // This launch's, as base::temporary_dirs() gives them.

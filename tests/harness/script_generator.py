@@ -78,6 +78,7 @@ class Author:
         self.is_careless = self.job.store != "flaky" and self.chance(0.15)  # goes on after a step that fails
         self.uses_tmpdir = self.chance(0.4)
         self.shares_tmpdir = self.chance(0.3)  # between its steps
+        self.keeps_results = dice.choice(("", "", "cp", "mv"))  # how the script saves each step's
 
     def chance(self, probability: float) -> bool:
         return self.dice.random() < probability
@@ -137,6 +138,8 @@ class Author:
                 "deck": lambda: [f"sum={self.name}.deck"],
                 "input": lambda: [f"input={self.dice.choice((1, 100, 5000, 20000))}"],
             }[self.pick(kinds)]()
+        if self.keeps_results:
+            actions.insert(len(actions) // 3, f"write={self.name}.result")
         return [*actions, *["input"] * reads_input, "digest"]
 
     # The script
@@ -185,11 +188,13 @@ class Author:
         lines += ["echo begin", "export each"]
         lines += [f"echo 'size = 7' >{self.name}.deck"] * self.chance(0.5)
         labels = [self.name + str(number) for number in range(1, steps + 1)]
+        result = f"{self.name}.result"
         while labels:
             count = self.dice.randint(1, len(labels))
             told_by = self.pick({"argument": 3, "variable": 2, "input": 2, "file": 1})
             now, labels = labels[:count], labels[count:]
             lines += [f"for each in {' '.join(now)}; do", f"  {self.command(now, told_by)}",
+                      *[f"  {self.keeps_results} {result} {result}.$each"] * bool(self.keeps_results),
                       "  echo after $each", "done"]
         lines += [f"cat {self.name}.[12] 2>/dev/null | cksum >{self.name}.summary || true"] * self.chance(0.3)
 

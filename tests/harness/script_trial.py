@@ -193,7 +193,8 @@ class InterruptedScript(Script):
             self._end_ranks(self._programs(), signal.SIGTERM)
 
     def _term_all(self, event: Event) -> None:
-        with self._saving() if event.step.is_saved_by_sigterm else ExitStack():
+        """A step that is at work may have a child, which dies of it too."""
+        with self._saving() if event.step.is_saved_by_sigterm and event.delay is None else ExitStack():
             for process in self.launch.processes():
                 process.signal(signal.SIGTERM)
             self._await_end()

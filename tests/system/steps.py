@@ -25,6 +25,37 @@ class Steps(harness.TestCase):
         job.complete()  # a script that has come to its end runs again as a whole
         job.expect_lives(*"aabbccdd")
 
+    def test_the_script_saves_each_steps_result_before_the_next_overwrites_it(self):
+        for keep, is_saved in (("cp", True), ("mv", True), ("cp", False), ("mv", False)):
+            job = self.script("for each in x y z; do NAME=$each step a env=NAME write=result gate=@ add=result; "
+                              f"{keep} result result.$each; done")
+            job.open("x", "y")
+            if is_saved:
+                job.stop_at("z")
+            else:
+                job.kill_at("z")
+            before = [job.read(f"result.{each}") for each in "xy"]
+            job.complete()
+            self.assertEqual([job.read(f"result.{each}") for each in "xy"], before)
+            self.assertEqual([line.split()[0] for line in job.read("result.z").splitlines()], ["z", "z"])
+            self.assertEqual((job.work / "result").exists(), keep == "cp")
+            self.assertEqual(len(job.lives()), 3 if is_saved else 4)
+
+    def test_a_header_that_the_script_writes_again_refuses(self):
+        job = self.script("echo header >table; step a add=table gate=middle add=table")
+        job.stop_at("middle")
+        job.start_script().expect_failure("table had", "CKPT_ACCEPT=files")
+
+    def test_a_job_that_works_in_a_tmpdir_that_is_gone(self):
+        job = self.script('home=$PWD; export TMPDIR=$TMPDIR/$$; mkdir $TMPDIR; cd $TMPDIR\n'
+                          "step a append=table gate=save append=table gate=die; cp table $home")
+        job.kill_at("die", saved_at="save")
+        shutil.rmtree(job.root / "tmp")
+        (job.root / "tmp").mkdir()
+        job.complete()
+        self.assertEqual(len(job.read("table").splitlines()), 2)
+        job.expect_lives("a")
+
     def test_steps_that_differ_in_their_input_or_a_variable(self):
         for form in ("echo $each | step a word {}", "NAME=$each step a env=NAME {}"):
             line = form.format("append=all gate=@ print=@")
