@@ -12,6 +12,7 @@
 #include "base/paths.hpp"
 #include "criu_bridge/fields.hpp"
 #include "job/place.hpp"
+#include "store/checksum.hpp"
 #include "store/disk.hpp"
 
 namespace script {
@@ -169,6 +170,13 @@ std::vector<std::string> Results::lent_paths() const {
   std::vector<std::string> paths;
   for (const Loan& loan : loans()) paths.push_back(loan.path);
   return paths;
+}
+
+void Results::end_loans() const {
+  if (!store::exists(loans_dir(dir_))) return;
+  const std::string place = job::Place(dir_).set_aside_dir();
+  store::make_private_dir(place);
+  move_result(loans_dir(dir_), fmt::format("{}/lent-{:x}", place, store::random_id()));
 }
 
 void Results::take_back() const {

@@ -7,7 +7,7 @@
 // *lends* the copies: whatever is in their places is moved aside. It is moved back as soon as a launch runs
 // or resumes anything.
 //
-// All but keep() is for rank 0's shepherd, which holds the directory's lock, and can be repeated after a
+// All but keep() is for rank 0 or its shepherd, which hold the directory's lock, and can be repeated after a
 // crash. Everything throws base::Error.
 #pragma once
 
@@ -32,6 +32,8 @@ class Results {
   // The paths that do not hold at present what the newest step has left there.
   std::vector<std::string> lent_paths() const;
   void take_back() const;
+  // For a step that begins without a shepherd, and so has taken the files as they are: sets the rest aside.
+  void end_loans() const;
 
  private:
   struct Loan {

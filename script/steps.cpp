@@ -6,6 +6,7 @@
 #include "criu_bridge/fields.hpp"
 #include "job/place.hpp"
 #include "job/steps.hpp"
+#include "script/results.hpp"
 #include "script/step_files.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -107,6 +108,7 @@ void begin_step(const std::string& dir, Beginning beginning, const base::Records
     }
     ++id;
   }
+  Results(dir).end_loans();
   excuse_changed_step_files(dir);
   job::make_step(dir, id, job);
   store_details(dir, id, {run.script, chain, records});

@@ -27,8 +27,8 @@ class Steps(harness.TestCase):
 
     def test_the_script_saves_each_steps_result_before_the_next_overwrites_it(self):
         for keep, is_saved in (("cp", True), ("mv", True), ("cp", False), ("mv", False)):
-            job = self.script("for each in x y z; do NAME=$each step a env=NAME write=result gate=@ add=result; "
-                              f"{keep} result result.$each; done")
+            job = self.script("for each in x y z; do NAME=$each step a env=NAME write=result gate=@ "
+                              f"add=result; {keep} result result.$each; done")
             job.open("x", "y")
             if is_saved:
                 job.stop_at("z")

@@ -89,6 +89,12 @@ TEST_F(JobTest, RefusesAnotherJobAndSaysHowItDiffers) {
   EXPECT_EQ(kept(), Ids{1});
 }
 
+TEST_F(JobTest, MapsEachPathOfAListInAnArgument) {
+  identity.arguments = {"/old:/lib:/old/a.jar", "--in=/old/x:y", "old:/old"};
+  const std::vector<std::string> mapped{"/new:/lib:/new/a.jar", "--in=/new/x:y", "old:/old"};
+  EXPECT_EQ(store::map_identity(identity, {{"/old", "/new"}}).arguments, mapped);
+}
+
 TEST_F(JobTest, EachProgramOfAJobResumes) {
   const store::JobIdentity other =
       store::unpack_identity(store::pack_identity({"/opt/b", {"", "x"}, "/", ""}));
