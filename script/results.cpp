@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/paths.hpp"
 #include "criu_bridge/fields.hpp"
+#include "job/journal_place.hpp"
 #include "job/place.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -174,7 +175,7 @@ std::vector<std::string> Results::lent_paths() const {
 
 void Results::end_loans() const {
   if (!store::exists(loans_dir(dir_))) return;
-  const std::string place = job::Place(dir_).set_aside_dir();
+  const std::string place = job::JournalPlace(dir_).set_aside_dir();
   store::make_private_dir(place);
   move_result(loans_dir(dir_), fmt::format("{}/lent-{:x}", place, store::random_id()));
 }

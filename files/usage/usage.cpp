@@ -101,13 +101,17 @@ void Usage::changed(const std::string& path) {
   use.file.set(Trait::Appended, false);
   use.file.set(Trait::Reread, false);
   use.file.appended.clear();
+  use.was_overwritten = true;
   use.is_stale = true;
   use.readings = 0;
 }
 
 void Usage::appended(const std::string& path) {
+  Use& use = files_[path];
+  const bool was_overwritten = use.was_overwritten;
   changed(path);
-  files_[path].file.set(Trait::Appended);
+  use.was_overwritten = was_overwritten;
+  use.file.set(Trait::Appended);
 }
 
 void Usage::sample_append(const std::string& path, std::string_view bytes) {
@@ -115,7 +119,7 @@ void Usage::sample_append(const std::string& path, std::string_view bytes) {
     known->second.file.appended = bytes.substr(0, kLongestSample);
 }
 
-bool Usage::is_appended(const std::string& path) const { return files_.at(path).file.is(Trait::Appended); }
+bool Usage::is_appended(const std::string& path) const { return !files_.at(path).was_overwritten; }
 
 void Usage::read(const std::string& path, const base::Status& status) {
   if (!files_.contains(path) && ++inputs_ > kMostInputs) return;

@@ -57,9 +57,10 @@ class Usage {
   friend class FileRecorder;
 
   struct Use {
-    store::UsedFile file{};  // without its path; the status is that at the last reading or cut
-    bool is_stale = true;    // changed since then
-    int readings = 0;        // since the last write
+    store::UsedFile file{};        // without its path; the status is that at the last reading or cut
+    bool is_stale = true;          // changed since then
+    bool was_overwritten = false;  // ever, and not just appended to
+    int readings = 0;              // since the last write
     std::int64_t first_read = 0;
   };
 
@@ -89,7 +90,7 @@ bool is_software(std::string_view path);
 std::vector<std::string> inputs_read();
 // Likewise those that it has made or changed, and that still exist, outside the places of local_places.hpp.
 std::vector<std::string> outputs_written();
-// Those of them whose last change was an append.
+// Those of them that it has only appended to.
 std::vector<std::string> outputs_appended();
 // The entries of any kind that it has made or changed in those places.
 std::vector<std::string> local_outputs_written();
