@@ -74,7 +74,7 @@ bool end_step() {
     store::write_through_outage([&] { scratch_of(rank).list(files::local_outputs_written()); });
     store::write_through_outage([&] {
       script::Results(rank.settings.dir)
-          .keep(rank.number, rank.ranks, files::outputs_written(), files::outputs_appended());
+          .keep(rank.number, rank.ranks, files::results_written(), files::results_appended());
     });
     if (!rank.is_root()) return true;
     base::Records records = identity_records();

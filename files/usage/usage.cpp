@@ -230,8 +230,16 @@ std::vector<std::string> outputs_written() {
   return paths;
 }
 
-std::vector<std::string> outputs_appended() {
+std::vector<std::string> results_written() {
   std::vector<std::string> paths = outputs_written();
+  for (std::string& path : local_outputs_written()) {
+    if (base::is_within(path, Locked()->usage.launch_dir())) paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
+std::vector<std::string> results_appended() {
+  std::vector<std::string> paths = results_written();
   std::erase_if(paths, [](const std::string& path) { return !Locked()->usage.is_appended(path); });
   return paths;
 }

@@ -47,6 +47,7 @@ class Usage {
   std::vector<std::string> inputs() const;
   std::vector<std::string> outputs();
   std::vector<std::string> local_outputs();
+  const std::string& launch_dir() const { return launch_dir_; }
   bool is_appended(const std::string& path) const;
   const std::vector<std::string>& temporary_dirs() const { return temporary_dirs_; }
 
@@ -90,8 +91,10 @@ bool is_software(std::string_view path);
 std::vector<std::string> inputs_read();
 // Likewise those that it has made or changed, and that still exist, outside the places of local_places.hpp.
 std::vector<std::string> outputs_written();
-// Those of them that it has only appended to.
-std::vector<std::string> outputs_appended();
+// Those, and the ones in such a place that lie in the job's directory.
+std::vector<std::string> results_written();
+// Those of the results that it has only appended to.
+std::vector<std::string> results_appended();
 // The entries of any kind that it has made or changed in those places.
 std::vector<std::string> local_outputs_written();
 // This launch's, as base::temporary_dirs() gives them.

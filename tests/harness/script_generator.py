@@ -78,7 +78,8 @@ class Author:
         self.is_careless = self.job.store != "flaky" and self.chance(0.15)  # goes on after a step that fails
         self.uses_tmpdir = self.chance(0.4)
         self.shares_tmpdir = self.chance(0.3)  # between its steps
-        self.keeps_results = dice.choice(("", "", "cp", "mv"))  # how the script saves each step's
+        # How the script saves each step's. A careless one would move that of a step that has only stopped.
+        self.keeps_results = dice.choice(("", "", "cp", "cp" if self.is_careless else "mv"))
 
     def chance(self, probability: float) -> bool:
         return self.dice.random() < probability
