@@ -109,6 +109,8 @@ class Author:
                      "sum={map}", "remove={map}", "mkdir={place}.dir", "remove={place}.dir",
                      "symlink={name}.1{own}:{place}.link{own}", "add={place}.link{own}",
                      "remove={place}.link{own}"]
+        if self.job.store == "flaky":  # from another file system, a removed hard link refuses the rollback
+            forms = [form for form in forms if not form.startswith("link=")]
         form = self.dice.choice(forms)
         everyone = "" if form.endswith(".dir") else everyone
         return [everyone + action.format(one=one, two=two, place=place, own=own, name=self.name,
