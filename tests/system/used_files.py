@@ -52,6 +52,13 @@ class Outputs(StepsCase):
         job.finish()
         self.assertEqual([(job.work / name).read_text() for name in ("held.1", "log.1")], ["123", "123"])
 
+    def test_a_state_file_that_was_read_back_is_no_control_file(self):
+        job = self.steps("put count 3", "expect count 3", "expect count 3", "point", ranks=1)
+        job.run()
+        job.stop()
+        (job.work / "count").write_text("0")
+        self.expect_refusal(job, "count has been rewritten")
+
     def test_what_the_rollback_brings_back_is_not_missing(self):
         job = self.steps("put old.% 1", "put short.% 12", "add log.% 1", "point", "expect old.% 1",
                          "expect short.% 12", "remove old.%", "put short.% 1", "add log.% 2", "point")
