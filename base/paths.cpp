@@ -54,6 +54,22 @@ std::string joined_path(const std::string& directory, std::string_view name) {
   return fmt::format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", name);
 }
 
+std::optional<FreshStatus> fresh_status(int at, const char* path) {
+  struct statx status {};
+  const int how = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC;
+  if (::statx(at, path, how, STATX_BASIC_STATS | STATX_BTIME, &status) != 0) return std::nullopt;
+  const auto time = [](statx_timestamp stamp) { return stamp.tv_sec * 1'000'000'000 + stamp.tv_nsec; };
+  return FreshStatus{status.stx_ino, status.stx_size,
+                     (status.stx_mask & STATX_BTIME) != 0 ? time(status.stx_btime) : 0,
+                     time(status.stx_mtime), time(status.stx_ctime)};
+}
+
+void set_modified(int fd, std::int64_t nanoseconds) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, {nanoseconds / kSecond, nanoseconds % kSecond}}};
+  ::futimens(fd, times.data());
+}
+
 std::string parent_of(std::string_view path) {
   const std::size_t slash = path.rfind('/');
   if (slash == std::string_view::npos) return ".";

@@ -30,6 +30,25 @@ std::optional<Status> status_of(int fd);
 std::optional<Status> status_of(const std::string& path);  // of a symbolic link itself
 ino_t inode_at(const std::string& path);                   // likewise; 0 if nothing is there
 
+// Times are in nanoseconds.
+struct FreshStatus {
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  std::int64_t born = 0;  // 0 where the file system does not tell
+  std::int64_t modified = 0;
+  std::int64_t changed = 0;
+
+  // Rather than emptied, renamed or given a time.
+  bool was_last_written() const { return size > 0 && modified == changed; }
+};
+
+// A network file system does not answer this from its cache, which may lack what other hosts have written,
+// and it drops such stale pages. An empty `path` means the file that is open as `at`. Of a symbolic link
+// itself.
+std::optional<FreshStatus> fresh_status(int at, const char* path);
+
+void set_modified(int fd, std::int64_t nanoseconds);
+
 std::string parent_of(std::string_view path);
 std::string joined_path(const std::string& directory, std::string_view name);
 std::string name_of(std::string_view path);

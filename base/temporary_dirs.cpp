@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 
 namespace base {
@@ -67,7 +68,44 @@ void add_moves(std::vector<PathMapping>& map, const PathMapping& move,
   }
 }
 
+// mktemp's names are "tmp." and ten letters or digits.
+std::string_view random_dir_in(std::string_view text) {
+  constexpr std::string_view kMark = "/tmp.";
+  constexpr std::size_t kLetters = 10;
+  const std::size_t mark = text.rfind(kMark);
+  if (mark == text.npos) return {};
+  const std::string_view rest = text.substr(mark + kMark.size());
+  const auto end = std::ranges::find_if_not(rest, [](unsigned char letter) { return std::isalnum(letter); });
+  if (end - rest.begin() != kLetters) return {};
+  const std::size_t start = text.find('/', text.find_last_of("=:,", mark) + 1);
+  return text.substr(start, mark + kMark.size() + kLetters - start);
+}
+
 }  // namespace
+
+std::vector<std::string> random_dirs(const char* const* environment) {
+  std::vector<std::string> entries;
+  for (; *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    const std::string variable(entry.substr(0, entry.find('=')));
+    const std::string_view directory = random_dir_in(entry);
+    if (!directory.empty() && !names_temporary_dir(variable) && !variable.ends_with("PWD"))
+      entries.push_back(variable + '=' + std::string(directory));
+  }
+  return entries;
+}
+
+std::optional<PathMapping> random_successor(std::string_view before, std::string_view now) {
+  const std::string_view from = random_dir_in(before);
+  const std::string_view to = random_dir_in(now);
+  if (from.empty() || to.empty() || from == to) return std::nullopt;
+  const auto around = [](std::string_view text, std::string_view part) {
+    const auto start = static_cast<std::size_t>(part.data() - text.data());
+    return std::pair(text.substr(0, start), text.substr(start + part.size()));
+  };
+  if (around(before, from) != around(now, to)) return std::nullopt;
+  return PathMapping{std::string(from), std::string(to)};
+}
 
 bool names_temporary_dir(std::string_view variable) {
   return std::ranges::count(kTemporaryVariables, variable) != 0;

@@ -5,6 +5,7 @@
 // anything that is still in the old place and not in the new.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,13 @@ bool names_temporary_dir(std::string_view variable);
 // As NAME=/directory: those of a null-ended `environment` that are set, each followed by its form without
 // symbolic links if that differs.
 std::vector<std::string> temporary_dirs(const char* const* environment);
+
+// As NAME=/directory: the variables that name a place in a directory that `mktemp -d` has made.
+std::vector<std::string> random_dirs(const char* const* environment);
+
+// From the directory of mktemp's that `before` has in it, such as an argument, to the one at the same place
+// in `now`. None unless the two texts differ in just that directory's random letters and the place above it.
+std::optional<PathMapping> random_successor(std::string_view before, std::string_view now);
 
 std::string directory_in(const std::string& entry);  // of temporary_dirs()
 

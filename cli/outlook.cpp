@@ -32,7 +32,8 @@ std::string why_not_resumable(const Entry& entry) {
   settings.dir = job::real_path(entry.dir);
   if (const auto move = job::moved_along(manifest.job, settings.dir)) {
     const std::string working_dir = base::map_path({*move}, manifest.job.identities.front().working_dir);
-    if (store::exists(working_dir)) settings.path_map = job::moves_for(manifest.job, working_dir, settings);
+    if (store::exists(working_dir))
+      settings.path_map = job::moves_for(manifest.job, {"", {}, working_dir, ""}, settings);
   }
   try {
     std::string why = journal::why_roll_back_is_refused(settings.dir, manifest.id, settings);

@@ -181,6 +181,7 @@ void Plane::Engine::serve(base::Deadline now) {
   network_.serve_links();
   serve_termination(now);
   settle(now);
+  if (is_aborting_ && node_.in_attempt()) node_.give_up(node_.latest(), "the program has called MPI_Abort");
   network_.serve_connections(now);
   if (coordinator_) commands_.serve(*coordinator_, now);
   estimate_cost(now);

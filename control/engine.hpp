@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <map>
@@ -96,6 +97,7 @@ class Plane::Engine final : Node::Port, Coordinator::Port, Network::Events, seqn
   Doorbell doorbell_;
   std::optional<pthread_t> thread_;
   bool forgotten_ = false;
+  std::atomic<bool> is_aborting_ = false;
 
   std::mutex busy_;
   // A member, as a restart throws the control thread's stack away.

@@ -71,6 +71,11 @@ void Plane::give_up(const Attempt& attempt, const std::string& why) {
   engine_->on_node([&](Node& node) { node.give_up(attempt.number, why); });
 }
 
+void Plane::note_abort() {
+  engine_->is_aborting_ = true;
+  engine_->doorbell_.ring();
+}
+
 void Plane::watch(const Attempt& attempt, int fd, std::function<Written()> read) {
   engine_->on_node([&](Node& node) {
     if (node.is_open(attempt.number)) engine_->watch_ = {attempt.number, fd, std::move(read)};

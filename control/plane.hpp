@@ -80,6 +80,9 @@ class Plane {
   // Gives the attempt up, unless it has ended.
   void give_up(const Attempt& attempt, const std::string& why);
 
+  // Gives up the open attempt and all later ones. It takes no lock, since a signal handler may abort.
+  void note_abort();
+
   // After Forked: the control thread calls `read` whenever `fd` is readable, until it is done or has failed.
   // It may throw base::Error. It is not called once Host::finished has been, and the caller closes `fd` then.
   void watch(const Attempt& attempt, int fd, std::function<Written()> read);

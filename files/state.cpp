@@ -10,6 +10,7 @@
 #include "base/assert.hpp"
 #include "files/files.hpp"
 #include "files/hooks/stdio_writes.hpp"
+#include "files/owners/owners.hpp"
 #include "journal/paths.hpp"
 
 namespace files {
@@ -45,6 +46,7 @@ void in_forked_child() {
   // Before MPI_Init either of the two may become the rank.
   if (!state->journal || state->journal->logs().is_early()) return;
   state->is_descendant = true;
+  for (const int fd : state->journal->visitor().descriptors()) set_watched(fd, watch_of(fd) != nullptr);
   state->journal->leave_to_parent();
 }
 

@@ -43,14 +43,9 @@ bool is_channel(const UsedFile& ours, const UsedFile& theirs) {
 // likely emptied by the job's script.
 bool is_surviving_table(const UsedFile& file, const store::FileUse& use, const std::string& path) {
   if (!file.is(Trait::Appended) || file.is(Trait::Private) || use.host != base::host_name()) return false;
-  struct statx now {};
-  if (::statx(AT_FDCWD, path.c_str(), 0, STATX_BASIC_STATS | STATX_BTIME, &now) != 0 ||
-      (now.stx_mask & STATX_BTIME) == 0) {
-    return false;
-  }
-  const std::int64_t born = store::nanoseconds({now.stx_btime.tv_sec, now.stx_btime.tv_nsec});
-  return now.stx_ino == file.inode && born <= use.cut &&
-         (now.stx_size >= file.size || base::is_within(file.path, use.launch_dir));
+  const std::optional<base::FreshStatus> now = base::fresh_status(AT_FDCWD, path.c_str());
+  return now && now->inode == file.inode && now->born != 0 && now->born <= use.cut &&
+         (now->size >= file.size || base::is_within(file.path, use.launch_dir));
 }
 
 void require_writable_above(const std::string& path) {

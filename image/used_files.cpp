@@ -22,11 +22,8 @@ std::string marks_of(const std::string& dir, const std::string& host) {
 }
 
 bool is_made_since(const std::string& path, std::int64_t time) {
-  struct statx status {};
-  if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_MTIME, &status) != 0)
-    return false;
-  const statx_timestamp made = (status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : status.stx_mtime;
-  return store::nanoseconds({made.tv_sec, made.tv_nsec}) >= time;
+  const std::optional<base::FreshStatus> status = base::fresh_status(AT_FDCWD, path.c_str());
+  return status && (status->born != 0 ? status->born : status->modified) >= time;
 }
 
 void set_mapping(std::vector<base::PathMapping>& map, const base::PathMapping& mapping) {

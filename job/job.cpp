@@ -99,13 +99,10 @@ Job Job::start(const base::Settings& settings, const std::vector<store::JobIdent
   discard_earlier_work(place, settings.restart);
   place.set_finished(false);
   place.remove_other_meetings("");
-  store::JobRecord record{store::random_id(),
-                          ranks,
-                          distinct(identities),
-                          store::find_inputs(identities[0]),
-                          std::string(mpi),
-                          real_path(settings.dir),
-                          base::temporary_dirs(environ)};
+  store::JobRecord record{store::random_id(),        ranks,
+                          distinct(identities),      store::find_inputs(identities[0]),
+                          std::string(mpi),          real_path(settings.dir),
+                          temporary_dirs_of_launch()};
   return {std::move(place), settings.keep, std::move(record), std::move(lock)};
 }
 
@@ -116,7 +113,7 @@ Job Job::resume(const base::Settings& settings, std::string_view mpi) {
     identity = store::map_identity(identity, settings.path_map);
   for (store::Input& input : record.inputs) input.path = base::map_path(settings.path_map, input.path);
   record.dir = real_path(settings.dir);
-  record.temporary_dirs = base::temporary_dirs(environ);
+  record.temporary_dirs = temporary_dirs_of_launch();
   record.mpi = mpi;
   return {std::move(place), settings.keep, std::move(record), nullptr};
 }

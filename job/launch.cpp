@@ -46,13 +46,13 @@ Launch start_afresh(const base::Settings& settings, std::string_view why) {
           false};
 }
 
-// Under Slurm, a job that is requeued between two steps is known not to have finished.
+// Under Slurm, a job that was requeued or ended between two steps is known not to have finished.
 Launch after_finished_job(const base::Settings& settings, const store::JobIdentity& identity,
                           std::optional<int> ranks) {
-  const bool may_be_requeued =
-      !base::variable("SLURM_RESTART_COUNT").empty() && settings.restart != base::RestartPolicy::Never;
+  const bool may_be_unfinished =
+      !base::variable("SLURM_JOB_ID").empty() && settings.restart != base::RestartPolicy::Never;
   if ((settings.skip_if_finished && is_like_the_last_job(settings, identity)) ||
-      ((settings.skip_if_finished || may_be_requeued) &&
+      ((settings.skip_if_finished || may_be_unfinished) &&
        is_like_a_finished_step(settings, identity, ranks))) {
     return review(settings);
   }

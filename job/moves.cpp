@@ -7,9 +7,38 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/paths.hpp"
 #include "base/temporary_dirs.hpp"
 
 namespace job {
+namespace {
+
+// One that holds the job, or its checkpoints, is no scratch directory.
+void add_random_moves(std::vector<base::PathMapping>& map, const store::JobRecord& job,
+                      const store::JobIdentity& now) {
+  const auto compare = [&](std::string_view before, std::string_view present) {
+    const std::optional<base::PathMapping> move = base::random_successor(before, present);
+    if (move && base::map_path(map, move->from) == move->from && !base::is_within(job.dir, move->from) &&
+        !base::is_within(now.working_dir, move->to))
+      map.push_back(*move);
+  };
+  for (const store::JobIdentity& saved : job.identities) {
+    compare(saved.program, now.program);
+    for (std::size_t at = 0; at < std::min(saved.arguments.size(), now.arguments.size()); ++at)
+      compare(saved.arguments[at], now.arguments[at]);
+  }
+  for (const std::string& present : base::random_dirs(environ)) {
+    for (const std::string& before : job.temporary_dirs) compare(before, present);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> temporary_dirs_of_launch() {
+  std::vector<std::string> entries = base::temporary_dirs(environ);
+  std::ranges::copy(base::random_dirs(environ), std::back_inserter(entries));
+  return entries;
+}
 
 std::string real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
@@ -32,9 +61,11 @@ std::optional<base::PathMapping> moved_along(const store::JobRecord& job, const 
   return base::PathMapping{tree, now.substr(0, now.size() - rest.size())};
 }
 
-std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const std::string& working_dir,
+std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const store::JobIdentity& now,
                                          const base::Settings& settings) {
+  const std::string& working_dir = now.working_dir;
   std::vector<base::PathMapping> map = settings.path_map;
+  add_random_moves(map, job, now);
   const std::optional<base::PathMapping> move = moved_along(job, settings.dir);
   if (!move || base::map_path(map, move->from) != move->from) return map;
   const auto leads_here = [&](const store::JobIdentity& identity) {
@@ -46,7 +77,7 @@ std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const std:
 
 std::vector<base::PathMapping> path_map_for(const store::JobRecord& job, const store::JobIdentity& now,
                                             const base::Settings& settings) {
-  std::vector<base::PathMapping> map = moves_for(job, now.working_dir, settings);
+  std::vector<base::PathMapping> map = moves_for(job, now, settings);
   std::ranges::copy(
       base::temporary_map(job.temporary_dirs, base::temporary_dirs(environ), {now.working_dir, settings.dir}),
       std::back_inserter(map));

@@ -17,8 +17,12 @@ std::string real_path(const std::string& path);  // as it is, if it does not exi
 // checked.
 std::optional<base::PathMapping> moved_along(const store::JobRecord& job, const std::string& dir);
 
-// CKPT_PATH_MAP, and that move if a launch in `working_dir` bears it out.
-std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const std::string& working_dir,
+// For a job's record: also the directories of mktemp's that variables name.
+std::vector<std::string> temporary_dirs_of_launch();
+
+// CKPT_PATH_MAP; that move, if the launch `now` bears it out; and from each directory that the script has
+// made with mktemp to the one that it has made this time.
+std::vector<base::PathMapping> moves_for(const store::JobRecord& job, const store::JobIdentity& now,
                                          const base::Settings& settings);
 
 // For comparing a launch with the record: also from the old temporary directories to this process's.

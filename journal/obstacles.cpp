@@ -8,6 +8,7 @@
 
 #include "base/paths.hpp"
 #include "journal/appends.hpp"
+#include "journal/visits.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
 
@@ -62,6 +63,7 @@ class Histories {
                               fmt::format("{} was changed afterwards, and {}", record.path, record.data)});
         return;
       case Fact::Listed:
+      case Fact::Permissions:
         return;
       default:
         return add_write(step.stored, section.logs[step.log]);
@@ -173,7 +175,15 @@ std::optional<Obstacle> obstacle_in_appends(const std::string& path, const Histo
   return std::nullopt;
 }
 
-std::optional<Obstacle> obstacle_at(const std::string& path, const History& history, bool has_changed_since) {
+// One that is only ever written anew, without locks, holds nothing but its last writer's.
+bool is_shared_with_others(const std::string& path, const History& history,
+                           std::span<const Section> sections) {
+  const Company company = company_in(path, sections);
+  return company.has_changed_file && (history.is_in_place || company.takes_turns);
+}
+
+std::optional<Obstacle> obstacle_at(const std::string& path, const History& history, bool has_changed_since,
+                                    std::span<const Section> sections) {
   const std::optional<base::Status> status = base::status_of(path);
   if (!status && history.is_needed) return Obstacle{Obstacle::Kind::Missing, path, path + " is missing"};
   if (!status || !S_ISREG(status->st_mode)) return std::nullopt;
@@ -183,7 +193,14 @@ std::optional<Obstacle> obstacle_at(const std::string& path, const History& hist
                     fmt::format("something else has cut {} from {} to {} bytes", path, *history.length,
                                 base::size_of(*status))};
   }
-  if (!has_changed_since || history.is_mapped || is_as_at_cut(path, history, *status)) return std::nullopt;
+  if (history.is_mapped || !(has_changed_since || is_shared_with_others(path, history, sections)) ||
+      is_as_at_cut(path, history, *status))
+    return std::nullopt;
+  if (!has_changed_since) {
+    return Obstacle{
+        Obstacle::Kind::Entangled, path,
+        fmt::format("the job changed {}, and so did something else at about the same time", path)};
+  }
   return Obstacle{history.is_in_place ? Obstacle::Kind::Entangled : Obstacle::Kind::Edited, path,
                   fmt::format("the job changed {}, and so has something else since the job ended", path)};
 }
@@ -203,7 +220,7 @@ std::vector<Obstacle> find_obstacles(std::span<const Section> sections, const Ac
   for (const auto& [path, history] : histories.by_path()) {
     if (is_left_alone(path)) continue;
     const bool has_changed_since = history.is_forced && !was_moved(path) && activity.has_changed_since(path);
-    if (auto obstacle = obstacle_at(path, history, has_changed_since))
+    if (auto obstacle = obstacle_at(path, history, has_changed_since, sections))
       obstacles.push_back(std::move(*obstacle));
   }
   return obstacles;

@@ -124,7 +124,7 @@ void RollbackPlan::hold_steps_for_missing_paths() {
   for (Section& section : sections_) {
     for (Step& step : section.steps) {
       const Record& record = step.stored.record;
-      if (changes_files(record.fact)) check(step, record.path);
+      if (changes_files(record.fact) && record.fact != Fact::Permissions) check(step, record.path);
       if (record.fact == Fact::Renamed) check(step, record.data);
     }
   }

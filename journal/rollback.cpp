@@ -102,7 +102,8 @@ class Rollback {
       for (const Section& section : plan.sections()) {
         for (const Step& step : section.steps) {
           const Record& record = step.stored.record;
-          if (!plan.is_to_be_undone(step) || record.fact == Fact::Listed) continue;
+          if (!plan.is_to_be_undone(step) || record.fact == Fact::Listed || record.fact == Fact::Permissions)
+            continue;
           changes.touched.insert(record.path);
           if (record.fact == Fact::Renamed) changes.touched.insert(record.data);
           if (record.fact == Fact::Renamed || record.fact == Fact::Removed)

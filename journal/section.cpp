@@ -110,6 +110,8 @@ void Section::load() {
     const std::string& path = logs.emplace_back(fmt::format("{}/{}", directory, name));
     LogContents contents = read_log(path);
     if (contents.damaged) damaged_logs.push_back(path);
+    for (const auto& [file, more] : contents.visits)
+      std::ranges::copy(more, std::back_inserter(visits[file]));
     for (StoredRecord& stored : contents.records) steps.push_back({std::move(stored), logs.size() - 1});
   }
   std::ranges::stable_sort(steps, {}, [](const Step& step) { return step.stored.ticket; });

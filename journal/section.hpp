@@ -28,6 +28,7 @@ struct Section {
   std::string domain;
   std::vector<std::string> logs{};
   std::vector<Step> steps{};  // oldest first; only those still to be undone
+  VisitsByFile visits{};
   std::vector<std::string> damaged_logs{};
   bool has_begun = false;  // a rollback, and was cut short
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <utility>
 
@@ -27,12 +26,6 @@ constexpr const char* kMissing = "it is missing";
 bool is_directory(const std::string& path) {
   const std::optional<base::Status> status = base::status_of(path);
   return status && S_ISDIR(status->st_mode);
-}
-
-void set_modified(int fd, std::int64_t nanoseconds) {
-  constexpr std::int64_t kSecond = 1'000'000'000;
-  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, {nanoseconds / kSecond, nanoseconds % kSecond}}};
-  ::futimens(fd, times.data());
 }
 
 void sync_file_system(std::string path) {
@@ -119,6 +112,8 @@ void Undo::apply(const StoredRecord& step, const std::string& plan) {
       return restore_removed(record);
     case Fact::Renamed:
       return restore_name(record);
+    case Fact::Permissions:
+      return restore_permissions(record);
     default:
       return;
   }
@@ -171,7 +166,7 @@ void Undo::take_out_appends(const StoredRecord& step, const std::string& plan) {
   }
   const std::optional<base::Status> status = base::status_of(file.fd());
   if (record.fact == Fact::Appending && status && base::size_of(*status) == record.number)
-    set_modified(file.fd(), record.modified);
+    base::set_modified(file.fd(), record.modified);
 }
 
 // It stays if it holds others' bytes, or is about to.
@@ -236,7 +231,7 @@ void Undo::restore_length(const Record& record) {
     }
     changed_.insert(record.path);
   }
-  set_modified(file.get(), record.modified);
+  base::set_modified(file.get(), record.modified);
   obstacles_.erase(record.path);
 }
 
@@ -291,6 +286,16 @@ void Undo::restore_regular(const Record& record) {
   }
   aside_.note_replaced(record.path, !kept);
   note_entry_changed(record.path);
+}
+
+void Undo::restore_permissions(const Record& record) {
+  const std::optional<base::Status> status = base::status_of(record.path);
+  if (!status || (status->st_mode & S_IFMT) != (record.mode & S_IFMT) || status->st_mode == record.mode)
+    return;
+  if (::chmod(record.path.c_str(), record.mode & ALLPERMS) != 0)
+    base::fail_errno("cannot put the permissions of {} back", record.path);
+  changed_.insert(record.path);
+  unsynced_.insert(record.path);
 }
 
 // A rename that succeeded is followed by an Absent record for its old name, which has been undone by now. So

@@ -48,6 +48,7 @@ class Undo {
   void restore_removed(const Record& record);
   void restore_regular(const Record& record);
   void restore_name(const Record& record);
+  void restore_permissions(const Record& record);
   base::ScopedFd open_to_rewrite(const std::string& path);
   void note_entry_changed(const std::string& path);
   void forget_obstacles(const std::string& path);

@@ -44,7 +44,7 @@ std::optional<StoredRecord> read_record(LogReader& log, std::uint64_t position, 
   if (header.path_size > kLongestRecordPath || header.data_size > kLongestRecordData) return std::nullopt;
   std::string encoded(sizeof header + header.path_size + header.data_size, '\0');
   if (!log.read(encoded, position) || checksum_of(encoded) != header.checksum) return std::nullopt;
-  if (header.version > kLogVersion || header.fact < Fact::Ticket || header.fact > Fact::Written) {
+  if (header.version > kLogVersion || header.fact < Fact::Ticket || header.fact > Fact::Permissions) {
     base::fail("{} was written by a newer release of ckptpmpi; restart with that one", path);
   }
   const std::size_t data_start = sizeof header + header.path_size;
@@ -77,20 +77,29 @@ class Collector {
     const Record& record = stored.record;
     if (record.fact == Fact::Ticket) return end_batch(record);
     if (record.fact == Fact::Boot) is_other_boot_ = record.data != platform::boot_id();
-    if (record.fact >= Fact::Boot) return add_to_handle(record);
+    if (record.fact == Fact::Arrived || record.fact == Fact::Left) return add_to_visits(record);
+    if (!takes_ticket(record.fact)) return add_to_handle(record);
     if (record.fact == Fact::Made || record.fact == Fact::Appending) handles_[record.mode] = records_.size();
     if (record.fact == Fact::Length || record.fact == Fact::Appending)
       stored.file = from_bytes<FileMark>(record.data);
     records_.push_back(std::move(stored));
   }
 
-  std::vector<StoredRecord> finish() {
+  LogContents finish() {
+    // A crash of the host may have lost later visits.
+    for (auto& [file, visits] : visits_) {
+      if (is_other_boot_) visits.push_back({.found = visits.back().left});
+    }
     for (StoredRecord& stored : records_) {
+      // What the process did to a file before its first visit, or without any, has left no times.
+      std::vector<Visit>& visits = visits_[{stored.file.inode, stored.file.born}];
+      if (visits.empty() || !stored.appends.empty())
+        visits.push_back({.found = INT64_MIN, .left = visits.empty() ? INT64_MAX : visits.front().found});
       std::erase_if(stored.appends, [](const Append& append) { return append.size == 0; });
       stored.is_other_boot = is_other_boot_;
       if (is_other_boot_) stored.lost_until = hurried_until_;
     }
-    return std::move(records_);
+    return {std::move(records_), std::move(visits_)};
   }
 
  private:
@@ -100,6 +109,15 @@ class Collector {
     if (!is_synced_ticket(ticket)) return;
     hurried_until_.reset();
     if ((ticket.mode & kHurried) != 0) hurried_until_ = ticket.modified + kLongestHurry;
+  }
+
+  void add_to_visits(const Record& record) {
+    const auto mark = from_bytes<FileMark>(record.data);
+    if (record.fact == Fact::Arrived) {
+      visits_[{mark.inode, mark.born}].push_back({.found = record.modified, .flags = record.mode});
+    } else if (const auto known = visits_.find({mark.inode, mark.born}); known != visits_.end()) {
+      known->second.back().left = record.modified;
+    }
   }
 
   void add_to_handle(const Record& record) {
@@ -118,6 +136,7 @@ class Collector {
   }
 
   std::vector<StoredRecord> records_;
+  VisitsByFile visits_;
   std::size_t with_ticket_ = 0;
   std::map<std::uint32_t, std::size_t> handles_;
   bool is_other_boot_ = false;
@@ -157,7 +176,8 @@ LogContents read_log(const std::string& path) {
     position = stored->data_position + stored->data_size;
     collector.add(std::move(*stored));
   }
-  LogContents contents{collector.finish(), !log.exists() || position < end};
+  LogContents contents = collector.finish();
+  contents.damaged = !log.exists() || position < end;
   if (!contents.damaged && position + sizeof(Header) < log.size()) {
     const std::optional<StoredRecord> last = read_record(log, log.size() - sizeof(Header), path);
     contents.damaged = last && is_synced_ticket(last->record);

@@ -28,6 +28,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -75,6 +76,25 @@ enum class Fact : std::uint16_t {
   Born,      // handle `mode` is for the file with the FileMark `data`
   Appended,  // handle `mode` is about to write the Append `data`, as its write number `modified`
   Written,   // that write is over, and went to offset `number`
+  Arrived,   // a visit begins to the file with the FileMark `data`, last `modified` then; `mode` has
+             // VisitFlags
+  Left,      // it ends, and the file was last `modified` then
+  // This takes one again.
+  Permissions,  // the file or directory had the permissions `mode`
+};
+
+inline bool takes_ticket(Fact fact) { return fact < Fact::Boot || fact == Fact::Permissions; }
+
+enum VisitFlags : std::uint32_t {
+  kTelling = 1,    // `modified` is the time of a write, and the file had contents
+  kUnderLock = 2,  // the process uses file locks
+};
+
+// A stretch in which one process may change a file: see visits.hpp.
+struct Visit {
+  std::int64_t found = 0;  // the file's time of change before it
+  std::int64_t left = INT64_MAX;
+  std::uint32_t flags = 0;
 };
 
 enum TicketFlags : std::uint32_t {
@@ -86,7 +106,7 @@ enum TicketFlags : std::uint32_t {
 // The job's first change was not to empty or replace the file, so the file may be a database that others use.
 inline constexpr std::uint32_t kInPlace = 1;
 
-// The `data` of Length, Appending and Born.
+// The `data` of Length, Appending, Born, Arrived and Left.
 struct FileMark {
   std::uint64_t inode = 0;
   std::int64_t born = 0;  // 0 where the file system does not tell
@@ -150,9 +170,12 @@ inline std::uint64_t end_of_bytes(const StoredRecord& stored) {
   return stored.record.number + stored.data_size + stored.record.mode;
 }
 
+using VisitsByFile = std::map<std::pair<std::uint64_t, std::int64_t>, std::vector<Visit>>;  // inode and birth
+
 struct LogContents {
   std::vector<StoredRecord> records;  // those with a ticket, oldest first
-  bool damaged = false;               // a committed batch cannot be read; an unfinished last one is no damage
+  VisitsByFile visits{};
+  bool damaged = false;  // a committed batch cannot be read; an unfinished last one is no damage
 };
 
 // These throw base::Error if the log cannot be read, unless it is lost, or if it is from a newer release.

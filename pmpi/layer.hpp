@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/settings.hpp"
-#include "pmpi/bodies/runtime.hpp"
+#include "pmpi/entry/runtime.hpp"
 #include "process/process.hpp"
 #include "seqnum/gate.hpp"
 

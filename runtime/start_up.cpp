@@ -153,6 +153,12 @@ class Runtime final : public pmpi::Runtime {
 
   bool ready_to_finalize() override { return !this_rank().plane || this_rank().plane->ready_to_finalize(); }
 
+  // The launcher may be kept stopped for a checkpoint (cli/countdown.hpp), and MPI_Abort waits for it.
+  void before_abort() override {
+    const Rank& rank = this_rank();
+    if (rank.plane && rank.pid == process::kernel_pid()) rank.plane->note_abort();
+  }
+
   // The directory stays locked until the process ends.
   int stop_mpi() override {
     base::hold_point("finalize.agreed");

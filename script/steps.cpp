@@ -1,9 +1,13 @@
 #include "script/steps.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "base/command_output.hpp"
 #include "base/launcher.hpp"
+#include "base/log.hpp"
 #include "criu_bridge/fields.hpp"
+#include "criu_bridge/tool.hpp"
 #include "job/place.hpp"
 #include "job/steps.hpp"
 #include "script/results.hpp"
@@ -92,6 +96,33 @@ bool is_requeued(const std::string& dir) {
   const std::string_view restarts = base::variable("SLURM_RESTART_COUNT");
   return !restarts.empty() && restarts != "0" && !base::variable("SLURM_JOB_ID").empty() &&
          progress_in(dir).slurm_job == base::variable("SLURM_JOB_ID");
+}
+
+// The controller forgets a job some minutes after its end, and not every site keeps accounts.
+bool was_cut_short(const std::string& dir) {
+  constexpr base::Seconds kLongestAnswer{20};
+  const Progress progress = progress_in(dir);
+  const std::string& job = progress.slurm_job;
+  // The end of an interactive allocation says nothing about the scripts that ran in it.
+  if (job.empty() || job == base::variable("SLURM_JOB_ID") ||
+      progress.by.script.find("slurm_script") == std::string::npos)
+    return false;
+  const std::vector<std::vector<std::string>> questions{
+      {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs=" + job},
+      {"sacct", "--noheader", "--allocations", "--parsable2", "--format=State", "--jobs=" + job}};
+  for (const std::vector<std::string>& question : questions) {
+    try {
+      const std::string state =
+          base::output_of(question, criu_bridge::environment_for_tool(), kLongestAnswer);
+      if (state.empty()) continue;
+      return std::ranges::any_of(
+          std::array{"TIMEOUT", "DEADLINE", "NODE_FAIL", "PREEMPTED", "CANCELLED", "OUT_OF_MEMORY"},
+          [&](const char* ending) { return state.starts_with(ending); });
+    } catch (const base::Error& error) {
+      base::debug("{}", error.what());
+    }
+  }
+  return false;
 }
 
 void begin_step(const std::string& dir, Beginning beginning, const base::Records& records) {

@@ -42,6 +42,9 @@ void note_progress(const std::string& dir, const streams::ScriptRun& run, job::S
 // Whether Slurm has put the job that made this progress back into the queue, and this is the job again.
 bool is_requeued(const std::string& dir);
 
+// Whether that job is another than this one, and Slurm says that it did not let it run to its end.
+bool was_cut_short(const std::string& dir);
+
 enum class Beginning { NewStep, SameStepAgain };
 
 // After job::Job::start.

@@ -37,12 +37,12 @@ void Relaunch::look_around() {
   input.emplace(settings.timeout);
   if (place.rank == 0) script = streams::find_script_run();
   if (!request.command.empty()) {
-    if (const std::optional<store::JobRecord> job = job::Place(settings.dir).record()) follow_moves(*job);
     identity = store::identify_this_process();
     identity->program = job::real_path(request.command.front());
     identity->arguments.assign(
         request.command.begin() + std::min<std::ptrdiff_t>(2, std::ssize(request.command)),
         request.command.end());
+    if (const std::optional<store::JobRecord> job = job::Place(settings.dir).record()) follow_moves(*job);
   } else if (store->ids().empty()) {
     base::fail("there is no checkpoint in {}", settings.dir);
   }
@@ -69,7 +69,7 @@ script::Scratch Relaunch::scratch(int ranks) const {
 }
 
 void Relaunch::follow_moves(const store::JobRecord& job) {
-  settings.path_map = job::moves_for(job, base::link_target("/proc/self/cwd"), given_settings);
+  settings.path_map = job::moves_for(job, identity.value_or(store::identify_this_process()), given_settings);
 }
 
 }  // namespace shepherd

@@ -42,7 +42,10 @@ class Chooser {
   }
 
   StepChoice after_finished_script() {
-    if (const job::Step* next = next_in_script()) return {skip_action(), next->id};
+    if (const job::Step* next = next_in_script()) {
+      if (settings_.skip_if_finished || script::is_requeued(settings_.dir)) return {skip_action(), next->id};
+      if (progress_.is_of(run_) || script::was_cut_short(settings_.dir)) return skip_unless_changed(*next);
+    }
     if (!settings_.skip_if_finished) return {Action::Afresh};
     if (const job::Step* step = newest_match()) return {Action::SkipDone, step->id};
     // A release that kept no steps has written this directory.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -93,13 +94,19 @@ LogFile::LogFile(std::string path, std::uint64_t start, const Lines& lines)
     : path_(std::move(path)), start_(start) {
   lines([&](const Line& line) {
     count_bytes(early_bytes_, line.text.substr(0, line.before_cut), 1);
+    if (line.before_cut > 0)
+      last_early_.push_back({line.rank, std::string(line.text.substr(0, line.before_cut))});
+    if (last_early_.size() > kSampleSize) last_early_.pop_front();
     if (is_whole_and_early(line)) return;
     late_ += line.text.substr(line.before_cut);
     Known& known = lines_[key_of(line.text)];
     ++known.late;
     known.early_bytes = std::max(known.early_bytes, line.before_cut);
   });
+  for (const LastLine& line : last_early_) last_early_counts_[key_of(line.text)] = 0;
   lines([&](const Line& line) {
+    const auto last = last_early_counts_.find(key_of(line.text.substr(0, line.before_cut)));
+    if (line.before_cut > 0 && last != last_early_counts_.end()) ++last->second;
     const std::uint64_t key = key_of(line.text);
     if (line.before_cut == 0 || (sampled_ >= kSampleSize && !lines_.contains(key))) return;
     ++sampled_;
@@ -126,6 +133,51 @@ std::optional<std::size_t> LogFile::end_of_early_bytes(std::string_view region) 
   return std::nullopt;
 }
 
+// Those at the end of a rank's early output that the region lacks.
+std::vector<std::string> LogFile::lost_lines(std::string_view region) const {
+  if (end_of_early_bytes(region)) return {};
+  auto unseen = last_early_counts_;
+  std::string printed;
+  for (std::string_view rest = region; !rest.empty();) {
+    const std::string_view line = take_row(rest).printed;
+    std::uint64_t* count = line.empty() ? nullptr : look_up(unseen, line).first;
+    if (count != nullptr && *count > 0) {
+      --*count;
+    } else {
+      printed += line;
+    }
+  }
+  // The launcher may have mixed a line with another, and the cut may have fallen into one.
+  const auto is_in_other_line = [&](std::string_view text) {
+    return printed.find(text.substr(0, text.find_last_not_of("\r\n") + 1)) != std::string::npos;
+  };
+  std::set<int> complete;
+  std::vector<std::string> lost;
+  for (auto line = last_early_.rbegin(); line != last_early_.rend(); ++line) {
+    std::uint64_t& count = unseen[key_of(line->text)];
+    const bool is_blank = line->text.find_first_not_of("\r\n") == std::string::npos;
+    if (count == 0 || (!is_blank && is_in_other_line(line->text))) complete.insert(line->rank);
+    if (complete.contains(line->rank)) continue;
+    --count;
+    lost.push_back(line->text);
+  }
+  std::ranges::reverse(lost);
+  return lost;
+}
+
+void LogFile::append_lost_output() const {
+  const MappedFile file(path_);
+  const std::string_view region = region_of(file.bytes());
+  std::string text;
+  for (const std::string& line : lost_lines(region)) text += line;
+  if (text.empty()) return;
+  const std::string_view begun = region.substr(region.rfind('\n') + 1);
+  if (text.starts_with(begun)) text.erase(0, begun.size());
+  const base::ScopedFd out(::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!out) base::fail_errno("cannot write to {}", path_);
+  store::write_to(out.get(), std::as_bytes(std::span(text)), path_);
+}
+
 bool LogFile::holds_early_output() const {
   const MappedFile file(path_);
   std::string_view rest = region_of(file.bytes());
@@ -143,7 +195,8 @@ bool LogFile::holds_early_output() const {
       known->early_bytes = 0;
     }
   }
-  return 2 * seen >= sampled_;
+  return 2 * seen >= sampled_ ||
+         (seen > 0 && 2 * (seen + lost_lines(region_of(file.bytes())).size()) >= sampled_);
 }
 
 // Nothing if somebody else has written too.

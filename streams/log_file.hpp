@@ -8,11 +8,13 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "streams/transcript.hpp"
 
@@ -29,6 +31,8 @@ class LogFile {
   bool holds_early_output() const;
   const std::string& late_output() const { return late_; }
   void remove_late_output();
+  // The last early lines may never have arrived, if a `tee` or the launcher died first.
+  void append_lost_output() const;
 
  private:
   using ByteCounts = std::array<std::int64_t, 256>;
@@ -48,6 +52,7 @@ class LogFile {
   std::optional<std::size_t> end_of_early_bytes(std::string_view region) const;
   std::optional<Edit> edit_by_bytes(std::string_view region) const;
   Edit edit_by_lines(std::string_view region);
+  std::vector<std::string> lost_lines(std::string_view region) const;
 
   std::string path_;
   std::uint64_t start_;
@@ -55,6 +60,12 @@ class LogFile {
   std::string late_;
   std::unordered_map<std::uint64_t, Known> lines_;  // by checksum: the late ones, and a sample of the early
   std::uint64_t sampled_ = 0;
+  struct LastLine {
+    int rank;
+    std::string text;
+  };
+  std::deque<LastLine> last_early_;
+  std::unordered_map<std::uint64_t, std::uint64_t> last_early_counts_;  // by checksum, among all early lines
 };
 
 }  // namespace streams

@@ -106,15 +106,15 @@ bool PutBack::mend_file(const Source& source, const Routes& channels, const Dest
     });
   });
   if (!file.holds_early_output()) return false;
-  if (source.cut == kWholeTranscript) return true;
   const base::ScopedFd position = now.appends ? base::ScopedFd() : writers_descriptor(now);
-  if (now.is_batch_output || (!now.appends && !position)) {
-    if (!file.late_output().empty())
-      base::info("{} keeps what was printed after the checkpoint, which is now printed again", now.path);
-    return true;
+  const bool can_change = now.appends || position;
+  if (!file.late_output().empty() && (now.is_batch_output || !can_change)) {
+    base::info("{} keeps what was printed after the checkpoint, which is now printed again", now.path);
+  } else if (source.cut != kWholeTranscript && !now.is_batch_output && can_change) {
+    if (!file.late_output().empty()) set_aside(now.path, source.cut, file.late_output());
+    file.remove_late_output();
   }
-  if (!file.late_output().empty()) set_aside(now.path, source.cut, file.late_output());
-  file.remove_late_output();
+  if (can_change) file.append_lost_output();
   if (position) ::lseek(position.get(), 0, SEEK_END);
   return true;
 }

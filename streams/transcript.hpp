@@ -78,6 +78,7 @@ struct Line {
   std::string_view text;       // with its newline, unless it is the last
   std::size_t before_cut = 0;  // how many of its bytes were printed by then
   std::int64_t time = 0;
+  int rank = 0;
 };
 
 // All of these throw base::Error.

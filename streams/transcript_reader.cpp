@@ -84,6 +84,8 @@ class LineMaker {
  public:
   using Take = std::function<void(const Line&)>;
 
+  explicit LineMaker(int rank) : rank_(rank) {}
+
   void add(const Entry& entry, bool is_before_cut, const Take& take) {
     if (entry.header.kind >= kChannels) return;
     Unfinished& line = lines_.at(entry.header.kind);
@@ -99,7 +101,8 @@ class LineMaker {
 
   void finish(std::size_t channel, const Take& take) {
     Unfinished& line = lines_.at(channel);
-    if (!line.text.empty()) take({static_cast<Channel>(channel), line.text, line.before_cut, line.time});
+    if (!line.text.empty())
+      take({static_cast<Channel>(channel), line.text, line.before_cut, line.time, rank_});
     line.text.clear();
     line.before_cut = 0;
   }
@@ -111,6 +114,7 @@ class LineMaker {
     std::int64_t time = 0;
   };
 
+  int rank_;
   std::array<Unfinished, kChannels> lines_;
 };
 
@@ -139,7 +143,7 @@ void for_each_line(const std::string& directory, std::span<const int> ranks, std
     bool operator<(const Next& other) const { return order() > other.order(); }
   };
   std::vector<Transcript> transcripts;
-  std::vector<LineMaker> makers(ranks.size());
+  std::vector<LineMaker> makers(ranks.begin(), ranks.end());
   std::priority_queue<Next> next;
   const auto queue = [&](std::size_t source, Position at) {
     if (const std::optional<Entry> entry = transcripts[source].entry_at(at)) {

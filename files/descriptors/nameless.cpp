@@ -36,12 +36,7 @@ Nameless describe_nameless(const std::string& link, std::int64_t born) {
           .is_local = !store::exists(directory) || base::is_on_local_file_system(directory)};
 }
 
-std::int64_t birth_of(int fd) {
-  struct statx status {};
-  if (::statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) != 0 || (status.stx_mask & STATX_BTIME) == 0)
-    return 0;
-  return status.stx_btime.tv_sec * 1'000'000'000 + status.stx_btime.tv_nsec;
-}
+std::int64_t birth_of(int fd) { return base::fresh_status(fd, "").value_or(base::FreshStatus{}).born; }
 
 void save_nameless(const State& state, Saved& saved, int fd, const base::Status& status) {
   if (saved.nameless.contains(base::id_of(status))) return;

@@ -27,6 +27,9 @@ constexpr std::string_view kSharedMemory = "/dev/shm";
 // When activity was last noted. Global, since the interposers read it without the lock.
 constinit std::atomic<std::int64_t> active_at{0};
 
+// How many threads are between a record and its change. Global for the same reason.
+constinit std::atomic<int> changes_under_way{0};
+
 bool may_be_mpi_file() { return has_mpi_files.load(std::memory_order_relaxed) && is_usable(); }
 
 bool is_mpi_file(const State& state, const std::optional<std::string>& path) {
@@ -70,15 +73,29 @@ void note_write(State& state, int fd, std::string_view bytes = {}) {
   if (name && appends) state.usage.sample_append(*name, bytes);
 }
 
+// A thread that has passed its descriptor's watch may yet write, and the visit must cover that.
+bool may_end_visits(State& state, std::optional<base::FileId> file = std::nullopt) {
+  if (!state.journal || ::syscall(SYS_getpid) != state_pid()) return false;
+  for (const int fd : state.journal->visitor().descriptors(file)) flags_changed(fd);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return changes_under_way == 0;
+}
+
 }  // namespace
 
 void on_checkpoint_wanted(void (*ask)()) {
   if (is_on()) Locked()->ask_for_checkpoint = ask;
 }
 
-Changing::Changing(Pause pause) : unparkable_(pause), journal_(period_count) { note_activity(); }
+Changing::Changing(Pause pause) : unparkable_(pause), journal_(period_count) {
+  ++changes_under_way;
+  note_activity();
+}
 
-Changing::~Changing() { note_activity(); }
+Changing::~Changing() {
+  --changes_under_way;
+  note_activity();
+}
 
 bool Changing::is_same_journal() const { return journal_ == period_count; }
 
@@ -286,6 +303,39 @@ std::string shared_memory_path(std::string_view name) {
 }
 
 const char* shared_memory_name(const std::string& path) { return path.c_str() + kSharedMemory.size(); }
+
+Permitting::Permitting(Place place, base::LastLink last) {
+  if (place.path == nullptr || !is_application()) return;
+  changing_.emplace();
+  const Locked state;
+  const std::optional<std::string> path = place.path[0] == '\0'
+                                              ? base::link_target(base::proc_path(place.directory))
+                                              : base::resolve(place.directory, place.path, last);
+  if (state->journal && path && path->starts_with('/')) state->journal->before_permissions_change(*path);
+}
+
+void before_lock_call() {
+  if (!is_application()) return;
+  const Unparkable unparkable(Pause::Never);
+  const Locked state;
+  state->open_files.note_lock();
+  if (may_end_visits(*state)) state->journal->visitor().leave_all();
+}
+
+// A descriptor that was only opened with O_TRUNC has a visit too.
+std::optional<base::FileId> visited_through(int fd) {
+  if (watch_of(fd) == nullptr || !is_usable()) return std::nullopt;
+  const auto kept = keep_errno();
+  return journal::cached_id(fd);
+}
+
+void end_visit(std::optional<base::FileId> file) {
+  if (!file) return;
+  const Unparkable unparkable(Pause::Never);
+  const Locked state;
+  if (state->journal && state->journal->visitor().stay(*file, -1) && may_end_visits(*state, file))
+    state->journal->visitor().leave(*file);
+}
 
 void flags_changed(int fd) {
   if (watch_of(fd) != nullptr) set_watched(fd, true);

@@ -139,4 +139,18 @@ const char* shared_memory_name(const std::string& path);
 
 void flags_changed(int fd);
 
+// Around a call that changes permissions. `place.path` is empty for the descriptor itself.
+class Permitting {
+ public:
+  Permitting(Place place, base::LastLink last);
+
+ private:
+  std::optional<Changing> changing_;
+};
+
+// These end visits (journal/visits.hpp).
+void before_lock_call();
+std::optional<base::FileId> visited_through(int fd);
+void end_visit(std::optional<base::FileId> file);
+
 }  // namespace files

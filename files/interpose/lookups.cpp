@@ -91,10 +91,6 @@ CKPT_EXPORT char* realpath(const char* path, char* resolved) noexcept {
 
 CKPT_EXPORT int chdir(const char* path) noexcept { return CKPT_NEXT(chdir)(PresentPath(path).get()); }
 
-CKPT_EXPORT int chmod(const char* path, mode_t mode) noexcept {
-  return CKPT_NEXT(chmod)(PresentPath(path).get(), mode);
-}
-
 CKPT_EXPORT int utimensat(int directory, const char* path, const timespec times[2], int flags) noexcept {
   return CKPT_NEXT(utimensat)(directory, PresentPath(path).get(), times, flags);
 }
@@ -127,20 +123,12 @@ CKPT_EXPORT int chown(const char* path, uid_t user, gid_t group) noexcept {
   return CKPT_NEXT(chown)(PresentPath(path).get(), user, group);
 }
 
-CKPT_EXPORT int fchmodat(int directory, const char* path, mode_t mode, int flags) noexcept {
-  return CKPT_NEXT(fchmodat)(directory, PresentPath(path).get(), mode, flags);
-}
-
 CKPT_EXPORT int lchown(const char* path, uid_t user, gid_t group) noexcept {
   return CKPT_NEXT(lchown)(PresentPath(path).get(), user, group);
 }
 
 CKPT_EXPORT int fchownat(int directory, const char* path, uid_t user, gid_t group, int flags) noexcept {
   return CKPT_NEXT(fchownat)(directory, PresentPath(path).get(), user, group, flags);
-}
-
-CKPT_EXPORT int lchmod(const char* path, mode_t mode) noexcept {
-  return CKPT_NEXT(lchmod)(PresentPath(path).get(), mode);
 }
 
 CKPT_EXPORT int lutimes(const char* path, const timeval times[2]) noexcept {

@@ -1,4 +1,4 @@
-// libc's ways of making, removing and renaming directory entries.
+// libc's ways of making, removing and renaming directory entries, and of changing their permissions.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -107,3 +107,24 @@ CKPT_EXPORT int mkfifoat(int directory, const char* given, mode_t mode) noexcept
 }
 
 CKPT_EXPORT int mkfifo(const char* given, mode_t mode) noexcept { return ::mkfifoat(AT_FDCWD, given, mode); }
+
+CKPT_EXPORT int fchmodat(int directory, const char* given, mode_t mode, int flags) noexcept {
+  const PresentPath path(given);
+  const files::Permitting permitting({directory, path.get()}, (flags & AT_SYMLINK_NOFOLLOW) != 0
+                                                                  ? base::LastLink::Keep
+                                                                  : base::LastLink::Follow);
+  return CKPT_NEXT(fchmodat)(directory, path.get(), mode, flags);
+}
+
+CKPT_EXPORT int chmod(const char* given, mode_t mode) noexcept {
+  return ::fchmodat(AT_FDCWD, given, mode, 0);
+}
+
+CKPT_EXPORT int lchmod(const char* given, mode_t mode) noexcept {
+  return ::fchmodat(AT_FDCWD, given, mode, AT_SYMLINK_NOFOLLOW);
+}
+
+CKPT_EXPORT int fchmod(int fd, mode_t mode) noexcept {
+  const files::Permitting permitting({fd, ""}, base::LastLink::Follow);
+  return CKPT_NEXT(fchmod)(fd, mode);
+}

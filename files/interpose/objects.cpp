@@ -53,6 +53,8 @@ CKPT_EXPORT int fcntl(int fd, int command, ...) {
   va_start(rest, command);
   void* argument = va_arg(rest, void*);
   va_end(rest);
+  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW)
+    files::before_lock_call();
   const int result = CKPT_NEXT(fcntl)(fd, command, argument);
   if (command == F_SETFL) files::flags_changed(fd);
   return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(result, fd) : result;

@@ -41,6 +41,7 @@ Journal::Journal(const base::Settings& settings, OpenFiles& open_files,
     : settings_(settings), open_files_(open_files), is_excluded_(std::move(is_excluded)), logs_(settings) {}
 
 void Journal::leave_to_parent() {
+  visitor_.leave_to_parent();
   logs_.leave_to_parent();
   until_listed_.clear();
   ++process_;
@@ -244,6 +245,19 @@ void Journal::before_exchange(const std::string& one, const std::string& other) 
       before_remove(path);
     }
   }
+}
+
+// A file that the job has made is taken away as it is. A directory may stay for others' files.
+void Journal::before_permissions_change(const std::string& path) noexcept {
+  const std::optional<base::Status> status = base::status_of(path);
+  if (!status || is_excluded_(path)) return;
+  const Contents* contents = S_ISDIR(status->st_mode) ? nullptr : known(base::id_of(*status));
+  if (contents != nullptr && contents->is_new) return;
+  if (with_permissions_.size() > kMostRemembered) with_permissions_.clear();
+  if (!with_permissions_.insert(base::id_of(*status)).second) return;
+  record(path, Sync::UnlessHurried, [&](LogWriter& log) {
+    log.add({.fact = journal::Fact::Permissions, .path = path, .mode = status->st_mode});
+  });
 }
 
 void Journal::note(const std::string& text) noexcept {

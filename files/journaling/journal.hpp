@@ -27,6 +27,7 @@
 #include "base/settings.hpp"
 #include "files/journaling/open_files.hpp"
 #include "files/journaling/period_logs.hpp"
+#include "files/journaling/visitor.hpp"
 
 namespace files {
 
@@ -47,6 +48,7 @@ class Journal {
           std::function<bool(const std::string&)> is_excluded);
 
   PeriodLogs& logs() { return logs_; }
+  Visitor& visitor() { return visitor_; }
   void leave_to_parent();  // in a forked child
 
   // Whether it has saved more old data than CKPT_FILES_LIMIT, times `factor`, or has given up.
@@ -57,6 +59,7 @@ class Journal {
   std::uint64_t before_change(int fd, journal::Extent extent) noexcept;
   void before_change(const std::string& path, journal::Extent extent) noexcept;
   void before_mapping(const std::string& path) noexcept;
+  void before_permissions_change(const std::string& path) noexcept;
 
   struct Write {
     int fd = -1;
@@ -120,6 +123,7 @@ class Journal {
   Contents* known(base::FileId id);
   std::optional<File> file_at(int fd, const base::Status& status);
   std::string find_kept_link(const base::Status& status) const;
+  void visit(int fd, const base::Status& status);
   Contents* begin_appending(const Write& write, const base::Status& status);
   std::uint64_t save(const File& file, journal::Extent extent) noexcept;
   Contents& add_length(LogWriter& log, const File& file, std::uint32_t mode);
@@ -137,6 +141,7 @@ class Journal {
   OpenFiles& open_files_;
   std::function<bool(const std::string&)> is_excluded_;
   PeriodLogs logs_;
+  Visitor visitor_{logs_};
   std::uint32_t process_ = 0;  // counts forks
   std::uint64_t bytes_saved_ = 0;
   std::map<base::FileId, Contents> contents_;
@@ -146,6 +151,7 @@ class Journal {
   std::map<std::string, int> until_listed_;
   std::optional<bool> may_find_left_in_place_;
   std::set<std::string> mapped_;
+  std::set<base::FileId> with_permissions_;
   std::set<std::string> notes_;
 };
 

@@ -74,19 +74,14 @@ struct Measure {
   journal::FileMark mark;
 };
 
-// A network file system must not answer from its cache, which may lack what other hosts wrote before the cut.
-// Asking the server also drops such stale pages.
 Measure measure(int fd, const std::string& path, const base::Status& cached) {
-  struct statx status {};
-  const int how = AT_EMPTY_PATH | AT_STATX_FORCE_SYNC;
-  if (::statx(fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? "" : path.c_str(), how, STATX_SIZE | STATX_BTIME, &status) !=
-      0)
-    return {base::size_of(cached), {cached.st_ino}};
-  base::Status born{};
-  if ((status.stx_mask & STATX_BTIME) != 0)
-    born.st_mtim = {status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
-  return {status.stx_size, {cached.st_ino, base::modified_at(born)}};
+  const auto status = fd >= 0 ? base::fresh_status(fd, "") : base::fresh_status(AT_FDCWD, path.c_str());
+  if (!status) return {base::size_of(cached), {cached.st_ino}};
+  return {status->size, {cached.st_ino, status->born}};
 }
+
+// Each frame of SQLite's write-ahead log has a checksum over all before it, so none can be taken out alone.
+bool is_chained(std::string_view path) { return path.ends_with("-wal"); }
 
 journal::Append describe(std::string_view data, std::uint64_t offset, bool at_offset) {
   journal::Append append{offset, data.size(), store::checksum(data), {}, data.ends_with('\n'), at_offset};
@@ -142,12 +137,19 @@ void Journal::created(int fd, const base::Status& status, const Claim& claim) no
   });
 }
 
+void Journal::visit(int fd, const base::Status& status) {
+  if (visitor_.stay(base::id_of(status), fd)) return;
+  if (const std::optional<std::string> name = open_files_.current_name(fd, status);
+      name && !is_excluded_(*name))
+    visitor_.arrive(base::id_of(status), *name, fd, open_files_.uses_locks());
+}
+
 // Null unless the write goes to the end of a file that needs records.
 Journal::Contents* Journal::begin_appending(const Write& write, const base::Status& status) {
   auto [size, mark] = measure(write.fd, "", status);
   const std::optional<File> file =
       write.offset.value_or(size) == size ? file_at(write.fd, status) : std::nullopt;
-  if (!file) return nullptr;
+  if (!file || (write.offset && is_chained(file->path))) return nullptr;
   Claim claim;
   const auto add = [&, size = size, mark = mark](LogWriter& log) mutable {
     const std::uint64_t anchor = std::min(size, journal::kAnchorSize);
@@ -174,11 +176,18 @@ Claim Journal::before_write(const Write& write, std::uint64_t& free_from) noexce
     // Others have appended since, and the application has gone to the end again.
     if (!is_first_append && write.offset == base::size_of(*status)) contents->end = *write.offset;
   }
-  if (contents != nullptr && write.is_first) contents->in_row = 0;
+  if (contents != nullptr && write.is_first) {
+    const base::Status status = base::status_of(write.fd).value_or(base::Status{});
+    if (visitor_.has_visited(base::id_of(status))) visit(write.fd, status);
+    const bool is_one_piece = contents->is_new && contents->end == 0 && write.offset &&
+                              is_chained(open_files_.current_name(write.fd, status).value_or(""));
+    contents->in_row = is_one_piece ? kMostInRow : 0;
+  }
   const bool is_append = contents != nullptr && contents->appending.log != nullptr &&
                          (!write.offset || (write.offset == contents->end && contents->in_row < kMostInRow));
   if (!is_append) {
     if (write.offset) free_from = before_change(write.fd, {*write.offset, write.data.size()});
+    if (const auto status = write.offset ? std::nullopt : base::status_of(write.fd)) visit(write.fd, *status);
     return {};
   }
   const Claim claim = contents->appending;
@@ -279,6 +288,7 @@ std::uint64_t Journal::save(const File& file, journal::Extent extent) noexcept {
 std::uint64_t Journal::before_change(int fd, journal::Extent extent) noexcept {
   const std::optional<base::Status> status = base::status_of(fd);
   if (!status || !S_ISREG(status->st_mode) || status->st_nlink == 0 || !logs_.is_recording()) return 0;
+  visit(fd, *status);
   if (const Contents* contents = known(base::id_of(*status));
       contents != nullptr && contents->appending.log == nullptr) {
     if (contents->unsaved == 0) return 0;
@@ -296,6 +306,8 @@ std::uint64_t Journal::before_change(int fd, journal::Extent extent) noexcept {
 void Journal::before_change(const std::string& path, journal::Extent extent) noexcept {
   const std::optional<base::Status> status = base::status_of(path);
   if (!status || !S_ISREG(status->st_mode) || is_excluded_(path)) return;
+  if (!visitor_.stay(base::id_of(*status), -1))
+    visitor_.arrive(base::id_of(*status), path, -1, open_files_.uses_locks());
   const Contents* contents = known(base::id_of(*status));
   if (contents == nullptr || !contents->is_ignored) save({path, *status}, extent);
 }

@@ -57,7 +57,7 @@ void LogWriter::store(OutageGuard& guard) {
 void LogWriter::add(const journal::Record& record, std::string_view data) {
   journal::encode(record, data, file_.unsynced());
   has_news_ = true;
-  needs_ticket_ = needs_ticket_ || record.fact < journal::Fact::Boot;
+  needs_ticket_ = needs_ticket_ || journal::takes_ticket(record.fact);
   if (is_stored() && bytes_in_memory() > kMostInBatch) guard_->insist([&] { file_.sync(); });
 }
 

@@ -22,7 +22,12 @@ class OpenFiles {
   // application's fcntl locks on the file.
   int lasting_reader(int fd, const base::Status& status);
 
+  // Whether the application has ever taken a file lock.
+  bool uses_locks() const { return uses_locks_; }
+  void note_lock() { uses_locks_ = true; }
+
  private:
+  bool uses_locks_ = false;
   std::map<base::FileId, std::string> further_names_;
   std::map<base::FileId, int> readers_;
 };

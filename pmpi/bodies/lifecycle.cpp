@@ -8,7 +8,7 @@
 #include "base/log.hpp"
 #include "drain/messages/buffered.hpp"
 #include "drain/messages/point_to_point.hpp"
-#include "pmpi/bodies/runtime.hpp"
+#include "pmpi/entry/runtime.hpp"
 #include "process/continuity/identity.hpp"
 
 namespace pmpi::body {
@@ -94,6 +94,12 @@ void Finalize() {
     Comm::at(handle).attributes.erase_all(&handle);
   if (lifecycle.sessions == 0) stop();
   lifecycle.finalized = true;
+}
+
+void Abort(MPI_Comm comm, int code) {
+  runtime().before_abort();
+  const Comm* const known = lifecycle.running ? Comm::lookup(comm) : nullptr;
+  check(mpi.Abort(known != nullptr ? known->real : MPI_COMM_WORLD, code));
 }
 
 void Initialized(int* flag) { required(flag) = lifecycle.initialized ? 1 : 0; }

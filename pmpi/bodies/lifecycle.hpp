@@ -12,6 +12,7 @@ namespace pmpi::body {
 void Init_thread(int* argc, char*** argv, int wanted, int* provided);
 void Init(int* argc, char*** argv);
 void Finalize();
+void Abort(MPI_Comm comm, int code);
 void Initialized(int* flag);
 void Finalized(int* flag);
 

@@ -21,10 +21,11 @@ class Script(Job):
     def __init__(self, text: str = "", **options: Any) -> None:
         super().__init__("script_step", **options)
         self.text = text
+        self.file_name = "job.sh"
 
     def start_script(self, text: Optional[str] = None, env: Optional[Variables] = None) -> Launch:
         launcher = self.launch_line("PROGRAM")[:-1]
-        path = self.root / "job.sh"
+        path = self.root / self.file_name
         path.write_text(f"MPIRUN=({shlex.join(launcher)})\nSTEP={shlex.quote(self.line[0])}\n"
                         f"CKPT={shlex.quote(str(self.build.command))}\n"
                         f"RUN=({RUN if self.preload else ''})\n"

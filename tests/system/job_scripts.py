@@ -3,8 +3,7 @@
 import harness
 from harness.script_trial import try_script
 
-# Seed 18 can meet a known fault: under SIGTERM, MPI_Abort waits for the launcher that `run` keeps stopped.
-SEEDS = {"mpich": range(1, 14), "openmpi": (16, 17, *range(19, 24))}
+SEEDS = {"mpich": range(1, 14), "openmpi": range(16, 24)}
 
 
 class JobScripts(harness.TestCase):

@@ -43,6 +43,22 @@ scratch.cleanup()
 named.close()
 """
 
+# It adds a row each time that the test lets it, and opens the database anew for each if told to.
+SHARING = """
+import os, sqlite3, sys, time
+from mpi4py import MPI
+
+held = sqlite3.connect("shared.db", timeout=60) if sys.argv[1] == "holds" else None
+for row in range(3):
+    print("waiting", row, flush=True)
+    while not os.path.exists(f"go{row}"):
+        time.sleep(0.01)
+    with held or sqlite3.connect("shared.db", timeout=60) as shared:
+        shared.execute("insert into t values (?)", (row,))
+    if not held:
+        shared.close()
+"""
+
 R = """
 library(Rmpi)
 numbers <- tempfile()
@@ -113,6 +129,34 @@ class Runtimes(harness.TestCase):
         self.assertEqual(list(tmpdir.glob("tmp*")), [])
         with closing(sqlite3.connect(job.work / "kept.db")) as kept:
             self.assertEqual(kept.execute("select n from t").fetchall(), [(1,), (2,)])
+
+    def test_a_database_that_another_job_adds_to(self):
+        for mode, habit, has_company in (("delete", "reopens", True), ("wal", "holds", True),
+                                         ("wal", "holds", False), ("delete", "holds", False)):
+            with self.subTest(mode=mode, habit=habit, has_company=has_company):
+                job = self.job(Path("/usr/bin/python3"), "main.py", habit, ranks=1)
+                (job.work / "main.py").write_text(SHARING)
+
+                def execute(statement):
+                    with closing(sqlite3.connect(job.work / "shared.db", timeout=60)) as shared, shared:
+                        return [row[0] for row in shared.execute(statement)]
+
+                execute(f"pragma journal_mode={mode}")
+                execute("create table t (n)")
+                job.start().wait_for("waiting 0")
+                job.checkpoint()
+                for row in (0, 1):
+                    (job.work / f"go{row}").touch()
+                    job.launch.wait_for(f"waiting {row + 1}")
+                    if has_company and row == 0:
+                        execute("insert into t values (100)")
+                job.kill()
+                (job.work / "go2").touch()
+                if has_company:
+                    job.start().expect_failure("so did something else")
+                else:
+                    job.start().expect_exit(0)
+                self.assertEqual(execute("select n from t"), [0, 100, 1] if has_company else [0, 1, 2])
 
     def test_r(self):
         job = self.job(Path("Rscript"), "main.R", ranks=1)

@@ -113,6 +113,35 @@ class Steps(harness.TestCase):
         job.complete(env={"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": "1"})
         job.expect_lives("a", "b")
 
+    def test_a_job_that_slurm_has_ended_between_two_steps(self):
+        job = self.script("step a append=all; step b append=all; [ $SLURM_JOB_ID != 7 ]; step c append=all",
+                          env={"CKPT_WALLTIME": "1h"})
+        tools = job.root / "tools"
+        tools.mkdir()
+        (tools / "sacct").write_text('#!/bin/sh\ncase "$*" in *--jobs=7) echo TIMEOUT;; *) echo COMPLETED;; esac\n')
+        (tools / "squeue").write_text("#!/bin/sh\nexit 1\n")
+        for tool in tools.iterdir():
+            tool.chmod(0o755)
+        job.file_name = "slurm_script"
+        job.text = f'MPIRUN+=(env "PATH={tools}:$PATH"); {job.text}'
+        job.start_script(env={"SLURM_JOB_ID": "7"}).expect_failure()
+        job.complete(env={"SLURM_JOB_ID": "8"})
+        job.expect_lives("a", "b", "c")
+        job.complete(env={"SLURM_JOB_ID": "9"})
+        job.expect_lives(*"aabbcc")
+
+    def test_a_directory_of_mktemps_is_made_anew_by_each_run(self):
+        job = self.script('export MESH=$(mktemp -d) && work=$(mktemp -d) && echo 1 >"$MESH/in" && '
+                          'step a append="$work/rows" env=MESH gate=middle append="$work/rows" && '
+                          'cp "$work/rows" rows')
+        job.env["TMPDIR"] = str(job.root)
+        job.stop_at("middle")
+        for made in job.root.glob("tmp.*"):
+            shutil.rmtree(made)
+        job.complete()
+        job.expect_lives("a")
+        self.assertEqual(len(job.read("rows").splitlines()), 2)
+
     def test_the_tasks_of_an_array_are_different_jobs(self):
         job = self.script("step a gate=middle")
         job.start_script(env={"PBS_ARRAY_INDEX": "1"})

@@ -4,6 +4,7 @@ import signal
 import time
 
 import harness
+from harness.scripts import Script
 from harness.victims import confine_shared_memory
 
 SAVED = "saved as it was before its SIGTERM"
@@ -56,6 +57,14 @@ class Termination(harness.TestCase):
         self.assertEqual([each["id"] for each in job.checkpoints()], [1])
         job.kill()
         self.expect_unsignalled_resume(job)
+
+    def test_an_abort_does_not_wait_for_a_launcher_that_is_kept_stopped(self):
+        job = self.adopt(Script(stock=True))
+        run = job.start_script('"${RUN[@]}" "${MPIRUN[@]}" "$STEP" a "system=touch busy; exec sleep 600" print=1')
+        job.wait_until((job.work / "busy").exists, "the child")
+        for process in run.processes()[1:]:
+            process.signal(signal.SIGTERM)
+        run.expect_failure("the program has called MPI_Abort")
 
     def test_run_alone_saves_the_job_and_passes_the_signal_on(self):
         job = self.job("signal_taker", "leave", stock=True)  # else Open MPI kills without a pause

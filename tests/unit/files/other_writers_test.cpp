@@ -137,6 +137,51 @@ TEST_F(OtherWriters, AnEditAfterTheCrashIsRefusedAndThenKept) {
   }
 }
 
+TEST_F(OtherWriters, AChangeInPlaceBetweenTheJobsIsRefusedAndThenKept) {
+  const Action reopens = [](unsigned) { put("table", "job", "r+"); };
+  const Action keeps_it_open = [](unsigned) {
+    static const int fd = ::open("table", O_RDWR);
+    ::lockf(fd, F_LOCK, 0);
+    EXPECT_EQ(::pwrite(fd, "job", 3, 0), 3);
+    ::lockf(fd, F_ULOCK, 0);
+  };
+  const auto write_as_other = [&](bool with_company) {
+    const std::string path = work_ + "/table";
+    const std::int64_t before = base::modified_at(*base::status_of(path));
+    while (with_company && base::modified_at(*base::status_of(path)) == before) put(path, "job other", "r+");
+  };
+  for (const Action& change : {reopens, keeps_it_open}) {
+    for (const int others_turn : {0, 1, 2, 3}) {
+      put(work_ + "/table", "old      \n");
+      launch(2, change);
+      cut(1);
+      for (const int turn : {1, 2, 3}) {
+        ranks_[turn % 2]->act();
+        write_as_other(turn == others_turn);
+      }
+      const std::string why = refusal(1);
+      EXPECT_EQ(why.find("so did something else") != std::string::npos, others_turn != 0) << why;
+      if (others_turn != 0) restart_regardless(1);
+      EXPECT_EQ(table(), others_turn != 0 ? "job other\n" : "old      \n");
+    }
+  }
+}
+
+TEST_F(Rollback, PutsPermissionsBack) {
+  put(work_ + "/table", "1\n");
+  store::make_private_dir(work_ + "/out");
+  const Tree at_cut = run_past_a_cut([] {
+    put("out/new", "x");
+    ::chmod("out", 0500);
+    ::fchmod(base::ScopedFd(::open("table", O_RDONLY)).get(), 0400);
+    ::rename("table", "other");
+    ::chmod("other", 0444);
+  });
+  EXPECT_NE(tree(), at_cut);
+  restart(1);
+  EXPECT_EQ(tree(), at_cut);
+}
+
 TEST_F(OtherWriters, AfterACrashOfTheHostUnrecordedBytesAndFilesAreStillTheJobs) {
   const auto work = [] {
     for (unsigned step = 0; step < 20; ++step) {

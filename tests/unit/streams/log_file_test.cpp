@@ -45,6 +45,7 @@ class PrintedTest : public testing::Test {
     LogFile file(path, 4, [&](const auto& take) { lines(kCut, take); });
     if (!file.holds_early_output()) return std::nullopt;
     file.remove_late_output();
+    file.append_lost_output();
     return store::read_whole(path, 4096).value().substr(4);
   }
 
@@ -114,6 +115,19 @@ TEST_F(PrintedTest, LeavesWhatOthersWrote) {
   EXPECT_EQ(mended("[0] ok\n[0] ok\n[0] ok\n[0] late\n"), "[0] ok\n[0] ok\n");
   EXPECT_EQ(mended("[1,0]<stdout>:ok\n[1,0]<stdout>:ok\n[1,0]<stdout>:ok\n"),
             "[1,0]<stdout>:ok\n[1,0]<stdout>:ok\n");
+}
+
+TEST_F(PrintedTest, AddsTheLastLinesIfTheyNeverArrived) {
+  print(0, "one\nok\n");
+  print(1, "two\n");
+  print(0, "ok\nthree\n");
+  print(1, "four\n");
+  cut();
+  print(0, "late\n");
+  const std::string all = "one\nok\ntwo\nok\nthree\nfour\n";
+  for (const std::size_t arrived : {4, 7, 11, 14, 16, 20, 22}) EXPECT_EQ(mended(all.substr(0, arrived)), all);
+  EXPECT_EQ(mended("one\nok\ntwo\nother\nfour\nok\n"), "one\nok\ntwo\nother\nfour\nok\nthree\n");
+  EXPECT_EQ(mended("other\none\nok\ntwo\nok\nthreefour\n\n"), "other\none\nok\ntwo\nok\nthreefour\n\n");
 }
 
 }  // namespace

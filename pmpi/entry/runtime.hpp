@@ -13,6 +13,8 @@ class Runtime {
   virtual void begin() = 0;
   // Polled from MPI_Finalize, with safe points in between.
   virtual bool ready_to_finalize() = 0;
+  // The job is about to be aborted, so nothing must wait for a checkpoint.
+  virtual void before_abort() = 0;
   // Ends the real MPI. Returns its error code.
   virtual int stop_mpi() = 0;
 

@@ -1,0 +1,42 @@
+// libc's ways of letting others have their turn at a file. fcntl() is in objects.cpp.
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "files/hooks/hooks.hpp"
+#include "files/interpose/alias.hpp"
+#include "platform/glibc/streams.hpp"
+#include "process/interpose/interpose.hpp"
+
+namespace {
+
+// Signal handlers and the snapshot close, and must not be the first to look the function up.
+[[gnu::constructor]] void find_close() { CKPT_NEXT(close).get(); }
+
+}  // namespace
+
+CKPT_EXPORT int close(int fd) {
+  files::end_visit(files::visited_through(fd));
+  return CKPT_NEXT(close)(fd);
+}
+
+// Afterwards, since it may write.
+CKPT_EXPORT int fclose(FILE* stream) {
+  const auto file = files::visited_through(platform::glibc::descriptor_of(stream));
+  const int result = CKPT_NEXT(fclose)(stream);
+  files::end_visit(file);
+  return result;
+}
+
+CKPT_EXPORT int flock(int fd, int operation) noexcept {
+  files::before_lock_call();
+  return CKPT_NEXT(flock)(fd, operation);
+}
+
+CKPT_EXPORT int lockf(int fd, int command, off_t size) {
+  files::before_lock_call();
+  return CKPT_NEXT(lockf)(fd, command, size);
+}
+
+CKPT_ALSO_AS(lockf64, lockf);
