@@ -1,6 +1,5 @@
 #include "cli/diagnosis.hpp"
 
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,19 +9,18 @@
 
 #include "backend/family/families.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
 #include "base/values.hpp"
 #include "cli/build_info.hpp"
-#include "criu_bridge/driver/rehearsal.hpp"
+#include "cli/criu_diagnosis.hpp"
 #include "platform/elf_file.hpp"
 #include "platform/glibc/self_test.hpp"
-#include "platform/procfs.hpp"
 #include "store/disk.hpp"
 
 namespace cli {
 namespace {
 
-using criu_bridge::Privilege;
 using Verdict = Finding::Verdict;
 
 // From the API table.
@@ -40,56 +38,6 @@ Finding attempt(const std::string& name, const Check& check) {
     finding.detail = error.what();
   }
   return finding;
-}
-
-bool sysctl_is(const char* name, std::string_view value) {
-  return platform::read_kernel_file(std::string("/proc/sys/") + name).starts_with(std::string(value) + "\n");
-}
-
-std::vector<std::string> ways_to_privilege(const std::string& criu) {
-  std::vector<std::string> ways{fmt::format("as root: setcap cap_checkpoint_restore+eip {}", criu)};
-  if (sysctl_is("user/max_user_namespaces", "0"))
-    ways.emplace_back("as root: sysctl user.max_user_namespaces=1000");
-  if (sysctl_is("kernel/unprivileged_userns_clone", "0")) {
-    ways.emplace_back("as root: sysctl kernel.unprivileged_userns_clone=1");
-  }
-  if (sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    ways.emplace_back("as root: sysctl kernel.apparmor_restrict_unprivileged_userns=0");
-  }
-  return ways;
-}
-
-std::vector<std::string> remedies_for(const criu_bridge::Criu& criu, bool was_chosen) {
-  if (::prctl(PR_GET_SECCOMP) > 0) {
-    return {
-        "run without a seccomp filter, which CRIU cannot lift from inside; Docker needs --security-opt "
-        "seccomp=unconfined --cap-add CHECKPOINT_RESTORE --cap-add SYS_PTRACE"};
-  }
-  if (sysctl_is("kernel/yama/ptrace_scope", "3") ||
-      (sysctl_is("kernel/yama/ptrace_scope", "2") && criu.privilege != Privilege::Root)) {
-    return {
-        "as root: set kernel.yama.ptrace_scope to 1 or 0, since CRIU must trace the process that it dumps"};
-  }
-  std::vector<std::string> remedies;
-  if (criu.privilege == Privilege::UserNamespace) remedies = ways_to_privilege(criu.path);
-  remedies.emplace_back(was_chosen
-                            ? "unset CKPT_CRIU, or make it name CRIU 4.1 or later"
-                            : "run ci/setup, or set CKPT_CRIU to CRIU 4.1 or later: older ones cannot start "
-                              "on recent kernels");
-  return remedies;
-}
-
-const char* describe(Privilege privilege) {
-  if (privilege == Privilege::Root) return "as root";
-  return privilege == Privilege::Capability ? "with a capability" : "without privilege, in a user namespace";
-}
-
-void check_criu(Finding& finding, const base::Settings& settings) {
-  const std::vector<criu_bridge::Criu> candidates = criu_bridge::find_criu(settings.criu);
-  finding.remedies = remedies_for(candidates.back(), !settings.criu.empty());
-  const criu_bridge::Criu used = criu_bridge::rehearse(candidates);
-  finding.remedies.clear();
-  finding.detail = fmt::format("{} dumped and restored a process {}", used.path, describe(used.privilege));
 }
 
 void check_c_library(Finding& finding) {
@@ -166,6 +114,7 @@ std::vector<Finding> diagnose(const std::string& program) {
   std::vector<Finding> findings;
   findings.push_back(attempt("settings", [&](Finding& finding) {
     settings = base::read_settings(environ);
+    base::set_log_level(settings.log_level);
     finding.detail = settings.dir.empty() ? "readable; CKPT_DIR is not set here" : "readable";
   }));
   for (const std::string& warning : settings.warnings)
@@ -175,7 +124,9 @@ std::vector<Finding> diagnose(const std::string& program) {
         attempt("directory", [&](Finding& finding) { check_directory(finding, settings.dir); }));
   }
   findings.push_back(attempt("libc", check_c_library));
-  findings.push_back(attempt("criu", [&](Finding& finding) { check_criu(finding, settings); }));
+  findings.push_back(attempt("criu", [&](Finding& finding) {
+    check_criu(finding, settings.criu, program.empty() ? "" : find_program(program));
+  }));
   if (!program.empty()) {
     findings.push_back(
         attempt("program", [&](Finding& finding) { check_program(finding, find_program(program)); }));

@@ -126,11 +126,12 @@ void detach_from_deleted_files() {
   });
 }
 
-// There a CRIU without any privilege may dump this process.
+// There a CRIU without any privilege may dump this process, and the writer may arrange what CRIU sees.
 bool enter_user_namespace() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> none{};
-  return ::syscall(SYS_unshare, CLONE_NEWUSER) == 0 && ::syscall(SYS_capset, &header, none.data()) == 0;
+  return ::syscall(SYS_unshare, CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+         ::syscall(SYS_capset, &header, none.data()) == 0;
 }
 
 std::uint64_t next_order() {

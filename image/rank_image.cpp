@@ -211,7 +211,8 @@ void require_suitable_cpu(store::RankReader& reader) {
 MappedFiles locate_mapped_files(store::RankReader& reader, UsedFiles& used, Rollback rollback) {
   MappedFiles found;
   for (const MappedFile& file : mapped_files(read_surroundings(reader))) {
-    found.redirects[file.name] = locate(file, reader, used, rollback, found);
+    // From another mount namespace, CRIU knows the executable's mappings by their path.
+    found.redirects[file.name] = found.redirects[file.path] = locate(file, reader, used, rollback, found);
   }
   return found;
 }

@@ -9,6 +9,7 @@
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/driver/dump.hpp"
+#include "criu_bridge/driver/rehearsal.hpp"
 #include "criu_bridge/image_writer.hpp"
 #include "image/rank_image.hpp"
 #include "image/save_files.hpp"
@@ -52,7 +53,8 @@ void step_aside(const WriteRequest& request) {
   use_launchers_cpus(request.snapshot);
 }
 
-criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter& writer, WriteState& state) {
+criu_bridge::Images stream_pages(const criu_bridge::Criu& criu, const WriteRequest& request,
+                                 store::RankWriter& writer, WriteState& state) {
   const store::RankWriter::Stream pages = writer.open(kPagesStream);
   base::Deadline next_report = base::deadline_in(kReportEvery);
   const auto take = [&](std::span<const std::byte> piece) {
@@ -63,8 +65,7 @@ criu_bridge::Images stream_pages(const WriteRequest& request, store::RankWriter&
     next_report = base::deadline_in(kReportEvery);
     criu_bridge::report_write_state(STDOUT_FILENO, state);
   };
-  return criu_bridge::dump(criu_bridge::find_criu(request.criu), request.snapshot, writer.scratch_dir(), take)
-      .images;
+  return criu_bridge::dump(criu, request.snapshot, writer.scratch_dir(), take);
 }
 
 void write(const WriteRequest& request, WriteState& state) {
@@ -76,6 +77,7 @@ void write(const WriteRequest& request, WriteState& state) {
   state.expected_bytes =
       1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
 
+  const criu_bridge::Criu criu = criu_bridge::choose_criu(criu_bridge::find_criu(request.criu));
   const auto part =
       job::write_rank(job::Place(request.dir), request.checkpoint, request.rank, request.compression);
   store::RankWriter& writer = *part;
@@ -88,7 +90,7 @@ void write(const WriteRequest& request, WriteState& state) {
     throw;
   }
   writer.put_records(save_files(writer, request, mapped));
-  save_images(writer, stream_pages(request, writer, state));
+  save_images(writer, stream_pages(criu, request, writer, state));
   base::hold_point("writer.syncing");
   journal::sync_files(request.files_to_sync);
   const store::Written written = writer.finish();

@@ -8,7 +8,6 @@
 #include "base/host.hpp"
 #include "base/launcher.hpp"
 #include "base/values.hpp"
-#include "criu_bridge/locate.hpp"
 #include "criu_bridge/tool.hpp"
 #include "platform/glibc/self_test.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
@@ -61,7 +60,6 @@ bool is_first_on_host(const Rank& rank) {
 
 // Only a dump and a restore show that CRIU works. `ckptpmpi doctor` does both, and knows the remedies.
 void require_working_criu(const Rank& rank) {
-  criu_bridge::find_criu(rank.settings.criu);
   std::vector<std::string> environment = criu_bridge::environment_for_tool();
   std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("CKPT_"); });
   environment.push_back("CKPT_CRIU=" + rank.settings.criu);

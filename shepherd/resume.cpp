@@ -7,6 +7,7 @@
 #include "base/assert.hpp"
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "criu_bridge/driver/rehearsal.hpp"
 #include "image/rank_restore.hpp"
 #include "job/job.hpp"
 #include "journal/rollback.hpp"
@@ -92,7 +93,8 @@ class Resumer {
     const Meeting& meeting = team_.meeting();
     team_.allow_more_time(
         base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond));
-    if (!restorer_) restorer_.emplace(criu_bridge::find_criu(settings_.criu), meeting.room());
+    if (!restorer_)
+      restorer_.emplace(criu_bridge::choose_criu(criu_bridge::find_criu(settings_.criu)), meeting.room());
     launch_.follow_moves(manifest_.job);
     attempt_.emplace(settings_, *launch_.store, manifest_, team_.rank(), meeting.hosts());
     settings_.path_map = attempt_->full_path_map();

@@ -101,24 +101,27 @@ CriuRun::CriuRun(const Criu& criu, const Namespaces& where, const std::string& p
     : path_(criu.path), action_(action), log_(::memfd_create("criu-log", MFD_CLOEXEC)) {
   if (!log_) base::fail_errno("cannot make a file for CRIU's log");
   socket_dir_.emplace(place, action == Action::Dump ? "streamer-capture.sock" : "streamer-serve.sock");
-  start(where, socket_dir_->path(), options);
+  start(criu, where, options);
   std::array<pollfd, 2> events{{{socket_dir_->listener(), POLLIN, 0}, {end(), POLLIN, 0}}};
   if (TEMP_FAILURE_RETRY(::poll(events.data(), events.size(), kStallMilliseconds)) <= 0) {
     base::fail("CRIU ({}) hangs at its start", path_);
   }
   if (events[0].revents == 0) {
     finish();
-    throw CriuCannotStart(fmt::format("{} ended without doing what CRIU does", path_));
+    base::fail("{} ended without doing what CRIU does", path_);
   }
   socket_.reset(::accept4(socket_dir_->listener(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!socket_) base::fail_errno("cannot accept CRIU's connection");
   limit_waits(socket_.get(), kLongestStall);
 }
 
-void CriuRun::start(const Namespaces& where, const std::string& dir, std::vector<std::string> words) {
-  words.insert(words.begin(), {path_, action_ == Action::Dump ? "dump" : "restore", "--no-default-config",
-                               "--unprivileged", "--manage-cgroups=ignore", "--network-lock=skip", "--stream",
-                               "--images-dir=.", base::log_enabled(base::LogLevel::Trace) ? "-v4" : "-v1"});
+void CriuRun::start(const Criu& criu, const Namespaces& where, const std::vector<std::string>& options) {
+  std::vector<std::string> words = criu.command();
+  words.insert(words.end(), {action_ == Action::Dump ? "dump" : "restore", "--no-default-config",
+                             "--unprivileged", "--manage-cgroups=ignore", "--network-lock=skip", "--stream",
+                             "--images-dir=.", base::log_enabled(base::LogLevel::Trace) ? "-v4" : "-v1"});
+  words.insert(words.end(), options.begin(), options.end());
+  const std::string& dir = socket_dir_->path();
   const std::vector<char*> argv = as_argv(words);
   process_.emplace(spawn_in(where, [&] { become_criu(dir.c_str(), log_.get(), argv.data()); }));
   group_.emplace(-pid());
@@ -161,11 +164,8 @@ void CriuRun::finish() {
   const std::string why = WIFSIGNALED(status) ? "" : explain_log(log);
   const bool was_suspended =
       take_continue_signal() || contains(log, "stopped by 19") || contains(log, "stopped by signal 19");
-  const std::string text = fmt::format(
-      "CRIU ({} {}) {}{}{}{}", path_, action_ == Action::Dump ? "dump" : "restore", describe_end(status),
-      why.empty() ? "" : ": ", why, was_suspended ? base::kWhileSuspended : "");
-  if (socket_dir_) throw CriuCannotStart(text);
-  throw base::Error(text);
+  base::fail("CRIU ({} {}) {}{}{}{}", path_, action_ == Action::Dump ? "dump" : "restore",
+             describe_end(status), why.empty() ? "" : ": ", why, was_suspended ? base::kWhileSuspended : "");
 }
 
 void widen_pipe(int pipe) { ::fcntl(pipe, F_SETPIPE_SZ, kPipeSize); }

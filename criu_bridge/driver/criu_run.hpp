@@ -15,21 +15,15 @@
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/scoped_fd.hpp"
+#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/namespaces.hpp"
 #include "criu_bridge/driver/owned_child.hpp"
 #include "criu_bridge/driver/socket_dir.hpp"
-#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 
 // CRIU counts as hung when nothing has moved for this long.
 inline constexpr base::Seconds kLongestStall{600};
-
-// CRIU failed before it asked for any image, so it has touched nothing and another CRIU may be tried.
-class CriuCannotStart : public base::Error {
- public:
-  using base::Error::Error;
-};
 
 // Everything throws base::Error.
 class CriuRun {
@@ -58,7 +52,7 @@ class CriuRun {
   void kill() { process_.reset(); }
 
  private:
-  void start(const Namespaces& where, const std::string& dir, std::vector<std::string> words);
+  void start(const Criu& criu, const Namespaces& where, const std::vector<std::string>& options);
 
   std::string path_;
   Action action_;
@@ -77,18 +71,5 @@ void widen_pipe(int pipe);
 
 // The first few errors in a log, without those that every unprivileged run has.
 std::string explain_log(std::string_view log);
-
-// Calls `attempt` with each CRIU in turn until one can start.
-template <class Attempt>
-auto with_first_that_starts(const std::vector<Criu>& candidates, const Attempt& attempt) {
-  for (std::size_t i = 0; i + 1 < candidates.size(); ++i) {
-    try {
-      return attempt(candidates[i]);
-    } catch (const CriuCannotStart&) {
-      continue;
-    }
-  }
-  return attempt(candidates.back());
-}
 
 }  // namespace criu_bridge

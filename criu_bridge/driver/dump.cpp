@@ -11,6 +11,7 @@
 #include "base/values.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
+#include "criu_bridge/driver/layered_files.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
 #include "platform/processes.hpp"
 #include "platform/procfs.hpp"
@@ -41,11 +42,13 @@ Namespaces move_to_user_namespace(pid_t snapshot) {
   send_order(snapshot, kEnterUserNamespace);
   if (await_name(snapshot, [](const std::string& name) { return name != kNameWhenReady; }) !=
       kNameWhenEntered) {
-    base::fail(
-        "CRIU has no privilege, and this host does not let users make a user namespace. "
-        "'ckptpmpi doctor' says how to get either");
+    throw NoNamespace("CRIU has no privilege, and this host does not let users make a user namespace");
   }
-  return namespaces_for_dump(snapshot);
+  Namespaces where = namespaces_for_dump(snapshot);
+  if (!where.mount) return where;
+  if (const std::optional<std::string> mappings = mappings_as_stat_shows_them(snapshot))
+    cover_file(where, fmt::format("/proc/{}/smaps", snapshot), *mappings);
+  return where;
 }
 
 // Reads all of CRIU's pipes at once, since it writes to them in any order.
@@ -143,22 +146,19 @@ std::string executable_name(pid_t snapshot) {
                      status.st_ino);
 }
 
-Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const std::string& place,
-          const PageSink& sink) {
+Images dump(const Criu& criu, pid_t snapshot, const std::string& place, const PageSink& sink) {
   const std::vector<std::string> options{fmt::format("--tree={}", snapshot),
                                          "--external=" + executable_name(snapshot)};
-  Namespaces where;
-  return with_first_that_starts(candidates, [&](const Criu& criu) {
-    if (criu.privilege == Privilege::UserNamespace && !where.user) where = move_to_user_namespace(snapshot);
-    base::hold_point("writer.starting_criu");
-    CriuRun run(criu, where, place, CriuRun::Action::Dump, options);
-    Collector collector(run, sink);
-    Dump result{criu, collector.collect()};
-    run.finish();
-    // CRIU is content to dump a zombie.
-    if (!collector.has_pages()) base::fail(kSnapshotDied);
-    return result;
-  });
+  const Namespaces where =
+      criu.privilege == Privilege::UserNamespace ? move_to_user_namespace(snapshot) : Namespaces();
+  base::hold_point("writer.starting_criu");
+  CriuRun run(criu, where, place, CriuRun::Action::Dump, options);
+  Collector collector(run, sink);
+  Images images = collector.collect();
+  run.finish();
+  // CRIU is content to dump a zombie.
+  if (!collector.has_pages()) base::fail(kSnapshotDied);
+  return images;
 }
 
 }  // namespace criu_bridge

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "criu_bridge/driver/images.hpp"
+#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/pages.hpp"
-#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 
@@ -20,13 +20,7 @@ void prepare_snapshot(pid_t snapshot);
 // What the images call the snapshot's executable. It goes by its inode, since it may have lost its path.
 std::string executable_name(pid_t snapshot);
 
-struct Dump {
-  Criu criu;  // the one that made it
-  Images images;
-};
-
 // Hands `sink` the pages, and leaves the snapshot dead. `place` is as for SocketDir.
-Dump dump(const std::vector<Criu>& candidates, pid_t snapshot, const std::string& place,
-          const PageSink& sink);
+Images dump(const Criu& criu, pid_t snapshot, const std::string& place, const PageSink& sink);
 
 }  // namespace criu_bridge

@@ -6,10 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/messages.hpp"
-#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -71,15 +70,15 @@ void change_pid(Images& images, pid_t pid) {
   }
 }
 
-void adopt_surroundings(Images& images) {
-  edit<Criu__Core>(images, "core-", criu__core__descriptor, [](Criu__Core& core) {
+void adopt_surroundings(Images& images, int parent_death_signal) {
+  edit<Criu__Core>(images, "core-", criu__core__descriptor, [&](Criu__Core& core) {
     if (core.task == nullptr || core.task->limits == nullptr || core.thread == nullptr ||
         core.thread->credentials == nullptr) {
       base::fail("CRIU's image of the process is incomplete");
     }
     core.task->has_login_uid = core.task->has_oom_score_adjustment = 0;
     core.thread->has_parent_death_signal = 1;
-    core.thread->parent_death_signal = SIGKILL;
+    core.thread->parent_death_signal = static_cast<std::uint32_t>(parent_death_signal);
     adopt_limits(*core.task->limits);
     adopt_priority(*core.thread);
     adopt_credentials(*core.thread->credentials);

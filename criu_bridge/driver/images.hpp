@@ -20,8 +20,8 @@ inline bool is_pages(std::string_view name) { return name.starts_with("pages-");
 void change_pid(Images& images, pid_t pid);
 
 // Gives the process this one's user, groups, capabilities, priority and limits, which belong to the new
-// allocation, and makes it die with its parent. Limits that programs raise for themselves stay raised.
-void adopt_surroundings(Images& images);
+// allocation. Limits that programs raise for themselves stay raised.
+void adopt_surroundings(Images& images, int parent_death_signal);
 
 // Maps the file `to` wherever the snapshot mapped the file `from`, and stops CRIU from comparing permissions.
 void redirect_files(Images& images, const std::map<std::string, std::string>& to_by_from);

@@ -7,10 +7,14 @@
 #include <sys/epoll.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <string>
 #include <thread>
 
@@ -19,13 +23,17 @@
 #include "base/paths.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/local_socket.hpp"
+#include "platform/procfs.hpp"
 
 namespace criu_bridge {
 namespace {
 
 constexpr base::Seconds kPatience{60};
-constexpr const char* kWayOut =
-    "Without root, CRIU needs user namespaces or a capability; 'ckptpmpi doctor' says how to get either";
+constexpr long kLowestPid = 300;  // as when the kernel's pids wrap round
+
+[[noreturn]] void fail_for(std::string_view what, int error) {
+  throw NoNamespace(fmt::format("{}: {}", what, base::errno_text(error)));
+}
 
 pid_t raw_fork(int flags) {
   return static_cast<pid_t>(::syscall(SYS_clone, flags | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
@@ -48,20 +56,34 @@ struct IdMaps {
 };
 
 // With more, CRIU would take itself for root and try what only the real root may do.
-bool pass_on_one_capability() {
+bool pass_on(std::initializer_list<int> capabilities) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> sets{};
-  const std::uint32_t mask = CAP_TO_MASK(CAP_CHECKPOINT_RESTORE);
-  sets[CAP_TO_INDEX(CAP_CHECKPOINT_RESTORE)] = {mask, mask, mask};
+  for (const int capability : capabilities) {
+    __user_cap_data_struct& set = sets[CAP_TO_INDEX(capability)];
+    set.effective = set.permitted = set.inheritable |= CAP_TO_MASK(capability);
+  }
   return ::syscall(SYS_capset, &header, sets.data()) == 0 &&
-         ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_CHECKPOINT_RESTORE, 0, 0) == 0;
+         std::ranges::all_of(capabilities, [](int capability) {
+           return ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) == 0;
+         });
+}
+
+bool join(const Namespaces& where) {
+  return std::ranges::all_of(
+      std::array{&where.user, &where.pid, &where.mount},
+      [](const base::ScopedFd* space) { return !*space || ::setns(space->get(), 0) == 0; });
 }
 
 bool enter(const Namespaces& where) {
-  for (const base::ScopedFd* space : {&where.user, &where.pid, &where.mount}) {
-    if (*space && ::setns(space->get(), 0) != 0) return false;
-  }
-  return pass_on_one_capability();
+  return join(where) &&
+         (where.pid ? pass_on({CAP_CHECKPOINT_RESTORE, CAP_SYS_PTRACE}) : pass_on({CAP_CHECKPOINT_RESTORE}));
+}
+
+// Each rank gets the number that its shepherd has outside. All other pids start as far from those as can be.
+std::string pid_far_from_own() {
+  const long limit = std::strtol(platform::read_kernel_file("/proc/sys/kernel/pid_max").c_str(), nullptr, 10);
+  return std::to_string(std::max(kLowestPid, (::getpid() + limit / 2) % std::max(limit, kLowestPid)));
 }
 
 // Tells a new member 0 and the three namespaces, or why there are none.
@@ -73,7 +95,7 @@ void welcome(int member, int error) {
 }
 
 // Process 1 of the pid namespace. It outlives the shepherd that made it for as long as others are connected.
-[[noreturn]] void keep_namespaces(int inherited_listener, const IdMaps& maps) {
+[[noreturn]] void keep_namespaces(int inherited_listener, const IdMaps& maps, std::string_view last_pid) {
   const int listener = ::dup2(inherited_listener, 0);
   close_from(1);
   ::setsid();
@@ -82,6 +104,7 @@ void welcome(int member, int error) {
   const bool ready = maps.apply("/proc/self") &&
                      ::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) == 0;
   const int error = ready ? 0 : errno;
+  if (ready) write_file(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", last_pid);
 
   const int events = ::epoll_create1(0);
   const auto watch = [events](int fd) {
@@ -112,9 +135,10 @@ base::ScopedFd reach_keeper(const std::string& address) {
     base::ScopedFd member = connect_to(address);
     if (member && listener) {
       const IdMaps maps;
+      const std::string last_pid = pid_far_from_own();
       const pid_t keeper = raw_fork(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS);
-      if (keeper == 0) keep_namespaces(listener.get(), maps);
-      if (keeper < 0) base::fail("cannot make a user namespace: {}. {}", base::errno_text(errno), kWayOut);
+      if (keeper == 0) keep_namespaces(listener.get(), maps, last_pid);
+      if (keeper < 0) fail_for("cannot make a user and pid namespace", errno);
     }
     if (member) return member;
     if (base::Clock::now() > deadline) base::fail_errno("cannot reach the namespaces of this host's ranks");
@@ -128,10 +152,30 @@ Namespaces namespaces_for_dump(pid_t snapshot) {
   const std::string process = fmt::format("/proc/{}", snapshot);
   Namespaces spaces;
   spaces.user.reset(::open((process + "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
-  if (!spaces.user || !IdMaps().apply(process.c_str())) {
-    base::fail("cannot set up a user namespace: {}. {}", base::errno_text(errno), kWayOut);
+  if (!spaces.user || !IdMaps().apply(process.c_str())) fail_for("cannot set up a user namespace", errno);
+  // The snapshot of the first release stays in its mount namespace.
+  if (base::link_target(process + "/ns/mnt") != base::link_target("/proc/self/ns/mnt")) {
+    spaces.mount.reset(::open((process + "/ns/mnt").c_str(), O_RDONLY | O_CLOEXEC));
+    if (!spaces.mount) fail_for("cannot set up a mount namespace", errno);
   }
   return spaces;
+}
+
+void cover_file(const Namespaces& where, const std::string& path, std::string_view text) {
+  const auto cover = [&] {
+    // Only a file of a mounted file system can be bound. Any directory will do to hold one for a moment.
+    if (!join(where) || ::mount("tmpfs", "/dev", "tmpfs", 0, nullptr) != 0) return false;
+    return ::mknod("/dev/text", S_IFREG, 0) == 0 && write_file(AT_FDCWD, "/dev/text", text) &&
+           ::chmod("/dev/text", S_IRUSR) == 0 &&
+           ::mount("/dev/text", path.c_str(), nullptr, MS_BIND, nullptr) == 0 &&
+           ::umount2("/dev", MNT_DETACH) == 0;
+  };
+  const pid_t child = raw_fork(0);
+  if (child < 0) base::fail_errno("cannot start a process");
+  if (child == 0) ::_exit(cover() ? 0 : errno);
+  const int status = reap(child);
+  if (status != 0)
+    fail_for(fmt::format("cannot mount over {}", path), WIFEXITED(status) ? WEXITSTATUS(status) : EINTR);
 }
 
 Namespaces namespaces_for_restore(std::string_view launch) {
@@ -145,8 +189,7 @@ Namespaces namespaces_for_restore(std::string_view launch) {
   limit_waits(keeper, kPatience);
   int error = ECONNRESET;
   base::read_full(keeper, &error, sizeof error);
-  if (error != 0)
-    base::fail("cannot set up a user and pid namespace: {}. {}", base::errno_text(error), kWayOut);
+  if (error != 0) fail_for("cannot give a user and pid namespace its own /proc", error);
   for (base::ScopedFd* space : {&spaces.user, &spaces.pid, &spaces.mount}) {
     *space = receive_descriptor(keeper);
     if (!*space) base::fail("cannot join the namespaces of this host's ranks");
@@ -179,7 +222,7 @@ pid_t spawn_in(const Namespaces& where, const std::function<void()>& body) {
   pid_t child = -ECHILD;
   base::read_full(answer.get(), &child, sizeof child);
   reap(between);
-  if (child < 0) base::fail("cannot enter a user namespace: {}. {}", base::errno_text(-child), kWayOut);
+  if (child < 0) fail_for("cannot enter a user namespace", -child);
   return child;
 }
 

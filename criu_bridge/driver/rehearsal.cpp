@@ -1,11 +1,15 @@
 #include "criu_bridge/driver/rehearsal.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/paths.hpp"
 #include "base/scope_exit.hpp"
 #include "criu_bridge/child.hpp"
@@ -27,9 +31,12 @@ std::string make_memory() {
   return memory;
 }
 
-[[noreturn]] void play_snapshot(const std::string& memory) {
+[[noreturn]] void play_snapshot(const std::string& memory, const std::vector<std::string>& files) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::setsid();
+  for (const std::string& file : files) {
+    ::syscall(SYS_mmap, nullptr, 1, PROT_READ, MAP_PRIVATE, ::open(file.c_str(), O_RDONLY), 0);
+  }
   close_from(0);
   wait_for_restore();
   try {
@@ -42,28 +49,28 @@ std::string make_memory() {
 
 }  // namespace
 
-Criu rehearse(const std::vector<Criu>& candidates) {
+void rehearse(const Criu& criu, const std::vector<std::string>& files) {
   const auto on_broken_pipe = ::signal(SIGPIPE, SIG_IGN);
   const base::ScopeExit put_back([&] { ::signal(SIGPIPE, on_broken_pipe); });
   const std::string memory = make_memory();
   const pid_t child = ::fork();
   if (child < 0) base::fail_errno("cannot fork");
-  if (child == 0) play_snapshot(memory);
+  if (child == 0) play_snapshot(memory, files);
   const OwnedChild snapshot(child);
 
   await_snapshot(child);
   const std::string executable = executable_name(child);
   std::string pages;
-  Dump saved = dump(candidates, child, "", [&](std::span<const std::byte> piece) {
+  Images images = dump(criu, child, "", [&](std::span<const std::byte> piece) {
     pages.append(reinterpret_cast<const char*>(piece.data()), piece.size());
   });
 
-  redirect_files(saved.images, {{executable, base::link_target("/proc/self/exe")}});
-  Restorer restorer({saved.criu}, fmt::format("rehearsal {}", ::getpid()));
+  redirect_files(images, {{executable, base::link_target("/proc/self/exe")}});
+  Restorer restorer(criu, fmt::format("rehearsal {}", ::getpid()));
   const auto read = [&](std::uint64_t offset, std::uint64_t size, const PageSink& write) {
     write(std::as_bytes(std::span(pages)).subspan(offset, size));
   };
-  const auto restored = restorer.restore(std::move(saved.images), {pages.size(), read});
+  const auto restored = restorer.restore(std::move(images), {pages.size(), read});
   auto [answer, output] = make_pipe();
   Handover handover;
   handover.descriptors = {output.get()};
@@ -75,7 +82,18 @@ Criu rehearse(const std::vector<Criu>& candidates) {
   if (::poll(&answered, 1, kMillisecondsToAnswer) > 0)
     base::read_full(answer.get(), heard.data(), heard.size());
   if (heard != memory) base::fail("the restored process does not have the memory that was dumped");
-  return saved.criu;
+}
+
+Criu choose_criu(const std::vector<Criu>& candidates) {
+  for (const Criu& criu : std::span(candidates).first(candidates.size() - 1)) {
+    try {
+      rehearse(criu);
+      return criu;
+    } catch (const base::Error& error) {
+      base::debug("passing over {}: {}", criu.path, error.what());
+    }
+  }
+  return candidates.back();
 }
 
 }  // namespace criu_bridge

@@ -3,13 +3,12 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "criu_bridge/driver/images.hpp"
+#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/driver/namespaces.hpp"
 #include "criu_bridge/driver/owned_child.hpp"
 #include "criu_bridge/driver/pages.hpp"
-#include "criu_bridge/locate.hpp"
 
 namespace criu_bridge {
 
@@ -18,14 +17,13 @@ class Restorer {
  public:
   // All that give the same `launch` on one host restore into the same namespaces, if any are needed. If it is
   // a path, it is also the place for CRIU's socket.
-  Restorer(std::vector<Criu> candidates, std::string launch)
-      : candidates_(std::move(candidates)), launch_(std::move(launch)) {}
+  Restorer(Criu criu, std::string launch) : criu_(std::move(criu)), launch_(std::move(launch)) {}
 
   // The process sleeps until send_handover(). Throws whatever `pages` throws.
   std::unique_ptr<OwnedChild> restore(Images images, const PageSource& pages);
 
  private:
-  std::vector<Criu> candidates_;
+  Criu criu_;
   std::string launch_;
   Namespaces namespaces_;
 };

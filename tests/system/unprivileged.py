@@ -70,6 +70,42 @@ class Unprivileged(harness.TestCase):
         job.checkpoint()
         job.finish()
 
+    @unittest.skipUnless(os.geteuid() == 0, "mounts a file system")
+    def test_code_on_overlayfs(self):
+        job = self.job("worker", 16, ordinary_user=True)
+        # With layers on two file systems, stat() and /proc show different devices for a file.
+        script = ('mount -t tmpfs none "$1" && mount -t overlay -o "lowerdir=$1:$2,xino=off" none "$2" && '
+                  'shift 2 && exec "$@"')
+        (job.root / "layer").mkdir()
+        job.prefix[:0] = ["unshare", "-m", "sh", "-c", script, "sh", f"{job.root}/layer", f"{job.root}/build"]
+        job.run()
+        for _ in range(2):
+            job.stop()
+            job.resume()
+        job.finish()
+
+    def test_restarted_ranks_have_the_pids_of_their_shepherds(self):
+        job = self.job(ordinary_user=True)
+        job.run()
+        job.stop()
+        job.resume()
+        ranks = with_role(job.launch, "rank")
+        if namespace(ranks[0]) == namespace(job.launch.process):
+            self.skipTest("CRIU has a capability on this machine")
+        inner = [int(re.findall(rb"NSpid:.*\t(\d+)", rank.read("status"))[0]) for rank in ranks]
+        self.assertCountEqual(inner, [shepherd.pid for shepherd in with_role(job.launch, "shepherd")])
+        job.finish()
+
+    @unittest.skipUnless(os.geteuid() == 0, "hides a part of /proc")
+    def test_doctor_names_a_hidden_part_of_proc(self):
+        job = self.job(ordinary_user=True)
+        script = 'mount --bind /dev/null /proc/keys && exec setpriv --no-new-privs "$@"'
+        job.prefix[:0] = ["unshare", "-m", "sh", "-c", script, "sh"]
+        status, findings = doctor(job)
+        remedy, = findings["criu"]["remedies"]
+        self.assertEqual(status, 1)
+        self.assertIn("no mount hides a part of /proc", remedy)
+
     @unittest.skipUnless(os.geteuid() == 0, "maps a second user into a namespace")
     def test_doctor_says_how_to_get_a_privilege(self):
         job = self.job("worker")

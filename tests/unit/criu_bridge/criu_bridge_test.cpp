@@ -30,18 +30,17 @@ std::string failure_of(const Action& action) {
 }
 
 TEST(Rehearsal, RealCriuDumpsAndRestoresThisProcess) {
-  const std::vector<Criu> found = find_criu("");
-  EXPECT_NE(rehearse(found).path.find("criu"), std::string::npos);
+  EXPECT_NO_THROW(rehearse(choose_criu(find_criu(""))));
 }
 
 TEST(Rehearsal, PassesOverACriuThatCannotStart) {
   std::vector<Criu> found = find_criu("");
   found.insert(found.begin(), {"/bin/false", found.front().privilege});
-  EXPECT_NE(rehearse(found).path, "/bin/false");
+  EXPECT_NE(choose_criu(found).path, "/bin/false");
 }
 
 TEST(Rehearsal, NamesAProgramThatIsNotCriu) {
-  EXPECT_NE(failure_of([] { rehearse(find_criu("/bin/true")); }).find("true ended without"),
+  EXPECT_NE(failure_of([] { rehearse(find_criu("/bin/true").front()); }).find("true ended without"),
             std::string::npos);
   EXPECT_NE(failure_of([] { find_criu("/no/criu"); }).find("CKPT_CRIU is '/no/criu'"), std::string::npos);
 }

@@ -17,10 +17,17 @@ enum class Privilege {
 struct Criu {
   std::string path;
   Privilege privilege = Privilege::Root;
+  std::string loader{};  // empty if the program starts by itself
+
+  std::vector<std::string> command() const;
 };
 
-// In the order to try: `chosen` alone (CKPT_CRIU) if it is not empty; otherwise the system's before the one
-// from ci/setup, but any that has a privilege before any that has none. Throws base::Error if there is none.
+// Where ci/setup puts CRIU, and the only place where the program that ci/criu unpacks starts by itself.
+inline constexpr const char* kCriuHome = "/opt/ckptpmpi/criu";
+
+// In the order to try: `chosen` (CKPT_CRIU) if it is not empty; otherwise the site's before those that
+// ci/criu has unpacked, but any that has a privilege before any that has none. For the command only, which
+// looks beside itself. Throws base::Error if there is none.
 std::vector<Criu> find_criu(const std::string& chosen);
 
 struct Capabilities {
