@@ -18,7 +18,11 @@ constinit PathMaps* path_maps = nullptr;
 }  // namespace
 
 PresentPath::PresentPath(const char* given) : path_(given) {
-  if (given == nullptr || given[0] != '/' || process::where == process::Where::InsideMpi) return;
+  if (given == nullptr || given[0] != '/') return;
+  if (process::where == process::Where::InsideMpi) {
+    path_ = process::translate_peers_proc_path(given);
+    return;
+  }
   path_ = process::translate_proc_path(given, in_proc_);
   if (has_path_maps() && !journal::is_kernel_path(given)) {
     moved_ = present_path(given);

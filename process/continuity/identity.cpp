@@ -1,9 +1,13 @@
 // Runs in signal handlers: async-signal-safe.
 #include "process/continuity/identity.hpp"
 
+#include <sys/syscall.h>
+
+#include <cerrno>
 #include <charconv>
 #include <string_view>
 
+#include "platform/arch.hpp"
 #include "process/continuity/neighbours.hpp"
 #include "process/threads/former_threads.hpp"
 
@@ -59,6 +63,16 @@ const char* translate_proc_path(const char* path, ProcPath& buffer) {
   append(names_main_thread ? in_task : rest);
   *end = '\0';
   return buffer.data();
+}
+
+const char* translate_peers_proc_path(const char* path) {
+  std::string_view rest = path;
+  if (!take_prefix(rest, "/proc/")) return path;
+  pid_t pid = 0;
+  const char* end = std::from_chars(rest.begin(), rest.end(), pid).ptr;
+  const bool is_hidden = pid > 0 && std::string_view(end) == "/stat" && arch::system_call(SYS_getppid) == 0 &&
+                         arch::system_call(SYS_kill, pid, 0) == -ESRCH;
+  return is_hidden ? "/proc/1/stat" : path;
 }
 
 }  // namespace process

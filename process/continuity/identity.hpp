@@ -24,4 +24,9 @@ using ProcPath = std::array<char, 256>;
 // the new pid, written into `buffer`.
 const char* translate_proc_path(const char* path, ProcPath& buffer);
 
+// For the MPI half. A rank that is restored in a container has a pid namespace to itself, where its peers are
+// not to be seen, and UCX shares no memory with a process whose start time it cannot read. So for a process
+// that is absent there, /proc/PID/stat is that of the namespace's keeper. Returns any other `path` as it is.
+const char* translate_peers_proc_path(const char* path);
+
 }  // namespace process
