@@ -211,22 +211,25 @@ void adopt(const std::string& dir, const store::Manifest& manifest) {
 
 // The ranks climb a binary tree of files. At each node the first to arrive stops and the second goes on, so
 // whoever passes the root knows that all have come, after two files a rank and with no counting.
-void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept {
+bool record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept {
   try {
     const std::string place = exits_dir(dir, launch);
-    if (!store::is_present(place) || came_second(fmt::format("{}/{}", place, rank))) return;
+    if (!store::is_present(place) || came_second(fmt::format("{}/{}", place, rank))) return true;
     for (int width = 1; width < ranks; width *= 2) {
       const int first = rank - rank % (2 * width);
-      if (first + width < ranks && !came_second(fmt::format("{}/{}+{}", place, first, 2 * width))) return;
+      if (first + width < ranks && !came_second(fmt::format("{}/{}+{}", place, first, 2 * width)))
+        return true;
     }
     store::write_through_outage([&] {
       if (const StepId step = newest_step(dir); step != 0) set_finished(dir, step, true);
       Place(dir).set_finished(true);
     });
     store::remove_tree(place);
+    return true;
   } catch (const std::exception& error) {
-    base::warn("rank {} could not record that it has finished, so the next launch may resume the job: {}",
-               rank, error.what());
+    base::error("rank {} cannot record that it has finished, so the next launch resumes the job: {}", rank,
+                error.what());
+    return false;
   }
 }
 

@@ -75,6 +75,7 @@ class Job {
 void adopt(const std::string& dir, const store::Manifest& manifest);
 
 // Each rank calls it as it exits with 0; the last to do so marks the job finished. Calling twice is harmless.
-void record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;
+// Returns false, and has said why, if the directory fails.
+bool record_success(const std::string& dir, std::uint64_t launch, int rank, int ranks) noexcept;
 
 }  // namespace job

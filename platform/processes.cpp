@@ -66,6 +66,7 @@ ProcessState state_of(pid_t pid) {
   for (int field = kStateField; end != std::string_view::npos; ++field, end = rest.find(' ')) {
     rest.remove_prefix(end + 1);
     if (field == kStateField) state.is_zombie = rest.starts_with('Z');
+    if (field == kStateField) state.is_busy = rest.starts_with('R') || rest.starts_with('D');
     if (field == kParentField) state.parent = static_cast<pid_t>(base::to_number(rest));
     if (field == kStartField) state.start_time = base::to_number(rest);
     if (field == kExitSignalField) state.exit_signal = static_cast<int>(base::to_number(rest));

@@ -22,6 +22,7 @@ std::vector<int> open_descriptors();
 // All zero for a process that has gone.
 struct ProcessState {
   bool is_zombie = false;
+  bool is_busy = false;          // it runs, is about to, or waits for a disk
   pid_t parent = 0;              // 0 if there is none to be seen
   std::uint64_t start_time = 0;  // in ticks since boot
   int exit_signal = 0;

@@ -53,8 +53,9 @@ void note_exit(int status, Buffers buffers) {
     }
     return;
   }
-  if (!end_step()) return;
-  job::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks);
+  // The script must not go on, since its next step would take this one's changes back.
+  if (!end_step() || !job::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks))
+    exit_now(EXIT_FAILURE);
   journal::forget_start_if_finished(rank.settings.dir);
 }
 

@@ -204,7 +204,11 @@ void sync_dir(const std::string& path) {
 
 void replace_file(const std::string& path, std::string_view contents) {
   const std::string draft = fmt::format("{}.{:016x}.new", path, random_id());
-  base::ScopeExit discard([&] { ::unlink(draft.c_str()); });
+  base::ScopeExit discard([&] {
+    const int why = errno;  // tells write_through_outage() whether to try again
+    ::unlink(draft.c_str());
+    errno = why;
+  });
   const base::ScopedFd file = create_private_file(draft);
   write_to(file.get(), std::as_bytes(std::span(contents)), path);
   sync_file(file.get(), path);

@@ -7,11 +7,14 @@
 #include <sys/mman.h>
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/launcher.hpp"
+#include "base/patience.hpp"
 #include "base/values.hpp"
 #include "criu_bridge/fields.hpp"
+#include "platform/processes.hpp"
 #include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 
@@ -21,6 +24,8 @@ namespace {
 using criu_bridge::Fields;
 using Kind = Destination::Kind;
 
+constexpr base::Seconds kTimeToSettle{10};
+constexpr base::Seconds kLookAgainAfter{0.002};
 constexpr int kLongestPipeline = 16;
 constexpr std::size_t kFurthestRelative = 3;  // generations
 // Of all our variables, Open MPI passes only one with this prefix to other hosts by itself.
@@ -99,14 +104,33 @@ std::optional<Reader> find_reader(const Relative& writer, const std::string& pip
   return std::nullopt;
 }
 
+bool only_copies(const Relative& process) { return process.name() == "tee" || process.name() == "cat"; }
+
+// The parts of a pipeline start side by side. Its reader may still be a copy of the shell, or a tee that has
+// yet to open its file, and would then pass for another kind of destination.
+std::optional<Reader> find_settled_reader(const Relative& writer, const std::string& pipe) {
+  for (base::Patience patience(kTimeToSettle);; std::this_thread::sleep_for(kLookAgainAfter)) {
+    const std::optional<Reader> reader = find_reader(writer, pipe);
+    if (!reader || patience.has_run_out()) return reader;
+    const Relative& process = reader->process;
+    if (process.is_shell() || (only_copies(process) && !further_file(process))) {
+      if (platform::state_of(process.pid).is_busy) continue;
+      // It may have come to rest only after it was looked at.
+      return find_reader(writer, pipe);
+    }
+    return reader;
+  }
+}
+
 // Nothing if the descriptor is no file and no pipeline begins at it.
 std::optional<Destination> follow(const Relative& writer, int fd, int depth = 0) {
   if (std::optional<Destination> file = file_at(writer, fd)) return file;
   const std::string pipe = writer.opened_as(fd);
-  const auto reader =
-      pipe.starts_with("pipe:") && depth < kLongestPipeline ? find_reader(writer, pipe) : std::nullopt;
+  const auto reader = pipe.starts_with("pipe:") && depth < kLongestPipeline
+                          ? find_settled_reader(writer, pipe)
+                          : std::nullopt;
   if (!reader) return std::nullopt;
-  const bool copies = reader->process.name() == "tee" || reader->process.name() == "cat";
+  const bool copies = only_copies(reader->process);
   std::optional<Destination> end = reader->captures ? Destination{.kind = Kind::Captured}
                                    : copies         ? further_file(reader->process)
                                                     : std::nullopt;

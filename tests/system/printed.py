@@ -20,6 +20,19 @@ class Printed(harness.TestCase):
         self.assertEqual(sorted(text.splitlines()), sorted((before + PLAIN).splitlines()), text)
         self.assertTrue(text.startswith(before), text)
 
+    def test_a_tee_that_is_slow_to_start(self):
+        job = self.adopt(Script("step a print=1 gate=middle print=2 | "
+                                "{ until [ -e go ]; do :; done; exec tee -a log >/dev/null; }"))
+        job.start_script()
+        job.wait_until(lambda: any(each.arguments[:1] == job.line[:1] for each in job.launch.processes()), "a rank")
+        (job.work / "go").touch()
+        job.reach("middle")
+        job.checkpoint()
+        job.crash()
+        job.open("middle")
+        self.assertNotIn("what it printed before", job.complete())
+        self.assertEqual(job.read("log"), "1\n2\n")
+
     def test_a_log_that_the_shell_empties(self):
         job = self.script(f"step {ACTIONS} >log")
         job.stop_at("save")
