@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ckptpmpi VERSION 0.1.0 DESCRIPTION "Transparent checkpoint and restart for MPI programs" LANGUAGES C CXX)
+project(ckptpmpi VERSION 0.1.0 DESCRIPTION "Transparent checkpoint and restart for MPI programs" LANGUAGES C CXX ASM)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -35,8 +35,17 @@ endif()
 
 # Lowest layer first: a folder may use only those named before it.
 foreach(folder backend/family base platform store job criu_bridge streams script journal process files seqnum control
-               backend handles drain pmpi runtime malleable image shepherd cli)
+               binding runtime image shepherd cli)
   add_subdirectory(${folder})
+endforeach()
+# Those that know MPI are compiled once for each family.
+foreach(family IN LISTS CKPT_FAMILIES)
+  block()
+    ckpt_enter_family(${family})
+    foreach(folder backend handles drain pmpi malleable)
+      add_subdirectory(${folder} families/${family}/${folder})
+    endforeach()
+  endblock()
 endforeach()
 include(Library)
 include(Packaging)

@@ -7,7 +7,7 @@
 
 namespace backend {
 
-// The family of the MPI that this build is for.
+// The family of the MPI that this copy of the layers is compiled for.
 using Home = family::CKPT_HOME_FAMILY;
 
 // One member for each function in mpi.h, named without the prefix: Send, and X_Comm_agree for MPIX_.
@@ -21,13 +21,18 @@ struct Functions {
 // Interposer state: every entry point calls through it.
 extern constinit Functions mpi __attribute__((visibility("hidden")));
 
-// Interposer state. False while the table leads to another MPI than the one that this build is for.
+// Interposer state. False while the table leads to another MPI than one of Home's.
 extern constinit bool at_home __attribute__((visibility("hidden")));
 
-// Fills the table, once. A function that is declared but not in the library returns an error.
-void load();
+// Fills the table from the open library with this handle. It may be older than mpi.h: a function that it
+// lacks returns an error.
+void load(void* library);
 
-// Whether the process holds the MPI that this build is not for, as when the wrong build is preloaded.
-bool other_mpi_is_loaded();
+int missing();
+
+template <class Function>
+bool is_missing(Function* function) {
+  return reinterpret_cast<void*>(function) == reinterpret_cast<void*>(&missing);
+}
 
 }  // namespace backend

@@ -4,8 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 ckpt_layer(cli SOURCES ${sources} USES ckpt_shepherd ckpt_control)
 target_include_directories(ckpt_cli SYSTEM PRIVATE ${CKPT_JSON_INCLUDE})
-# Only this source differs between the builds for two MPIs.
-set_source_files_properties(build_info.cpp PROPERTIES COMPILE_DEFINITIONS CKPT_MPI_FAMILY="${CKPT_MPI_FAMILY}")
+list(JOIN CKPT_FAMILIES ", " families)
+set_source_files_properties(build_info.cpp PROPERTIES COMPILE_DEFINITIONS CKPT_FAMILIES="${families}")
 
 file(GLOB api_table CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pmpi/api/*.txt)
 set(lister ${PROJECT_SOURCE_DIR}/pmpi/generator/obstacles.py)

@@ -2,6 +2,6 @@
 
 namespace cli {
 
-const char* mpi_family() { return CKPT_MPI_FAMILY; }
+const char* mpi_families() { return CKPT_FAMILIES; }
 
 }  // namespace cli

@@ -2,7 +2,8 @@
 
 namespace cli {
 
-// "mpich" or "openmpi". Kept in a file of its own, so that the others compile alike in both builds.
-const char* mpi_family();
+// Those that the library has layers for, as in "mpich, openmpi". Kept in a file of its own, so that the
+// others compile alike in all builds.
+const char* mpi_families();
 
 }  // namespace cli

@@ -14,6 +14,7 @@
 #include "base/values.hpp"
 #include "cli/build_info.hpp"
 #include "cli/criu_diagnosis.hpp"
+#include "cli/launch_line.hpp"
 #include "platform/elf_file.hpp"
 #include "platform/glibc/self_test.hpp"
 #include "store/disk.hpp"
@@ -65,25 +66,17 @@ std::string mpi_function(std::string_view symbol) {
   return name.substr(0, name.find("_f08"));
 }
 
-std::string find_program(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  if (name.find('/') != std::string::npos || store::exists(name) || path == nullptr) return name;
-  for (const std::string_view dir : base::split_list(path, ":")) {
-    std::string candidate = fmt::format("{}/{}", dir, name);
-    if (::access(candidate.c_str(), X_OK) == 0) return candidate;
-  }
-  return name;
-}
-
 void check_program(Finding& finding, const std::string& program) {
   const platform::Imports imports = platform::read_imports(program);
   if (imports.libraries.empty())
     base::fail("{} is linked statically. Link it with a shared MPI library", program);
   for (const std::string& library : imports.libraries) {
     if (const family::Facts* used = family::of_library(library);
-        used != nullptr && used->name != std::string_view(mpi_family())) {
-      base::fail("{} uses {}, but this ckptpmpi is for {}. Use the build for {}", program, library,
-                 mpi_family(), used->name);
+        used != nullptr && std::ranges::count(base::split_list(mpi_families(), ", "), used->name) == 0) {
+      base::fail(
+          "{} uses {}, and this ckptpmpi was built without the mpi.h of {}. Use the archive, or build with "
+          "-DCKPT_MPI_INCLUDE_{}=DIR",
+          program, library, used->title, used->name);
     }
   }
   std::set<std::string> functions;
@@ -125,7 +118,10 @@ std::vector<Finding> diagnose(const std::string& program) {
   }
   findings.push_back(attempt("libc", check_c_library));
   findings.push_back(attempt("criu", [&](Finding& finding) {
-    check_criu(finding, settings.criu, program.empty() ? "" : find_program(program));
+    check_criu(finding, settings.criu,
+               program.empty()          ? ""
+               : store::exists(program) ? program
+                                        : find_program(program));
   }));
   if (!program.empty()) {
     findings.push_back(

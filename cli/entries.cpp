@@ -1,10 +1,12 @@
 #include "cli/entries.hpp"
 
+#include <cstdlib>
 #include <vector>
 
 #include "base/error.hpp"
 #include "base/paths.hpp"
-#include "cli/build_info.hpp"
+#include "cli/supply.hpp"
+#include "criu_bridge/mpi_record.hpp"
 #include "criu_bridge/tool.hpp"
 #include "image/write_image.hpp"
 #include "job/moves.hpp"
@@ -12,8 +14,9 @@
 
 namespace cli {
 
-int restart(const std::string& dir, std::optional<store::CheckpointId> id) {
+int restart(const std::string& dir, std::optional<store::CheckpointId> id, const std::string& mpi) {
   if (id == 0) base::fail("there is no checkpoint 0: they are numbered from 1");
+  if (!mpi.empty()) ::setenv(criu_bridge::kChosenMpi, job::real_path(mpi).c_str(), 1);
   // Starting over sheds whatever LD_PRELOAD has put into this process.
   const std::string absolute =
       dir.starts_with('/') ? dir : fmt::format("{}/{}", base::link_target("/proc/self/cwd"), dir);
@@ -23,8 +26,10 @@ int restart(const std::string& dir, std::optional<store::CheckpointId> id) {
 std::optional<int> run_internal(int argc, char** argv) {
   const std::vector<std::string> words(argv, argv + argc);
   if (words.size() == 2 && words[1] == criu_bridge::kWriterCommand) return image::write_image();
+  if (words.size() > 3 && words[1] == criu_bridge::kLauncherCommand)
+    become_launcher(words[2], {words.begin() + 3, words.end()});
   if (words.size() < 2 || words[1] != criu_bridge::kShepherdCommand) return std::nullopt;
-  shepherd::tend(criu_bridge::read_shepherd_request(std::span(words).subspan(2)), mpi_family());
+  shepherd::tend(criu_bridge::read_shepherd_request(std::span(words).subspan(2)));
 }
 
 }  // namespace cli

@@ -10,7 +10,7 @@
 namespace cli {
 
 // Becomes the shepherd of one rank.
-int restart(const std::string& dir, std::optional<store::CheckpointId> id);
+int restart(const std::string& dir, std::optional<store::CheckpointId> id, const std::string& mpi);
 
 // `program` may be empty.
 int doctor(const std::string& program, Format format);

@@ -5,6 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/launcher.hpp"
+#include "base/paths.hpp"
+#include "base/values.hpp"
+
 namespace cli {
 namespace {
 
@@ -13,12 +17,21 @@ constexpr std::string_view kSettingPrefix = "CKPT_";
 
 }  // namespace
 
-std::vector<LaunchLine::Assignment> LaunchLine::assignments() const {
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  for (const std::string_view dir : base::split_list(base::variable("PATH"), ":")) {
+    std::string candidate = base::joined_path(std::string(dir), name);
+    if (::access(candidate.c_str(), X_OK) == 0) return candidate;
+  }
+  return name;
+}
+
+std::vector<LaunchLine::Assignment> LaunchLine::assignments(std::string_view prefix) const {
   std::vector<Assignment> found;
   const auto scan = [&](std::size_t word, std::size_t start, std::size_t end) {
     const std::string_view item = std::string_view(words_[word]).substr(start, end - start);
     const std::size_t equals = item.find('=');
-    if (!item.starts_with(kSettingPrefix) || equals == std::string_view::npos) return;
+    if (!item.starts_with(prefix) || equals == std::string_view::npos) return;
     found.push_back(
         {std::string(item.substr(0, equals)), word, start + equals + 1, item.size() - equals - 1});
   };
@@ -33,7 +46,7 @@ std::vector<LaunchLine::Assignment> LaunchLine::assignments() const {
       }
     } else if (word.find('=') != std::string::npos) {
       scan(at, 0, word.size());
-    } else if (before.starts_with('-') && before.ends_with("env") && word.starts_with(kSettingPrefix) &&
+    } else if (before.starts_with('-') && before.ends_with("env") && word.starts_with(prefix) &&
                at + 1 < words_.size()) {
       found.push_back({word, at + 1, 0, words_[at + 1].size()});
     }
@@ -44,7 +57,7 @@ std::vector<LaunchLine::Assignment> LaunchLine::assignments() const {
 base::Settings LaunchLine::settings() const {
   std::vector<std::string> variables;
   for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
-  for (const Assignment& assignment : assignments()) {
+  for (const Assignment& assignment : assignments(kSettingPrefix)) {
     const std::string prefix = assignment.name + '=';
     std::erase_if(variables, [&prefix](const std::string& variable) { return variable.starts_with(prefix); });
     variables.push_back(prefix + words_[assignment.word].substr(assignment.start, assignment.size));
@@ -56,10 +69,16 @@ base::Settings LaunchLine::settings() const {
 
 void LaunchLine::set(const std::string& name, const std::string& value) {
   ::setenv(name.c_str(), value.c_str(), 1);
-  const std::vector<Assignment> all = assignments();
+  change(name, [&](std::string_view) { return value; });
+}
+
+void LaunchLine::change(std::string_view name, const std::function<std::string(std::string_view)>& value) {
+  const std::vector<Assignment> all = assignments(name);
   for (auto assignment = all.rbegin(); assignment != all.rend(); ++assignment) {
-    if (assignment->name == name)
-      words_[assignment->word].replace(assignment->start, assignment->size, value);
+    if (assignment->name != name) continue;
+    std::string& word = words_[assignment->word];
+    word.replace(assignment->start, assignment->size,
+                 value(word.substr(assignment->start, assignment->size)));
   }
 }
 

@@ -1,6 +1,7 @@
 // The command that `ckptpmpi run` launches. It is a list of words and never meets a shell.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "base/settings.hpp"
 
 namespace cli {
+
+// As the shell would find it; the name itself if it does not.
+std::string find_program(const std::string& name);
 
 class LaunchLine {
  public:
@@ -20,6 +24,10 @@ class LaunchLine {
   // In our environment, and wherever the words set it.
   void set(const std::string& name, const std::string& value);
 
+  // Wherever the words set it.
+  void change(std::string_view name, const std::function<std::string(std::string_view)>& value);
+
+  const std::vector<std::string>& words() const { return words_; }
   bool has_rank_placeholder() const;
   std::vector<std::string> words_for(int ranks) const;  // with each {n} filled in
 
@@ -31,7 +39,7 @@ class LaunchLine {
     std::size_t size;
   };
 
-  std::vector<Assignment> assignments() const;
+  std::vector<Assignment> assignments(std::string_view prefix) const;
 
   std::vector<std::string> words_;
 };

@@ -14,6 +14,7 @@ using cli::kExitUsage;
 struct Arguments {
   std::string dir;
   std::string program;
+  std::string mpi;
   bool json = false;
   bool stop = false;
   bool repair = false;
@@ -29,7 +30,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", fmt::format("ckptpmpi {} (for {}, checkpoint format {})", CKPT_VERSION,
-                                                   cli::mpi_family(), store::kFormatVersion));
+                                                   cli::mpi_families(), store::kFormatVersion));
     app_.require_subcommand(0, 1);
     app_.footer("See 'ckptpmpi COMMAND --help', and the manual pages ckptpmpi(1) and ckptpmpi(7).");
     add_directory_commands();
@@ -93,10 +94,12 @@ class CommandLine {
              given_.dir);
 
     CLI::App* restart = add("restart", "Restart a job; run it as 'mpirun -n N ckptpmpi restart DIR'",
-                            [this] { return cli::restart(given_.dir, given_.id); });
+                            [this] { return cli::restart(given_.dir, given_.id, given_.mpi); });
     with_dir(restart, given_.dir)
         ->add_option("--id", given_.id, "The checkpoint to use, rather than the newest whole one")
         ->transform(decimal());
+    restart->add_option("--mpi", given_.mpi,
+                        "The library of another MPI to resume under, where the launcher does not tell");
 
     CLI::App* resize = add_report("resize", "Make a malleable job under 'run' go on with N ranks", [this] {
       return cli::resize(given_.dir, given_.ranks, base::Seconds(given_.timeout), given_.format());

@@ -18,8 +18,10 @@
 #include "cli/countdown.hpp"
 #include "cli/launch_line.hpp"
 #include "cli/slurm.hpp"
+#include "cli/supply.hpp"
 #include "cli/survey.hpp"
 #include "control/client.hpp"
+#include "criu_bridge/child.hpp"
 #include "job/lock.hpp"
 #include "job/place.hpp"
 #include "job/resize.hpp"
@@ -35,6 +37,10 @@ constexpr int kExitCannotRun = 127;
 constexpr int kExitBySignal = 128;
 constexpr base::Seconds kLongestDeath{30};
 constexpr base::Seconds kLongestRequeue{120};
+constexpr base::Seconds kTimeToJoin{5};
+constexpr std::string_view kHowRanksJoin =
+    "A rank joins in MPI_Init. If the program is past that, 'ckptpmpi doctor PROGRAM' tells whether it can "
+    "load the library";
 constexpr timespec kSignalWait{0, 50'000'000};
 
 bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
@@ -49,6 +55,8 @@ std::string escaped(std::string_view dir) {
   for (const char letter : dir) text.append(letter == '%' ? 2 : 1, letter);
   return text;
 }
+
+using Traces = std::pair<std::optional<std::string>, std::optional<store::Input>>;
 
 class Supervisor {
  public:
@@ -148,9 +156,9 @@ class Supervisor {
 
   bool is_request(int signal) const { return std::ranges::count(settings_.signals, signal) != 0; }
 
-  pid_t spawn(std::vector<std::string> words) const {
-    std::vector<char*> argv(words.size() + 1);
-    std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  enum class With { Nothing, Library };
+
+  pid_t spawn(std::vector<std::string> words, With with = With::Nothing) const {
     const pid_t child = ::fork();
     if (child < 0) base::fail_errno("cannot start {}", words[0]);
     if (child > 0) return child;
@@ -160,8 +168,13 @@ class Supervisor {
       if (!is_ending(signal)) ::signal(signal, SIG_IGN);
     }
     ::sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
-    ::execvp(argv[0], argv.data());
-    base::error("cannot run {}: {}", words[0], base::errno_text(errno));
+    try {
+      if (with == With::Library) words = supply(std::move(words), library_);
+      ::execvp(words[0].c_str(), criu_bridge::as_argv(words).data());
+      base::fail_errno("cannot run {}", words[0]);
+    } catch (const std::exception& error) {
+      base::error("{}", error.what());
+    }
     ::_exit(kExitCannotRun);
   }
 
@@ -253,17 +266,36 @@ class Supervisor {
     }
   }
 
+  // A rank or its shepherd takes the directory, or leaves a contact or a step's progress there.
+  bool has_anyone_joined(const Traces& before) const { return job::live_owner(dir_) || traces() != before; }
+
+  Traces traces() const {
+    const job::Place place(dir_);
+    return {place.contact(), store::stamp(place.file("progress"))};
+  }
+
   int supervise(const std::vector<std::string>& words) {
-    const pid_t launcher = spawn(words);
+    const Traces before = traces();
+    std::optional<base::Deadline> join_by = base::deadline_in(kTimeToJoin);
+    const pid_t launcher = spawn(words, With::Library);
     int status = 0;
     for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
-      if (may_wait) take_signal(launcher, request_pending_ ? &kSignalWait : nullptr);
+      if (may_wait) take_signal(launcher, request_pending_ || join_by ? &kSignalWait : nullptr);
+      if (join_by && has_anyone_joined(before)) join_by.reset();
+      if (join_by && base::Clock::now() > *join_by) {
+        join_by.reset();
+        base::warn("no rank has joined after {:.0f} s, and until one does the job cannot be saved. {}",
+                   kTimeToJoin.count(), kHowRanksJoin);
+      }
       // Delivering may take the launcher's SIGCHLD, so look again before waiting.
       const bool was_pending = request_pending_ || termination_pending_;
       if (request_pending_ && !termination_pending_) deliver_request(launcher);
       if (termination_pending_) terminate(launcher);
       may_wait = !was_pending || request_pending_;
     }
+    if (join_by && status == 0 && !has_anyone_joined(before))
+      base::warn("the command has ended, and no rank had joined, so it could not have been saved. {}",
+                 kHowRanksJoin);
     attend(0);  // the signal that has ended the launcher may have been meant for us too
     return exit_code_of(status);
   }
@@ -331,6 +363,7 @@ class Supervisor {
   LaunchLine line_;
   const base::Settings settings_;
   const std::string& dir_;
+  const std::string library_ = own_library();
   const base::Clock::time_point started_ = base::Clock::now();
   sigset_t taken_{};
   sigset_t inherited_mask_{};

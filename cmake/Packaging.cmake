@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 # The directories are fixed, not GNUInstallDirs: scripts name $P/lib and $P/bin.
 install(TARGETS ckptpmpi_command RUNTIME DESTINATION bin)
 install(TARGETS ckptpmpi LIBRARY DESTINATION lib)
-set_target_properties(ckptpmpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for an MPI outside /usr
+set_target_properties(ckptpmpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # for libraries outside /usr
 install(DIRECTORY include/ckptpmpi DESTINATION include)
 install(FILES man/ckptpmpi.1 DESTINATION share/man/man1)
 install(FILES man/ckptpmpi.7 DESTINATION share/man/man7)

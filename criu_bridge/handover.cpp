@@ -56,8 +56,11 @@ Handover receive_handover() {
   base::ScopedFd socket = connect_to(address_for(wake_key()));
   if (!socket) base::fail_errno("cannot reach the shepherd");
   limit_waits(socket.get(), kPatience);
-  send_bytes(socket.get(),
-             frame(Fields().add("version", kProtocolVersion).add("release", CKPT_VERSION).bytes()));
+  send_bytes(socket.get(), frame(Fields()
+                                     .add("version", kProtocolVersion)
+                                     .add("release", CKPT_VERSION)
+                                     .add("knows_guest", 1)
+                                     .bytes()));
   std::optional<std::string> body = read_frame(socket.get());
   if (!body) base::fail("the shepherd handed nothing over");
   const Fields message(std::move(*body));
@@ -68,6 +71,7 @@ Handover receive_handover() {
   handover.dir = message.text("dir");
   handover.tool = message.text("tool");
   handover.mpi = message.text("mpi");
+  handover.guest = message.text("guest");
   const std::vector<std::string> new_paths = message.all("moved_to");
   for (std::string& path : message.all("moved_from")) {
     handover.path_map.push_back({std::move(path), new_paths.at(handover.path_map.size())});
@@ -91,10 +95,13 @@ void send_handover(pid_t pid, const Handover& handover) {
   limit_waits(socket.get(), kPatience);
   std::optional<std::string> greeting = read_frame(socket.get());
   if (!greeting) base::fail("the restored process did not greet its shepherd");
-  require_known_version(Fields(std::move(*greeting)));
+  const Fields library(std::move(*greeting));
+  require_known_version(library);
+  const bool needs_prefix = !library.has("knows_guest") && !handover.tool_beside_guest.empty();
 
   Fields message;
-  message.add("dir", handover.dir).add("tool", handover.tool).add("mpi", handover.mpi);
+  message.add("dir", handover.dir).add("tool", needs_prefix ? handover.tool_beside_guest : handover.tool);
+  message.add("mpi", handover.mpi).add("guest", handover.guest);
   message.add("checkpoint", handover.checkpoint);
   message.add("milliseconds", static_cast<std::uint64_t>(handover.seconds_since_launch * 1e3));
   for (const int fd : handover.descriptors) message.add("fd", static_cast<std::uint64_t>(fd));

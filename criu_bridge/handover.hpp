@@ -19,10 +19,14 @@ namespace criu_bridge {
 struct Handover {
   // Open in the receiver under these numbers, which they had in the shepherd. Nothing else is open there.
   std::vector<int> descriptors;
-  std::vector<std::string> environment;     // NAME=value, as the launcher made it
-  std::string dir;                          // where the checkpoints are now, whatever CKPT_DIR says
-  std::string tool;                         // the ckptpmpi command of the installation that restarts
-  std::string mpi;                          // the family that this command was built for
+  std::vector<std::string> environment;  // NAME=value, as the launcher made it
+  std::string dir;                       // where the checkpoints are now, whatever CKPT_DIR says
+  std::string tool;                      // the ckptpmpi command of the installation that restarts
+  std::string mpi;                       // the family of the MPI that the job is to run under
+  std::string guest;                     // the library to open for it; empty for the program's own MPI
+  // Given as `tool` to a library that knows no `guest`. It takes lib/libckptpmpi-guest.so from the same
+  // prefix.
+  std::string tool_beside_guest;
   std::vector<base::PathMapping> path_map;  // CKPT_PATH_MAP, and the moves that the shepherd has found itself
   std::uint64_t checkpoint = 0;
   double seconds_since_launch = 0;  // which the restore has used of the allocation

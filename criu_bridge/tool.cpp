@@ -10,8 +10,12 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "backend/family/families.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/paths.hpp"
 #include "criu_bridge/child.hpp"
+#include "platform/procfs.hpp"
 
 namespace criu_bridge {
 namespace {
@@ -92,6 +96,29 @@ void exec_afresh(const ShepherdRequest& request, bool is_same_step) {
   block_signals();
   ::execve(request.command.front().c_str(), as_argv(request.command).data() + 1, as_argv(environment).data());
   base::fail_errno("cannot run {}", request.command.front());
+}
+
+bool is_launchers_name(std::string_view path) {
+  const std::string name = base::name_of(path);
+  const std::string stem = name.substr(0, name.find('.'));
+  return stem == "mpirun" || stem == "mpiexec" || stem == "srun" ||
+         family::lists(&family::Facts::launchers, stem);
+}
+
+void leave_launcher() noexcept {
+  if (std::getenv(kSupplied) == nullptr) return;
+  try {
+    const std::string program = base::link_target("/proc/self/exe");
+    if (!is_launchers_name(program)) return;
+    std::vector<std::string> words{find_tool(), kLauncherCommand, program};
+    const std::string line = platform::read_kernel_file("/proc/self/cmdline");
+    for (std::size_t at = 0; at < line.size(); at += words.back().size() + 1) words.emplace_back(&line[at]);
+    ::syscall(SYS_execve, words[0].c_str(), as_argv(words).data(), environ);
+    base::fail_errno("cannot run {}", words[0]);
+  } catch (const std::exception& error) {
+    base::error("{}", error.what());
+    ::_exit(EXIT_FAILURE);
+  }
 }
 
 std::optional<SentAfresh> take_shepherds_word() {

@@ -41,7 +41,15 @@ struct SentAfresh {
 // In the library's constructor: takes the shepherd's word, if there is one, out of the environment.
 std::optional<SentAfresh> take_shepherds_word();
 
-// The first arguments of the two commands that only the library starts. Images hold the second.
+// Set where `run` has preloaded the library into a script, whose launcher it cannot see.
+inline constexpr const char* kSupplied = "CKPTPMPI_SUPPLIED";
+bool is_launchers_name(std::string_view path);
+// In the library's constructor. If this process is such a script's launcher, the command starts it again
+// without the library, and with the options that give that to the ranks.
+void leave_launcher() noexcept;
+
+// The first arguments of the commands that only the library starts. Images hold the last.
+inline constexpr const char* kLauncherCommand = "internal-launcher";
 inline constexpr const char* kShepherdCommand = "internal-shepherd";
 inline constexpr const char* kWriterCommand = "internal-write-image";
 

@@ -1,1 +1,1 @@
-ckpt_layer(handles USES ckpt_backend ckpt_seqnum ckpt_process ckpt_files)
+ckpt_layer(handles USES ckpt_backend ckpt_binding ckpt_seqnum ckpt_process ckpt_files)

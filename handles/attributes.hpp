@@ -16,7 +16,7 @@ class AttributeValue {
   AttributeValue() = default;
   explicit AttributeValue(void* pointer) : address_(reinterpret_cast<MPI_Aint>(pointer)) {}
   AttributeValue(Form form, MPI_Aint value)
-      : form_(form), integer_(static_cast<MPI_Fint>(value)), address_(value) {}
+      : form_(form), integer_(static_cast<int>(value)), address_(value) {}
 
   // For a value set from Fortran, a pointer into this object.
   void* for_c() {
@@ -27,7 +27,7 @@ class AttributeValue {
 
  private:
   Form form_ = Form::Pointer;
-  MPI_Fint integer_ = 0;
+  int integer_ = 0;
   MPI_Aint address_ = 0;
 };
 

@@ -4,14 +4,10 @@
 
 #include <mutex>
 
-#include "backend/mpi.hpp"
-
 namespace handles {
 namespace {
 
-// Bits of call_mode.
-constexpr unsigned kUnloaded = 1;
-constexpr unsigned kThreaded = 2;
+constexpr unsigned kThreaded = 1;  // in call_mode
 
 // What leaving a call has to undo.
 constexpr unsigned kNested = 1;
@@ -51,7 +47,7 @@ bool should_park() {
 
 }  // namespace
 
-constinit std::atomic<unsigned> call_mode = kUnloaded;
+constinit std::atomic<unsigned> call_mode = 0;
 
 void use_lock(bool on) { call_mode.store(on ? kThreaded : 0); }
 
@@ -72,10 +68,6 @@ unsigned Call::enter_slowly(Access access) {
     undo |= kNested;
   }
   process::set_where(process::Where::InsideMpi);
-  if ((call_mode.load() & kUnloaded) != 0) {
-    backend::load();
-    call_mode.fetch_and(~kUnloaded);
-  }
   if (should_park()) process::safe_point();
   if (access == Access::Writes && (call_mode.load(std::memory_order_relaxed) & kThreaded) != 0 &&
       !calling_thread.holds_lock) {

@@ -12,8 +12,7 @@
 
 namespace handles {
 
-// Interposer state. Nonzero when calls need more than the fast path: before the real MPI is loaded, and with
-// threads.
+// Interposer state. Nonzero when calls need more than the fast path, as they do with threads.
 extern constinit std::atomic<unsigned> call_mode __attribute__((visibility("hidden")));
 
 void use_lock(bool on);

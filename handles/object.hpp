@@ -1,9 +1,9 @@
 // Virtual handles: an index into one flat table for each kind of object.
 //
 // Invariant: the application holds only predefined handles, which keep their values over a restart, and
-// virtual ones. A virtual handle is a value that no real one has: an odd pointer, or an int that MPICH would
-// call invalid and that is none of its nulls. It also carries its kind, so a handle of the wrong kind is not
-// found.
+// virtual ones. A virtual handle is a value that no real one has: a pointer with the family's mark, or an int
+// that MPICH would call invalid and that is none of its nulls. It also carries its kind, so a handle of the
+// wrong kind is not found.
 //
 // Objects never move, and a table that has been outgrown is kept, so find() needs no lock. Everything else
 // needs the layer's lock (call.hpp). A freed slot is reused first, so memory follows the live objects.
@@ -47,7 +47,8 @@ class Object {
 
   static bool is_virtual(H handle) {
     if constexpr (std::is_pointer_v<H>) {
-      return (reinterpret_cast<std::uintptr_t>(handle) & 1) != 0;
+      return (reinterpret_cast<std::uintptr_t>(handle) & backend::Home::kVirtualMask) ==
+             backend::Home::kVirtualMark;
     } else {
       return (static_cast<std::uint32_t>(handle) & kIntMarkBits) == kIntMark;
     }
@@ -136,7 +137,8 @@ class Object {
   static constexpr std::uint32_t kIntMarkBits = 0xC0000000 | kIntMark;
   static constexpr std::uint32_t kIntTag = kIntMark | static_cast<std::uint32_t>(K) << (kIndexBits + 1);
   static constexpr int kPointerShift = 5;
-  static constexpr std::uintptr_t kPointerTag = static_cast<std::uintptr_t>(K) << 1 | 1;
+  static constexpr std::uintptr_t kPointerTag =
+      static_cast<std::uintptr_t>(K) << 1 | backend::Home::kVirtualMark;
   static constexpr std::uint32_t kBatch = 64;
 
   // Beyond the table unless the tag is right.

@@ -1,3 +1,2 @@
-ckpt_layer(malleable USES ckpt_runtime ckpt_store MPI::MPI_C)
-target_include_directories(ckpt_malleable PUBLIC ${PROJECT_SOURCE_DIR}/include)
+ckpt_layer(malleable USES ckpt_runtime ckpt_store ckpt_backend)
 ckpt_unit_tests(malleable STANDALONE SOURCES distribution.cpp schedule.cpp USES rapidcheck)

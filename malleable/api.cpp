@@ -170,6 +170,12 @@ CKPT_EXPORT const char* ckpt_data_strerror(int result) {
   }
 }
 
+#ifdef MPI_H_ABI
+using MPI_Fint = int;
+#define MPI_Comm_f2c MPI_Comm_fromint
+#define MPI_Type_f2c MPI_Type_fromint
+#endif
+
 CKPT_EXPORT int ckpt_data_open_f(MPI_Fint comm, const char* name, ckpt_data** set) {
   return ckpt_data_open(mpi_is_running() ? MPI_Comm_f2c(comm) : MPI_COMM_NULL, name, set);
 }

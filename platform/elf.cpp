@@ -134,6 +134,17 @@ bool Library::is_definition(std::uint32_t index, const char* name) const {
   return symbols_[index].st_shndx != SHN_UNDEF && std::strcmp(name_of(symbols_[index]), name) == 0;
 }
 
+// Only the hash tables tell how many there are.
+std::span<const Symbol> Library::symbols() const {
+  if (gnu_hash_ == nullptr || gnu_hash_[0] == 0)
+    return {symbols_, classic_hash_ != nullptr ? classic_hash_[1] : 0};
+  const std::span buckets(gnu_hash_ + 4 + std::size_t{2} * gnu_hash_[2], gnu_hash_[0]);
+  std::uint32_t last = std::ranges::max(buckets);
+  if (last == 0) return {symbols_, gnu_hash_[1]};
+  while ((buckets.data()[buckets.size() + last - gnu_hash_[1]] & 1) == 0) ++last;
+  return {symbols_, last + 1};
+}
+
 const Symbol* Library::definition(const SymbolName& name) const {
   if (gnu_hash_ != nullptr && gnu_hash_[0] != 0) {
     const std::uint32_t bucket_count = gnu_hash_[0];

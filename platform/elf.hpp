@@ -59,6 +59,7 @@ class Library {
   const Symbol& symbol_of(const RelocationEntry& relocation) const;
   const char* name_of(const Symbol& symbol) const { return strings_ + symbol.st_name; }
   const char* version_needed(const Symbol& symbol) const;  // null if any will do
+  std::span<const Symbol> symbols() const;
   const Symbol* definition(const SymbolName& name) const;
   std::uintptr_t address_of(const SymbolName& defined) const { return base_ + definition(defined)->st_value; }
   // The symbols that it takes from other libraries.

@@ -1,11 +1,8 @@
 // <ckptpmpi/ckptpmpi.h>
 #include <ckptpmpi/ckptpmpi.h>
 
-#include <thread>
-
 #include "base/export.hpp"
-#include "handles/call.hpp"
-#include "pmpi/layer.hpp"
+#include "binding/binding.hpp"
 #include "process/process.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 #include "runtime/hooks.hpp"
@@ -37,9 +34,9 @@ int as_library(Body body) noexcept {
 }
 
 // From as_library(), for a caller that was in the application.
-bool wait_until(const std::function<bool()>& done) {
+bool wait_until(const std::function<bool()>& done, base::Seconds nap = {}) {
   const process::ScopedWhere application(Where::Application);
-  return pmpi::wait_until(done);
+  return binding::layer().wait_until(done, nap);
 }
 
 int checkpoint(Where caller) {
@@ -50,22 +47,20 @@ int checkpoint(Where caller) {
   const control::Plane::Ticket ticket = rank.plane->request(false);
   base::Clock::time_point last_in_step = base::Clock::now();
   std::optional<int> result;
-  wait_until([&] {
-    if (rank.restarts != restarts) {
-      result = CKPT_RESTARTED;
-    } else if (const auto outcome = rank.plane->outcome(ticket)) {
-      result = outcome->durable ? CKPT_CONTINUED : CKPT_ERR_FAILED;
-    } else if (!pmpi::gate().behind()) {
-      last_in_step = base::Clock::now();
-    } else if (base::Clock::now() - last_in_step > kLongestBehind) {
-      result = CKPT_ERR_BEHIND;
-    }
-    if (!result && !process::parking_wanted) {
-      const handles::Unlocked for_other_threads;
-      std::this_thread::sleep_for(kPollInterval);
-    }
-    return result.has_value();
-  });
+  wait_until(
+      [&] {
+        if (rank.restarts != restarts) {
+          result = CKPT_RESTARTED;
+        } else if (const auto outcome = rank.plane->outcome(ticket)) {
+          result = outcome->durable ? CKPT_CONTINUED : CKPT_ERR_FAILED;
+        } else if (!binding::layer().gate().behind()) {
+          last_in_step = base::Clock::now();
+        } else if (base::Clock::now() - last_in_step > kLongestBehind) {
+          result = CKPT_ERR_BEHIND;
+        }
+        return result.has_value();
+      },
+      kPollInterval);
   return result.value_or(CKPT_ERR_STATE);
 }
 
@@ -73,8 +68,9 @@ int begin_section(Where caller) {
   const Rank& rank = this_rank();
   if (rank.hooks.are_running() || (rank.checkpointing() && !rank.plane)) return CKPT_ERR_STATE;
   if (section_depth == 0 && rank.plane) {
-    const auto held = [] { return pmpi::gate().try_hold(kInSection); };
-    if (!held() && (caller != Where::Application || !wait_until(held))) pmpi::gate().hold(kInSection);
+    const auto held = [] { return binding::layer().gate().try_hold(kInSection); };
+    if (!held() && (caller != Where::Application || !wait_until(held)))
+      binding::layer().gate().hold(kInSection);
   }
   ++section_depth;
   return 0;
@@ -82,7 +78,7 @@ int begin_section(Where caller) {
 
 int end_section() {
   if (section_depth == 0) return CKPT_ERR_STATE;
-  if (--section_depth == 0 && this_rank().plane) pmpi::gate().unhold();
+  if (--section_depth == 0 && this_rank().plane) binding::layer().gate().unhold();
   return 0;
 }
 

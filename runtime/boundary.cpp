@@ -1,11 +1,11 @@
 #include "runtime/boundary.hpp"
 
+#include "binding/binding.hpp"
 #include "files/files.hpp"
 #include "files/programs/children.hpp"
 #include "files/standard_streams.hpp"
 #include "files/usage/usage.hpp"
 #include "journal/periods.hpp"
-#include "pmpi/layer.hpp"
 #include "process/continuity/variables.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
@@ -32,7 +32,7 @@ void begin_journal(Rank& rank) {
   files::enter_period(period, rank.number);
   files::on_checkpoint_wanted([] {
     if (const Rank& self = this_rank();
-        self.plane && !self.finalized && Host::why_no_image().empty() && pmpi::refusal().empty())
+        self.plane && !self.finalized && Host::why_no_image().empty() && binding::layer().refusal().empty())
       self.plane->request(false);
   });
 }

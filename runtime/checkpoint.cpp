@@ -21,8 +21,8 @@
 
 #include "base/assert.hpp"
 #include "base/hold_point.hpp"
+#include "binding/binding.hpp"
 #include "files/files.hpp"
-#include "pmpi/layer.hpp"
 #include "process/threads/parking.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/participant.hpp"
@@ -74,9 +74,10 @@ class Procedure {
     tally.again = files::has_child_processes() && checkpoint_.rank.host->has_time_for_children(attempt());
     if (tally.again) std::this_thread::sleep_for(kLookForChildrenEvery);
     base::hold_point("checkpoint.parked");
-    const Kind verdict = plane().agree(attempt(), Step::Frozen, tally, pmpi::make_progress).kind;
+    const Kind verdict =
+        plane().agree(attempt(), Step::Frozen, tally, [] { binding::layer().make_progress(); }).kind;
     // A peer may have been told to go, and have begun to drain, before this rank lost its link.
-    if (verdict == Kind::GivenUp) pmpi::abandon_drain();
+    if (verdict == Kind::GivenUp) binding::layer().abandon_drain();
     return verdict == Kind::Go;
   }
 

@@ -14,10 +14,10 @@
 #include "base/launcher.hpp"
 #include "base/launcher_link.hpp"
 #include "base/patience.hpp"
+#include "binding/binding.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "journal/periods.hpp"
 #include "platform/processes.hpp"
-#include "pmpi/layer.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/threads/termination.hpp"
 #include "process/threads/thread_state.hpp"
@@ -61,7 +61,7 @@ void note_exit(int status, Buffers buffers) {
 
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.
 [[noreturn]] void exit_at_once(int status) {
-  pmpi::before_exit(status);
+  if (binding::Layer* layer = binding::layer_if_bound()) layer->before_exit(status);
   if (this_rank().records_success && this_rank().finalized) note_exit(status, Buffers::Drop);
   exit_now(status);
 }

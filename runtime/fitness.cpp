@@ -3,11 +3,11 @@
 #include <set>
 
 #include "backend/family/families.hpp"
-#include "backend/mpi.hpp"
 #include "base/command_output.hpp"
 #include "base/host.hpp"
 #include "base/launcher.hpp"
 #include "base/values.hpp"
+#include "binding/binding.hpp"
 #include "criu_bridge/tool.hpp"
 #include "platform/glibc/self_test.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
@@ -23,12 +23,6 @@ const char* wish_for_checkpoints(const base::Settings& settings) {
   if (settings.walltime) return "CKPT_WALLTIME";
   if (settings.stop_on_signal) return "CKPT_ON_SIGNAL";
   return settings.restart == base::RestartPolicy::Require ? "CKPT_RESTART" : nullptr;
-}
-
-bool has_parent_job() {
-  MPI_Comm parent = MPI_COMM_NULL;
-  backend::mpi.Comm_get_parent(&parent);
-  return parent != MPI_COMM_NULL;
 }
 
 // A restart picks each rank's image before MPI can be asked.
@@ -79,7 +73,7 @@ void require_working_criu(const Rank& rank) {
 void require_no_wish_for_checkpoints(const Rank& rank) {
   or_stop_job([&] {
     const char* const wish = wish_for_checkpoints(rank.settings);
-    if (wish == nullptr || has_parent_job()) return;
+    if (wish == nullptr || binding::layer().place().has_parent) return;
     base::fail(
         "{} is set but CKPT_DIR is not, so the job would never be saved. Set CKPT_DIR too (Open MPI's mpirun "
         "passes it on with -x CKPT_DIR), or unset {}",

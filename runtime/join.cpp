@@ -3,10 +3,10 @@
 #include <fcntl.h>
 
 #include "base/scoped_fd.hpp"
+#include "binding/binding.hpp"
 #include "control/allocation.hpp"
 #include "job/lock.hpp"
 #include "job/place.hpp"
-#include "pmpi/layer.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/threads/termination.hpp"
 #include "runtime/boundary.hpp"
@@ -49,7 +49,7 @@ void choose_protocol(const Rank& rank) {
   if (const auto& set = rank.settings.protocol)
     wish = *set == base::Protocol::Hybrid ? HybridByUser : TwoPhaseByUser;
   const int strongest = highest_of(wish);
-  pmpi::use_two_phase(strongest == TwoPhaseForProgram || strongest == TwoPhaseByUser);
+  binding::layer().use_two_phase(strongest == TwoPhaseForProgram || strongest == TwoPhaseByUser);
 }
 
 // At the root: its own identity, and those of the ranks that differ from it.
@@ -98,7 +98,7 @@ std::optional<base::Seconds> last_write_time(const std::string& dir) {
 }
 
 void link_control_plane(Rank& rank) {
-  rank.ranks_on_host = pmpi::ranks_on_host();
+  rank.ranks_on_host = binding::layer().ranks_on_host();
   std::optional<control::Listener> listener;
   control::Config config;
   Terms terms;
@@ -122,8 +122,8 @@ void link_control_plane(Rank& rank) {
   or_stop_job([&] {
     rank.host = std::make_unique<Host>();
     process::guard_termination(control::note_termination);
-    rank.plane =
-        std::make_unique<control::Plane>(config, std::move(listener.value()), pmpi::gate(), *rank.host);
+    rank.plane = std::make_unique<control::Plane>(config, std::move(listener.value()),
+                                                  binding::layer().gate(), *rank.host);
     if (!rank.job) return;
     const std::string contact = rank.plane->contact();
     const control::Plane::Quiet quiet = rank.plane->quiet();

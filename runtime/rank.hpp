@@ -29,6 +29,7 @@ struct Rank {
   store::JobIdentity identity;
   std::string tool;     // the ckptpmpi command
   std::string mpi;      // the family that the job runs under
+  std::string own_mpi;  // the file of the MPI that the program loaded
   std::string refusal;  // why MPI_Init will stop the job
   script::Beginning beginning = script::Beginning::NewStep;
   base::Clock::time_point launched;

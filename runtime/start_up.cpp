@@ -9,17 +9,18 @@
 
 #include <thread>
 
-#include "backend/mpi.hpp"
 #include "base/hold_point.hpp"
 #include "base/launcher.hpp"
+#include "binding/binding.hpp"
+#include "binding/runtime.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "criu_bridge/mpi_record.hpp"
 #include "criu_bridge/tool.hpp"
 #include "files/files.hpp"
 #include "files/programs/children.hpp"
 #include "files/standard_streams.hpp"
 #include "job/launch.hpp"
 #include "job/moves.hpp"
-#include "pmpi/layer.hpp"
 #include "process/continuity/binding.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/continuity/variables.hpp"
@@ -70,6 +71,7 @@ std::string program_file(const Rank& rank) {
     std::vector<std::string> command = store::own_command_line();
     command.insert(command.begin(), program_file(rank));
     process::restore_launchers_binding();
+    ::setenv(criu_bridge::kLinkedMpi, binding::loaded_mpi().c_str(), 1);
     criu_bridge::exec_shepherd(criu_bridge::find_tool(), {rank.settings.dir, 0, command});
   } catch (const std::exception& error) {
     abort_job(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));
@@ -86,6 +88,7 @@ void decide_launch(Rank& rank, std::optional<int> ranks) {
 }
 
 __attribute__((constructor)) void start_library() {
+  criu_bridge::leave_launcher();
   const std::optional<criu_bridge::SentAfresh> sent = criu_bridge::take_shepherds_word();
   process::start();
   process::note_first_launch();
@@ -94,7 +97,6 @@ __attribute__((constructor)) void start_library() {
   Rank& rank = this_rank();
   rank.launched = base::Clock::now();
   rank.number = place.rank;
-  rank.mpi = backend::Home::kFacts.name;
   base::configure_hold_points(place.rank);
   try {
     rank.settings = base::read_settings(environ);
@@ -114,26 +116,22 @@ __attribute__((constructor)) void start_library() {
   }
 }
 
-class Runtime final : public pmpi::Runtime {
+class Runtime final : public binding::Runtime {
  public:
   int start_mpi(int* argc, char*** argv, int required, int* provided) override {
     base::hold_point("init.entered");
     Rank& rank = this_rank();
-    if (backend::other_mpi_is_loaded()) {
-      refuse_without_mpi(rank, fmt::format("this libckptpmpi.so is built for {}, and the program uses "
-                                           "another MPI. Link or preload the build for the program's MPI",
-                                           backend::Home::kFacts.name));
-    }
+    rank.mpi = binding::layer().family().name;
+    rank.own_mpi = binding::loaded_mpi();
     const base::ScopedFd mark = criu_bridge::mark_fresh_start();
     const int code = start_real_mpi(process::MpiStartUp::First, argc, argv, required, &rank.thread_level);
-    if (code != MPI_SUCCESS) return code;
+    if (code != 0) return code;
     if (provided != nullptr) *provided = rank.thread_level;
     rank.pid = process::kernel_pid();
-    backend::mpi.Comm_rank(MPI_COMM_WORLD, &rank.number);
-    backend::mpi.Comm_size(MPI_COMM_WORLD, &rank.ranks);
-    MPI_Comm parent = MPI_COMM_NULL;
-    backend::mpi.Comm_get_parent(&parent);
-    if (parent != MPI_COMM_NULL) {
+    const binding::Layer::Place place = binding::layer().place();
+    rank.number = place.rank;
+    rank.ranks = place.ranks;
+    if (place.has_parent) {
       rank.settings.dir.clear();
       rank.settings.warnings.clear();
       rank.refusal.clear();
@@ -163,10 +161,15 @@ class Runtime final : public pmpi::Runtime {
   int stop_mpi() override {
     base::hold_point("finalize.agreed");
     Rank& rank = this_rank();
-    const int code = backend::mpi.Finalize();
+    const int code = binding::layer().stop_mpi();
     rank.plane.reset();
     rank.finalized = true;
     return code;
+  }
+
+  void lacks_layer(const char* why) override {
+    if (this_rank().checkpointing())
+      refuse_without_mpi(this_rank(), fmt::format("{}. To run without checkpoints, unset CKPT_DIR", why));
   }
 };
 
@@ -184,9 +187,9 @@ int start_real_mpi(process::MpiStartUp::Occasion occasion, int* argc, char*** ar
                    int* provided) {
   const process::MpiStartUp threads_and_libraries(occasion);
   const files::MpiStartUp descriptors;
-  return backend::mpi.Init_thread(argc, argv, required, provided);
+  return binding::layer().start_mpi(argc, argv, required, provided);
 }
 
 }  // namespace runtime
 
-pmpi::Runtime& pmpi::runtime() { return ::runtime::the_runtime; }
+binding::Runtime& binding::runtime() { return ::runtime::the_runtime; }

@@ -2,21 +2,18 @@
 
 #include <numeric>
 
-#include "backend/mpi.hpp"
-#include "pmpi/layer.hpp"
+#include "binding/binding.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/rank.hpp"
 
 namespace runtime {
 namespace {
 
-using backend::mpi;
-using control::kRoot;
-using pmpi::private_world;
+binding::Messenger& messenger() { return binding::layer().messenger(); }
 
 // With MPI failing there is no way left to agree with the other ranks.
 void check(int code) {
-  if (code == MPI_SUCCESS) return;
+  if (code == 0) return;
   abort_job(
       fmt::format("rank {} cannot reach the other ranks: MPI returns error {}", this_rank().number, code));
 }
@@ -36,18 +33,18 @@ void or_stop_job(const std::function<void()>& step) {
   if (failure && speaker == rank.number) {
     report_fatal(rank.is_root() ? *failure : fmt::format("rank {}: {}", rank.number, *failure));
   }
-  check(mpi.Barrier(private_world()));
+  check(messenger().barrier());
   exit_with_peers(EXIT_FAILURE);
 }
 
 int highest_of(int value) {
   int highest = 0;
-  check(mpi.Allreduce(&value, &highest, 1, MPI_INT, MPI_MAX, private_world()));
+  check(messenger().highest(value, highest));
   return highest;
 }
 
 void broadcast_bytes(void* data, std::size_t size) {
-  check(mpi.Bcast(data, static_cast<int>(size), MPI_BYTE, kRoot, private_world()));
+  check(messenger().broadcast(data, static_cast<int>(size)));
 }
 
 void broadcast(std::string& text) {
@@ -61,12 +58,11 @@ std::vector<std::string> gather(const std::string& text) {
   const Rank& rank = this_rank();
   const int size = static_cast<int>(text.size());
   std::vector<int> sizes(rank.is_root() ? rank.ranks : 0);
-  check(mpi.Gather(&size, 1, MPI_INT, sizes.data(), 1, MPI_INT, kRoot, private_world()));
+  check(messenger().gather(size, sizes.data()));
   std::vector<int> starts(sizes.size());
   std::exclusive_scan(sizes.begin(), sizes.end(), starts.begin(), 0);
   std::string all(sizes.empty() ? 0 : starts.back() + sizes.back(), '\0');
-  check(mpi.Gatherv(text.data(), size, MPI_BYTE, all.data(), sizes.data(), starts.data(), MPI_BYTE, kRoot,
-                    private_world()));
+  check(messenger().gather(text, all.data(), sizes.data(), starts.data()));
   std::vector<std::string> texts;
   for (std::size_t at = 0; at < sizes.size(); ++at) {
     if (sizes[at] > 0) texts.push_back(all.substr(starts[at], sizes[at]));
@@ -78,11 +74,10 @@ control::Address pass_down_tree(const control::Address& own) {
   const Rank& rank = this_rank();
   control::Address parent;
   if (!rank.is_root()) {
-    check(mpi.Recv(&parent, sizeof parent, MPI_BYTE, control::parent_of(rank.number), 0, private_world(),
-                   MPI_STATUS_IGNORE));
+    check(messenger().receive(&parent, sizeof parent, control::parent_of(rank.number)));
   }
   for (const int child : control::children_of(rank.number, rank.ranks)) {
-    check(mpi.Send(&own, sizeof own, MPI_BYTE, child, 0, private_world()));
+    check(messenger().send(&own, sizeof own, child));
   }
   return parent;
 }

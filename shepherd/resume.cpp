@@ -13,6 +13,7 @@
 #include "journal/rollback.hpp"
 #include "script/steps.hpp"
 #include "shepherd/conditions.hpp"
+#include "shepherd/mpi_choice.hpp"
 #include "shepherd/output.hpp"
 #include "shepherd/supervise.hpp"
 
@@ -23,9 +24,10 @@ constexpr double kSlowestBytesPerSecond = 1e6;
 
 class Resumer {
  public:
-  Resumer(Relaunch& launch, Team& team) : launch_(launch), team_(team), settings_(launch.settings) {}
+  Resumer(Relaunch& launch, Team& team, criu_bridge::Handover handover)
+      : launch_(launch), team_(team), settings_(launch.settings), handover_(std::move(handover)) {}
 
-  int run(criu_bridge::Handover handover) {
+  int run() {
     restore_newest_whole();
     base::hold_point("restart.agreed");
     roll_files_back();
@@ -33,7 +35,7 @@ class Resumer {
     put_streams_back();
     if (team_.is_first()) announce();
     team_.leave();
-    wake_rank(std::move(handover));
+    wake_rank();
     base::hold_point("restart.handed_over");
     give_memory_back();
     return supervise(*rank_);
@@ -101,6 +103,7 @@ class Resumer {
     records_ = attempt_->records();
     require_conditions({settings_, manifest_, team_.rank(), records_, meeting.hosts(), meeting.room(),
                         launch_.identity ? &*launch_.identity : nullptr, *launch_.input});
+    choose_mpi(handover_, manifest_.job.mpi, records_);
     attempt_->before_rollback(*restorer_);
     base::hold_point("restart.restored");
   }
@@ -136,11 +139,11 @@ class Resumer {
       base::info("what it printed before is shown by 'ckptpmpi output {}'", settings_.dir);
   }
 
-  void wake_rank(criu_bridge::Handover handover) const {
-    handover.path_map = settings_.path_map;
-    handover.checkpoint = manifest_.id;
-    handover.seconds_since_launch = base::seconds_since(launch_.began);
-    criu_bridge::send_handover(rank_->pid(), handover);
+  void wake_rank() {
+    handover_.path_map = settings_.path_map;
+    handover_.checkpoint = manifest_.id;
+    handover_.seconds_since_launch = base::seconds_since(launch_.began);
+    criu_bridge::send_handover(rank_->pid(), handover_);
   }
 
   // The shepherd lives as long as its rank.
@@ -152,6 +155,7 @@ class Resumer {
   Relaunch& launch_;
   Team& team_;
   base::Settings& settings_;
+  criu_bridge::Handover handover_;
   store::Manifest manifest_;
   base::Records records_;
   bool has_fallen_back_ = false;
@@ -163,7 +167,7 @@ class Resumer {
 }  // namespace
 
 int resume(Relaunch& launch, Team& team, criu_bridge::Handover handover) {
-  return Resumer(launch, team).run(std::move(handover));
+  return Resumer(launch, team, std::move(handover)).run();
 }
 
 }  // namespace shepherd

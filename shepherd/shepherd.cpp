@@ -30,8 +30,7 @@ std::vector<int> launchers_descriptors() {
 }
 
 // What the restored rank takes over from the process that the launcher started.
-criu_bridge::Handover inherit_from_launcher(const criu_bridge::ShepherdRequest& request,
-                                            std::string_view mpi) {
+criu_bridge::Handover inherit_from_launcher(const criu_bridge::ShepherdRequest& request) {
   criu_bridge::Handover handover;
   handover.descriptors = launchers_descriptors();
   handover.environment = criu_bridge::environment_for_tool();
@@ -40,7 +39,6 @@ criu_bridge::Handover inherit_from_launcher(const criu_bridge::ShepherdRequest& 
     handover.environment.push_back(fmt::format("{}=1", criu_bridge::kBelowScript));
   handover.dir = request.dir;
   handover.tool = base::link_target("/proc/self/exe");
-  handover.mpi = mpi;
   return handover;
 }
 
@@ -53,8 +51,8 @@ StepChoice agree_on_step(Relaunch& launch, Team& team) {
 }
 
 // Returns the rank's wait status.
-int carry_out_launch(const criu_bridge::ShepherdRequest& request, std::string_view mpi) {
-  criu_bridge::Handover handover = inherit_from_launcher(request, mpi);
+int carry_out_launch(const criu_bridge::ShepherdRequest& request) {
+  criu_bridge::Handover handover = inherit_from_launcher(request);
   Relaunch launch(request);
   Team team(launch.settings, launch.place.rank, [&] { return launch.count_ranks(); });
   StepChoice choice = agree_on_step(launch, team);
@@ -83,11 +81,11 @@ int carry_out_launch(const criu_bridge::ShepherdRequest& request, std::string_vi
 
 }  // namespace
 
-void tend(const criu_bridge::ShepherdRequest& request, std::string_view mpi) {
+void tend(const criu_bridge::ShepherdRequest& request) {
   ::signal(SIGCHLD, SIG_DFL);
   int status = 0;
   try {
-    status = carry_out_launch(request, mpi);
+    status = carry_out_launch(request);
   } catch (const Refused&) {
     ::_exit(kExitRefused);
   } catch (const std::exception& error) {

@@ -10,6 +10,6 @@
 namespace shepherd {
 
 // Starts with every signal blocked, and ends as the rank does.
-[[noreturn]] void tend(const criu_bridge::ShepherdRequest& request, std::string_view mpi);
+[[noreturn]] void tend(const criu_bridge::ShepherdRequest& request);
 
 }  // namespace shepherd

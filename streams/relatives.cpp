@@ -29,12 +29,6 @@ int whole_number(std::string_view text) {
   return number;
 }
 
-bool is_launcher(const Relative& process) {
-  const std::string name = process.name();
-  const std::string stem = name.substr(0, name.find('.'));
-  return is_one_of(stem, {"mpirun", "mpiexec"}) || family::lists(&family::Facts::launchers, stem);
-}
-
 // The sockets that listen on a TCP port, under the names that /proc gives to descriptors.
 std::vector<std::string> listeners_on(int port) {
   constexpr std::size_t kAddress = 1;
@@ -121,6 +115,12 @@ std::vector<Relative> Relative::children() const {
 std::vector<int> Relative::descriptors() const { return platform::numbers_in(file("fd")); }
 
 std::string Relative::opened_as(int fd) const { return base::link_target(file(fmt::format("fd/{}", fd))); }
+
+bool is_launcher(const Relative& process) {
+  const std::string name = process.name();
+  const std::string stem = name.substr(0, name.find('.'));
+  return is_one_of(stem, {"mpirun", "mpiexec"}) || family::lists(&family::Facts::launchers, stem);
+}
 
 std::optional<Relative> find_launcher() {
   for (const Relative& ancestor : Relative::self().ancestors()) {

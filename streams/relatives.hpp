@@ -28,6 +28,8 @@ struct Relative {
   std::string opened_as(int fd) const;   // a path, or a name such as pipe:[12]
 };
 
+bool is_launcher(const Relative& process);  // an MPI's own
+
 // The mpirun or srun that started this process, if it runs on this host.
 std::optional<Relative> find_launcher();
 

@@ -37,18 +37,31 @@ struct RankVariables {
   const char* ranks;  // null if the launcher does not say
 };
 
+// How a launcher is told to give the ranks a variable.
+struct Passing {
+  const char* option = "";
+  bool is_joined = false;       // NAME=value follows it, and otherwise the two as words of their own
+  bool is_per_program = false;  // it holds only for one of the programs in "a : b"
+  const char* list = "";        // a parameter that lists variables, and that forbids the option
+  const char* list_variable = "";
+};
+
 struct Facts {
   const char* name;         // in manifests, messages and the names of packages; it never changes
   const char* title;        // as people write it
-  const char* srun_plugin;  // for srun --mpi=
+  const char* srun_plugin;  // for srun --mpi=; empty for a family that has no launcher of its own
 
+  const char* mark;         // a symbol that only this family's library defines; empty if its soname tells
   Names sonames;            // of the library that defines MPI_Init; without stars
   Names linked_libraries;   // any other that tells this family's programs from those of the rest
   Names private_libraries;  // parts of MPI that do not define MPI_Init
   Names bindings;           // the libraries for C++ and Fortran
   Names shared_memory;      // the files through which ranks on one host talk
 
-  Names launchers;       // besides mpirun and mpiexec
+  Names launchers;                 // besides mpirun and mpiexec
+  Names launcher_files;            // what mpirun and mpiexec may be links to
+  const char* launcher_neighbour;  // a program that is installed beside them
+  Passing passing;
   Names daemons;         // which start the ranks of one host
   Names remote_daemons;  // those of them that never run on the launcher's own host
   Names terminators;     // the programs that kill the ranks soon after a SIGTERM

@@ -21,13 +21,19 @@ struct Mpich {
       .name = "mpich",
       .title = "MPICH",
       .srun_plugin = "pmi2",
-      .sonames = {"libmpich.so.12 libmpi.so.12"},
-      .linked_libraries = {"libmpich* libmpifort*"},
+      .mark = "MPIR_Dup_fn",
+      .sonames =
+          {"libmpi.so.12 libmpich.so.12 libmpi_cray.so.12 libmpi_gnu.so.12 libmpi_intel.so.12 libmpi.so.0"},
+      .linked_libraries = {"libmpich* libmpifort* libmpi_cray* libmpi_gnu* libmpi_intel* libmpi_nvidia* "
+                           "libmpi_aocc* libmpi_amd* libmpi_gtl*"},
       .private_libraries = {},
-      .bindings = {"libmpichcxx.so* libmpicxx.so* libmpichfort.so* libmpifort.so*"},
+      .bindings = {"libmpichcxx* libmpicxx* libmpichfort* libmpifort* libmpi_ilp64*"},
       .shared_memory = {"mpich_shar*"},
       .launchers = {},
-      .daemons = {"hydra_pmi_proxy pmi_proxy mpispawn"},
+      .launcher_files = {"mpiexec.hydra"},
+      .launcher_neighbour = "mpiexec.hydra",
+      .passing = {.option = "-genv"},
+      .daemons = {"hydra_bstrap_pr* hydra_pmi_proxy pmi_proxy mpispawn"},
       .remote_daemons = {},
       .terminators = {"*pmi_proxy"},
       .variables = {"HYDRA_* HYDI_* MPIR_* MPICH_* MPI_LOCAL* I_MPI_* MV2_*"},
@@ -38,6 +44,8 @@ struct Mpich {
 
   using Guest = OpenMpi;
   using Handle = int;
+  static constexpr std::uintptr_t kVirtualMask = 1;
+  static constexpr std::uintptr_t kVirtualMark = 1;
 
   struct Status {
     std::uint32_t count_low;

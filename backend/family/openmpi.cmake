@@ -2,6 +2,10 @@
 set(CKPT_FAMILY_MACRO OPEN_MPI)
 set(CKPT_FAMILY_STRUCT OpenMpi)
 set(CKPT_FAMILY_HEADERS mpi.h mpi-ext.h)
+set(CKPT_FAMILY_WRAPPER mpicc.openmpi)
+# Its library still has the functions that MPI 3 removed, and old programs call them.
+set(CKPT_FAMILY_DEFINITIONS OMPI_OMIT_MPI1_COMPAT_DECLS=0)
+set(CKPT_FAMILY_TRANSLATES ON)
 set(CKPT_FAMILY_SKIP_CXX OMPI_SKIP_MPICXX)
 set(CKPT_FAMILY_CXX_BINDINGS mpi_cxx)
 set(CKPT_FAMILY_FORTRAN_GROUPS callbacks objects)

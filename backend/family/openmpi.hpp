@@ -18,12 +18,16 @@ struct OpenMpi {
       .name = "openmpi",
       .title = "Open MPI",
       .srun_plugin = "pmix",
+      .mark = "ompi_mpi_comm_world",
       .sonames = {"libmpi.so.40"},
-      .linked_libraries = {"libmpi_*"},
+      .linked_libraries = {"libmpi_cxx* libmpi_mpifh* libmpi_usempi* libmpi_java*"},
       .private_libraries = {"libopen-pal.so* libopen-rte.so*"},
       .bindings = {"libmpi_cxx.so* libmpi_mpifh.so* libmpi_usempi*"},
       .shared_memory = {"vader_segment* sm_segment*"},
       .launchers = {"orterun prterun"},
+      .launcher_files = {"orterun prterun *.openmpi"},
+      .launcher_neighbour = "ompi_info",
+      .passing = {"-x", true, true, "mca_base_env_list", "OMPI_MCA_mca_base_env_list"},
       .daemons = {"orted prted"},
       .remote_daemons = {"orted prted"},
       .terminators = {"orte* prte*"},
@@ -35,6 +39,8 @@ struct OpenMpi {
 
   using Guest = Mpich;
   using Handle = void*;
+  static constexpr std::uintptr_t kVirtualMask = 1;
+  static constexpr std::uintptr_t kVirtualMark = 1;
 
   struct Status {
     int source, tag, error;

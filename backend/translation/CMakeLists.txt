@@ -1,3 +1,8 @@
+if(NOT CKPT_FAMILY_TRANSLATES)
+  ckpt_layer(translation SOURCES untranslated.cpp USES ckpt_backend)
+  return()
+endif()
+
 set(constants ${CMAKE_CURRENT_BINARY_DIR}/constants.cpp)
 set(functions ${CMAKE_CURRENT_BINARY_DIR}/functions.cpp)
 add_custom_command(OUTPUT ${constants} ${functions}
@@ -10,12 +15,9 @@ ckpt_layer(translation SOURCES collective_arrays.cpp dictionary.cpp guest.cpp pa
 # The guest library takes the constants alone.
 set_source_files_properties(${constants} ${functions} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# What a job of the other MPI loads to run under this one.
-add_library(ckptpmpi_guest MODULE guest_library.cpp)
-list(GET MPI_C_LIBRARIES 0 libmpi)
-target_link_libraries(ckptpmpi_guest PRIVATE "-Wl,--push-state,--no-as-needed,${libmpi},--pop-state" ckpt_translation)
-target_link_options(ckptpmpi_guest PRIVATE
-  LINKER:--as-needed,--gc-sections,--no-undefined LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-set_target_properties(ckptpmpi_guest PROPERTIES
-  OUTPUT_NAME ckptpmpi-guest CXX_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS ckptpmpi_guest LIBRARY DESTINATION lib)
+# What a job of another family loads to run under this one. See ckpt_guest_library() in cmake/Library.cmake.
+add_library(ckpt_guest_${CKPT_FAMILY} OBJECT guest_library.cpp ${constants})
+target_link_libraries(ckpt_guest_${CKPT_FAMILY} PRIVATE ckpt_translation_${CKPT_FAMILY})
+add_dependencies(ckpt_guest_${CKPT_FAMILY} ckpt_translation_${CKPT_FAMILY})
+target_compile_options(ckpt_guest_${CKPT_FAMILY} PRIVATE -fno-lto)
+set_target_properties(ckpt_guest_${CKPT_FAMILY} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)

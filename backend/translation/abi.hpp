@@ -1,9 +1,9 @@
-// What one build tells another about its MPI.
+// What an installation tells an image about another MPI.
 //
-// A job's *home* is the MPI that its program was compiled for; a *guest* is the other one, under which it has
-// been restarted. The image holds the home's build of this folder, which never saw the guest's mpi.h. So each
-// build has a small library, libckptpmpi-guest.so, that links its MPI and lists that MPI's constants by name.
-// Images of any later age read that list: the function's name and Constant never change.
+// A job's *home* is the MPI that its program was compiled for; a *guest* is another one, under which it has
+// been restarted. The library in the image may never have seen the guest's mpi.h. So each family has a small
+// guest library, which links an MPI of that family and lists its constants by name. Images of any later age
+// read that list: the function's name and Constant never change.
 #pragma once
 
 #include <cstdint>
@@ -75,7 +75,12 @@ struct Constant {
   Kind kind;  // means something only within one build
 };
 
-// Those of the MPI that this build is for, and kStatusSize. Generated from constants.txt.
+// A handle that mpi.h names and that an older library does not define. Only a file's null is 0.
+inline bool is_absent(const Constant& constant) {
+  return constant.value == 0 && constant.kind <= Kind::Datatype && constant.kind != Kind::File;
+}
+
+// Those of this family, and kStatusSize. Generated from constants.txt.
 std::vector<Constant> own_constants();
 
 inline constexpr const char* kStatusSize = "sizeof(MPI_Status)";

@@ -35,7 +35,7 @@ Dictionary::Dictionary(const std::map<std::string, Word>& guest) {
       pairs.guest_null = guests(own.name);
     }
     const auto theirs = guest.find(own.name);
-    if (theirs == guest.end() || own.name == std::string_view(kStatusSize)) continue;
+    if (theirs == guest.end() || is_absent(own) || own.name == std::string_view(kStatusSize)) continue;
     if (own.kind == Kind::Common && theirs->second != own.value) {
       base::fail("the two MPIs disagree on {}, which cannot be translated", own.name);
     }

@@ -135,7 +135,7 @@ def narrowed(function: Function, small: Function) -> list[str]:
 
 def functions_text(functions: list[Function]) -> str:
     by_name = {function.name: function for function in functions}
-    bodies, fills = [], []
+    bodies, fills, gaps = [], [], []
     for function in functions:
         name = function.name
         if ZERO.fullmatch(name):
@@ -151,12 +151,16 @@ def functions_text(functions: list[Function]) -> str:
         inlined = "[[gnu::hot, gnu::flatten]] " * (name in HOT)
         bodies.append(f"{inlined}{function.result} {name}({function.declarations}) {{\n{body}}}\n")
         fills.append(f"  table.{name} = {name};\n")
-        if not small:
+        if small:
+            gaps.append(f"  if (backend::is_missing(table.{name})) table.{name} = {name};\n")
+        else:
             fills.append(f"  if (guest.{name} == nullptr) refuse(table.{name});\n")
     return ('#include "backend/translation/collective_arrays.hpp"\n'
             '#include "backend/translation/special.hpp"\n'
             f"namespace translation {{\nnamespace {{\n{''.join(bodies)}}}\n"
-            f"void fill_with_translations(backend::Functions& table) {{\n{''.join(fills)}}}\n}}\n")
+            f"void fill_with_translations(backend::Functions& table) {{\n{''.join(fills)}}}\n"
+            "void narrow_missing_functions([[maybe_unused]] backend::Functions& table) {\n"
+            f"{''.join(gaps)}}}\n}}\n")
 
 
 def constants_text(header: str) -> str:

@@ -20,7 +20,7 @@ std::optional<backend::Functions>& home_functions() {
 
 std::map<std::string, Word> constants_of(void* library) {
   auto* const list = reinterpret_cast<ListConstants*>(::dlsym(library, kListConstants));
-  if (list == nullptr) base::fail("the other build's library does not list its constants");
+  if (list == nullptr) base::fail("the guest library does not list its constants");
   std::map<std::string, Word> constants;
   list([](void* into, const char* name,
           Word value) { (*static_cast<std::map<std::string, Word>*>(into))[name] = value; },
@@ -31,6 +31,11 @@ std::map<std::string, Word> constants_of(void* library) {
 }  // namespace
 
 constinit GuestFunctions guest{};
+
+void fill_gaps() {
+  narrow_missing_functions(backend::mpi);
+  add_large_type_queries(backend::mpi, Replace::Missing);
+}
 
 void prepare_to_leave_home() {
   if (!home_functions()) save_fortran_handles();

@@ -84,8 +84,8 @@ int type_get_envelope_c(MPI_Datatype type, MPI_Count* integers, MPI_Count* addre
 int type_get_contents_c(MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses,
                         MPI_Count /*most_large_counts*/, MPI_Count most_parts, int* integers,
                         MPI_Aint* addresses, MPI_Count* /*large_counts*/, MPI_Datatype* parts) {
-  return type_get_contents(type, Narrow::there(most_integers), Narrow::there(most_addresses),
-                           Narrow::there(most_parts), integers, addresses, parts);
+  return mpi.Type_get_contents(type, Narrow::there(most_integers), Narrow::there(most_addresses),
+                               Narrow::there(most_parts), integers, addresses, parts);
 }
 #endif
 
@@ -183,7 +183,7 @@ void save_fortran_handles() {
   for_each_conversion([&](auto kind, auto c2f, auto f2c) {
     using H = decltype((mpi.*f2c)(0));
     for (const Constant& constant : constants) {
-      if (constant.kind != kind) continue;
+      if (constant.kind != kind || is_absent(constant)) continue;
       const MPI_Fint number = (mpi.*c2f)(from_word<H>(constant.value));
       known.numbers[{kind, constant.value}] = number;
       known.handles[{kind, number}] = constant.value;
@@ -191,14 +191,19 @@ void save_fortran_handles() {
   });
 }
 
+void add_large_type_queries([[maybe_unused]] backend::Functions& table, [[maybe_unused]] Replace replace) {
+#ifdef CKPT_HAS_Type_get_contents_c
+  if (replace == Replace::Missing && !backend::is_missing(table.Type_get_contents_c)) return;
+  table.Type_get_envelope_c = type_get_envelope_c;
+  table.Type_get_contents_c = type_get_contents_c;
+#endif
+}
+
 void add_special_translations(backend::Functions& table) {
   using G = GuestFunctions;
   table.Op_create = op_create;
   table.Type_get_contents = type_get_contents;
-#ifdef CKPT_HAS_Type_get_contents_c
-  table.Type_get_envelope_c = type_get_envelope_c;
-  table.Type_get_contents_c = type_get_contents_c;
-#endif
+  add_large_type_queries(table, Replace::All);
   table.Comm_get_attr = get_attribute<Kind::Comm, &G::Comm_get_attr>;
   table.Win_get_attr = get_attribute<Kind::Win, &G::Win_get_attr>;
   table.Alltoallw = all_to_all<&G::Alltoallw, peers_of>;

@@ -24,6 +24,11 @@ void fill_with_translations(backend::Functions& table);
 // Overrides some of them.
 void add_special_translations(backend::Functions& table);
 
+// These make functions with large counts of those with ints. The first is generated.
+void narrow_missing_functions(backend::Functions& table);
+enum class Replace { Missing, All };
+void add_large_type_queries(backend::Functions& table, Replace replace);
+
 // While the home MPI is still initialised: learns what Fortran calls its predefined handles.
 void save_fortran_handles();
 

@@ -8,13 +8,22 @@ namespace pmpi::body {
 using handles::Keyval;
 using handles::Kind;
 
+// In the standard ABI, MPI_COMM_DUP_FN and its kin are no functions but this number.
+inline constexpr std::uintptr_t kStandardDupFunction = 1;
+
 template <class Handle>
 void create_keyval(Kind kind, int (*copy)(Handle, int, void*, void*, void*, int*),
                    int (*remove)(Handle, int, void*, void*), int* keyval, void* state) {
   using handles::AttributeValue;
   Keyval::Copy on_copy;
   Keyval::Delete on_delete;
-  if (copy != nullptr) {
+  if (reinterpret_cast<std::uintptr_t>(copy) == kStandardDupFunction) {
+    on_copy = [](const void*, int, AttributeValue& in, AttributeValue& out, bool& keep) {
+      out = in;
+      keep = true;
+      return MPI_SUCCESS;
+    };
+  } else if (copy != nullptr) {
     on_copy = [=](const void* handle, int key, AttributeValue& in, AttributeValue& out, bool& keep) {
       void* value = nullptr;
       int flag = 0;

@@ -17,7 +17,12 @@ Hints default_hints(const Comm& comm) {
 }
 
 // Open MPI passes a communicator's hints on to its duplicates, as MPI 3 has it.
-Hints inherited_hints(const Comm& parent) { return MPI_VERSION < 4 ? parent.hints : Hints(); }
+Hints inherited_hints(const Comm& parent) {
+  int version = 0;
+  int subversion = 0;
+  mpi.Get_version(&version, &subversion);
+  return version < 4 ? parent.hints : Hints();
+}
 
 void furnish(Comm& copy, Comm& parent, Hints hints) {
   const MPI_Comm handle = parent.public_handle();

@@ -6,10 +6,11 @@
 
 #include "base/assert.hpp"
 #include "base/log.hpp"
+#include "binding/runtime.hpp"
 #include "drain/messages/buffered.hpp"
 #include "drain/messages/point_to_point.hpp"
-#include "pmpi/entry/runtime.hpp"
 #include "process/continuity/identity.hpp"
+#include "process/mpi_half/mpi_libraries.hpp"
 
 namespace pmpi::body {
 namespace {
@@ -33,27 +34,27 @@ void start(int* argc, char*** argv, int wanted) {
   if (lifecycle.running) return;
   if (lifecycle.finalized)
     base::fail("MPI cannot start again after MPI_Finalize; open the session before that call");
-  check(runtime().start_mpi(argc, argv, wanted, &lifecycle.thread_level));
+  check(binding::runtime().start_mpi(argc, argv, wanted, &lifecycle.thread_level));
   handles::open_world();
   int threads = lifecycle.thread_level == MPI_THREAD_MULTIPLE ? 1 : 0;
   handles::use_lock(threads != 0);
   check(mpi.Allreduce(MPI_IN_PLACE, &threads, 1, MPI_INT, MPI_LOR, world.private_comm));
   world.has_threads = threads != 0;
-  world.checkpointing = runtime().checkpointing();
+  world.checkpointing = binding::runtime().checkpointing();
   world.gate = new seqnum::Gate(world.checkpointing);
   Comm::open_predefined();
   lifecycle.running = true;
-  runtime().begin();
+  binding::runtime().begin();
 }
 
 void stop() {
   drain::await(drain::flush_buffered_sends());
-  while (!runtime().ready_to_finalize()) drain::idle_politely();
+  while (!binding::runtime().ready_to_finalize()) drain::idle_politely();
   drain::abandon_detached();
   Comm::close_predefined();
   handles::close_world();
   lifecycle.running = false;
-  check(runtime().stop_mpi());
+  check(binding::runtime().stop_mpi());
 }
 
 // The same across restarts, inside the layer and outside it.
@@ -72,9 +73,10 @@ void stop_if_succeeded(int status, void* /*unused*/) {
   }
 }
 
-void at_exit(void (*handler)(int, void*)) {
+void stop_at_exit() {
+  if (std::exchange(lifecycle.session_process, lasting_pid()) != 0) return;
   const handles::Outside outside;
-  ::on_exit(handler, nullptr);
+  ::on_exit(stop_if_succeeded, nullptr);
 }
 
 }  // namespace
@@ -92,12 +94,17 @@ void Finalize() {
   if (!lifecycle.initialized || lifecycle.finalized) fail(MPI_ERR_OTHER);
   for (const MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     Comm::at(handle).attributes.erase_all(&handle);
-  if (lifecycle.sessions == 0) stop();
+  // MPI cannot start twice, so it runs on for a program that may yet begin a session.
+  if (lifecycle.sessions == 0 && process::executable_imports("MPI_Session_init")) {
+    stop_at_exit();
+  } else if (lifecycle.sessions == 0) {
+    stop();
+  }
   lifecycle.finalized = true;
 }
 
 void Abort(MPI_Comm comm, int code) {
-  runtime().before_abort();
+  binding::runtime().before_abort();
   const Comm* const known = lifecycle.running ? Comm::lookup(comm) : nullptr;
   check(mpi.Abort(known != nullptr ? known->real : MPI_COMM_WORLD, code));
 }
@@ -108,7 +115,7 @@ void Finalized(int* flag) { required(flag) = lifecycle.finalized ? 1 : 0; }
 
 int begin_session(int wanted) {
   start(nullptr, nullptr, wanted);
-  if (std::exchange(lifecycle.session_process, lasting_pid()) == 0) at_exit(stop_if_succeeded);
+  stop_at_exit();
   ++lifecycle.sessions;
   return lifecycle.thread_level;
 }

@@ -1,8 +1,8 @@
 // Starting and ending MPI, and its clock.
 //
 // The real MPI starts once, for whichever comes first of MPI_Init and a session. It ends at MPI_Finalize, or,
-// if a session is open then or the world model was never used, as the process exits: a session may begin at
-// any time.
+// if a session is open then, the executable can begin one or the world model was never used, as the process
+// exits: a session may begin at any time.
 #pragma once
 
 #include "pmpi/entry/entry.hpp"

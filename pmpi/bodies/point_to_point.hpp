@@ -79,7 +79,7 @@ template <class Size>
 void give_back(drain::AttachedBuffer buffer, void* address, Size* size) {
   required(static_cast<void**>(address)) = buffer.memory;
   required(size) =
-      buffer.size == static_cast<Size>(buffer.size) ? static_cast<Size>(buffer.size) : MPI_UNDEFINED;
+      buffer.size == static_cast<Size>(buffer.size) ? static_cast<Size>(buffer.size) : Size{MPI_UNDEFINED};
 }
 
 inline void Buffer_attach(void* buffer, MPI_Count size) { drain::attach_buffer(nullptr, {buffer, size}); }

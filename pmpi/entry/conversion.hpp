@@ -9,9 +9,9 @@ namespace pmpi {
 inline constexpr int kFirstVirtualInteger = 1 << 16;
 
 template <class T>
-int to_integer(typename T::Handle handle, int (*convert)(typename T::Handle)) {
-  if (!T::is_virtual(handle)) return convert(handle);
+int to_integer(typename T::Handle handle, [[maybe_unused]] int (*convert)(typename T::Handle)) {
   if constexpr (std::is_pointer_v<typename T::Handle>) {
+    if (!T::is_virtual(handle)) return convert(handle);
     const T* const object = T::find(handle);
     return object != nullptr ? kFirstVirtualInteger + static_cast<int>(object->index()) : -1;
   } else {
@@ -20,11 +20,11 @@ int to_integer(typename T::Handle handle, int (*convert)(typename T::Handle)) {
 }
 
 template <class T>
-typename T::Handle from_integer(int number, typename T::Handle (*convert)(int)) {
+typename T::Handle from_integer(int number, [[maybe_unused]] typename T::Handle (*convert)(int)) {
   if constexpr (std::is_pointer_v<typename T::Handle>) {
     return number < kFirstVirtualInteger ? convert(number) : T::handle_at(number - kFirstVirtualInteger);
   } else {
-    return T::is_virtual(number) ? number : convert(number);
+    return number;
   }
 }
 

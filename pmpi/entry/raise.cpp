@@ -6,8 +6,8 @@
 
 #include "base/launcher_link.hpp"
 #include "base/log.hpp"
+#include "binding/runtime.hpp"
 #include "handles/error_codes.hpp"
-#include "pmpi/entry/runtime.hpp"
 
 namespace pmpi {
 
@@ -35,7 +35,7 @@ void abort_job(int code, const char* function) {
   int error_class = MPI_ERR_OTHER;
   if (code <= MPI_ERR_LASTCODE) backend::mpi.Error_class(code, &error_class);
   base::await_output();
-  runtime().before_abort();
+  binding::runtime().before_abort();
   backend::mpi.Abort(MPI_COMM_WORLD, error_class);
   ::_exit(1);
 }

@@ -1,18 +1,14 @@
 // The private symbols that MPICH's bindings for Fortran and C++ use.
 #include "pmpi/family/cxx_bindings.hpp"
 #include "pmpi/fortran/arguments.hpp"
+#include "pmpi/private_symbols.hpp"
 
 // ---- Fortran ----
 
-extern "C" {
-// Interposer state. The bindings set these once, and compare with them before and after a call. Defined here,
-// they outlive the reset of MPICH's own data at a restart.
-__attribute__((visibility("default"))) MPI_Fint* MPI_F_STATUS_IGNORE = nullptr;
-__attribute__((visibility("default"))) MPI_Fint* MPI_F_STATUSES_IGNORE = nullptr;
+// In the bindings: records where the common blocks lie, also in our MPI_F_STATUS_IGNORE.
+extern "C" __attribute__((weak, visibility("default"))) void mpirinitf_();
 
-// In the bindings: records where the common blocks lie.
-__attribute__((weak, visibility("default"))) void mpirinitf_();
-}
+void pmpi::adopt_private_symbols(const platform::Library& /*library*/) {}
 
 // The bindings would see to it before they need them, but C may read MPI_F_STATUS_IGNORE sooner.
 void pmpi::fortran::locate_sentinels() {

@@ -3,11 +3,23 @@
 
 #include "pmpi/family/cxx_bindings.hpp"
 #include "pmpi/fortran/arguments.hpp"
+#include "pmpi/private_symbols.hpp"
 
 // ---- Fortran ----
 
 // The common blocks, which belong to the executable. An Open MPI built without Fortran has none.
 extern "C" __attribute__((weak, visibility("default"))) MPI_Fint mpi_fortran_bottom_, mpi_fortran_in_place_;
+
+// Ours hide the library's, which point to common blocks too.
+void pmpi::adopt_private_symbols(const platform::Library& library) {
+  const auto value_of = [&](const char* name) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address of a variable
+    return library.definition(name) != nullptr ? *reinterpret_cast<MPI_Fint**>(library.address_of(name))
+                                               : nullptr;
+  };
+  MPI_F_STATUS_IGNORE = value_of("MPI_F_STATUS_IGNORE");
+  MPI_F_STATUSES_IGNORE = value_of("MPI_F_STATUSES_IGNORE");
+}
 
 namespace pmpi::fortran {
 

@@ -17,6 +17,7 @@
 #include "process/mpi_half/rebind.hpp"
 #include "process/mpi_half/redirect.hpp"
 #include "process/mpi_half/reload.hpp"
+#include "process/mpi_half/unknown_functions.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 #include "process/threads/guarded.hpp"
 #include "process/threads/safe_place.hpp"
@@ -133,16 +134,6 @@ void bind_to_us(std::span<const platform::Library> all, const platform::Library&
   }
 }
 
-// So would a program that looks MPI's functions up in MPI's own handle, as ctypes and Julia do. Ours finds
-// the layer's first, and the rest in MPI.
-void* handle_for_application(std::span<const platform::Library> all, const platform::Library& opened,
-                             void* handle) {
-  const auto own = std::ranges::find_if(all, is_own_library);
-  const bool is_our_mpi =
-      opened.definition("PMPI_Init") != nullptr && std::ranges::count(own->needed(), opened.name()) != 0;
-  return is_our_mpi ? platform::next_dlopen(own->path(), RTLD_LAZY | RTLD_NOLOAD) : handle;
-}
-
 }  // namespace
 
 constinit PathMover present_library_path = nullptr;
@@ -199,7 +190,9 @@ void* open_library(const void* caller, const char* path, int flags) {
   if (inside_mpi || is_own_library(opener)) return handle;
   if (is_deep) bind_to_us(all, *opened, before);
   prepare_opened_libraries(*opened, before);
-  return handle_for_application(all, *opened, handle);
+  if (opened->definition("PMPI_Init") != nullptr && !is_own_library(*opened))
+    show_our_functions(*opened, *std::ranges::find_if(all, is_own_library));
+  return handle;
 }
 
 int close_library(void* handle) {
@@ -283,6 +276,10 @@ bool application_imports(const char* symbol) {
     return !is_own_library(library) && !platform::is_among(half, library.id()) &&
            std::ranges::any_of(library.imports(), [symbol](std::string_view name) { return name == symbol; });
   });
+}
+
+bool executable_imports(std::string_view symbol) {
+  return std::ranges::count(platform::loaded_libraries().front().imports(), symbol) != 0;
 }
 
 bool belongs_to_mpi_half(const void* address) {

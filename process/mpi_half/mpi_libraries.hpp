@@ -43,6 +43,7 @@ void undo_code_patches();
 
 // Whether the executable, or a library loaded so far that is not MPI's or ours, imports `symbol`.
 bool application_imports(const char* symbol);
+bool executable_imports(std::string_view symbol);
 
 // Whether `address` lies in the code or data of a library of the MPI half. Takes the loader's lock.
 bool belongs_to_mpi_half(const void* address);

@@ -22,11 +22,6 @@ std::string usual_fortran_name(std::string_view name) {
   return usual + '_';
 }
 
-bool is_reserved_for_mpi(std::string_view name) {
-  return std::ranges::any_of(std::array{"MPI", "PMPI", "mpi", "pmpi", "ompi"},
-                             [name](const char* prefix) { return name.starts_with(prefix); });
-}
-
 // An interposer passes calls on, and an allocator stands in for libc as a whole.
 bool may_stand_in_for_libc(const platform::Library& library) {
   return library.definition("malloc") != nullptr || library.name().starts_with("libm.so") ||

@@ -17,6 +17,8 @@ constexpr std::array kTransports{"libucp.so",
                                  "libpmix.so",
                                  "libpmi.so",
                                  "libpmi2.so",
+                                 "libpals.so",
+                                 "libcxi.so",
                                  "libfabric.so",
                                  "libpsm2.so",
                                  "libpsm_infinipath.so",
@@ -85,6 +87,11 @@ std::vector<const void*> used_by(const platform::Library& user, std::span<const 
 }  // namespace
 
 bool is_own_library(const platform::Library& library) { return library.contains(&kRunTime); }
+
+bool is_reserved_for_mpi(std::string_view symbol) {
+  return std::ranges::any_of(std::array{"MPI", "PMPI", "mpi", "pmpi", "ompi", "OMPI_"},
+                             [symbol](const char* prefix) { return symbol.starts_with(prefix); });
+}
 
 bool is_transport(const platform::Library& library) { return is_named(library, kTransports); }
 

@@ -22,6 +22,7 @@ struct Opening {
 };
 
 bool is_own_library(const platform::Library& library);
+bool is_reserved_for_mpi(std::string_view symbol);
 // See transports.hpp.
 bool is_transport(const platform::Library& library);
 

@@ -6,6 +6,7 @@
 #include "process/mpi_half/name_clashes.hpp"
 #include "process/mpi_half/ownership.hpp"
 #include "process/mpi_half/transports.hpp"
+#include "process/mpi_half/unknown_functions.hpp"
 #include "process/snapshot/sanitizers.hpp"
 #include "process/threads/language_runtimes.hpp"
 
@@ -48,6 +49,7 @@ void prepare_opened_libraries(const platform::Library& opened, std::span<const p
   });
   std::ranges::reverse(scope);
   settle_name_clashes(all, fresh, scope);
+  guard_later_libraries(all, fresh);
   note_language_runtimes(fresh);
 }
 

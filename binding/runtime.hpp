@@ -1,15 +1,15 @@
 // How MPI_Init and MPI_Finalize reach the runtime, which lies above the MPI layer and implements this.
 #pragma once
 
-namespace pmpi {
+namespace binding {
 
 class Runtime {
  public:
-  // Starts the real MPI, through backend::mpi. Returns its error code.
+  // Starts the real MPI, through the Layer. Returns its error code.
   virtual int start_mpi(int* argc, char*** argv, int required, int* provided) = 0;
   // Asked once MPI runs. False if this process will never be checkpointed.
   virtual bool checkpointing() = 0;
-  // The last step of MPI_Init: the layer is ready, and pmpi/layer.hpp may be used.
+  // The last step of MPI_Init: all of the Layer may be used from here on.
   virtual void begin() = 0;
   // Polled from MPI_Finalize, with safe points in between.
   virtual bool ready_to_finalize() = 0;
@@ -17,6 +17,8 @@ class Runtime {
   virtual void before_abort() = 0;
   // Ends the real MPI. Returns its error code.
   virtual int stop_mpi() = 0;
+  // The program has called an MPI that there is no layer for. Returns if the job may run on without one.
+  virtual void lacks_layer(const char* why) = 0;
 
  protected:
   ~Runtime() = default;
@@ -25,4 +27,4 @@ class Runtime {
 // Defined by runtime/. Its methods do not throw.
 Runtime& runtime();
 
-}  // namespace pmpi
+}  // namespace binding

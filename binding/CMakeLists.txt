@@ -1,0 +1,1 @@
+ckpt_layer(binding USES ckpt_process ckpt_seqnum)
