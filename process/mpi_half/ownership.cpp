@@ -110,9 +110,12 @@ std::vector<platform::Library> reachable_from_mpi(std::span<const platform::Libr
   for (const platform::Library& library : all) {
     if (is_root(library)) add_with_dependencies(all, library, seen, reached);
   }
+  // UCX opens modules from its constructors, before MPI is called.
   for (const Opening& opening : openings) {
     const platform::Library* opened = find(all, opening.opened);
-    if (opening.inside_mpi && opened != nullptr) add_with_dependencies(all, *opened, seen, reached);
+    const platform::Library* opener = find(reached, opening.opener);
+    if (opened != nullptr && (opening.inside_mpi || (opener != nullptr && is_transport(*opener))))
+      add_with_dependencies(all, *opened, seen, reached);
   }
   return reached;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "process/mpi_half/mpi_libraries.hpp"
 #include "process/mpi_half/name_clashes.hpp"
 #include "process/mpi_half/ownership.hpp"
 #include "process/mpi_half/transports.hpp"
@@ -29,7 +30,7 @@ void with_libraries_held(std::function<void()> work) {
 void prepare_linked_libraries() {
   const std::vector<platform::Library> all = platform::loaded_libraries();
   settle_name_clashes(all, all, {});
-  watch_transport_calls(all, all);
+  watch_transport_calls(all, all, library_openings());
   note_language_runtimes(all);
   note_sanitizer(all);
 }
@@ -39,13 +40,14 @@ void prepare_opened_libraries(const platform::Library& opened, std::span<const p
   std::vector<platform::Library> all;
   std::vector<platform::Library> scope;
   std::vector<platform::Library> fresh;
+  const std::vector<Opening> openings = library_openings();
   with_libraries_held([&] {
     all = platform::loaded_libraries();
     fresh = scope = with_dependencies(all, opened);
     std::erase_if(fresh, [before](const platform::Library& library) {
       return platform::is_among(before, library.id());
     });
-    watch_transport_calls(all, fresh);
+    watch_transport_calls(all, fresh, openings);
   });
   std::ranges::reverse(scope);
   settle_name_clashes(all, fresh, scope);

@@ -49,11 +49,12 @@ bool is_programs(const Opening& opening, std::span<const Opening> openings) {
 
 }  // namespace
 
-void watch_transport_calls(std::span<const platform::Library> all, std::span<const platform::Library> fresh) {
+void watch_transport_calls(std::span<const platform::Library> all, std::span<const platform::Library> fresh,
+                           std::span<const Opening> openings) {
   std::vector<platform::Library> transports;
   std::ranges::copy_if(all, std::back_inserter(transports), is_transport);
   if (transports.empty()) return;
-  const std::vector<platform::Library> of_mpi = reachable_from_mpi(all, {});
+  const std::vector<platform::Library> of_mpi = reachable_from_mpi(all, openings);
   for (const platform::Library& library : fresh) {
     if (is_own_library(library) || platform::is_among(of_mpi, library.id())) continue;
     rebind(library, [&](const platform::Symbol& symbol) -> std::uintptr_t {

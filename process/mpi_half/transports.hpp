@@ -12,7 +12,8 @@
 
 namespace process {
 
-void watch_transport_calls(std::span<const platform::Library> all, std::span<const platform::Library> fresh);
+void watch_transport_calls(std::span<const platform::Library> all, std::span<const platform::Library> fresh,
+                           std::span<const Opening> openings);
 
 // Throws base::Error if the program has called or opened a transport.
 void require_transports_unused(std::span<const Opening> openings);

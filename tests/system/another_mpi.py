@@ -1,5 +1,10 @@
-"""A job goes on under the other MPI, and comes back. Needs the builds for both."""
+"""A job goes on under the other MPI, and comes back. Needs the builds with the tests of both."""
 # test-alone: yes
+
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import harness
 from harness.workloads import LAMMPS, LONGEST_RUN, SCALAPACK
@@ -23,22 +28,34 @@ class AnotherMpi(harness.TestCase):
         job.run()
         job.stop()
         job.build = self.build.other().copy_to(job.root / "other")
-        (job.build.directory / "lib" / "libckptpmpi-guest.so").unlink()
-        job.restart().expect_failure("libckptpmpi-guest.so", "Install")
+        guest = job.build.directory / "lib" / "ckptpmpi" / f"guest-{job.build.mpi}.so"
+        guest.unlink()
+        job.restart().expect_failure(str(guest), "Install")
         job.build = self.build
         job.resume()
         job.finish()
 
-    def test_the_other_launcher_with_this_build_says_what_to_install(self):
+    def test_the_same_command_under_the_other_launcher(self):
         job = self.job()
         job.run()
         job.stop()
-        job.build = self.build.other()
-        launcher = job.build.launch_line(job.ranks, {})
-        launch = job.launch_with(*launcher, self.build.command, "restart", job.dir)
-        launch.expect_failure(f"install ckptpmpi-{job.build.mpi}", "untouched")
+        job.build = replace(self.build, mpi=self.build.other().mpi, mpirun=self.build.other().mpirun)
+        self.assertIn("the job goes on under", job.resume().output)
+        job.stop()
         job.build = self.build
-        job.resume()
+        self.assertNotIn("the job goes on under", job.resume().output)
+        job.finish()
+
+    def test_a_library_that_is_named_must_be_one(self):
+        job = self.job()
+        job.run()
+        job.stop()
+        job.restart("--mpi", "/bin/sh").expect_failure("--mpi must name an MPI's library")
+        job.build = self.build.other()
+        linked = job.spawn("ldd", job.build.program("worker")).expect_exit(0)
+        library = Path(re.search(r"libmpi(?:ch)?\.so\S* => (\S+)", linked)[1]).resolve()
+        moved = Path(shutil.copy(library, job.root))
+        job.restart("--mpi", moved).wait_for(f"the job goes on under {moved}")
         job.finish()
 
     def test_a_call_that_the_new_mpi_cannot_serve_is_an_error_by_name(self):

@@ -29,7 +29,8 @@ class Installed(harness.TestCase):
         return launch.expect_exit(0, BUILDING)
 
     def expect_every_library(self, prefix):
-        for name in ("libckptpmpi.so", "libckptpmpi-child.so", "libckptpmpi-guest.so"):
+        for name in ("libckptpmpi.so", "libckptpmpi-child.so", "ckptpmpi/guest-mpich.so",
+                     "ckptpmpi/guest-openmpi.so"):
             self.assertTrue((prefix / "lib" / name).is_file(), f"{prefix} lacks {name}")
 
     def run_demo(self, prefix):
@@ -55,7 +56,7 @@ class Installed(harness.TestCase):
                 "--force-depends,script-chrootless,not-root,bad-path"]
         self.do(*dpkg, "--install", *work.glob("*.deb"))
         for build in builds:
-            self.assertIn(f"for {build.mpi}", self.do(root / f"usr/bin/ckptpmpi.{build.mpi}", "--version"))
+            self.assertIn("mpich, openmpi", self.do(root / f"usr/bin/ckptpmpi.{build.mpi}", "--version"))
             self.expect_every_library(root / "usr/lib/ckptpmpi" / build.mpi)
         self.assertEqual(os.readlink(root / "etc/alternatives/ckptpmpi"),
                          "/usr/lib/ckptpmpi/openmpi/bin/ckptpmpi")

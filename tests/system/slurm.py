@@ -41,6 +41,19 @@ class UnderSlurm(harness.TestCase):
         job.wait_for_checkpoint(2)
         job.finish()
 
+    def test_run_supplies_the_library_through_srun(self):
+        job = self.job(ordinary_user=True)
+        self.slurm.admit(job)
+        plugin = self.slurm.srun_line(job)[1]
+        for options in ([], [f"--export=TMPDIR={job.root / 'tmp'},PATH"]):
+            job.launch_with(job.build.command, "run", "--no-requeue", "--dir", job.dir, "--", "srun", plugin, "--ntasks=2", *options,
+                            "/usr/bin/env", f"TEST_BOARD={job.rank_variables()['TEST_BOARD']}", *job.line)
+            job.wait_at(1)
+            job.wait_until_running()
+            if not options:
+                job.stop()
+        job.finish()
+
     @unittest.skipUnless(harness.Build.current().mpi == "openmpi", "Debian builds LAMMPS for Open MPI")
     def test_the_example_carries_lammps_through_three_allocations(self):
         plain = LAMMPS.plain(self.build)

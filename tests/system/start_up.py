@@ -27,10 +27,6 @@ class Refusals(harness.TestCase):
             script = f'[ "$PMI_RANK$OMPI_COMM_WORLD_RANK" = 0 ] || {change}; exec "$0"'
             self.expect_refusal(job.start("sh", "-c", script, *job.line), text)
 
-    def test_the_build_for_the_other_mpi(self):
-        job = self.job()
-        self.expect_refusal(job.start(env={"LD_PRELOAD": str(self.build.other().library)}), "another MPI")
-
     def test_a_missing_criu(self):
         self.expect_refusal(self.job().start(env={"CKPT_CRIU": "/no/such/criu"}), "/no/such/criu")
 

@@ -97,6 +97,19 @@ class Upgrade(harness.TestCase):
         self.expect_files(job, "123")
         self.assertIn("finished", job.command("status").expect_exit(0))
 
+    def test_a_stopped_job_resumes_under_the_other_mpi(self):
+        job = self.old_job("worker")
+        job.run()
+        job.stop()
+        job.build = self.build.other()
+        for _ in range(2):
+            job.restart()
+            job.wait_until_running()
+            job.stop()
+        self.assertEqual(job.checkpoints()[-1]["mpi"], "openmpi")
+        job.restart()
+        job.finish()
+
     def test_a_killed_job_has_its_files_rolled_back(self):
         for relaunch in (harness.Job.start, harness.Job.restart):
             job = self.old_job("file_worker")
