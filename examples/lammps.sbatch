@@ -20,4 +20,4 @@ export CKPT_INTERVAL=1h     # against the failure of a node
 export CKPT_ON_SIGNAL=stop
 
 # By exec, so that a signal to the batch script reaches `ckptpmpi run`.
-exec "$prefix/bin/ckptpmpi" run -- srun --mpi=pmix env LD_PRELOAD="$prefix/lib/libckptpmpi.so" lmp "$@"
+exec "$prefix/bin/ckptpmpi" run -- srun --mpi=pmix lmp "$@"
