@@ -16,6 +16,7 @@
 #include "base/termination_count.hpp"
 #include "cli/commands.hpp"
 #include "cli/countdown.hpp"
+#include "cli/join_watch.hpp"
 #include "cli/launch_line.hpp"
 #include "cli/slurm.hpp"
 #include "cli/supply.hpp"
@@ -37,10 +38,6 @@ constexpr int kExitCannotRun = 127;
 constexpr int kExitBySignal = 128;
 constexpr base::Seconds kLongestDeath{30};
 constexpr base::Seconds kLongestRequeue{120};
-constexpr base::Seconds kTimeToJoin{5};
-constexpr std::string_view kHowRanksJoin =
-    "A rank joins in MPI_Init. If the program is past that, 'ckptpmpi doctor PROGRAM' tells whether it can "
-    "load the library";
 constexpr timespec kSignalWait{0, 50'000'000};
 
 bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
@@ -55,8 +52,6 @@ std::string escaped(std::string_view dir) {
   for (const char letter : dir) text.append(letter == '%' ? 2 : 1, letter);
   return text;
 }
-
-using Traces = std::pair<std::optional<std::string>, std::optional<store::Input>>;
 
 class Supervisor {
  public:
@@ -266,36 +261,20 @@ class Supervisor {
     }
   }
 
-  // A rank or its shepherd takes the directory, or leaves a contact or a step's progress there.
-  bool has_anyone_joined(const Traces& before) const { return job::live_owner(dir_) || traces() != before; }
-
-  Traces traces() const {
-    const job::Place place(dir_);
-    return {place.contact(), store::stamp(place.file("progress"))};
-  }
-
   int supervise(const std::vector<std::string>& words) {
-    const Traces before = traces();
-    std::optional<base::Deadline> join_by = base::deadline_in(kTimeToJoin);
+    JoinWatch joining(dir_);
     const pid_t launcher = spawn(words, With::Library);
     int status = 0;
     for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
-      if (may_wait) take_signal(launcher, request_pending_ || join_by ? &kSignalWait : nullptr);
-      if (join_by && has_anyone_joined(before)) join_by.reset();
-      if (join_by && base::Clock::now() > *join_by) {
-        join_by.reset();
-        base::warn("no rank has joined after {:.0f} s, and until one does the job cannot be saved. {}",
-                   kTimeToJoin.count(), kHowRanksJoin);
-      }
+      if (may_wait) take_signal(launcher, request_pending_ || joining.is_waiting() ? &kSignalWait : nullptr);
+      joining.look();
       // Delivering may take the launcher's SIGCHLD, so look again before waiting.
       const bool was_pending = request_pending_ || termination_pending_;
       if (request_pending_ && !termination_pending_) deliver_request(launcher);
       if (termination_pending_) terminate(launcher);
       may_wait = !was_pending || request_pending_;
     }
-    if (join_by && status == 0 && !has_anyone_joined(before))
-      base::warn("the command has ended, and no rank had joined, so it could not have been saved. {}",
-                 kHowRanksJoin);
+    if (status == 0) joining.end();
     attend(0);  // the signal that has ended the launcher may have been meant for us too
     return exit_code_of(status);
   }

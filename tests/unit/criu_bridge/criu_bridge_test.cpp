@@ -125,7 +125,7 @@ TEST(Releases, TheShepherdUnderstandsTheLibraryOfTheFirstRelease) {
   if (pid == 0) receive_as_first_release();
   OwnedChild child(pid);
   await_snapshot(pid);
-  send_handover(pid, {{2}, {"A=b"}, "/d", "/t", "mpich", {}, 4, 1.5});
+  send_handover(pid, {{2}, {"A=b"}, "/d", "/t", "mpich", "", "", {}, 4, 1.5});
   EXPECT_EQ(child.wait(), 0);
 }
 
