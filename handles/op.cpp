@@ -26,11 +26,15 @@ constinit std::array<Target, kTrampolines> targets{};
   function.invoke(function.code, in, inout, *length, type);
 }
 
+// Not a lambda, whose name would hold every index and take megabytes in all.
+template <std::size_t Index>
+void trampoline(void* in, void* inout, int* length, MPI_Datatype* type) {
+  reduce(in, inout, length, type, Index);
+}
+
 template <std::size_t... Index>
 constexpr std::array<MPI_User_function*, kTrampolines> make_trampolines(std::index_sequence<Index...>) {
-  return {[](void* in, void* inout, int* length, MPI_Datatype* type) {
-    reduce(in, inout, length, type, Index);
-  }...};
+  return {&trampoline<Index>...};
 }
 
 constexpr auto kEntries = make_trampolines(std::make_index_sequence<kTrampolines>());

@@ -33,9 +33,14 @@ struct Unknown {
   ::_exit(EXIT_FAILURE);
 }
 
+template <std::size_t Index>
+void refuse_number() {
+  refuse_unknown(Index);
+}
+
 template <std::size_t... Index>
 constexpr auto make_refusals(std::index_sequence<Index...>) {
-  return std::array<void (*)(), sizeof...(Index)>{[] { refuse_unknown(Index); }...};
+  return std::array<void (*)(), sizeof...(Index)>{&refuse_number<Index>...};
 }
 
 std::uintptr_t refusal_for(const std::string& name) {
