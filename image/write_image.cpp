@@ -68,6 +68,15 @@ criu_bridge::Images stream_pages(const criu_bridge::Criu& criu, const WriteReque
   return criu_bridge::dump(criu, request.snapshot, writer.scratch_dir(), take);
 }
 
+void sync_job_files(const WriteRequest& request) {
+  try {
+    journal::sync_files(request.files_to_sync);
+  } catch (const journal::NoRoom& error) {
+    if (error.path.starts_with(job::Place(request.dir).bookkeeping_dir())) throw;
+    base::fail("{}. {}", error.what(), journal::kWritesAreLost);
+  }
+}
+
 void write(const WriteRequest& request, WriteState& state) {
   base::set_log_level(request.log_level);
   base::configure_hold_points(request.rank);
@@ -92,7 +101,7 @@ void write(const WriteRequest& request, WriteState& state) {
   writer.put_records(save_files(writer, request, mapped));
   save_images(writer, stream_pages(criu, request, writer, state));
   base::hold_point("writer.syncing");
-  journal::sync_files(request.files_to_sync);
+  sync_job_files(request);
   const store::Written written = writer.finish();
   state.stored_bytes = written.stored_bytes;
   state.image_bytes = state.expected_bytes = written.image_bytes;

@@ -121,6 +121,8 @@ Job Job::resume(const base::Settings& settings, std::string_view mpi) {
 Job Job::open_data_set(const std::string& job_dir, std::string_view name, int keep, store::JobRecord record) {
   const Place place = Place(job_dir).data_set(name);
   Job job(place, keep, std::move(record), std::make_unique<Lock>(place.dir()));
+  // Ranks take turns by locks on this file, and NFSv3 keeps those of a host that has died.
+  store::remove_tree(place.file("agents"));
   job.images_ = Place(job_dir).open_store();
   return job;
 }
@@ -225,6 +227,7 @@ bool record_success(const std::string& dir, std::uint64_t launch, int rank, int 
       Place(dir).set_finished(true);
     });
     store::remove_tree(place);
+    note_end_of_owner(dir);
     return true;
   } catch (const std::exception& error) {
     base::error("rank {} cannot record that it has finished, so the next launch resumes the job: {}", rank,

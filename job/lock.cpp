@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -12,9 +13,13 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
+#include "base/launcher.hpp"
 #include "base/log.hpp"
+#include "base/paths.hpp"
 #include "base/quiet_thread.hpp"
+#include "base/words.hpp"
 #include "job/place.hpp"
+#include "platform/arch.hpp"
 #include "platform/procfs.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -30,6 +35,7 @@ constexpr base::Seconds kNetworkLease = 20s;
 constexpr int kBeatsPerLease = 5;
 constexpr double kLargestClockSkew = 600;
 constexpr auto kPollPeriod = 20ms;
+constexpr std::time_t kDateOfEndedOwner = 0;
 
 // The first byte of the lock file keeps other jobs out. The second is taken once the dead job's contact and
 // record are gone, and only that one shows an owner to those who look.
@@ -43,6 +49,10 @@ struct Owner {
   std::string token;
   std::string boot_id;
   std::string description = "a process that is just starting";
+  std::string pid;
+  std::string pid_namespace;
+  std::string slurm_job;
+  std::string requeues;
   timespec touched{};
 };
 
@@ -57,7 +67,8 @@ Owner read_owner_once(const std::string& dir) {
       base::read_full(file.get(), buffer.data(), buffer.size() - 1) < 0)
     store::fail_to_read(owner_path(dir));
   std::string_view text = buffer.data();
-  for (std::string* field : {&owner.token, &owner.boot_id, &owner.description}) {
+  for (std::string* field : {&owner.token, &owner.boot_id, &owner.description, &owner.pid,
+                             &owner.pid_namespace, &owner.slurm_job, &owner.requeues}) {
     *field = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), field->size() + 1));
   }
@@ -70,17 +81,28 @@ Owner read_owner(const std::string& dir) {
 }
 
 // For those that can neither wait nor throw, and do nothing when in doubt.
-bool is_surely_owner(const std::string& dir, const std::string& token) {
+std::optional<Owner> read_own_record(const std::string& dir, const std::string& token) {
   try {
-    return read_owner_once(dir).token == token;
+    Owner owner = read_owner_once(dir);
+    return owner.token == token ? std::optional(std::move(owner)) : std::nullopt;
   } catch (const base::Error&) {
-    return false;
+    return std::nullopt;
   }
 }
 
+std::string own_pid_namespace() { return base::link_target("/proc/self/ns/pid"); }
+
+std::string own_slurm_job() {
+  const std::string_view id = base::variable("SLURM_JOB_ID");
+  return id.empty() ? "" : fmt::format("{} {}", id, base::variable("SLURM_CLUSTER_NAME"));
+}
+
+std::uint64_t own_requeues() { return base::to_number(base::variable("SLURM_RESTART_COUNT")); }
+
 std::string own_record(const std::string& token) {
-  return fmt::format("{}\n{}\nprocess {} on host {}\n", token, platform::boot_id(), ::getpid(),
-                     base::host_name());
+  const long pid = arch::system_call(SYS_getpid);
+  return fmt::format("{}\n{}\nprocess {} on host {}\n{}\n{}\n{}\n{}\n", token, platform::boot_id(), pid,
+                     base::host_name(), pid, own_pid_namespace(), own_slurm_job(), own_requeues());
 }
 
 // No lease where only one kernel can reach the files: there its locks are the whole truth.
@@ -91,9 +113,26 @@ std::optional<base::Seconds> lease_for(const std::string& dir) {
 
 double age_of(const Owner& owner) { return std::difftime(std::time(nullptr), owner.touched.tv_sec); }
 
+// For a record of this kernel's.
+bool process_is_gone(const Owner& owner) {
+  return owner.pid_namespace == own_pid_namespace() &&
+         arch::system_call(SYS_kill, base::to_number(owner.pid), 0) == -ESRCH;
+}
+
+bool allocation_is_over(const Owner& owner) {
+  return !owner.slurm_job.empty() && owner.slurm_job == own_slurm_job() &&
+         base::to_number(owner.requeues) < own_requeues();
+}
+
 // Whether the record may be that of a live job whose lock this kernel would not show.
 bool may_hold_unseen(const Owner& owner, bool locks_work) {
-  return !owner.token.empty() && (!locks_work || owner.boot_id != platform::boot_id());
+  if (owner.token.empty()) return false;
+  return owner.boot_id != platform::boot_id() || (!locks_work && !process_is_gone(owner));
+}
+
+// Whether a lock that is held may be one that the file server keeps for a dead host.
+bool is_silent_elsewhere(const Owner& owner, std::optional<base::Seconds> lease) {
+  return lease && may_hold_unseen(owner, true) && age_of(owner) >= lease->count();
 }
 
 [[noreturn]] void refuse(const std::string& dir) {
@@ -118,14 +157,12 @@ const std::string& prepared(const std::string& dir) {
   return dir;
 }
 
-// Returns false if the file system has no locks.
-bool take(int fd, const std::string& dir) {
-  const base::Deadline deadline = base::deadline_in(kGrace);
-  for (;;) {
-    if (const store::Locking result = store::try_lock(fd, kExclusionByte); result != store::Locking::Busy)
-      return result == store::Locking::Taken;
-    if (base::Clock::now() > deadline) refuse(dir);
-    std::this_thread::sleep_for(kPollPeriod);
+store::Locking take(base::ScopedFd& file, const std::string& path) {
+  file = store::open_lock_file(path);
+  if (!file) base::fail_errno("CKPT_DIR: cannot create {}", path);
+  for (const base::Deadline deadline = base::deadline_in(kGrace);; std::this_thread::sleep_for(kPollPeriod)) {
+    const store::Locking result = store::try_lock(file.get(), kExclusionByte);
+    if (result != store::Locking::Busy || base::Clock::now() > deadline) return result;
   }
 }
 
@@ -139,6 +176,23 @@ void outwait(const std::string& dir, const Owner& owner, base::Seconds lease) {
     if (now.touched.tv_sec != owner.touched.tv_sec || now.touched.tv_nsec != owner.touched.tv_nsec)
       refuse(dir);
   }
+}
+
+// Throws unless the lock's holder is surely dead. The server's lock goes with the file.
+void break_lock(const std::string& dir, const std::string& path, std::optional<base::Seconds> lease) {
+  const Owner owner = read_owner(dir);
+  if (lease && may_hold_unseen(owner, true) && allocation_is_over(owner)) {
+    outwait(dir, owner, *lease);
+    base::info("taking {} over from {}, whose allocation has ended", dir, owner.description);
+    if (::unlink(path.c_str()) != 0) base::fail_errno("cannot remove {}", path);
+    return;
+  }
+  if (!is_silent_elsewhere(owner, lease)) refuse(dir);
+  base::fail(
+      "{} is locked by {}, which shows no sign of life. If that job is suspended, resume it or end it. If "
+      "its "
+      "host is down, the file server has kept its lock: remove {} and launch again",
+      dir, owner.description, path);
 }
 
 }  // namespace
@@ -155,7 +209,9 @@ struct Lock::State {
   void beat_until_released(base::Seconds period) {
     std::unique_lock guard(mutex);
     while (!wake.wait_for(guard, period, [this] { return released; })) {
-      if (is_surely_owner(dir, token)) ::utimensat(AT_FDCWD, owner_path(dir).c_str(), nullptr, 0);
+      const std::optional<Owner> own = read_own_record(dir, token);
+      if (own && own->touched.tv_sec != kDateOfEndedOwner)
+        ::utimensat(AT_FDCWD, owner_path(dir).c_str(), nullptr, 0);
     }
   }
 };
@@ -165,11 +221,16 @@ Lock::Lock(const std::string& dir) : Lock(dir, lease_for(prepared(dir))) {}
 Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(std::make_unique<State>()) {
   state_->dir = prepared(dir);
   const std::string path = Place(dir).file("lock");
-  state_->file = store::open_lock_file(path);
-  if (!state_->file) base::fail_errno("CKPT_DIR: cannot create {}", path);
-  const bool locks_work = take(state_->file.get(), dir);
+  store::Locking locking = take(state_->file, path);
+  const bool breaks = locking == store::Locking::Busy;
+  if (breaks) {
+    break_lock(dir, path, lease);
+    locking = take(state_->file, path);
+  }
+  if (locking == store::Locking::Busy) refuse(dir);
+  const bool locks_work = locking == store::Locking::Taken;
   if (!locks_work && !lease) lease = kNetworkLease;
-  if (const Owner owner = read_owner(dir); lease && may_hold_unseen(owner, locks_work)) {
+  if (const Owner owner = read_owner(dir); lease && !breaks && may_hold_unseen(owner, locks_work)) {
     outwait(dir, owner, *lease);
   }
   // What a killed checkpoint left may be what fills the disk.
@@ -192,7 +253,7 @@ Lock::~Lock() {
     state_->wake.notify_one();
     state_->heart.join();
   }
-  if (is_surely_owner(state_->dir, state_->token)) ::unlink(owner_path(state_->dir).c_str());
+  if (read_own_record(state_->dir, state_->token)) ::unlink(owner_path(state_->dir).c_str());
 }
 
 // The state is leaked, once in a job's life: its thread and condition variable cannot be destroyed.
@@ -206,10 +267,20 @@ std::optional<std::string> live_owner(const std::string& dir) {
   range.l_start = kPresenceByte;
   const bool locks_work = ::fcntl(file.get(), F_GETLK, &range) == 0;
   const Owner owner = read_owner(dir);
-  if (locks_work && range.l_type != F_UNLCK) return owner.description;
   const std::optional<base::Seconds> lease = lease_for(dir);
+  if (allocation_is_over(owner) && is_silent_elsewhere(owner, lease)) return std::nullopt;
+  if (locks_work && range.l_type != F_UNLCK) return owner.description;
   if (lease && may_hold_unseen(owner, locks_work) && age_of(owner) < lease->count()) return owner.description;
   return std::nullopt;
+}
+
+bool is_owned_by_this_allocation(const std::string& dir) {
+  return live_owner(dir) && read_owner(dir).slurm_job == own_slurm_job();
+}
+
+void note_end_of_owner(const std::string& dir) {
+  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, {kDateOfEndedOwner, 0}}};
+  ::utimensat(AT_FDCWD, owner_path(dir).c_str(), times.data(), 0);
 }
 
 std::string lock_token(const std::string& dir) { return read_owner(dir).token; }

@@ -3,6 +3,8 @@
 // The lock is a POSIX record lock: the kernel drops it when its holder dies, and a child does not inherit it.
 // Some network file systems keep such locks per host or have none, so there the holder also touches its
 // record every few seconds, and a record from another host counts as stale only once it has stood still.
+// NFSv3 keeps the lock of a host that has died. A suspended job looks just the same, so such a lock is broken
+// only if Slurm has since requeued the job that took it.
 #pragma once
 
 #include <memory>
@@ -35,6 +37,13 @@ class Lock {
 // "process 12 on host a", if a live job holds the lock. Never ask in the holder itself: closing any
 // descriptor of the file would drop its lock.
 std::optional<std::string> live_owner(const std::string& dir);
+
+// Whether that job runs in the same Slurm job as the caller.
+bool is_owned_by_this_allocation(const std::string& dir);
+
+// For the job that has the directory, once it has stopped or finished and will write no more. The next one
+// then need not wait for the record to stand still.
+void note_end_of_owner(const std::string& dir);
 
 // Differs for each taking of the lock, so a job can tell that it has been taken over.
 std::string lock_token(const std::string& dir);

@@ -41,8 +41,11 @@ bool sync_path(const std::string& path) {
   const base::ScopedFd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!file) return false;
   // Some file systems cannot sync a directory.
-  if (::fsync(file.get()) != 0 && errno != EINVAL && errno != EROFS) base::fail_errno("cannot sync {}", path);
-  return true;
+  if (::fsync(file.get()) == 0 || errno == EINVAL || errno == EROFS) return true;
+  const int cause = errno;
+  const std::string why = fmt::format("cannot sync {}: {}", path, base::errno_text(cause));
+  if ((cause == EDQUOT || cause == ENOSPC) && !is_directory(path)) throw NoRoom(why, path);
+  throw base::Error(why);
 }
 
 void sync_files(std::span<const std::string> entries) {

@@ -7,6 +7,7 @@
 #include "base/hold_point.hpp"
 #include "files/files.hpp"
 #include "files/objects/objects.hpp"
+#include "journal/rollback.hpp"
 #include "process/process.hpp"
 #include "process/snapshot/memory_room.hpp"
 #include "process/threads/lead_thread.hpp"
@@ -61,6 +62,11 @@ void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, base::R
 
 control::Written Dump::read() {
   const criu_bridge::WriteState& state = writer_->update();
+  // The program would never learn of it, and later checkpoints would vouch for the file.
+  if (state.failure.ends_with(journal::kWritesAreLost)) {
+    abort_job(fmt::format("rank {}: {}, so the job ends. Make room and launch it again", this_rank().number,
+                          state.failure));
+  }
   // Its memory is wanted back at once, however long the other ranks take.
   if (state.ended && state.failure.empty()) end_snapshot();
   return {.done = state.ended,
@@ -95,7 +101,9 @@ void Host::commit(control::CheckpointId id, const control::Totals& totals) {
                     .write_seconds = totals.write_seconds,
                     .stop = stopping_});
   // Once any rank has exited, the launcher may kill this one.
-  if (stopping_) job().sweep();
+  if (!stopping_) return;
+  job().sweep();
+  job::note_end_of_owner(this_rank().settings.dir);
 }
 
 void Host::finished(const control::Attempt& attempt, const control::Outcome& outcome) {

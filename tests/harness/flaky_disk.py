@@ -9,16 +9,16 @@ from typing import Optional
 from .build import Build
 from .job import Job
 
-CALLS_TO_FAILURE, OUT_UNTIL, FAILURES = range(3)  # struct Switch in tests/programs/flaky_disk.c
+CALLS_TO_FAILURE, OUT_UNTIL, FAILURES, IS_OVER_QUOTA = range(4)  # tests/programs/flaky_disk.c: Switch
 
 
 class FlakyDisk:
     """Mounted in a namespace that the job's later commands enter, and so gone with them.
 
-    The test itself sees the same files at `path`, and no failure.
+    The test itself sees the same files at `path`, and no failure. The program lists the traits.
     """
 
-    def __init__(self, job: Job, build: Optional[Build] = None) -> None:
+    def __init__(self, job: Job, build: Optional[Build] = None, trait: str = "") -> None:
         self.path = job.root / "flaky"
         self.path.mkdir()
         shutil.chown(self.path, job.root.stat().st_uid)
@@ -28,7 +28,7 @@ class FlakyDisk:
             self._switch = memoryview(mmap.mmap(file.fileno(), 0)).cast("l")
         as_user, job.prefix = job.prefix, []
         program = (build or Build.current()).program("flaky_disk")  # an ordinary user's copy lacks it
-        server = job.spawn("unshare", "--mount", program, self.path, switch)
+        server = job.spawn("unshare", "--mount", program, self.path, switch, trait)
         server.wait_for("^mounted")
         job.prefix = ["nsenter", f"--mount=/proc/{server.process.pid}/ns/mnt", "env", "-C", str(job.work),
                       *as_user]
@@ -44,6 +44,10 @@ class FlakyDisk:
     def go_out(self, seconds: float) -> None:
         """Every call fails from now on, for so long. With 0 an outage ends."""
         self._switch[OUT_UNTIL] = time.monotonic_ns() + int(seconds * 1e9)
+
+    def exceed_quota(self, exceeded: bool = True) -> None:
+        """What is written meanwhile is lost, and only a sync or a close says so."""
+        self._switch[IS_OVER_QUOTA] = int(exceeded)
 
     def failures(self) -> int:
         """How many calls have failed so far."""

@@ -1,6 +1,6 @@
-/* flaky_disk DIRECTORY SWITCH: mounts a FUSE file system over the directory, which passes everything on to
- * what is underneath, or fails with EIO as the file SWITCH says. tests/harness/flaky_disk.py shares that
- * file.
+/* flaky_disk DIRECTORY SWITCH [TRAIT]: mounts a FUSE file system over the directory, which passes everything
+ * on to what is underneath, or fails with EIO as the file SWITCH says. tests/harness/flaky_disk.py shares
+ * that file. With the trait no-locks it has no locks, and with near-links no hard links across directories.
  * test-flags: -lfuse3 */
 #define FUSE_USE_VERSION 31
 #include <dirent.h>
@@ -8,6 +8,7 @@
 #include <fuse3/fuse.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -17,6 +18,7 @@ struct Switch {
   _Atomic long calls_to_failure; /* 1 fails the next call */
   _Atomic long out_until;        /* nanoseconds of CLOCK_MONOTONIC */
   _Atomic long failures;
+  _Atomic long is_over_quota; /* as on NFS, writes seem to succeed, and a sync or a close fails */
 };
 
 static struct Switch* faults;
@@ -73,13 +75,29 @@ static int on_read(const char* path, char* bytes, size_t size, off_t offset, str
 static int on_write(const char* path, const char* bytes, size_t size, off_t offset,
                     struct fuse_file_info* file) {
   (void)path;
+  if (faults->is_over_quota) return (int)size;
   return PASS_ON(pwrite((int)file->fh, bytes, size, offset));
 }
 
 /* The host underneath never crashes. */
-static int on_sync(const char* path, int only_data, struct fuse_file_info* file) {
+static int on_sync_directory(const char* path, int only_data, struct fuse_file_info* file) {
   (void)path, (void)only_data, (void)file;
   return PASS_ON(0);
+}
+
+static int on_sync(const char* path, int only_data, struct fuse_file_info* file) {
+  return faults->is_over_quota ? -EDQUOT : on_sync_directory(path, only_data, file);
+}
+
+static int on_close(const char* path, struct fuse_file_info* file) {
+  (void)path;
+  const int writes = (fcntl((int)file->fh, F_GETFL) & O_ACCMODE) != O_RDONLY;
+  return faults->is_over_quota && writes ? -EDQUOT : 0;
+}
+
+static int refuse_lock(const char* path, struct fuse_file_info* file, int command, struct flock* range) {
+  (void)path, (void)file, (void)command, (void)range;
+  return -ENOLCK;
 }
 
 static int on_truncate(const char* path, off_t size, struct fuse_file_info* file) {
@@ -114,6 +132,11 @@ static int on_link(const char* from, const char* to) {
   return PASS_ON(linkat(root, below(from), root, below(to), 0));
 }
 
+static int link_within_directory(const char* from, const char* to) {
+  const long length = strrchr(from, '/') - from;
+  return strrchr(to, '/') - to == length && strncmp(from, to, length) == 0 ? on_link(from, to) : -EPERM;
+}
+
 static int on_rename(const char* from, const char* to, unsigned flags) {
   return PASS_ON(renameat2(root, below(from), root, below(to), flags));
 }
@@ -142,28 +165,32 @@ static void* on_init(struct fuse_conn_info* connection, struct fuse_config* conf
 }
 
 int main(int argc, char** argv) {
-  static const struct fuse_operations operations = {.getattr = on_getattr,
-                                                    .readlink = on_readlink,
-                                                    .create = on_create,
-                                                    .open = on_open,
-                                                    .release = on_release,
-                                                    .read = on_read,
-                                                    .write = on_write,
-                                                    .fsync = on_sync,
-                                                    .fsyncdir = on_sync,
-                                                    .truncate = on_truncate,
-                                                    .readdir = on_readdir,
-                                                    .mkdir = on_mkdir,
-                                                    .unlink = on_unlink,
-                                                    .rmdir = on_rmdir,
-                                                    .symlink = on_symlink,
-                                                    .link = on_link,
-                                                    .rename = on_rename,
-                                                    .chmod = on_chmod,
-                                                    .utimens = on_utimens,
-                                                    .statfs = on_statfs,
-                                                    .init = on_init};
-  if (argc != 3) return 2;
+  struct fuse_operations operations = {.getattr = on_getattr,
+                                       .readlink = on_readlink,
+                                       .create = on_create,
+                                       .open = on_open,
+                                       .flush = on_close,
+                                       .release = on_release,
+                                       .read = on_read,
+                                       .write = on_write,
+                                       .fsync = on_sync,
+                                       .fsyncdir = on_sync_directory,
+                                       .truncate = on_truncate,
+                                       .readdir = on_readdir,
+                                       .mkdir = on_mkdir,
+                                       .unlink = on_unlink,
+                                       .rmdir = on_rmdir,
+                                       .symlink = on_symlink,
+                                       .link = on_link,
+                                       .rename = on_rename,
+                                       .chmod = on_chmod,
+                                       .utimens = on_utimens,
+                                       .statfs = on_statfs,
+                                       .init = on_init};
+  if (argc < 3) return 2;
+  const char* const trait = argc > 3 ? argv[3] : "";
+  if (strcmp(trait, "no-locks") == 0) operations.lock = refuse_lock;
+  if (strcmp(trait, "near-links") == 0) operations.link = link_within_directory;
   root = open(argv[1], O_RDONLY | O_DIRECTORY);
   faults = mmap(NULL, sizeof *faults, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[2], O_RDWR), 0);
   if (root < 0 || faults == MAP_FAILED) {

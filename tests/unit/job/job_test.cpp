@@ -283,6 +283,23 @@ TEST_F(JobTest, ARecordFromAnotherHostIsStaleOnlyOnceItStandsStill) {
   EXPECT_NO_THROW(job::Lock(settings.dir, lease));
 }
 
+TEST_F(JobTest, ALockThatOutlivesItsHostIsBrokenOnlyOnceSlurmHasRequeuedItsJob) {
+  const base::Seconds lease{0.05};
+  const pid_t file_server = in_child([&] {
+    auto lock = std::make_unique<job::Lock>(settings.dir, std::nullopt);
+    store::replace_file(owner_file(), "token\nanother boot\nprocess 8 on host far\n8\npid:[1]\n42 big\n1\n");
+    return lock;
+  });
+  ::setenv("SLURM_JOB_ID", "42", 1);
+  ::setenv("SLURM_CLUSTER_NAME", "big", 1);
+  ::setenv("SLURM_RESTART_COUNT", "1", 1);
+  EXPECT_MENTIONS(error_of([&] { job::Lock(settings.dir, lease); }), "If its host is down");
+  ::setenv("SLURM_RESTART_COUNT", "2", 1);
+  EXPECT_NO_THROW(job::Lock(settings.dir, lease));
+  for (const char* name : {"SLURM_JOB_ID", "SLURM_CLUSTER_NAME", "SLURM_RESTART_COUNT"}) ::unsetenv(name);
+  end(file_server);
+}
+
 TEST_F(JobTest, AJobThatWasTakenOverCommitsNothing) {
   start();
   const store::CheckpointId id = job->begin();
