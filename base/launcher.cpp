@@ -68,6 +68,17 @@ bool all_ranks_are_here(int ranks) {
          (launch_place().variable == "SLURM_PROCID" && number_in("SLURM_STEP_NUM_NODES") == 1);
 }
 
+// LSF and Grid Engine give a value outside an array too.
+std::string_view array_index(const std::function<std::string_view(const char*)>& look_up) {
+  for (const char* name :
+       {"SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID", "LSB_JOBINDEX", "SGE_TASK_ID"}) {
+    const std::string_view index = look_up(name);
+    const bool is_none = index == "undefined" || (index == "0" && std::string_view(name) == "LSB_JOBINDEX");
+    if (!index.empty() && !is_none) return index;
+  }
+  return {};
+}
+
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";

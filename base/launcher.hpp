@@ -1,6 +1,7 @@
 // What the launcher tells a process through its environment, before MPI has started.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -26,6 +27,10 @@ LaunchPlace launch_place();
 
 // Whether the launcher says that this host has all of the job's `ranks`.
 bool all_ranks_are_here(int ranks);
+
+// The task's index in an array of Slurm, PBS Pro, Torque, LSF or Grid Engine; empty outside one. `look_up`
+// gives a variable's value.
+std::string_view array_index(const std::function<std::string_view(const char*)>& look_up);
 
 // From the environment; empty if it is not set.
 std::string_view variable(const char* name);

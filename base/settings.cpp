@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/launcher.hpp"
 #include "base/values.hpp"
 
 namespace base {
@@ -166,9 +167,12 @@ class Context {
   std::string_view placeholder(std::string_view pair) const {
     if (pair == "%%") return "%";
     const std::string_view job = variable("SLURM_JOB_ID");
-    const std::string_view value = pair == "%j" ? job : variable("SLURM_ARRAY_TASK_ID");
+    const std::string_view value =
+        pair == "%j" ? job : array_index([this](const char* name) { return variable(name); });
     if (!value.empty()) return value;
-    if (job.empty()) fail("{} has a value only in a Slurm job; write %% for a plain %", pair);
+    if (job.empty())
+      fail("{} has a value only in a Slurm job{}; write %% for a plain %", pair,
+           pair == "%a" ? " or a job array" : "");
     return "0";
   }
 

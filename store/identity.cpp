@@ -75,17 +75,6 @@ std::uint64_t sum_if_small(const Input& input) {
   }
 }
 
-// Slurm's, PBS Pro's, Torque's, LSF's and Grid Engine's. The last two have a value outside an array too.
-std::string array_index() {
-  for (const char* name :
-       {"SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID", "LSB_JOBINDEX", "SGE_TASK_ID"}) {
-    const std::string_view index = base::variable(name);
-    const bool is_none = index == "undefined" || (index == "0" && std::string_view(name) == "LSB_JOBINDEX");
-    if (!index.empty() && !is_none) return std::string(index);
-  }
-  return {};
-}
-
 template <class Codec, class Identity>
 void transcribe_identity(Codec& codec, Identity& identity) {
   for (auto* text : {&identity.program, &identity.working_dir, &identity.array_index}) codec.array(*text);
@@ -122,7 +111,8 @@ std::vector<std::string> own_command_line() {
 JobIdentity identify_this_process() {
   std::vector<std::string> words = own_command_line();
   if (!words.empty()) words.erase(words.begin());
-  return {path_behind("/proc/self/exe"), std::move(words), path_behind("/proc/self/cwd"), array_index()};
+  return {path_behind("/proc/self/exe"), std::move(words), path_behind("/proc/self/cwd"),
+          std::string(base::array_index(base::variable))};
 }
 
 std::string pack_identity(const JobIdentity& identity) {

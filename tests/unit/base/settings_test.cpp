@@ -95,6 +95,8 @@ TEST(Settings, TheDirectoryBecomesAbsoluteAndStaysText) {
   EXPECT_EQ(read({"CKPT_DIR= /d/é t {}%s \xff% "}).dir, "/d/é t {}%s \xff%");
   EXPECT_EQ(read({"CKPT_DIR=/d/%j-%a-%%j", "SLURM_JOB_ID=41", "SLURM_ARRAY_TASK_ID=7"}).dir, "/d/41-7-%j");
   EXPECT_EQ(read({"CKPT_DIR=/d/%j-%a", "SLURM_JOB_ID=41"}).dir, "/d/41-0");
+  EXPECT_EQ(read({"CKPT_DIR=/d/%a", "PBS_ARRAY_INDEX=3"}).dir, "/d/3");
+  EXPECT_EQ(read({"CKPT_DIR=/d/%a", "LSB_JOBINDEX=4"}).dir, "/d/4");
 }
 
 TEST(Settings, AnUnreadableValueNamesItsVariable) {
