@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #include "platform/arch.hpp"
@@ -152,9 +153,15 @@ std::uint64_t register_permissions() {
 }
 
 void regain_registers(std::uint64_t permissions) {
-  if ((permissions >> kTileRegisters & 1) == 0 ||
-      system_call(SYS_arch_prctl, kRequestRegisters, kTileRegisters) != 0)
-    return;
+  if ((permissions >> kTileRegisters & 1) == 0) return;
+  if (system_call(SYS_arch_prctl, kRequestRegisters, kTileRegisters) != 0) {
+    // A parked thread would go on with the upper halves of its vector registers lost.
+    constexpr std::string_view kWhy =
+        "ckptpmpi: error: cannot resume: this host denies the job the AMX registers that it had. Restart on "
+        "the kind of host that wrote the checkpoint\n";
+    system_call(SYS_write, 2, kWhy.data(), kWhy.size());
+    system_call(SYS_kill, system_call(SYS_getpid), SIGKILL);
+  }
   struct alignas(64) {
     std::array<std::uint8_t, 16> palette{1};
     std::array<std::uint16_t, 16> bytes_in_a_row{64};

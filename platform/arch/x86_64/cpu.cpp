@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <limits>
 #include <vector>
 
 #include "base/scoped_fd.hpp"
@@ -21,9 +23,13 @@ constexpr std::array<std::string_view, 29> kInstructionSets{
     "rtm", "sha_ni", "sse",   "ssse3",  "vaes",   "vpclmul", "xop",        "xsavec", "apx"};
 constexpr std::array<std::string_view, 2> kWiderRegisters{"avx", "avx512f"};
 
-// The parts of a signal frame that hold AVX's and AVX-512's registers, and the protection keys.
-constexpr std::array<unsigned, 5> kFrameParts{2, 5, 6, 7, 9};
+// The parts of a signal frame that hold AVX's and AVX-512's registers, the protection keys, AMX's
+// configuration and APX's registers.
+constexpr std::array<unsigned, 7> kFrameParts{2, 5, 6, 7, 9, 17, 19};
+constexpr unsigned kFirstMovablePart = 2;
+constexpr unsigned kTilePart = 18;  // in a frame only on request, and then at the same place everywhere
 constexpr std::string_view kFramePart = "frame-part-";
+constexpr std::string_view kFrameSize = "frame-size-";
 
 std::string signal_frame_layout() {
   unsigned size = 0;
@@ -35,12 +41,15 @@ std::string signal_frame_layout() {
   unsigned enabled = 0;
   asm("xgetbv" : "=a"(enabled), "=d"(unused) : "c"(0));
   std::string layout;
-  for (const unsigned part : kFrameParts) {
-    if ((enabled >> part & 1) == 0) continue;
+  unsigned end = 0;
+  for (unsigned part = kFirstMovablePart; part < std::numeric_limits<unsigned>::digits; ++part) {
+    if ((enabled >> part & 1) == 0 || part == kTilePart) continue;
     __cpuid_count(0xd, part, size, offset, unused, unused);
-    layout += fmt::format("{}{}-at-{} ", kFramePart, part, offset);
+    end = std::max(end, offset + size);
+    if (std::ranges::count(kFrameParts, part) != 0)
+      layout += fmt::format("{}{}-at-{} ", kFramePart, part, offset);
   }
-  return layout;
+  return fmt::format("{}{}{} ", layout, kFrameSize, end);
 }
 
 std::vector<std::string_view> words_of(std::string_view text) { return base::split_list(text, " "); }
@@ -48,6 +57,13 @@ std::vector<std::string_view> words_of(std::string_view text) { return base::spl
 template <class Words>
 bool has(const Words& words, std::string_view word) {
   return std::ranges::find(words, word) != words.end();
+}
+
+unsigned frame_size_in(std::string_view features) {
+  unsigned size = 0;
+  if (const std::size_t at = features.find(kFrameSize); at != std::string_view::npos)
+    std::from_chars(features.data() + at + kFrameSize.size(), features.data() + features.size(), size);
+  return size;
 }
 
 }  // namespace
@@ -74,9 +90,10 @@ std::string cpu_mismatch(std::string_view saved, std::string_view here) {
   const std::vector<std::string_view> old_features = words_of(saved);
   const std::vector<std::string_view> new_features = words_of(here);
   std::string lacking;
-  bool frames_differ = false;
+  // Of a frame that is larger than its own, the kernel restores only the lowest 128 bits of each register.
+  bool frames_differ = frame_size_in(saved) > frame_size_in(here);
   for (const std::string_view feature : old_features) {
-    if (has(new_features, feature)) continue;
+    if (has(new_features, feature) || feature.starts_with(kFrameSize)) continue;
     if (feature.starts_with(kFramePart)) {
       frames_differ = true;
     } else {

@@ -19,6 +19,9 @@ TEST(Cpu, MayGainInstructionsButNeitherLoseAnyNorWidenItsRegisters) {
   EXPECT_EQ(cpu_mismatch("sse2 avx ", "avx sse2 avx2 "), "");
   EXPECT_TRUE(cpu_mismatch("sse2 avx avx2 fma ", "sse2 avx ").starts_with("lacks avx2, fma,"));
   EXPECT_NE(cpu_mismatch("frame-part-5-at-1088 ", "frame-part-5-at-832 ").find("layout"), std::string::npos);
+  EXPECT_NE(cpu_mismatch("frame-size-1088 ", "frame-size-832 ").find("layout"), std::string::npos);
+  EXPECT_EQ(cpu_mismatch("frame-size-832 ", "frame-size-1088 "), "");
+  EXPECT_EQ(cpu_mismatch(arch::cpu_features(), arch::cpu_features()), "");
   EXPECT_NE(cpu_mismatch("avx ", "avx avx512f ").find("avx512f"), std::string::npos);
 }
 
