@@ -17,6 +17,7 @@
 #include "cli/launch_line.hpp"
 #include "platform/elf_file.hpp"
 #include "platform/glibc/self_test.hpp"
+#include "platform/kernel.hpp"
 #include "store/disk.hpp"
 
 namespace cli {
@@ -39,6 +40,11 @@ Finding attempt(const std::string& name, const Check& check) {
     finding.detail = error.what();
   }
   return finding;
+}
+
+void check_kernel(Finding& finding) {
+  platform::require_capable_kernel();
+  finding.detail = fmt::format("Linux {} has what process images need", platform::kernel_release());
 }
 
 void check_c_library(Finding& finding) {
@@ -116,6 +122,7 @@ std::vector<Finding> diagnose(const std::string& program) {
     findings.push_back(
         attempt("directory", [&](Finding& finding) { check_directory(finding, settings.dir); }));
   }
+  findings.push_back(attempt("kernel", check_kernel));
   findings.push_back(attempt("libc", check_c_library));
   findings.push_back(attempt("criu", [&](Finding& finding) {
     check_criu(finding, settings.criu,

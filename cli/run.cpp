@@ -18,6 +18,7 @@
 #include "cli/countdown.hpp"
 #include "cli/join_watch.hpp"
 #include "cli/launch_line.hpp"
+#include "cli/limit_watch.hpp"
 #include "cli/slurm.hpp"
 #include "cli/supply.hpp"
 #include "cli/survey.hpp"
@@ -264,6 +265,7 @@ class Supervisor {
   int supervise(const std::vector<std::string>& words) {
     JoinWatch joining(dir_);
     const pid_t launcher = spawn(words, With::Library);
+    const LimitWatch limit(dir_);
     int status = 0;
     for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
       if (may_wait) take_signal(launcher, request_pending_ || joining.is_waiting() ? &kSignalWait : nullptr);

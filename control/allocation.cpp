@@ -4,18 +4,19 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "base/command_output.hpp"
 #include "base/error.hpp"
+#include "base/launcher.hpp"
 #include "base/log.hpp"
+#include "base/values.hpp"
 
 namespace control {
 namespace {
 
-constexpr base::Seconds kTimeForSqueue{20};
+constexpr base::Seconds kTimeForSlurm{20};
 
 std::optional<std::uint64_t> whole_number(std::string_view text) {
   std::uint64_t number = 0;
@@ -25,7 +26,7 @@ std::optional<std::uint64_t> whole_number(std::string_view text) {
 
 // Ours, less what would load this library into squeue or change what it prints, and with times as seconds
 // since 1970.
-std::vector<std::string> squeue_environment() {
+std::vector<std::string> environment_for_slurm() {
   std::vector<std::string> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -38,12 +39,11 @@ std::vector<std::string> squeue_environment() {
   return kept;
 }
 
-std::string end_time_of(const char* job) {
-  // Slurm sets this from version 23.02 on.
-  if (const char* end = std::getenv("SLURM_JOB_END_TIME"); end != nullptr && whole_number(end)) return end;
+std::string end_time_of(std::string_view job) {
   // One element of a job array shares its id with the array, and then the others are listed too.
-  const std::string lines = '\n' + base::output_of({"squeue", "--noheader", "--format=%A %e", "--jobs", job},
-                                                   squeue_environment(), kTimeForSqueue);
+  const std::string lines =
+      '\n' + base::output_of({"squeue", "--noheader", "--format=%A %e", "--jobs", std::string(job)},
+                             environment_for_slurm(), kTimeForSlurm);
   const std::string key = fmt::format("\n{} ", job);
   const std::size_t found = lines.find(key);
   if (found == std::string::npos) base::fail("squeue does not list it");
@@ -51,31 +51,70 @@ std::string end_time_of(const char* job) {
   return lines.substr(start, lines.find('\n', start) - start);
 }
 
-std::optional<base::Seconds> slurm_time_left(const char* job) {
-  const std::string text = end_time_of(job);
+std::optional<base::Seconds> time_until(std::string_view text) {
   if (text == "NONE" || text == "Unknown") return std::nullopt;
   const std::optional<std::uint64_t> end = whole_number(text);
   if (!end) base::fail("squeue gave \"{:.40}\" as its end", text);
   return base::Seconds(static_cast<double>(*end)) - std::chrono::system_clock::now().time_since_epoch();
 }
 
+std::uint64_t count_in(const char* variable) { return whole_number(base::variable(variable)).value_or(0); }
+
+// Of a line such as "JobAcctGatherType   = jobacct_gather/linux", in lower case.
+std::string slurm_setting(std::string_view configuration, std::string_view name) {
+  for (const std::string_view line : base::split_list(configuration, "\n")) {
+    if (line.starts_with(name)) return base::lower_case(line.substr(name.size()));
+  }
+  return {};
+}
+
 }  // namespace
+
+bool is_in_allocation() { return whole_number(base::variable("SLURM_JOB_ID")).has_value(); }
+
+std::optional<base::Seconds> ask_for_time_left() {
+  return time_until(end_time_of(base::variable("SLURM_JOB_ID")));
+}
 
 std::optional<base::Seconds> time_left(std::optional<base::Seconds> walltime, base::Seconds since_launch) {
   const base::Deadline asked = base::Clock::now();
   std::optional<base::Seconds> left;
-  if (const char* job = std::getenv("SLURM_JOB_ID"); job != nullptr && whole_number(job)) {
+  if (is_in_allocation()) {
     try {
-      left = slurm_time_left(job);
+      const std::string_view end = base::variable("SLURM_JOB_END_TIME");  // from Slurm 23.02 on
+      left = whole_number(end) ? time_until(end) : ask_for_time_left();
     } catch (const base::Error& error) {
       base::log(walltime ? base::LogLevel::Debug : base::LogLevel::Warn,
-                "the end of Slurm job {} is unknown ({}); set CKPT_WALLTIME to stop in time", job,
-                error.what());
+                "the end of Slurm job {} is unknown ({}); set CKPT_WALLTIME to stop in time",
+                base::variable("SLURM_JOB_ID"), error.what());
     }
   }
   if (!walltime) return left;
   const base::Seconds own = *walltime - since_launch - (base::Clock::now() - asked);
   return std::min(own, left.value_or(own));
+}
+
+MemoryAccounting memory_accounting() {
+  if (!is_in_allocation() || memory_of_allocation_here() == 0) return {};
+  try {
+    const std::string all =
+        base::output_of({"scontrol", "show", "config"}, environment_for_slurm(), kTimeForSlurm);
+    const std::string both =
+        slurm_setting(all, "JobAcctGatherType") + slurm_setting(all, "JobAcctGatherParams");
+    const auto has = [&](const char* word) { return both.find(word) != std::string::npos; };
+    const bool by_process = has("/linux") && !has("usepss");
+    return {.kills = has("overmemorykill") && !has("noovermemorykill") && (has("/linux") || has("/cgroup")),
+            .counts_each_process = by_process,
+            .counts_libraries = by_process && !has("noshare")};
+  } catch (const base::Error& error) {
+    base::debug("how Slurm measures memory is unknown: {}", error.what());
+    return {};
+  }
+}
+
+std::uint64_t memory_of_allocation_here() {
+  const std::uint64_t per_node = count_in("SLURM_MEM_PER_NODE");
+  return (per_node != 0 ? per_node : count_in("SLURM_MEM_PER_CPU") * count_in("SLURM_CPUS_ON_NODE")) << 20;
 }
 
 }  // namespace control

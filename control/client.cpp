@@ -122,4 +122,9 @@ void hurry_ending(std::string_view contact) {
   next_answer(channel, kTimeToAnswer);
 }
 
+void tell_time_left(std::string_view contact, std::optional<base::Seconds> left) {
+  Channel channel = ask(contact, TellTimeLeft{left ? left->count() : kLongestSeconds});
+  next_answer(channel, kTimeToAnswer);
+}
+
 }  // namespace control

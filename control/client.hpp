@@ -3,8 +3,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 
+#include "base/clock.hpp"
 #include "control/attempt.hpp"
 
 namespace control {
@@ -24,5 +26,8 @@ struct Ending {
 Ending ask_ending(std::string_view contact, const std::function<void(const Status&)>& progress);
 // Gives that checkpoint up, for a second SIGTERM.
 void hurry_ending(std::string_view contact);
+
+// What is left of the job's allocation; nothing if it has no limit.
+void tell_time_left(std::string_view contact, std::optional<base::Seconds> left);
 
 }  // namespace control

@@ -39,6 +39,8 @@ bool Commands::serve(Command& command, Coordinator& coordinator, base::Deadline 
     const auto question = decode<Question>(frame->message);
     const auto* checkpoint = std::get_if<AskCheckpoint>(&question);
     const auto* ending = std::get_if<AskEnding>(&question);
+    if (const auto* left = std::get_if<TellTimeLeft>(&question))
+      coordinator.schedule().allocation_ends_in(base::Seconds(left->seconds), now);
     command.asks_ending = ending != nullptr && !ending->at_once;
     if (checkpoint == nullptr && !command.asks_ending) {
       hurried_ |= ending != nullptr;

@@ -36,7 +36,7 @@ Config bounded(Config config) {
     span = std::clamp(span, base::Seconds(0), base::Seconds(kLongestSeconds));
   };
   bound(config.timeout);
-  for (auto* span : {&config.interval, &config.time_left, &config.write_time}) {
+  for (auto* span : {&config.interval, &config.time_left, &config.write_time, &config.walltime_left}) {
     if (*span) bound(**span);
   }
   return config;
@@ -72,10 +72,9 @@ Plane::Engine::Engine(const Config& config, Listener listener, seqnum::Gate& gat
                listener.take_socket(), *this) {
   if (config.rank == kRoot) {
     const Schedule::Plan plan{config_.interval, config_.time_left,
-                              config_.write_time.value_or(base::Seconds())};
+                              config_.write_time.value_or(base::Seconds()), config_.walltime_left};
     coordinator_.emplace(config.ranks, config_.timeout, Schedule(plan, Clock::now()),
                          static_cast<Coordinator::Port&>(*this));
-    if (config_.time_left && !config_.write_time) next_estimate_ = Clock::now();
   }
   connect();
   start_thread();
@@ -223,12 +222,15 @@ void Plane::Engine::settle(base::Deadline now) {
 }
 
 void Plane::Engine::estimate_cost(base::Deadline now) {
-  if (now < next_estimate_ || !coordinator_ || !config_.time_left) return;
+  if (!coordinator_ || config_.write_time || (next_estimate_ != seqnum::kNever && now < next_estimate_))
+    return;
+  const std::optional<base::Seconds> allocation = coordinator_->schedule().time_left();
+  if (!allocation) return;
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
   const double bytes = static_cast<double>(usage.ru_maxrss) * 1024;
   coordinator_->schedule().estimate(base::Seconds(bytes * std::sqrt(config_.ranks) / kGuessedBytesPerSecond));
-  next_estimate_ = after(now, std::max(base::Seconds(1), *config_.time_left / kEstimatesPerAllocation));
+  next_estimate_ = after(now, std::max(base::Seconds(1), *allocation / kEstimatesPerAllocation));
 }
 
 base::Deadline Plane::Engine::plan_sleep() {

@@ -48,6 +48,7 @@ auto fields(Is<Request> auto& m) { return std::tie(m.first, m.stop, m.by_signal,
 auto fields(Is<Waiting> auto& m) { return std::tie(m.rank, m.silent); }
 auto fields(Is<AskCheckpoint> auto& m) { return std::tie(m.stop); }
 auto fields(Is<AskEnding> auto& m) { return std::tie(m.at_once); }
+auto fields(Is<TellTimeLeft> auto& m) { return std::tie(m.seconds); }
 auto fields(Is<Status> auto& m) { return std::tie(m.phase, m.ranks, m.id, m.stop, m.seconds, m.waits_for, m.written); }
 auto fields(Is<Result> auto& m) { return std::tie(m.id, m.stopped, m.outcome, m.totals); }
 template <class T> requires std::is_empty_v<T>

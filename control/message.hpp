@@ -1,4 +1,5 @@
-// The messages of the control plane and their encoding. Any change to them raises kProtocolVersion.
+// The messages of the control plane and their encoding. Any change to them raises kProtocolVersion, except a
+// new last Question that the command can do without: a root that does not know it hangs up.
 #pragma once
 
 #include <cstdint>
@@ -108,11 +109,16 @@ struct AskEnding {
   bool at_once = false;  // a second one
 };
 
+// What is left of the allocation, whose limit may have changed. The answer is a Status.
+struct TellTimeLeft {
+  double seconds = 0;
+};
+
 // Comes before the Result of an AskEnding if ranks have got the signal too.
 struct AlsoSignalled {};
 
 // Images hold libraries of version 1, which know the first two of each. Those must stay as they are.
-using Question = std::variant<AskStatus, AskCheckpoint, AskEnding>;
+using Question = std::variant<AskStatus, AskCheckpoint, AskEnding, TellTimeLeft>;
 using Answer = std::variant<Status, Result, AlsoSignalled>;
 
 // For Down, Up, Question and Answer. decode() throws base::Error unless `bytes` is exactly one message.

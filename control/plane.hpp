@@ -24,8 +24,9 @@ struct Config {
   bool stop_on_signal = false;
   // Used at the root only.
   std::optional<base::Seconds> interval;
-  std::optional<base::Seconds> time_left;   // see allocation.hpp
-  std::optional<base::Seconds> write_time;  // of this job's last checkpoint, if it has one
+  std::optional<base::Seconds> time_left;        // see allocation.hpp
+  std::optional<base::Seconds> write_time;       // of this job's last checkpoint, if it has one
+  std::optional<base::Seconds> walltime_left{};  // of CKPT_WALLTIME alone
 };
 
 // Implemented by the runtime. Called on the control thread only, in order, with no lock held that the other

@@ -23,13 +23,19 @@ Schedule::Schedule(const Plan& plan, base::Deadline now)
     : plan_(plan),
       start_(now),
       next_checkpoint_(plan.interval ? after(now, *plan.interval) : seqnum::kNever),
-      earliest_stop_(plan.time_left ? after(now, *plan.time_left * kLeastRun) : seqnum::kNever) {}
+      retry_of_stop_(now) {}
 
 base::Deadline Schedule::next_stop() const {
   if (!plan_.time_left || stop_requested_) return seqnum::kNever;
   const base::Seconds room =
       kCostMargin * plan_.cost + std::clamp(*plan_.time_left / 10, kLeastSlack, kMostSlack);
-  return std::max(earliest_stop_, after(start_, *plan_.time_left - room));
+  return std::max(retry_of_stop_,
+                  after(start_, std::max(*plan_.time_left * kLeastRun, *plan_.time_left - room)));
+}
+
+void Schedule::allocation_ends_in(base::Seconds left, base::Deadline now) {
+  const base::Seconds whole = now - start_ + left;
+  plan_.time_left = std::min(whole, plan_.walltime_left.value_or(whole));
 }
 
 void Schedule::estimate(base::Seconds cost) {
@@ -47,7 +53,7 @@ void Schedule::attempt_ended(base::Deadline began, base::Deadline now, bool stop
   } else if (stop && stop_requested_ && plan_.time_left) {
     const base::Seconds left = after(start_, *plan_.time_left) - now;
     stop_requested_ = left < kLeastRetry;
-    earliest_stop_ = after(now, std::max(kLeastRetry, left / 4));
+    retry_of_stop_ = after(now, std::max(kLeastRetry, left / 4));
   }
 }
 

@@ -14,12 +14,17 @@ class Schedule {
     std::optional<base::Seconds> interval;
     std::optional<base::Seconds> time_left;
     base::Seconds cost{};  // what a checkpoint is expected to take, until one has been measured
+    std::optional<base::Seconds> walltime_left{};  // bounds time_left, however the allocation grows
   };
 
   Schedule(const Plan& plan, base::Deadline now);
 
   base::Deadline next_checkpoint() const { return next_checkpoint_; }
   base::Deadline next_stop() const;
+  // Counted from the start.
+  std::optional<base::Seconds> time_left() const { return plan_.time_left; }
+  // Slurm's limit can change while the job runs.
+  void allocation_ends_in(base::Seconds left, base::Deadline now);
   void stop_requested() { stop_requested_ = true; }
   // While the job grows, so does the estimate. It has no effect once a checkpoint has been measured.
   void estimate(base::Seconds cost);
@@ -29,7 +34,7 @@ class Schedule {
   Plan plan_;
   base::Deadline start_;
   base::Deadline next_checkpoint_;
-  base::Deadline earliest_stop_;
+  base::Deadline retry_of_stop_;
   bool measured_ = false;
   bool stop_requested_ = false;
 };

@@ -17,12 +17,14 @@
 #include <string_view>
 
 #include "platform/arch.hpp"
+#include "platform/glibc/threads.hpp"
 #include "platform/procfs.hpp"
 
 namespace criu_bridge {
 namespace {
 
 constexpr std::uint64_t kAllSignals = ~std::uint64_t{0};
+constexpr int kUnregisterSequences = 1;  // RSEQ_FLAG_UNREGISTER
 
 // Global, since it arrives with a signal, deep inside the fork that made the snapshot.
 constinit std::uint64_t last_wake_key = 0;
@@ -162,6 +164,8 @@ void wait_for_restore() {
   ::syscall(SYS_prctl, PR_GET_NAME, name.data(), 0, 0, 0);
   ::syscall(SYS_chdir, "/");
   ::syscall(SYS_prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);  // for Yama: CRIU is not an ancestor
+  // Before Linux 5.13 CRIU cannot dump a thread that has them. The restored one registers them again.
+  platform::glibc::register_restartable_sequences(kUnregisterSequences);
   detach_from_deleted_files();
   set_name(kNameWhenReady);
   while ((last_wake_key = next_order()) <= kEnterUserNamespace) {

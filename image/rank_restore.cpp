@@ -2,6 +2,7 @@
 
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
+#include "platform/kernel.hpp"
 
 namespace image {
 namespace {
@@ -25,6 +26,7 @@ RankRestore::RankRestore(const base::Settings& settings, const store::Store& sto
       reader_(store.read_rank(manifest, rank)),
       used_(settings, store, manifest, rank),
       carried_(used_, hosts) {
+  platform::require_capable_kernel();
   require_suitable_cpu(*reader_);
 }
 

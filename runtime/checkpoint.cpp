@@ -40,6 +40,7 @@ constexpr std::array kParticipants{
     environment,         // reopening may give the launcher's descriptors other numbers, which variables name
     script_and_streams,  // the standard streams are among the reopened descriptors
     open_files,          // the old launch's objects would close descriptors that are the application's again
+    memory,              // it restores nothing, and weighs the rank with all that the others have saved
     launch,
     timers,  // they are armed again first, for threads that exist by then, so that hooks can use them
 };

@@ -10,7 +10,9 @@
 #include "binding/binding.hpp"
 #include "criu_bridge/tool.hpp"
 #include "platform/glibc/self_test.hpp"
+#include "platform/kernel.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
+#include "process/snapshot/pinned_memory.hpp"
 #include "runtime/world.hpp"
 
 namespace runtime {
@@ -89,6 +91,8 @@ void require_fit_for_images(const Rank& rank) {
     require_known_place(rank);
     process::require_resettable();
     try {
+      platform::require_capable_kernel();
+      process::require_safe_pins();
       platform::glibc::self_test();
       if (tries_criu) require_working_criu(rank);
     } catch (const base::Error& error) {

@@ -99,6 +99,7 @@ std::optional<base::Seconds> last_write_time(const std::string& dir) {
 
 void link_control_plane(Rank& rank) {
   rank.ranks_on_host = binding::layer().ranks_on_host();
+  rank.memory_watch = MemoryWatch::of_this_launch(rank.is_root());
   std::optional<control::Listener> listener;
   control::Config config;
   Terms terms;
@@ -109,6 +110,7 @@ void link_control_plane(Rank& rank) {
     terms = {rank.job->launch(), control::random_token(), settings.timeout, settings.stop_on_signal};
     config.interval = settings.interval;
     config.time_left = control::time_left(settings.walltime, base::Clock::now() - rank.launched);
+    if (settings.walltime) config.walltime_left = *settings.walltime - (base::Clock::now() - rank.launched);
     config.write_time = last_write_time(settings.dir);
   });
   broadcast(terms);

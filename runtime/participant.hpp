@@ -77,6 +77,7 @@ std::unique_ptr<Participant> mpi_layer(Checkpoint& checkpoint);
 std::unique_ptr<Participant> environment(Checkpoint& checkpoint);
 std::unique_ptr<Participant> script_and_streams(Checkpoint& checkpoint);
 std::unique_ptr<Participant> open_files(Checkpoint& checkpoint);
+std::unique_ptr<Participant> memory(Checkpoint& checkpoint);
 std::unique_ptr<Participant> launch(Checkpoint& checkpoint);
 std::unique_ptr<Participant> timers(Checkpoint& checkpoint);
 

@@ -18,6 +18,7 @@
 #include "job/job.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/host.hpp"
+#include "runtime/memory_watch.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "script/steps.hpp"
 
@@ -50,6 +51,7 @@ struct Rank {
   // While the job can be checkpointed.
   std::optional<job::Job> job;  // at the root
   std::uint64_t launch = 0;
+  MemoryWatch memory_watch;
   std::unique_ptr<Host> host;
   std::unique_ptr<control::Plane> plane;
   std::atomic<std::uint64_t> restarts = 0;

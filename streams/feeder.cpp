@@ -14,6 +14,7 @@
 
 #include "base/error.hpp"
 #include "criu_bridge/child.hpp"
+#include "platform/processes.hpp"
 #include "store/disk.hpp"
 
 namespace streams {
@@ -35,7 +36,10 @@ pid_t fork_feeder(std::initializer_list<int> descriptors) {
   for (int fd = 0; fd < count; ++fd) {
     if (::dup2(moved.at(fd), fd) < 0) ::close(fd);
   }
-  criu_bridge::close_from(count);
+  // One by one, since a job that saves data sets runs on kernels without close_range too.
+  for (const int fd : platform::open_descriptors()) {
+    if (fd >= count) ::close(fd);
+  }
   return 0;
 }
 

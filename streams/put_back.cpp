@@ -10,7 +10,6 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "criu_bridge/child.hpp"
 #include "job/journal_place.hpp"
 #include "store/disk.hpp"
 #include "streams/log_file.hpp"
@@ -51,11 +50,11 @@ void print_all(int fd, std::string_view text) {
 }
 
 // A writer that does not append would leave a hole where lines were taken out, unless its position is moved
-// too.
+// too. Empty before Linux 5.6.
 base::ScopedFd writers_descriptor(const Destination& file) {
   if (file.writer == 0) return {};
-  return base::ScopedFd(static_cast<int>(
-      ::syscall(SYS_pidfd_getfd, criu_bridge::watch_for_end(file.writer).get(), file.fd, 0)));
+  const base::ScopedFd writer(static_cast<int>(::syscall(SYS_pidfd_open, file.writer, 0)));
+  return base::ScopedFd(static_cast<int>(::syscall(SYS_pidfd_getfd, writer.get(), file.fd, 0)));
 }
 
 }  // namespace

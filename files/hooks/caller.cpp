@@ -2,6 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include <string_view>
+
 #include "files/state.hpp"
 
 namespace files {
@@ -30,6 +32,11 @@ Owner present_owner() {
       break;
   }
   return Owner::Unknown;
+}
+
+bool is_withheld_from_mpi(const char* path) {
+  return process::where == process::Where::InsideMpi && is_on() && path != nullptr &&
+         std::string_view(path) == "/dev/knem";
 }
 
 Unparkable::~Unparkable() {

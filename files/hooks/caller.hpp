@@ -17,6 +17,10 @@ bool is_usable();       // checkpointing is on, and this thread may take the sta
 bool is_application();  // and the call is not MPI's or our own
 Owner present_owner();  // of a descriptor that is made now
 
+// KNEM holds on to pages in a way that a fork does not respect, so after a checkpoint it would copy stale
+// bytes. An MPI that does not find it uses another way of copying between ranks.
+bool is_withheld_from_mpi(const char* path);
+
 // Whether the thread may take part in a checkpoint when the call is over. One that does little but write
 // would hardly ever be caught between two calls.
 enum class Pause { IfWanted, Never };

@@ -36,6 +36,10 @@ FILE* opened_stream(Opening& opening, FILE* stream) {
 }
 
 int open_path(const char* given, int flags, mode_t mode) {
+  if (files::is_withheld_from_mpi(given)) {
+    errno = ENOENT;
+    return -1;
+  }
   const PresentPath path(given);
   Opening opening({AT_FDCWD, path.get()}, flags);
   return opening.done(CKPT_NEXT(open)(path.get(), flags, mode));

@@ -4,14 +4,15 @@
 #include <array>
 #include <limits>
 
+#include "base/error.hpp"
 #include "platform/procfs.hpp"
+#include "process/snapshot/snapshot_memory.hpp"
 
 namespace process {
 namespace {
 
 constexpr std::uint64_t kKiB = 1024;
 constexpr std::uint64_t kUnlimited = std::numeric_limits<std::uint64_t>::max();
-constexpr std::uint64_t kForWriterAndCriu = 32 * kKiB * kKiB;
 
 struct CgroupFiles {
   const char* folder;
@@ -77,6 +78,15 @@ bool copy_on_write_fits(int ranks_on_host) {
                              kKiB;
   const auto ranks = static_cast<std::uint64_t>(std::max(ranks_on_host, 1));
   return (copy + kForWriterAndCriu) * ranks <= memory_room("/proc", "/sys/fs/cgroup");
+}
+
+void require_room_for_huge_pages(int ranks_on_host) {
+  const std::uint64_t copies = private_huge_bytes() * static_cast<std::uint64_t>(std::max(ranks_on_host, 1));
+  if (copies == 0 || copies <= memory_room("/proc", "/sys/fs/cgroup")) return;
+  base::fail(
+      "the ranks' private huge pages must be copied, and this host lacks the {} MiB for that. Ask for more "
+      "memory, or use transparent huge pages",
+      copies / kKiB / kKiB);
 }
 
 }  // namespace process

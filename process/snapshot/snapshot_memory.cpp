@@ -58,6 +58,13 @@ void trim(const platform::Mapping& mapping) {
   }
 }
 
+// Reading it walks every page table.
+std::string listing_if_any_page_is_huge() {
+  const std::string status = platform::read_kernel_file("/proc/self/status");
+  const bool has_any = platform::number_after(status, "HugetlbPages:").value_or(0) != 0;
+  return has_any ? platform::read_kernel_file("/proc/self/smaps") : std::string();
+}
+
 }  // namespace
 
 void note_fork_advice() { fork_advice_seen = true; }
@@ -89,10 +96,7 @@ void ForkAdvice::put_back() const {
 
 std::vector<std::string> private_huge_mappings() {
   std::vector<std::string> found;
-  if (platform::number_after(platform::read_kernel_file("/proc/self/status"), "HugetlbPages:").value_or(0) ==
-      0)
-    return found;
-  const std::string listing = platform::read_kernel_file("/proc/self/smaps");
+  const std::string listing = listing_if_any_page_is_huge();
   std::string_view heading;
   for (std::string_view rest = listing; !rest.empty();) {
     const std::string_view line = platform::take_line(rest);
@@ -102,6 +106,18 @@ std::vector<std::string> private_huge_mappings() {
       found.emplace_back(heading);
   }
   return found;
+}
+
+std::uint64_t private_huge_bytes() {
+  std::uint64_t kibibytes = 0;
+  const std::string listing = listing_if_any_page_is_huge();
+  platform::Mapping mapping;
+  for (std::string_view rest = listing; !rest.empty();) {
+    const std::string_view line = platform::take_line(rest);
+    mapping = platform::parse_mapping(line).value_or(mapping);
+    if (!mapping.shared) kibibytes += platform::number_after(line, "Private_Hugetlb:").value_or(0);
+  }
+  return kibibytes * 1024;
 }
 
 std::size_t address_space_size(pid_t pid) {

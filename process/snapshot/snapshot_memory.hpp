@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,6 +34,8 @@ class ForkAdvice {
 
 // Those with pages from the kernel's pool of huge ones, each as its line of /proc/self/maps.
 std::vector<std::string> private_huge_mappings();
+// What the snapshot copies of them into ordinary memory.
+std::uint64_t private_huge_bytes();
 
 // In pages. Allocates nothing, so it does not change what it measures.
 std::size_t address_space_size(pid_t pid);

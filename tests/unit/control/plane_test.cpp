@@ -21,6 +21,7 @@
 #include "control/channel.hpp"
 #include "control/client.hpp"
 #include "control/fence.hpp"
+#include "control/schedule.hpp"
 #include "control/tree.hpp"
 
 namespace control {
@@ -313,6 +314,18 @@ TEST(Contact, ADamagedOneOrAnotherHostsLoopbackIsRefused) {
   EXPECT_FALSE(out_of_reach(parse_contact(text + '\n')));
   EXPECT_TRUE(out_of_reach(parse_contact(text + "-other")));
   EXPECT_THROW(parse_contact(text.substr(0, 100)), base::Error);
+}
+
+TEST(Allocation, TheStopFollowsALimitThatChangesButNotBeyondTheWalltime) {
+  const base::Deadline start = base::Clock::now();
+  Schedule schedule({.interval = {}, .time_left = 1h, .walltime_left = 3h}, start);
+  EXPECT_EQ(schedule.next_stop(), start + 58min);
+  schedule.allocation_ends_in(110min, start + 10min);
+  EXPECT_EQ(schedule.next_stop(), start + 118min);
+  schedule.allocation_ends_in(100h, start + 20min);
+  EXPECT_EQ(schedule.next_stop(), start + 178min);
+  schedule.allocation_ends_in(5min, start + 25min);
+  EXPECT_EQ(schedule.next_stop(), start + 28min);
 }
 
 TEST(Allocation, TakesTheShorterOfTheWalltimeAndWhatSqueueSays) {
