@@ -34,7 +34,7 @@ constexpr std::string_view kSurroundings =
     // The shell, modules and the loader
     "_ PWD OLDPWD SHLVL PS1 BASH_* PATH MANPATH INFOPATH LD_* LOADEDMODULES _LMFILES_* MODULEPATH* MODULES* "
     "MODULE_VERSION* LMOD_* "
-    "__LMOD_* __MODULES_* _ModuleTable* *_modshare "
+    "__LMOD_* __MODULES_* _ModuleTable* *_modshare FAKETIME_SHARED "
     // Ours
     "CKPT_* CKPTPMPI_*";
 

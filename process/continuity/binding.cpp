@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "platform/arch.hpp"
@@ -15,6 +16,8 @@ namespace {
 struct LaunchersCpus {
   cpu_set_t first{};
   cpu_set_t present{};
+  // Of earlier restarts, each once. A run-time reads its CPUs early in the job's life, so the oldest stay.
+  std::array<cpu_set_t, 32> between{};
 };
 // Global for the interposers that bind threads.
 constinit LaunchersCpus launchers_cpus;
@@ -25,6 +28,14 @@ bool is_subset(const cpu_set_t& part, const cpu_set_t& whole) {
   cpu_set_t common;
   CPU_AND(&common, &part, &whole);
   return CPU_EQUAL(&common, &part);
+}
+
+// The oldest launch's that has all of `asked`.
+const cpu_set_t* earlier_cpus_with(const cpu_set_t& asked) {
+  if (is_subset(asked, launchers_cpus.first)) return &launchers_cpus.first;
+  const auto* const found = std::ranges::find_if(
+      launchers_cpus.between, [&](const cpu_set_t& cpus) { return is_subset(asked, cpus); });
+  return found != launchers_cpus.between.end() ? found : nullptr;
 }
 
 }  // namespace
@@ -41,6 +52,10 @@ void restore_launchers_binding() {
 }
 
 void note_new_binding() {
+  auto* const place = std::ranges::find_if(launchers_cpus.between, [](const cpu_set_t& cpus) {
+    return CPU_COUNT(&cpus) == 0 || CPU_EQUAL(&cpus, &launchers_cpus.present);
+  });
+  if (place != launchers_cpus.between.end()) *place = launchers_cpus.present;
   CPU_ZERO(&launchers_cpus.present);
   arch::system_call(SYS_sched_getaffinity, 0, sizeof launchers_cpus.present, &launchers_cpus.present);
 }
@@ -49,9 +64,11 @@ PresentCpus::PresentCpus(std::size_t size, const cpu_set_t* wanted) : size_(size
   if (wanted == nullptr || where == Where::InsideMpi || CPU_COUNT(&launchers_cpus.present) == 0) return;
   cpu_set_t asked{};
   std::memcpy(&asked, wanted, std::min(size, sizeof asked));
-  if (is_subset(asked, launchers_cpus.present) || !is_subset(asked, *cpus_at_launch())) return;
+  const cpu_set_t* const earlier =
+      is_subset(asked, launchers_cpus.present) ? nullptr : earlier_cpus_with(asked);
+  if (earlier == nullptr) return;
   for (int old = 0, now = -1; old < CPU_SETSIZE; ++old) {
-    if (!CPU_ISSET(old, &launchers_cpus.first)) continue;
+    if (!CPU_ISSET(old, earlier)) continue;
     do {
       now = (now + 1) % CPU_SETSIZE;
     } while (!CPU_ISSET(now, &launchers_cpus.present));

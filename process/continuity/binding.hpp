@@ -1,7 +1,8 @@
 // CPU binding comes from the launcher.
 //
 // An OpenMP run-time reads the launcher's CPUs once, in its constructor, and narrows the process to the first
-// of them. It binds each later thread to another, and after a restart those may be some other rank's.
+// of them. It binds each later thread to another, and after a restart those may be some other rank's. LLVM's
+// and Intel's read them only when they are first used, which may be after a restart.
 #pragma once
 
 #include <sched.h>
@@ -16,7 +17,7 @@ void restore_launchers_binding();
 // In a restored process.
 void note_new_binding();
 
-// A set of CPUs that the application asks for. One that the first launch allowed and this launch does not is
+// A set of CPUs that the application asks for. One that an earlier launch allowed and this launch does not is
 // led to the CPUs at the same positions in this launch's set.
 class PresentCpus {
  public:
