@@ -1,7 +1,6 @@
 #include "criu_bridge/child.hpp"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <climits>
@@ -9,7 +8,9 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/signal_text.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
+#include "platform/system_calls.hpp"
 
 namespace criu_bridge {
 
@@ -33,9 +34,7 @@ int reap(pid_t child) {
 
 std::string describe_end(int status) {
   if (!WIFSIGNALED(status)) return fmt::format("exited with {}", WEXITSTATUS(status));
-  const char* name = ::sigabbrev_np(WTERMSIG(status));
-  return name != nullptr ? fmt::format("was killed by SIG{}", name)
-                         : fmt::format("was killed by signal {}", WTERMSIG(status));
+  return "was killed by " + base::signal_text(WTERMSIG(status));
 }
 
 void send_order(pid_t pid, std::uint64_t order) {

@@ -21,6 +21,8 @@ ckpt_layer(files_interpose FOLDERS interpose USES ckpt_files)
 # The headers alone: the child programs' library has no interposers for threads.
 target_include_directories(ckpt_files_interpose PUBLIC $<TARGET_PROPERTY:ckpt_process_interpose,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(ckpt_files_interpose PRIVATE -Wno-ignored-attributes -U_FORTIFY_SOURCE)
+# Before glibc 2.33 the headers make stat an inline call of __xstat, which here is a call of stat.
+target_compile_definitions(ckpt_files_interpose PRIVATE __NO_INLINE__)
 
 # What a rank's child programs get. They may have no environment to find libraries by, and a C++ library of their own.
 add_library(ckptpmpi_child MODULE child/start.cpp child/system_calls.cpp $<TARGET_OBJECTS:ckpt_files_interpose>)

@@ -1,6 +1,7 @@
 #include "handles/exposure.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 
 #include <climits>

@@ -4,6 +4,9 @@
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
 
+#include <cstddef>
+#include <cstring>
+
 #include "base/host.hpp"
 #include "base/paths.hpp"
 #include "journal/undo_log.hpp"
@@ -39,9 +42,21 @@ struct Disk {
   }
 };
 
+// The headers of Linux before 5.8 lack STATX_MNT_ID and stx_mnt_id, and such a kernel leaves it 0.
+constexpr unsigned kWantMountId = 0x1000;
+
+std::uint64_t mount_id_in(const struct statx& status) {
+  std::uint64_t id = 0;
+  std::memcpy(&id,
+              reinterpret_cast<const char*>(&status) + offsetof(struct statx, stx_dev_minor) +
+                  sizeof status.stx_dev_minor,
+              sizeof id);
+  return id;
+}
+
 std::optional<struct statx> examine(const std::string& path) {
   struct statx status {};
-  const unsigned wanted = STATX_INO | STATX_BTIME | STATX_MNT_ID;
+  const unsigned wanted = STATX_INO | STATX_BTIME | kWantMountId;
   if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, wanted, &status) != 0) return std::nullopt;
   return status;
 }
@@ -63,7 +78,7 @@ MountId mount_of(std::string path) {
   std::optional<struct statx> status;
   while (!(status = examine(path)) && path != base::parent_of(path)) path = base::parent_of(path);
   if (!status) return {};
-  return {makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_mnt_id};
+  return {makedev(status->stx_dev_major, status->stx_dev_minor), mount_id_in(*status)};
 }
 
 Domain domain_of(const std::string& directory, const std::string& checkpoint_dir) {

@@ -45,6 +45,14 @@ Library::Library(const dl_phdr_info& info)
       thread_local_module_(info.dlpi_tls_modid) {
   if (const Segment* dynamic = segment(PT_DYNAMIC))
     dynamic_ = reinterpret_cast<ElfW(Dyn)*>(base_ + dynamic->p_vaddr);
+  read_dynamic_section();
+}
+
+Library::Library(const link_map& map) : base_(map.l_addr), path_(map.l_name), dynamic_(map.l_ld) {
+  read_dynamic_section();
+}
+
+void Library::read_dynamic_section() {
   strings_ = address<const char>(DT_STRTAB);
   symbols_ = address<const Symbol>(DT_SYMTAB);
   gnu_hash_ = address<const std::uint32_t>(DT_GNU_HASH);
@@ -130,8 +138,11 @@ const char* Library::version_needed(const Symbol& symbol) const {
   return nullptr;
 }
 
-bool Library::is_definition(std::uint32_t index, const char* name) const {
-  return symbols_[index].st_shndx != SHN_UNDEF && std::strcmp(name_of(symbols_[index]), name) == 0;
+bool Library::is_definition(std::uint32_t index, const char* name, Version version) const {
+  constexpr unsigned kSuperseded = 0x8000;
+  if (symbols_[index].st_shndx == SHN_UNDEF || std::strcmp(name_of(symbols_[index]), name) != 0) return false;
+  const auto* versions = version == Version::Current ? address<const ElfW(Versym)>(DT_VERSYM) : nullptr;
+  return versions == nullptr || (versions[index] & kSuperseded) == 0;
 }
 
 // Only the hash tables tell how many there are.
@@ -145,7 +156,7 @@ std::span<const Symbol> Library::symbols() const {
   return {symbols_, last + 1};
 }
 
-const Symbol* Library::definition(const SymbolName& name) const {
+const Symbol* Library::definition(const SymbolName& name, Version version) const {
   if (gnu_hash_ != nullptr && gnu_hash_[0] != 0) {
     const std::uint32_t bucket_count = gnu_hash_[0];
     const std::uint32_t first_hashed = gnu_hash_[1];
@@ -156,14 +167,14 @@ const Symbol* Library::definition(const SymbolName& name) const {
     const auto* buckets = reinterpret_cast<const std::uint32_t*>(filter + filter_words);
     for (std::uint32_t index = buckets[name.hash % bucket_count]; index != 0; ++index) {
       const std::uint32_t link = buckets[bucket_count + index - first_hashed];
-      if ((link | 1) == (name.hash | 1) && is_definition(index, name.text)) return &symbols_[index];
+      if ((link | 1) == (name.hash | 1) && is_definition(index, name.text, version)) return &symbols_[index];
       if ((link & 1) != 0) break;
     }
   } else if (classic_hash_ != nullptr && classic_hash_[0] != 0) {
     const std::uint32_t* buckets = classic_hash_ + 2;
     const std::uint32_t* chain = buckets + classic_hash_[0];
     for (auto index = buckets[classic_hash(name.text) % classic_hash_[0]]; index != 0; index = chain[index]) {
-      if (is_definition(index, name.text)) return &symbols_[index];
+      if (is_definition(index, name.text, version)) return &symbols_[index];
     }
   }
   return nullptr;

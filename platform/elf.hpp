@@ -27,6 +27,8 @@ struct SymbolName {
 class Library {
  public:
   explicit Library(const dl_phdr_info& info);
+  // Knows its symbols, and no segments.
+  explicit Library(const link_map& map);
 
   // The same for as long as the library stays loaded, and equal to l_ld in its link map.
   const void* id() const { return dynamic_; }
@@ -60,7 +62,9 @@ class Library {
   const char* name_of(const Symbol& symbol) const { return strings_ + symbol.st_name; }
   const char* version_needed(const Symbol& symbol) const;  // null if any will do
   std::span<const Symbol> symbols() const;
-  const Symbol* definition(const SymbolName& name) const;
+  // The current version is the one that a program gets when it is linked today.
+  enum class Version { Any, Current };
+  const Symbol* definition(const SymbolName& name, Version version = Version::Any) const;
   std::uintptr_t address_of(const SymbolName& defined) const { return base_ + definition(defined)->st_value; }
   // The symbols that it takes from other libraries.
   std::vector<const char*> imports() const;
@@ -69,13 +73,14 @@ class Library {
   void write_word(void* where, std::uintptr_t word) const;
 
  private:
-  bool is_definition(std::uint32_t index, const char* name) const;
+  void read_dynamic_section();
+  bool is_definition(std::uint32_t index, const char* name, Version version) const;
 
   std::uintptr_t base_;
   const char* path_;
   std::string_view name_;
   std::span<const Segment> segments_;
-  std::size_t thread_local_module_;
+  std::size_t thread_local_module_ = 0;
   ElfW(Dyn) * dynamic_ = nullptr;
   const char* strings_ = nullptr;
   const Symbol* symbols_ = nullptr;

@@ -9,8 +9,7 @@
 
 namespace platform {
 
-// Looks the function up on first use, so it works before any constructor has run. That first use is not
-// async-signal-safe: call get() early for a function that signal handlers reach.
+// Looks the function up on first use, so it works before any constructor has run. Async-signal-safe.
 //
 //   constinit platform::Next<int(int)> next_close{"close"};
 template <class Function>

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/assert.hpp"
@@ -12,6 +11,7 @@
 #include "base/log.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
 #include "platform/arch.hpp"
+#include "platform/system_calls.hpp"
 #include "process/continuity/binding.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/continuity/environment.hpp"

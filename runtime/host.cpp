@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/hold_point.hpp"
+#include "base/signal_text.hpp"
 #include "files/files.hpp"
 #include "files/objects/objects.hpp"
 #include "journal/rollback.hpp"
@@ -145,8 +146,8 @@ void Host::may_terminate() { process::release_termination(); }
 std::string Host::why_no_image() {
   if (saves_itself()) return kSavesItself;
   if (const int signal = process::signal_to_end(); signal != 0) {
-    return fmt::format("the program has been told to end (SIG{}), and would end again when it resumed",
-                       ::sigabbrev_np(signal));
+    return fmt::format("the program has been told to end ({}), and would end again when it resumed",
+                       base::signal_text(signal));
   }
   if (process::termination_has_hit_child())
     return "the SIGTERM has ended a child process, whose work is missing";

@@ -1,5 +1,7 @@
 #include "shepherd/step_choice.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/paths.hpp"

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "job/journal_place.hpp"
+#include "platform/system_calls.hpp"
 #include "store/disk.hpp"
 #include "streams/log_file.hpp"
 #include "streams/transcript.hpp"

@@ -43,7 +43,8 @@ void become_criu(const char* dir, int log, char* const* argv) {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   const std::array<const char*, 2> environment{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", nullptr};
   if (::chdir(dir) == 0) ::execve(argv[0], argv, const_cast<char* const*>(environment.data()));
-  const std::string_view why = ::strerrordesc_np(errno);
+  std::array<char, 64> room{};  // no thread changes the locale, so this waits for no lock
+  const std::string_view why = ::strerror_r(errno, room.data(), room.size());
   base::write_all(STDERR_FILENO, why.data(), why.size());
 }
 

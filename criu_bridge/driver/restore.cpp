@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -18,6 +17,7 @@
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
 #include "platform/processes.hpp"
+#include "platform/system_calls.hpp"
 
 namespace criu_bridge {
 namespace {

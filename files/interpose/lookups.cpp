@@ -22,12 +22,13 @@
 using base::Status;
 using files::PresentPath;
 
-// These are also the names of types, so CKPT_NEXT cannot be used.
 namespace {
-constinit platform::Next<int(const char*, Status*)> next_stat{"stat"};
-constinit platform::Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
-constinit platform::Next<int(const char*, struct statfs*)> next_statfs{"statfs"};
-constinit platform::Next<int(const char*, struct statvfs*)> next_statvfs{"statvfs"};
+
+// These are also the names of types, so CKPT_NEXT cannot be used.
+auto& next_stat() { return process::next<int(const char*, Status*), "stat">(); }
+auto& next_statx() { return process::next<int(int, const char*, int, unsigned, struct statx*), "statx">(); }
+auto& next_statfs() { return process::next<int(const char*, struct statfs*), "statfs">(); }
+auto& next_statvfs() { return process::next<int(const char*, struct statvfs*), "statvfs">(); }
 
 bool is_for_application(int result) { return result == 0 && process::where != process::Where::InsideMpi; }
 
@@ -51,7 +52,7 @@ int shown(int result, struct statx* status) {
 }  // namespace
 
 CKPT_EXPORT int stat(const char* path, Status* status) noexcept {
-  return shown(next_stat(PresentPath(path).get(), status), status);
+  return shown(next_stat()(PresentPath(path).get(), status), status);
 }
 
 CKPT_EXPORT int lstat(const char* path, Status* status) noexcept {
@@ -66,7 +67,7 @@ CKPT_EXPORT int fstatat(int directory, const char* path, Status* status, int fla
 
 CKPT_EXPORT int statx(int directory, const char* path, int flags, unsigned mask,
                       struct statx* status) noexcept {
-  return shown(next_statx(directory, PresentPath(path).get(), flags, mask, status), status);
+  return shown(next_statx()(directory, PresentPath(path).get(), flags, mask, status), status);
 }
 
 CKPT_EXPORT int access(const char* path, int how) noexcept {
@@ -100,11 +101,11 @@ CKPT_EXPORT char* canonicalize_file_name(const char* path) noexcept {
 }
 
 CKPT_EXPORT int statfs(const char* path, struct statfs* status) noexcept {
-  return next_statfs(PresentPath(path).get(), status);
+  return next_statfs()(PresentPath(path).get(), status);
 }
 
 CKPT_EXPORT int statvfs(const char* path, struct statvfs* status) noexcept {
-  return next_statvfs(PresentPath(path).get(), status);
+  return next_statvfs()(PresentPath(path).get(), status);
 }
 
 CKPT_EXPORT int euidaccess(const char* path, int how) noexcept {

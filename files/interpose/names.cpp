@@ -102,6 +102,17 @@ CKPT_EXPORT int mknod(const char* given, mode_t mode, dev_t device) noexcept {
   return ::mknodat(AT_FDCWD, given, mode, device);
 }
 
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-non-const-parameter): for programs built before glibc 2.33
+CKPT_EXPORT int __xmknodat(int /*version*/, int directory, const char* given, mode_t mode,
+                           dev_t* device) noexcept {
+  return ::mknodat(directory, given, mode, *device);
+}
+
+CKPT_EXPORT int __xmknod(int /*version*/, const char* given, mode_t mode, dev_t* device) noexcept {
+  return ::mknodat(AT_FDCWD, given, mode, *device);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-non-const-parameter)
+
 CKPT_EXPORT int mkfifoat(int directory, const char* given, mode_t mode) noexcept {
   return ::mknodat(directory, given, mode | S_IFIFO, 0);
 }

@@ -1,5 +1,6 @@
 // Calls that start another program.
 #include <alloca.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <unistd.h>
 
@@ -117,16 +118,39 @@ CKPT_EXPORT int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t* act
   return CKPT_NEXT(posix_spawn_file_actions_addopen)(actions, fd, path.get(), flags, mode);
 }
 
-CKPT_EXPORT int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t* actions,
-                                                     const char* given) noexcept {
+// The next four cannot be imitated on an older glibc, where a program that looks for them must not find them.
+CKPT_ONLY_FOR_VERSION(ckpt_addchdir, posix_spawn_file_actions_addchdir_np, "GLIBC_2.29");
+CKPT_EXPORT int ckpt_addchdir(posix_spawn_file_actions_t* actions, const char* given) noexcept {
   const files::PresentPath path(given);
   files::note_spawn_directory(actions, path.get());
-  return CKPT_NEXT(posix_spawn_file_actions_addchdir_np)(actions, path.get());
+  return process::next<decltype(ckpt_addchdir), "posix_spawn_file_actions_addchdir_np">()(actions,
+                                                                                          path.get());
 }
 
-CKPT_EXPORT int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t* actions, int fd) noexcept {
+CKPT_ONLY_FOR_VERSION(ckpt_addfchdir, posix_spawn_file_actions_addfchdir_np, "GLIBC_2.29");
+CKPT_EXPORT int ckpt_addfchdir(posix_spawn_file_actions_t* actions, int fd) noexcept {
   files::note_spawn_directory(actions, base::proc_path(fd));
-  return CKPT_NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
+  return process::next<decltype(ckpt_addfchdir), "posix_spawn_file_actions_addfchdir_np">()(actions, fd);
+}
+
+CKPT_ONLY_FOR_VERSION(ckpt_pidfd_spawn, pidfd_spawn, "GLIBC_2.39");
+CKPT_EXPORT int ckpt_pidfd_spawn(int* child, const char* path, const posix_spawn_file_actions_t* actions,
+                                 const posix_spawnattr_t* attributes, char* const arguments[],
+                                 char* const environment[]) {
+  const int error = spawn_program(process::next<decltype(ckpt_pidfd_spawn), "pidfd_spawn">().get(), child,
+                                  path, Lookup::AsGiven, actions, attributes, arguments, environment);
+  if (error == 0 && child != nullptr) files::made_descriptor(*child);
+  return error;
+}
+
+CKPT_ONLY_FOR_VERSION(ckpt_pidfd_spawnp, pidfd_spawnp, "GLIBC_2.39");
+CKPT_EXPORT int ckpt_pidfd_spawnp(int* child, const char* name, const posix_spawn_file_actions_t* actions,
+                                  const posix_spawnattr_t* attributes, char* const arguments[],
+                                  char* const environment[]) {
+  const int error = spawn_program(process::next<decltype(ckpt_pidfd_spawnp), "pidfd_spawnp">().get(), child,
+                                  name, Lookup::InPath, actions, attributes, arguments, environment);
+  if (error == 0 && child != nullptr) files::made_descriptor(*child);
+  return error;
 }
 
 CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
@@ -149,6 +173,18 @@ CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment
   return start_program(base::proc_path(fd).c_str(), Lookup::AsGiven, arguments, environment,
                        [&](const char*, char* const* words, char* const* variables) {
                          return CKPT_NEXT(fexecve)(fd, words, variables);
+                       });
+}
+
+CKPT_EXPORT int execveat(int directory, const char* given, char* const arguments[], char* const environment[],
+                         int flags) noexcept {
+  const bool is_plain = directory == AT_FDCWD || *given == '/';
+  const std::string whole =
+      is_plain ? given : base::proc_path(directory) + (*given != '\0' ? "/" : "") + given;
+  return start_program(whole.c_str(), Lookup::AsGiven, arguments, environment,
+                       [&](const char* path, char* const* words, char* const* variables) {
+                         return CKPT_NEXT(execveat)(directory, is_plain ? path : given, words, variables,
+                                                    flags);
                        });
 }
 

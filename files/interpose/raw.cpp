@@ -3,12 +3,12 @@
 #include <sys/msg.h>
 #include <sys/sem.h>
 #include <sys/shm.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdarg>
 
 #include "files/hooks/object_hooks.hpp"
+#include "platform/system_calls.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
 

@@ -9,13 +9,6 @@
 #include "platform/glibc/streams.hpp"
 #include "process/interpose/interpose.hpp"
 
-namespace {
-
-// Signal handlers and the snapshot close, and must not be the first to look the function up.
-[[gnu::constructor]] void find_close() { CKPT_NEXT(close).get(); }
-
-}  // namespace
-
 CKPT_EXPORT int close(int fd) {
   files::end_visit(files::visited_through(fd));
   return CKPT_NEXT(close)(fd);

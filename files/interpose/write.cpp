@@ -90,9 +90,6 @@ ssize_t copy_by_hand(int from, off_t* from_offset, int to, off_t* to_offset, siz
   return got;
 }
 
-// Signal handlers write, and must not be the first to look the function up.
-[[gnu::constructor]] void find_write() { CKPT_NEXT(write).get(); }
-
 }  // namespace
 
 CKPT_EXPORT ssize_t write(int fd, const void* data, size_t size) {

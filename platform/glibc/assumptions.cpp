@@ -180,8 +180,12 @@ bool timer_helper_is_found() {
 }
 
 bool locking_code_is_found() {
-  const LockingCode code = find_locking_code();
-  return code.loader.size() != 0 && code.libc.contains(code.lock_wait);
+  const LockWaits waits = LockWaits::find();
+  const auto is_included = [&waits](const char* name) {
+    return waits.include(reinterpret_cast<std::uintptr_t>(find_own(name)));
+  };
+  return code_of_loader().size() != 0 && waits.is_found() && !is_included("syscall") &&
+         !is_included("sem_wait");
 }
 
 bool handles_are_link_maps() {

@@ -1,33 +1,60 @@
 #include "platform/glibc/loader.hpp"
 
-#include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "platform/arch.hpp"
+#include "platform/glibc/symbols.hpp"
 
 namespace platform::glibc {
 namespace {
 
 constexpr const char* kOnlyInLibc = "gnu_get_libc_version";
-constexpr std::array kParts{"ld-linux",   "libc.so",      "libm.so",   "libmvec.so",
-                            "libdl.so",   "librt.so",     "libanl.so", "libpthread.so",
-                            "libutil.so", "libresolv.so", "libnss_"};
+constexpr std::array kLibcProper{"libc.so",  "libpthread.so", "libdl.so",
+                                 "librt.so", "libanl.so",     "libutil.so"};
+constexpr std::array kOtherParts{"ld-linux", "libm.so", "libmvec.so", "libresolv.so", "libnss_"};
+
+bool has_one_of(std::span<const char* const> names, const Library& library) {
+  return std::ranges::any_of(names, [&](const char* start) { return library.name().starts_with(start); });
+}
 
 }  // namespace
 
 const Library* find_libc(std::span<const Library> libraries) { return first_definer(libraries, kOnlyInLibc); }
 
-bool is_part(const Library& library) {
-  return std::ranges::any_of(kParts, [&](const char* start) { return library.name().starts_with(start); });
+bool is_part(const Library& library) { return is_libc_proper(library) || has_one_of(kOtherParts, library); }
+
+bool is_libc_proper(const Library& library) { return has_one_of(kLibcProper, library); }
+
+int release() {
+  const std::string_view version = ::gnu_get_libc_version();
+  int first = 0;
+  int second = 0;
+  const char* const dot = std::from_chars(version.begin(), version.end(), first).ptr;
+  if (dot != version.end()) std::from_chars(dot + 1, version.end(), second);
+  return first * 100 + second;
 }
 
-LockingCode find_locking_code() {
-  return {code_around(::dlsym(RTLD_NEXT, kOnlyInLibc)), code_around(::dlsym(RTLD_NEXT, "__tls_get_addr")),
-          reinterpret_cast<std::uintptr_t>(::dlvsym(RTLD_NEXT, "__lll_lock_wait_private", "GLIBC_PRIVATE"))};
+// While libpthread is a library of its own, the program waits there, and libc waits only for its own locks.
+// Since then the function for that is exported.
+LockWaits LockWaits::find() {
+  const auto address_of = [](const char* name) { return reinterpret_cast<std::uintptr_t>(find_own(name)); };
+  const base::Range libc = code_around(find_own(kOnlyInLibc));
+  LockWaits waits;
+  waits.any_call_ = address_of("syscall");
+  if (!libc.contains(address_of("pthread_create"))) {
+    waits.code_ = libc;
+  } else if (const std::uintptr_t function = address_of("__lll_lock_wait_private")) {
+    waits.code_ = {function, function + 1};
+  }
+  return waits;
 }
+
+base::Range code_of_loader() { return code_around(find_own("__tls_get_addr")); }
 
 bool is_cache(const Mapping& mapping) {
   const auto mentions = [&mapping](std::string_view part) {

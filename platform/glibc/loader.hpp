@@ -17,16 +17,32 @@ const Library* find_libc(std::span<const Library> libraries);
 // libc, the loader, libm and the other libraries that come with glibc.
 bool is_part(const Library& library);
 
+// libc, or one of the libraries that glibc 2.34 merged into it, such as libpthread.
+bool is_libc_proper(const Library& library);
+
+// The running release, as 228 for 2.28. Async-signal-safe.
+int release();
+
 // Whether a symbol of this version can only be glibc's.
 inline bool is_own_version(std::string_view version) { return version.starts_with("GLIBC_"); }
 
-// Where a thread may be holding one of glibc's own locks. Each is empty, or 0, if it is not found.
-struct LockingCode {
-  base::Range libc;
-  base::Range loader;
-  std::uintptr_t lock_wait = 0;  // the function in which a thread waits for such a lock
+// Tells a wait for one of glibc's own locks, during which a thread may hold another, from the program's
+// waits.
+class LockWaits {
+ public:
+  static LockWaits find();
+
+  bool is_found() const { return code_.size() != 0; }
+  // For a wait on a futex, by the start of the function that made the system call. Async-signal-safe.
+  bool include(std::uintptr_t function) const { return code_.contains(function) && function != any_call_; }
+
+ private:
+  base::Range code_;
+  std::uintptr_t any_call_ = 0;  // syscall()
 };
-LockingCode find_locking_code();
+
+// Empty if it is not found.
+base::Range code_of_loader();
 
 // Character sets, locales and the name service cache: shared mappings that libc goes on reading.
 // Async-signal-safe.

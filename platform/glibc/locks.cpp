@@ -3,6 +3,10 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
 #include <cerrno>
 
 #include "platform/arch.hpp"
@@ -17,7 +21,31 @@ long compare_in_kernel(const int* word, int value) {
 
 bool is_readable(const int* word) { return compare_in_kernel(word, 0) != -EFAULT; }
 
+constexpr unsigned kMonotonicFlag = 2;
+using ConditionWords = std::array<unsigned, sizeof(pthread_cond_t) / sizeof(unsigned)>;
+
+// Which word has the flags. glibc 2.41 moved it, and distributions carry that change in earlier releases.
+[[gnu::cold]] int find_condition_flags() {
+  pthread_condattr_t attributes;
+  ::pthread_condattr_init(&attributes);
+  ::pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_t condition{};
+  ::pthread_cond_init(&condition, &attributes);
+  const auto words = std::bit_cast<ConditionWords>(condition);
+  return static_cast<int>((std::ranges::find(words, kMonotonicFlag) - words.begin()) % std::ssize(words));
+}
+
+// Global for the interposer of pthread_cond_timedwait.
+constinit std::atomic<int> condition_flags{-1};
+
 }  // namespace
+
+clockid_t clock_of(pthread_cond_t* condition) {
+  if (condition_flags.load(std::memory_order_relaxed) < 0) condition_flags = find_condition_flags();
+  unsigned& word = reinterpret_cast<unsigned*>(condition)[condition_flags.load(std::memory_order_relaxed)];
+  const unsigned flags = std::atomic_ref(word).load(std::memory_order_relaxed);
+  return (flags & kMonotonicFlag) != 0 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+}
 
 bool is_held_by(const pthread_mutex_t* mutex, pid_t thread) {
   return compare_in_kernel(&mutex->__data.__owner, thread) >= 0;

@@ -7,7 +7,6 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include <atomic>
 #include <ctime>
 
 namespace platform::glibc {
@@ -21,11 +20,7 @@ inline bool records_owner(const pthread_mutex_t* mutex) {
 inline bool has_writer(const pthread_rwlock_t* lock) { return lock->__data.__cur_writer != 0; }
 
 // The clock that it was made with.
-inline clockid_t clock_of(pthread_cond_t* condition) {
-  constexpr unsigned kMonotonicFlag = 2;
-  const unsigned flags = std::atomic_ref(condition->__data.__wrefs).load(std::memory_order_relaxed);
-  return (flags & kMonotonicFlag) != 0 ? CLOCK_MONOTONIC : CLOCK_REALTIME;
-}
+clockid_t clock_of(pthread_cond_t* condition);
 
 // A program may free a lock that it still holds, so these four accept one whose memory is gone.
 bool is_held_by(const pthread_mutex_t* mutex, pid_t thread);

@@ -12,7 +12,7 @@
 namespace platform::glibc {
 namespace {
 
-constexpr std::pair<std::uint64_t, std::uint64_t> kOldestRelease{2, 34};
+constexpr std::pair<std::uint64_t, std::uint64_t> kOldestRelease{2, 28};
 
 bool is_supported(const CLibrary& library) {
   const std::vector<std::string_view> numbers = base::split(library.version, ".");

@@ -1,7 +1,7 @@
 // Checks the running C library against all that this folder assumes of it.
 //
-// No other folder knows glibc's private layouts or symbols. They are the same in every release from 2.34 that
-// has been tried, but nothing promises that, and a wrong guess would show only after a restart. So each
+// No other folder knows glibc's private layouts or symbols. One build serves every release from 2.28, so what
+// differs between them is decided at run time, and a wrong guess would show only after a restart. So each
 // assumption is tried out on real objects. A release that is newer than this code is accepted if all hold.
 #pragma once
 

@@ -1,52 +1,55 @@
 #include "platform/glibc/symbols.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
-#include <algorithm>
-#include <array>
-#include <string_view>
+#include "platform/glibc/loader.hpp"
+#include "platform/glibc/stand_ins.hpp"
+#include "platform/next.hpp"
 
 namespace platform::glibc {
 namespace {
 
-// The interposed functions that glibc also has in an older version, with other arguments or rules.
-struct Revised {
-  std::string_view name;
-  const char* older;
-  const char* current;
-};
+// The loader lists the libraries that a program starts with in the order in which it searches them.
+void* find_from(const link_map* first, const SymbolName& name, bool (*counts)(const Library&)) {
+  for (const link_map* map = first; map != nullptr; map = map->l_next) {
+    const Library library(*map);
+    const Symbol* const symbol = library.definition(name, Library::Version::Current);
+    if (symbol == nullptr || !counts(library)) continue;
+    auto* const address = reinterpret_cast<void*>(library.base() + symbol->st_value);
+    const bool is_chooser = ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
+    return is_chooser ? reinterpret_cast<void* (*)()>(address)() : address;
+  }
+  return nullptr;
+}
 
-constexpr std::array<Revised, 13> kRevised{{{"glob", CKPT_OLDEST_GLIBC, "GLIBC_2.27"},
-                                            {"lio_listio", CKPT_OLDEST_GLIBC, "GLIBC_2.4"},
-                                            {"nftw", CKPT_OLDEST_GLIBC, "GLIBC_2.3.3"},
-                                            {"posix_spawn", CKPT_OLDEST_GLIBC, "GLIBC_2.15"},
-                                            {"posix_spawnp", CKPT_OLDEST_GLIBC, "GLIBC_2.15"},
-                                            {"pthread_attr_setaffinity_np", "GLIBC_2.3.3", "GLIBC_2.3.4"},
-                                            {"pthread_cond_timedwait", CKPT_OLDEST_GLIBC, "GLIBC_2.3.2"},
-                                            {"pthread_setaffinity_np", "GLIBC_2.3.3", "GLIBC_2.3.4"},
-                                            {"realpath", CKPT_OLDEST_GLIBC, "GLIBC_2.3"},
-                                            {"sched_getaffinity", "GLIBC_2.3.3", "GLIBC_2.3.4"},
-                                            {"sched_setaffinity", "GLIBC_2.3.3", "GLIBC_2.3.4"},
-                                            {"timer_create", CKPT_OLDEST_GLIBC, "GLIBC_2.34"},
-                                            {"timer_settime", CKPT_OLDEST_GLIBC, "GLIBC_2.34"}}};
+const link_map* map_after_ours() {
+  const link_map* map = _r_debug.r_map;
+  while (map != nullptr && map->l_ld != _DYNAMIC) map = map->l_next;
+  return map != nullptr ? map->l_next : nullptr;
+}
+
+bool is_searched(const Library& library) { return !library.name().starts_with("linux-vdso"); }
 
 }  // namespace
 
-// Before glibc 2.36, dlsym may find the older version.
 void* find_next(const char* name) noexcept {
-  void* const found = ::dlsym(RTLD_NEXT, name);
-  for (const Revised& function : kRevised) {
-    if (function.name == name && found == ::dlvsym(RTLD_NEXT, name, function.older))
-      return ::dlvsym(RTLD_NEXT, name, function.current);
-  }
-  return found;
+  void* const own = find_own(name);
+  if (void* const replacement = own == nullptr ? stand_in_for(name) : nullptr) return replacement;
+  void* const next = find_from(map_after_ours(), name, is_searched);
+  return next != nullptr ? next : own;
 }
 
+void* find_own(const char* name) noexcept { return find_from(_r_debug.r_map, name, is_part); }
+
 bool has_expected_versions() {
-  return ::dlvsym(RTLD_NEXT, "munmap", CKPT_OLDEST_GLIBC) != nullptr &&
-         std::ranges::all_of(kRevised, [](const Revised& function) {
-           return ::dlvsym(RTLD_NEXT, function.name.data(), function.current) != nullptr;
-         });
+  // realpath has a superseded version, whose rules differ.
+  void* const libc = next_dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  if (libc == nullptr) return false;
+  const bool agree = find_own("realpath") == ::dlvsym(libc, "realpath", "GLIBC_2.3") &&
+                     find_own("munmap") == ::dlvsym(libc, "munmap", CKPT_OLDEST_GLIBC);
+  next_dlclose(libc);
+  return agree;
 }
 
 }  // namespace platform::glibc

@@ -3,17 +3,20 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#if __has_include(<sys/rseq.h>)  // from glibc 2.35 on
-#include <sys/rseq.h>
-#endif
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
 
 #include "platform/arch.hpp"
 
-extern "C" void* __tls_get_addr(void* index);
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" {
+void* __tls_get_addr(void* index);
+// From glibc 2.35 on.
+[[gnu::weak]] extern const std::ptrdiff_t __rseq_offset;
+[[gnu::weak]] extern const unsigned __rseq_size;
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace platform::glibc {
 
@@ -30,15 +33,12 @@ void ThreadRegistration::renew() const {
   register_restartable_sequences();
 }
 
-long register_restartable_sequences([[maybe_unused]] int flags) {
-#ifdef RSEQ_SIG
+long register_restartable_sequences(int flags) {
   constexpr unsigned kOriginalSize = 32;
-  if (__rseq_size != 0) {
-    return arch::system_call(SYS_rseq, static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset,
-                             std::max(__rseq_size, kOriginalSize), flags, RSEQ_SIG);
-  }
-#endif
-  return -ENOSYS;
+  constexpr unsigned kSignature = 0x53053053;  // RSEQ_SIG of x86-64
+  if (&__rseq_size == nullptr || __rseq_size == 0) return -ENOSYS;
+  return arch::system_call(SYS_rseq, static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset,
+                           std::max(__rseq_size, kOriginalSize), flags, kSignature);
 }
 
 void* thread_local_block(std::size_t module) {

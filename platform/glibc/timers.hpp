@@ -11,12 +11,8 @@
 
 namespace platform::glibc {
 
-// A timer_t is the kernel's id or, if negative, half the address of a record that begins with it.
-inline int kernel_id_of(timer_t timer) {
-  const auto word = reinterpret_cast<std::uintptr_t>(timer);
-  return static_cast<std::intptr_t>(word) >= 0 ? static_cast<int>(word)
-                                               : *reinterpret_cast<const int*>(word << 1);
-}
+// Async-signal-safe.
+int kernel_id_of(timer_t timer);
 
 // The thread that SIGEV_THREAD_ID sends to.
 inline pid_t& target_thread(sigevent& event) { return event._sigev_un._tid; }

@@ -18,8 +18,7 @@ struct FunctionName {
 template <class Function, FunctionName Name>
 constinit inline platform::Next<Function> next_function{Name.text};
 
-// Each is looked up when the library is loaded. On first use would be too late: dlsym takes the loader's
-// lock, and the caller may be a signal handler, or a thread that another library's constructor waits for.
+// Each is looked up when the library is loaded, while the loader lists only what the program started with.
 template <class Function, FunctionName Name>
 inline const bool looked_up_early = next_function<Function, Name>.get() != nullptr;
 

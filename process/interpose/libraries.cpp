@@ -10,6 +10,7 @@
 #include "process/mpi_half/exit_handlers.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/mpi_half/reset.hpp"
+#include "process/threads/safe_place.hpp"
 #include "process/threads/thread.hpp"
 
 namespace {
@@ -41,6 +42,7 @@ CKPT_EXPORT int dlclose(void* handle) noexcept {
 }
 
 CKPT_EXPORT int dl_iterate_phdr(int (*visit)(dl_phdr_info*, std::size_t, void*), void* state) {
+  if (const std::optional<int> result = process::list_code_for_handler(visit, state)) return *result;
   const process::NoParking loader_lock_is_held;
   return CKPT_NEXT(dl_iterate_phdr)(visit, state);
 }

@@ -19,11 +19,7 @@ void find_free_and_call(void* block) noexcept;
 constinit std::atomic<Free*> next_free{find_free_and_call};
 
 void find_free_and_call(void* block) noexcept {
-  static constinit thread_local bool looking __attribute__((tls_model("initial-exec"))) = false;
-  if (looking) return;  // dlsym is freeing the text of an earlier error, which leaks
-  looking = true;
-  auto* found = reinterpret_cast<Free*>(::dlsym(RTLD_NEXT, "free"));
-  looking = false;
+  auto* found = reinterpret_cast<Free*>(platform::glibc::find_next("free"));
   next_free.store(found, std::memory_order_relaxed);
   found(block);
 }

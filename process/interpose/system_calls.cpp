@@ -16,6 +16,10 @@
 #include "process/interpose/undisturbed.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 
+#if !__GLIBC_PREREQ(2, 30)
+extern "C" int tgkill(pid_t pid, pid_t tid, int signal);  // in identity.cpp
+#endif
+
 namespace {
 
 // A register, as whatever the function takes in its place.

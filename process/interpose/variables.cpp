@@ -12,8 +12,6 @@
 
 namespace {
 
-// Not by libc's getenv: finding that takes dlsym, which allocates, and allocators read variables as they
-// start.
 char* value_of_variable(std::string_view name) {
   if (name.empty()) return nullptr;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {

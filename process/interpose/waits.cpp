@@ -143,6 +143,12 @@ CKPT_EXPORT int epoll_pwait(int fd, epoll_event* events, int most, int timeout, 
       timeout, [=](int left) { return CKPT_NEXT(epoll_pwait)(fd, events, most, left, mask); });
 }
 
+CKPT_EXPORT int epoll_pwait2(int fd, epoll_event* events, int most, const timespec* timeout,
+                             const sigset_t* mask) {
+  return undisturbed_for(
+      timeout, [=](const timespec* left) { return CKPT_NEXT(epoll_pwait2)(fd, events, most, left, mask); });
+}
+
 CKPT_EXPORT int pause() {
   return undisturbed([] { return CKPT_NEXT(pause)(); });
 }
@@ -197,7 +203,8 @@ CKPT_EXPORT int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_
 
 CKPT_EXPORT int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                        const timespec* deadline) {
-  return pthread_cond_clockwait(condition, mutex, platform::glibc::clock_of(condition), deadline);
+  const KernelDeadline end(platform::glibc::clock_of(condition), deadline);
+  return CKPT_NEXT(pthread_cond_timedwait)(condition, mutex, end.get());
 }
 
 CKPT_EXPORT int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t clock,

@@ -117,9 +117,14 @@ bool resolves_to_us(std::span<const platform::Library> all, const char* symbol) 
   return definer != nullptr && is_own_library(*definer);
 }
 
+// From glibc 2.34 on libpthread, libdl and librt are empty, and may stand anywhere.
 bool precedes_libc(std::span<const platform::Library> all) {
-  const platform::Library* libc = platform::glibc::find_libc(all);
-  return libc == nullptr || std::any_of(all.data(), libc, is_own_library);
+  return std::none_of(
+      all.begin(), std::ranges::find_if(all, is_own_library), [](const platform::Library& library) {
+        return platform::glibc::is_libc_proper(library) &&
+               std::ranges::any_of(std::array{"write", "dlopen", "timer_create"},
+                                   [&](const char* name) { return library.definition(name) != nullptr; });
+      });
 }
 
 // A plugin that searches its own dependencies first would pass the layer by. Its heap is its own affair.
@@ -208,7 +213,7 @@ void require_resettable() {
   if (!registry->interposed) {
     base::fail(
         "libckptpmpi was loaded after the C library, so it does not see the program's threads and files. "
-        "Link the executable itself with -lckptpmpi, or use LD_PRELOAD.");
+        "Link the executable itself with -lckptpmpi, before any -lpthread, -ldl or -lrt, or use LD_PRELOAD.");
   }
   for (const auto& [id, member] : registry->members) {
     if (member.redirected && !member.data) {

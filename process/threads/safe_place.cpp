@@ -14,6 +14,7 @@
 #include "platform/elf.hpp"
 #include "platform/glibc/loader.hpp"
 #include "platform/glibc/streams.hpp"
+#include "platform/glibc/symbols.hpp"
 #include "process/threads/thread.hpp"
 
 namespace process {
@@ -24,14 +25,35 @@ constexpr std::size_t kMostMpiLibraries = 512;
 // These overwrite libc's mmap, munmap and their kin with jumps into themselves.
 constexpr std::array kPatchers{"libucm.", "libopen-pal.", "libfabric."};
 
+// A library's code, and its index for the unwinder.
+struct Code : base::Range {
+  std::uintptr_t unwind_table = 0;
+};
+
+Code code_of(const platform::Library& library) {
+  const platform::Segment* table = library.segment(PT_GNU_EH_FRAME);
+  return {library.code(), table != nullptr ? library.range_of(*table).start : 0};
+}
+
+// Before glibc 2.34 it is several libraries.
+struct LibcCode {
+  std::array<Code, 6> parts{};
+
+  bool contains(std::uintptr_t address) const {
+    return std::ranges::any_of(parts, [address](const Code& part) { return part.contains(address); });
+  }
+};
+
 struct UnsafeCode {
-  base::Range libc;
+  LibcCode libc;
   base::Range loader;
   base::Range vdso;
-  base::Range allocator;  // empty if it is libc's
+  Code allocator;  // empty if it is libc's
   bool allocator_is_library = false;
   base::Range own;  // empty if we are part of the executable, as in a unit test
-  std::uintptr_t libc_lock_wait = 0;
+  Code handler;     // ours in either case
+  platform::glibc::LockWaits lock_waits;
+  std::array<std::uintptr_t, 2> plain_writes{};  // libc's write and writev
 };
 // Global for the handler of kParkSignal, as is mpi_code.
 constinit UnsafeCode code;
@@ -39,10 +61,13 @@ constinit UnsafeCode code;
 // Written under the lock of the list of libraries, and read by signal handlers.
 struct MpiCode {
   std::atomic<const void*> library{nullptr};  // null: vacant
-  base::Range range;
+  Code range;
   bool patches_libc = false;
 };
 constinit std::array<MpiCode, kMostMpiLibraries> mpi_code{};
+
+// Global for the interposer of dl_iterate_phdr.
+constinit thread_local bool is_unwinding __attribute__((tls_model("initial-exec"))) = false;
 
 const MpiCode* mpi_code_at(std::uintptr_t address) {
   const auto* found = std::ranges::find_if(mpi_code, [address](const MpiCode& entry) {
@@ -70,6 +95,7 @@ struct Frame {
 struct Frames {
   std::uintptr_t interrupted_at = 0;
   std::uintptr_t innermost_function = 0;
+  std::uintptr_t entry_into_libc = 0;  // the outermost function of those on top
   int count = 0;
   int libc_on_top = 0;
   Frame caller_of_libc;
@@ -97,6 +123,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
   const bool on_top = frames.libc_on_top == frames.count;
   if (code.libc.contains(frame.address)) {
     if (on_top) ++frames.libc_on_top;
+    if (on_top) frames.entry_into_libc = _Unwind_GetRegionStart(context);
     frames.on_unknown_work |= !on_top && self.in_mpi_half();
   } else {
     if (on_top) frames.caller_of_libc = frame;
@@ -115,15 +142,19 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* result) {
 Frames unwind(std::uintptr_t interrupted_at) {
   Frames frames;
   frames.interrupted_at = interrupted_at;
+  is_unwinding = true;
   _Unwind_Backtrace(visit_frame, &frames);
+  is_unwinding = false;
   return frames;
 }
 
 bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
-  if (frames.innermost_function == code.libc_lock_wait) return false;
+  if (call.number == SYS_futex && code.lock_waits.include(frames.innermost_function)) return false;
   const bool for_mutex = call.number == SYS_futex && (call.second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT;
   if (for_mutex && frames.in_allocator) return false;
-  const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1;
+  // From glibc 2.41 on even a plain write takes several frames.
+  const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1 &&
+                        std::ranges::count(code.plain_writes, frames.entry_into_libc) == 0;
   return !in_stdio;
 }
 
@@ -170,19 +201,51 @@ bool inspect(const ucontext_t& interrupted) {
 }  // namespace
 
 void map_unsafe_code() {
-  const platform::glibc::LockingCode glibc = platform::glibc::find_locking_code();
-  code.libc = glibc.libc;
-  code.loader = glibc.loader;
-  code.libc_lock_wait = glibc.lock_wait;
+  using platform::glibc::find_own;
+  code.loader = platform::glibc::code_of_loader();
+  code.lock_waits = platform::glibc::LockWaits::find();
   code.vdso = platform::code_around(reinterpret_cast<const void*>(::getauxval(AT_SYSINFO_EHDR)));
   const std::vector<platform::Library> libraries = platform::loaded_libraries();
+  std::size_t parts = 0;
   for (const platform::Library& library : libraries) {
+    if (platform::glibc::is_libc_proper(library) && parts < code.libc.parts.size())
+      code.libc.parts[parts++] = code_of(library);
+    if (library.contains(&code)) code.handler = code_of(library);
     if (library.contains(&code) && !library.is_executable()) code.own = library.code();
   }
+  code.plain_writes = {reinterpret_cast<std::uintptr_t>(find_own("write")),
+                       reinterpret_cast<std::uintptr_t>(find_own("writev"))};
   const platform::Library* allocator = platform::first_definer(libraries, "malloc");
-  if (allocator != nullptr && allocator->code().start != code.libc.start) code.allocator = allocator->code();
+  if (allocator != nullptr && !platform::glibc::is_libc_proper(*allocator))
+    code.allocator = code_of(*allocator);
   code.allocator_is_library = allocator != nullptr && !allocator->is_executable();
   unwind(0);  // the unwinder sets itself up on first use
+}
+
+// The entries are of the oldest and shortest kind, for which the unwinder leaves its shared cache alone.
+std::optional<int> list_code_for_handler(int (*visit)(dl_phdr_info*, std::size_t, void*), void* state) {
+  if (!is_unwinding) return std::nullopt;
+  int result = 0;
+  const auto offer = [&](const Code& one) {
+    if (result != 0 || one.unwind_table == 0) return;
+    std::array<platform::Segment, 2> segments{};
+    segments[0].p_type = PT_LOAD;
+    segments[0].p_vaddr = one.start;
+    segments[0].p_memsz = one.size();
+    segments[1].p_type = PT_GNU_EH_FRAME;
+    segments[1].p_vaddr = one.unwind_table;
+    dl_phdr_info info{};
+    info.dlpi_phdr = segments.data();
+    info.dlpi_phnum = segments.size();
+    result = visit(&info, offsetof(dl_phdr_info, dlpi_adds), state);
+  };
+  offer(code.handler);
+  std::ranges::for_each(code.libc.parts, offer);
+  offer(code.allocator);
+  for (const MpiCode& entry : mpi_code) {
+    if (entry.library != nullptr) offer(entry.range);
+  }
+  return result;
 }
 
 bool is_allocator_code(const void* address) {
@@ -194,7 +257,7 @@ void note_mpi_code(const platform::Library& library) {
   auto* vacant =
       std::ranges::find(mpi_code, nullptr, [](const MpiCode& entry) { return entry.library.load(); });
   if (vacant == mpi_code.end()) return;  // the patchers are among the first
-  vacant->range = library.code();
+  vacant->range = code_of(library);
   vacant->patches_libc =
       std::ranges::any_of(kPatchers, [&](const char* name) { return library.name().starts_with(name); });
   vacant->library = library.id();

@@ -24,6 +24,11 @@ void map_unsafe_code();
 void note_mpi_code(const platform::Library& library);
 void forget_mpi_code(const void* library);
 
+// An unwinder that was built for glibc before 2.35 calls dl_iterate_phdr, whose lock may be held by a thread
+// that waits for the interrupted one. So within probe_safe_place() this answers instead. Otherwise it is
+// empty.
+std::optional<int> list_code_for_handler(int (*visit)(dl_phdr_info*, std::size_t, void*), void* state);
+
 bool is_allocator_code(const void* address);
 
 // Starting MPI sets the buffering of standard output and error, and would wait for ever for a parked thread

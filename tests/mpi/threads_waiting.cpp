@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/epoll.h>
 #include <sys/select.h>
 #include <unistd.h>
 
@@ -82,6 +83,26 @@ void start_sleepers() {
     const std::lock_guard lock(mutex);
     const timespec end = after_nap(CLOCK_MONOTONIC);
     return pthread_cond_timedwait(&never, mutex.native_handle(), &end) == ETIMEDOUT;
+  });
+  keep_napping("pthread_cond_clockwait", [] {
+    pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+    std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    const timespec end = after_nap(CLOCK_MONOTONIC);
+    int error = 0;
+    while (error == 0) error = pthread_cond_clockwait(&never, mutex.native_handle(), CLOCK_MONOTONIC, &end);
+    return error == ETIMEDOUT;
+  });
+  keep_napping("pthread_mutex_clocklock", [] {
+    std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    const timespec end = after_nap(CLOCK_MONOTONIC);
+    return pthread_mutex_clocklock(mutex.native_handle(), CLOCK_MONOTONIC, &end) == ETIMEDOUT;
+  });
+  keep_napping("epoll_pwait2", [] {
+    static const int idle = epoll_create1(0);
+    epoll_event event{};
+    return epoll_pwait2(idle, &event, 1, &kNapSpan, nullptr) == 0;
   });
   keep_napping("a future", [] {
     std::promise<void> never;

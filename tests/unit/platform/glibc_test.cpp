@@ -39,9 +39,9 @@ TEST(SelfTest, NamesTheRunningLibrary) {
 }
 
 TEST(SelfTest, RefusesAnotherLibraryAndAnOldReleaseByName) {
-  for (const CLibrary& library : {CLibrary{"ld-musl-x86_64.so.1", ""}, {"glibc", "2.31"}, {"glibc", "2.9"}}) {
+  for (const CLibrary& library : {CLibrary{"ld-musl-x86_64.so.1", ""}, {"glibc", "2.27"}, {"glibc", "2.9"}}) {
     EXPECT_TRUE(refusal_of(library).starts_with("the C library is " + library.describe() +
-                                                ", and checkpoints need glibc 2.34 or later. Run the job"));
+                                                ", and checkpoints need glibc 2.28 or later. Run the job"));
   }
 }
 
