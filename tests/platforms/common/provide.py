@@ -38,13 +38,14 @@ def provided(name: str, recipe: str, make: Callable[[Path], object]) -> Path:
     return place
 
 
-def conda(name: str, *specs: str) -> Path:
-    """The prefix of an environment with these packages of conda-forge."""
+def conda(name: str, *specs: str, glibc: str = "") -> Path:
+    """The prefix of an environment with these packages of conda-forge, for this machine's or that `glibc`."""
     def make(prefix):
         require(shutil.which("micromamba"), "this scenario needs micromamba on PATH")
         verb = "install" if (prefix / "conda-meta").exists() else "create"
         do("micromamba", verb, "--yes", "--quiet", "--prefix", prefix, "--override-channels",
-           "--channel", "conda-forge", *specs)
+           "--channel", "conda-forge", *specs,
+           env={**os.environ, **({"CONDA_OVERRIDE_GLIBC": glibc} if glibc else {})})
 
     return provided(name, " ".join(specs), make)
 
