@@ -19,6 +19,19 @@ write_basic_package_version_file(${staged}/ckptpmpi-config-version.cmake COMPATI
 install(FILES ${staged}/ckptpmpi.pc DESTINATION lib/pkgconfig)
 install(FILES ${staged}/ckptpmpi-config.cmake ${staged}/ckptpmpi-config-version.cmake
   DESTINATION lib/cmake/ckptpmpi)
+configure_file(packaging/modulefile.in ${staged}/modulefile @ONLY)
+install(FILES ${staged}/modulefile DESTINATION share/modulefiles/ckptpmpi RENAME ${PROJECT_VERSION})
+
+# ci/dist sets this, and names static libraries for the rest. conda-forge has no static protobuf-c.
+option(CKPT_SELF_CONTAINED "Give the command its own C++ run-time and protobuf-c" OFF)
+if(CKPT_SELF_CONTAINED)
+  target_link_options(ckptpmpi_command PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed,--disable-new-dtags)
+  set_target_properties(ckptpmpi_command PROPERTIES INSTALL_RPATH $ORIGIN/../lib/ckptpmpi)
+  file(REAL_PATH ${CKPT_PROTOBUF_C} protobuf_c)
+  install(FILES ${protobuf_c} DESTINATION lib/ckptpmpi RENAME libprotobuf-c.so)
+else()
+  set_target_properties(ckptpmpi_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 # Each MPI's package has a prefix of its own, and the alternatives system chooses which is plain `ckptpmpi`.
 set(CPACK_GENERATOR DEB)

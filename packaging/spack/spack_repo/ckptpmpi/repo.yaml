@@ -1,0 +1,3 @@
+repo:
+  namespace: ckptpmpi
+  api: v2.0
