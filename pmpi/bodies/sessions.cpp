@@ -13,8 +13,12 @@ namespace pmpi::body {
 namespace {
 
 constexpr std::array kProcessSets{"mpi://WORLD", "mpi://SELF"};
-constexpr std::array kThreadLevels{"MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED",
-                                   "MPI_THREAD_MULTIPLE"};
+
+const char* name_of_thread_level(int level) {
+  if (level == MPI_THREAD_MULTIPLE) return "MPI_THREAD_MULTIPLE";
+  if (level == MPI_THREAD_SERIALIZED) return "MPI_THREAD_SERIALIZED";
+  return level == MPI_THREAD_FUNNELED ? "MPI_THREAD_FUNNELED" : "MPI_THREAD_SINGLE";
+}
 
 const Comm& process_set(MPI_Session session, const char* name) {
   Session::at(session);
@@ -29,7 +33,7 @@ const Comm& process_set(MPI_Session session, const char* name) {
 void Session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session* session) {
   auto made = Ref<Session>::adopt(Session::create());
   if (errhandler != MPI_ERRHANDLER_NULL) made->errhandler.set(errhandler, handles::Kind::Session);
-  const char* const level = kThreadLevels.at(begin_session(MPI_THREAD_MULTIPLE));
+  const char* const level = name_of_thread_level(begin_session(MPI_THREAD_MULTIPLE));
   made->hints = hints_of(info);
   handles::merge_hints(made->hints, {{"thread_level", level}, {"mpi_thread_support_level", level}});
   required(session) = hand_out(std::move(made));

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import harness
 from common import conda, installed_build, main, run_program
-from common.builds import TESTS
+from common.builds import TESTS, source_of
+from common.provide import do
 from harness.options import read_options
 
 CONDA_COMPILERS = ["env", "MPICH_CC=gcc", "OMPI_CC=gcc"]
@@ -43,6 +44,10 @@ class Mpi:
                 yield source.stem, "restart" if "restart" in modes else "continue"
 
 
+def is_alone(program):
+    return "alone" in read_options(source_of(program))
+
+
 def intel_variables(prefix):
     return {"I_MPI_ROOT": prefix, "FI_PROVIDER_PATH": prefix / "lib", "LD_LIBRARY_PATH": prefix / "lib",
             "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "I_MPI_WAIT_MODE": "0", "I_MPI_THREAD_YIELD": "2",
@@ -52,7 +57,7 @@ def intel_variables(prefix):
 def intel():
     """Its package has no headers, and MPICH's have the same binary interface."""
     prefix = conda("intel-mpi", "impi_rt=2021")
-    headers = [word for word in os.popen("mpicc.mpich -show").read().split() if word.startswith("-I")]
+    headers = [word for word in do("mpicc.mpich", "-show").split() if word.startswith("-I")]
     return Mpi("intel", "mpich", prefix / "bin/mpiexec.hydra", "cc", 4.0, [*headers, f"-L{prefix}/lib", "-lmpi"],
                intel_variables(prefix))
 
@@ -64,7 +69,8 @@ def mvapich():
 
 def mpich_5():
     prefix = conda("mpich-5", "mpich=5")
-    return Mpi("mpich-5", "mpich", prefix / "bin/mpirun", prefix / "bin/mpicc", 5.0)
+    return Mpi("mpich-5", "mpich", prefix / "bin/mpirun", prefix / "bin/mpicc", 5.0,
+               [f"-Wl,-rpath,{prefix}/lib"])
 
 
 def openmpi_5():
@@ -91,7 +97,9 @@ class Mpis(harness.TestCase):
             run_program(build, name, os.environ.get("TEST_MODE", programs[name]), mpi.job)
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            runs = {name: pool.submit(run, name) for name in programs}
+            runs = {name: pool.submit(run, name) for name in programs if not is_alone(name)}
+        with ThreadPoolExecutor(1) as pool:
+            runs |= {name: pool.submit(run, name) for name in programs if is_alone(name)}
         failures = [f"{name}: {done.exception()}" for name, done in runs.items() if done.exception()]
         print(f"{mpi.name}: {len(runs) - len(failures)} of {len(runs)} programs pass", flush=True)
         self.assertFalse(failures, "\n".join(["", *failures]))
