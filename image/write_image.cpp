@@ -71,7 +71,7 @@ criu_bridge::Images stream_pages(const criu_bridge::Criu& criu, const WriteReque
 void sync_job_files(const WriteRequest& request) {
   try {
     journal::sync_files(request.files_to_sync);
-  } catch (const journal::NoRoom& error) {
+  } catch (const journal::WritesLost& error) {
     if (error.path.starts_with(job::Place(request.dir).bookkeeping_dir())) throw;
     base::fail("{}. {}", error.what(), journal::kWritesAreLost);
   }

@@ -87,10 +87,10 @@ std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64
 // the inode number that it had at the cut. One that ends in "//" stands for its whole file system. Throws
 // base::Error.
 void sync_files(std::span<const std::string> entries);
-// What it throws if bytes that a write() had accepted have found no room, as on NFS under a full quota. The
+// What it throws if bytes that a write() had accepted could not be stored, as on NFS under a full quota. The
 // kernel then no longer tells the program when it closes the file.
-struct NoRoom : base::Error {
-  NoRoom(const std::string& why, std::string file) : Error(why), path(std::move(file)) {}
+struct WritesLost : base::Error {
+  WritesLost(const std::string& why, std::string file) : Error(why), path(std::move(file)) {}
   std::string path;
 };
 // Ends an image writer's failure if that has happened to a file of the program's.

@@ -44,7 +44,8 @@ bool sync_path(const std::string& path) {
   if (::fsync(file.get()) == 0 || errno == EINVAL || errno == EROFS) return true;
   const int cause = errno;
   const std::string why = fmt::format("cannot sync {}: {}", path, base::errno_text(cause));
-  if ((cause == EDQUOT || cause == ENOSPC) && !is_directory(path)) throw NoRoom(why, path);
+  if ((cause == EDQUOT || cause == ENOSPC || cause == EIO) && !is_directory(path))
+    throw WritesLost(why, path);
   throw base::Error(why);
 }
 

@@ -65,8 +65,9 @@ control::Written Dump::read() {
   const criu_bridge::WriteState& state = writer_->update();
   // The program would never learn of it, and later checkpoints would vouch for the file.
   if (state.failure.ends_with(journal::kWritesAreLost)) {
-    abort_job(fmt::format("rank {}: {}, so the job ends. Make room and launch it again", this_rank().number,
-                          state.failure));
+    abort_job(
+        fmt::format("rank {}: {}, so the job ends. Launch it again once that file system has room and works",
+                    this_rank().number, state.failure));
   }
   // Its memory is wanted back at once, however long the other ranks take.
   if (state.ended && state.failure.empty()) end_snapshot();

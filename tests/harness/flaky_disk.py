@@ -9,7 +9,7 @@ from typing import Optional
 from .build import Build
 from .job import Job
 
-CALLS_TO_FAILURE, OUT_UNTIL, FAILURES, IS_OVER_QUOTA = range(4)  # tests/programs/flaky_disk.c: Switch
+CALLS_TO_FAILURE, OUT_UNTIL, FAILURES, LATE_ERROR = range(4)  # tests/programs/flaky_disk.c: Switch
 
 
 class FlakyDisk:
@@ -45,9 +45,9 @@ class FlakyDisk:
         """Every call fails from now on, for so long. With 0 an outage ends."""
         self._switch[OUT_UNTIL] = time.monotonic_ns() + int(seconds * 1e9)
 
-    def exceed_quota(self, exceeded: bool = True) -> None:
-        """What is written meanwhile is lost, and only a sync or a close says so."""
-        self._switch[IS_OVER_QUOTA] = int(exceeded)
+    def lose_writes(self, error: int) -> None:
+        """What is written meanwhile is lost, and only a sync or a close gives that error. 0 ends it."""
+        self._switch[LATE_ERROR] = error
 
     def failures(self) -> int:
         """How many calls have failed so far."""

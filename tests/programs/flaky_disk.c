@@ -18,7 +18,7 @@ struct Switch {
   _Atomic long calls_to_failure; /* 1 fails the next call */
   _Atomic long out_until;        /* nanoseconds of CLOCK_MONOTONIC */
   _Atomic long failures;
-  _Atomic long is_over_quota; /* as on NFS, writes seem to succeed, and a sync or a close fails */
+  _Atomic long late_error; /* as on NFS, writes seem to succeed, and a sync or a close fails with this */
 };
 
 static struct Switch* faults;
@@ -75,7 +75,7 @@ static int on_read(const char* path, char* bytes, size_t size, off_t offset, str
 static int on_write(const char* path, const char* bytes, size_t size, off_t offset,
                     struct fuse_file_info* file) {
   (void)path;
-  if (faults->is_over_quota) return (int)size;
+  if (faults->late_error) return (int)size;
   return PASS_ON(pwrite((int)file->fh, bytes, size, offset));
 }
 
@@ -86,13 +86,13 @@ static int on_sync_directory(const char* path, int only_data, struct fuse_file_i
 }
 
 static int on_sync(const char* path, int only_data, struct fuse_file_info* file) {
-  return faults->is_over_quota ? -EDQUOT : on_sync_directory(path, only_data, file);
+  return faults->late_error ? -(int)faults->late_error : on_sync_directory(path, only_data, file);
 }
 
 static int on_close(const char* path, struct fuse_file_info* file) {
   (void)path;
   const int writes = (fcntl((int)file->fh, F_GETFL) & O_ACCMODE) != O_RDONLY;
-  return faults->is_over_quota && writes ? -EDQUOT : 0;
+  return faults->late_error && writes ? -(int)faults->late_error : 0;
 }
 
 static int refuse_lock(const char* path, struct fuse_file_info* file, int command, struct flock* range) {

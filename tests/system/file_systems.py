@@ -1,6 +1,8 @@
 """Jobs on file systems that lack something, as BeeGFS, Lustre and NFS can."""
 # test-once: yes
 
+import errno
+import os
 import unittest
 
 import harness
@@ -65,16 +67,22 @@ class FileSystems(harness.TestCase):
         job.resume()
         request = job.command("checkpoint")
         holds.wait("writer.dumping", 1)
-        disk.exceed_quota()
+        disk.lose_writes(errno.EDQUOT)
         holds.release_all()
         request.expect_failure("quota")
-        disk.exceed_quota(False)
+        disk.lose_writes(0)
         self.assertEqual([checkpoint["id"] for checkpoint in job.checkpoints()], [1])
         job.kill()
         job.resume()
         job.finish()
 
     def test_a_job_whose_own_writes_were_lost_to_the_quota_goes_back_to_its_checkpoint(self):
+        self.lose_the_jobs_writes(errno.EDQUOT)
+
+    def test_and_so_does_one_whose_writes_were_lost_to_an_error(self):
+        self.lose_the_jobs_writes(errno.EIO)
+
+    def lose_the_jobs_writes(self, error):
         job = self.job("file_worker", ranks=1)
         disk = FlakyDisk(job)
         job.env["ALSO"] = str(disk.path / "results")
@@ -82,10 +90,10 @@ class FileSystems(harness.TestCase):
         job.checkpoint()
         job.release(1)
         job.wait_at(2)
-        disk.exceed_quota()
+        disk.lose_writes(error)
         job.command("checkpoint")
-        job.launch.expect_failure("results: Disk quota exceeded", "so the job ends")
-        disk.exceed_quota(False)
+        job.launch.expect_failure(f"results: {os.strerror(error)}", "so the job ends")
+        disk.lose_writes(0)
         job.resume()
         job.release(2)
         job.release(3)
