@@ -13,6 +13,7 @@
 #include "base/values.hpp"
 #include "cli/launch_line.hpp"
 #include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/tool.hpp"
 #include "job/moves.hpp"
 #include "store/disk.hpp"
@@ -147,13 +148,28 @@ Words through_srun(Words words, const std::string& preload) {
   return words;
 }
 
+Words needed_in_container(const std::string& installation) {
+  Words paths{installation};
+  // The whole would hide the image's own software.
+  if (installation == "/usr" || installation == "/usr/local") {
+    paths = {"bin/ckptpmpi", "lib/libckptpmpi.so", "lib/libckptpmpi-child.so", "lib/ckptpmpi",
+             "libexec/ckptpmpi"};
+    for (std::string& path : paths) path = base::joined_path(installation, path);
+  }
+  if (!store::exists(installation + "/libexec/ckptpmpi/criu")) paths.emplace_back(criu_bridge::kCriuHome);
+  std::erase_if(paths, [](const std::string& path) { return !store::exists(path); });
+  return paths;
+}
+
 // Its runtime takes the variables from its own, which are then passed on like settings. Returns false if the
 // line names none.
 bool tell_container(Words& words, const std::string& library) {
   const auto runtime = std::ranges::find_if(words, [](const std::string& word) {
     return base::name_of(word) == "apptainer" || base::name_of(word) == "singularity";
   });
-  if (std::distance(runtime, words.end()) < 3 || (runtime[1] != "exec" && runtime[1] != "run")) return false;
+  const auto verb = std::find_if(runtime, words.end(),
+                                 [](const std::string& word) { return word == "exec" || word == "run"; });
+  if (std::distance(verb, words.end()) < 2) return false;
   const std::string prefix = base::name_of(*runtime) == "apptainer" ? "APPTAINER" : "SINGULARITY";
   const auto inside = [&](const std::string& name) { return fmt::format("{}ENV_{}", prefix, name); };
   Words added{"env", fmt::format("{}={}", inside(kPreload),
@@ -162,9 +178,11 @@ bool tell_container(Words& words, const std::string& library) {
     added.push_back(fmt::format("{}={}", inside(name), base::variable(name.c_str())));
   const std::string dir = base::read_settings(environ).dir;
   store::make_private_dir(dir);
-  const Words binds{"--bind", base::parent_of(base::parent_of(library)), "--bind", dir};
+  Words binds{"--bind", dir};
+  for (const std::string& path : needed_in_container(base::parent_of(base::parent_of(library))))
+    binds.insert(binds.end(), {"--bind", path});
   const std::ptrdiff_t at = runtime - words.begin();
-  words.insert(runtime + 2, binds.begin(), binds.end());
+  words.insert(verb + 1, binds.begin(), binds.end());
   words.insert(words.begin() + at, added.begin(), added.end());
   return true;
 }
