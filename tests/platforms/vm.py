@@ -87,18 +87,19 @@ class Nfs(harness.TestCase):
             job.run()
             self.assertEqual(sum(map(self.cluster.second.runs, ranks_of(job))), 1)
             job.stop()
+            self.cluster.place(job, on_first=2)
+            job.resume()
+            job.checkpoint()
+            job.kill()
             self.cluster.place(job, on_first=0)
             job.resume()
             self.assertEqual(sum(map(self.cluster.second.runs, ranks_of(job))), 2)
-            job.checkpoint()
-            job.kill()
-            self.cluster.place(job, on_first=2)
-            job.resume()
             job.finish()
             self.assertTrue(any((self.export / "ckpt").iterdir()))
 
     def test_files_are_rolled_back(self):
-        common.run_program(build_for("mpich"), "files_rollback", new_job=self.job_on_nfs)
+        # It ends on two hosts, and plain MPICH often hangs in MPI_Finalize over TCP.
+        common.run_program(build_for("openmpi"), "files_rollback", new_job=self.job_on_nfs)
 
 
 class Verbs(harness.TestCase):
