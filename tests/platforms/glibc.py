@@ -41,26 +41,36 @@ class OnAnotherGlibc:
         self.assertIn(f"glibc {self.glibc} is built as ckptpmpi expects", details)
         self.assertIn(f"{job.root}/{common.PREFIX.name}/libexec/", " ".join(details))
 
+    def run_app(self, job, command):
+        job.dir = job.work / "ckpt"
+        job.launch_with(command, "run", "--dir", "ckpt", "--", job.build.mpirun, "-n", 2, "./app", 16,
+                        env={"TEST_BOARD": job.rank_variables()["TEST_BOARD"]})
+        job.wait_until_running()
+
     def test_a_user_unpacks_runs_stops_and_resumes(self):
         for build in self.builds:
-            with self.subTest(build.mpi), self.system.job("worker", 16, build=build) as job:
+            with self.subTest(build.mpi), self.system.job("worker", build=build) as job:
                 command = self.unpack(job)
                 shutil.copy(job.line[0], job.work / "app")
-                job.dir = job.work / "ckpt"
-
-                def run():
-                    job.launch_with(command, "run", "--dir", "ckpt", "--", build.mpirun, "-n", 2, "./app", 16,
-                                    env={"TEST_BOARD": job.rank_variables()["TEST_BOARD"]})
-                    job.wait_until_running()
-
-                run()
+                self.run_app(job, command)
                 job.wait_at(1)
                 job.stop()
-                run()
+                self.run_app(job, command)
                 job.checkpoint()
                 job.kill()
-                run()
+                self.run_app(job, command)
                 job.finish()
+
+    def test_the_installation_moves_while_a_job_is_stopped(self):
+        job = self.adopt(self.system.job("worker", build=self.builds[0]))
+        command = self.unpack(job)
+        shutil.copy(job.line[0], job.work / "app")
+        self.run_app(job, command)
+        job.wait_at(1)
+        job.stop()
+        self.run_app(job, command.parents[1].rename(job.root / "moved") / "bin/ckptpmpi")
+        job.checkpoint()
+        job.finish()
 
     def test_the_programs_that_exercise_libc(self):
         for program in PROGRAMS:
