@@ -40,7 +40,8 @@ class Mpi:
             modes = options.get("modes", "restart").split()
             family = "abi" if "abi" in self.name else self.family
             if (family in options.get("mpi", family).split() and "bindings" not in options
-                    and float(options.get("mpi-version", 0)) <= self.version and source.stem not in self.lacks):
+                    and float(options.get("mpi-version", 0)) <= self.version
+                    and source.stem not in self.lacks):
                 yield source.stem, "restart" if "restart" in modes else "continue"
 
 
@@ -50,16 +51,16 @@ def is_alone(program):
 
 def intel_variables(prefix):
     return {"I_MPI_ROOT": prefix, "FI_PROVIDER_PATH": prefix / "lib", "LD_LIBRARY_PATH": prefix / "lib",
-            "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "I_MPI_WAIT_MODE": "0", "I_MPI_THREAD_YIELD": "2",
-            "I_MPI_FABRICS": "shm"}
+            "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "I_MPI_WAIT_MODE": "0",
+            "I_MPI_THREAD_YIELD": "2", "I_MPI_FABRICS": "shm"}
 
 
 def intel():
     """Its package has no headers, and MPICH's have the same binary interface."""
     prefix = conda("intel-mpi", "impi_rt=2021")
     headers = [word for word in do("mpicc.mpich", "-show").split() if word.startswith("-I")]
-    return Mpi("intel", "mpich", prefix / "bin/mpiexec.hydra", "cc", 4.0, [*headers, f"-L{prefix}/lib", "-lmpi"],
-               intel_variables(prefix))
+    return Mpi("intel", "mpich", prefix / "bin/mpiexec.hydra", "cc", 4.0,
+               [*headers, f"-L{prefix}/lib", "-lmpi"], intel_variables(prefix))
 
 
 def mvapich():
@@ -107,7 +108,8 @@ class Mpis(harness.TestCase):
     def supervised(self, job, mpi):
         """An unmodified program, and a line that has nothing of ours."""
         job.prefix = ["env", *(f"{name}={value}" for name, value in mpi.env.items())]
-        job.launch_with(job.build.command, "run", "--dir", job.dir, "--max-restarts", 0, "--", mpi.mpirun, "-n", job.ranks,
+        job.launch_with(job.build.command, "run", "--dir", job.dir, "--max-restarts", 0, "--",
+                        mpi.mpirun, "-n", job.ranks,
                         "env", f"TEST_BOARD={job.rank_variables()['TEST_BOARD']}", *job.line)
         job.wait_at(1)
         job.wait_until_running()

@@ -38,7 +38,8 @@ class Binding(harness.TestCase):
     def test_it_needs_no_mpi_and_serves_the_other_one(self):
         job = self.job(build=self.build.other())
         self.assertNotIn("libmpi", job.spawn("readelf", "--dynamic", self.build.library).expect_exit(0))
-        job.env["LD_PRELOAD"] = job.rank_variables()["LD_PRELOAD"].replace(str(job.build.library), str(self.build.library))
+        preload = job.rank_variables()["LD_PRELOAD"]
+        job.env["LD_PRELOAD"] = preload.replace(str(job.build.library), str(self.build.library))
         job.run()
         job.stop()
         job.resume()
@@ -73,7 +74,8 @@ class Binding(harness.TestCase):
                 "int MPIX_Later(void) { return 0; }"
         self.compile(job, "liblater.so", later, "-shared", "-fPIC", compiler="cc")
         program = self.compile(
-            job, "user", "int MPI_Wtick(void), MPIX_Later(void); int main(void) { MPI_Wtick(); return MPIX_Later(); }",
+            job, "user",
+            "int MPI_Wtick(void), MPIX_Later(void); int main(void) { MPI_Wtick(); return MPIX_Later(); }",
             "./liblater.so", *self.linked(), "-Wl,--allow-shlib-undefined", compiler="cc")
         job.spawn(program, env={"LD_PRELOAD": str(self.build.library)}).expect_failure("called MPIX_Later")
 

@@ -24,7 +24,8 @@ class Printed(harness.TestCase):
         job = self.adopt(Script("step a print=1 gate=middle print=2 | "
                                 "{ until [ -e go ]; do :; done; exec tee -a log >/dev/null; }"))
         job.start_script()
-        job.wait_until(lambda: any(each.arguments[:1] == job.line[:1] for each in job.launch.processes()), "a rank")
+        job.wait_until(lambda: any(each.arguments[:1] == job.line[:1] for each in job.launch.processes()),
+                       "a rank")
         (job.work / "go").touch()
         job.reach("middle")
         job.checkpoint()

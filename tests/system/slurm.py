@@ -46,7 +46,8 @@ class UnderSlurm(harness.TestCase):
         self.slurm.admit(job)
         plugin = self.slurm.srun_line(job)[1]
         for options in ([], [f"--export=TMPDIR={job.root / 'tmp'},PATH"]):
-            job.launch_with(job.build.command, "run", "--no-requeue", "--dir", job.dir, "--", "srun", plugin, "--ntasks=2", *options,
+            job.launch_with(job.build.command, "run", "--no-requeue", "--dir", job.dir, "--",
+                            "srun", plugin, "--ntasks=2", *options,
                             "/usr/bin/env", f"TEST_BOARD={job.rank_variables()['TEST_BOARD']}", *job.line)
             job.wait_at(1)
             job.wait_until_running()

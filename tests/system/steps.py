@@ -118,7 +118,8 @@ class Steps(harness.TestCase):
                           env={"CKPT_WALLTIME": "1h"})
         tools = job.root / "tools"
         tools.mkdir()
-        (tools / "sacct").write_text('#!/bin/sh\ncase "$*" in *--jobs=7) echo TIMEOUT;; *) echo COMPLETED;; esac\n')
+        (tools / "sacct").write_text(
+            '#!/bin/sh\ncase "$*" in *--jobs=7) echo TIMEOUT;; *) echo COMPLETED;; esac\n')
         (tools / "squeue").write_text("#!/bin/sh\nexit 1\n")
         for tool in tools.iterdir():
             tool.chmod(0o755)

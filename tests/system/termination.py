@@ -60,7 +60,8 @@ class Termination(harness.TestCase):
 
     def test_an_abort_does_not_wait_for_a_launcher_that_is_kept_stopped(self):
         job = self.adopt(Script(stock=True))
-        run = job.start_script('"${RUN[@]}" "${MPIRUN[@]}" "$STEP" a "system=touch busy; exec sleep 600" print=1')
+        run = job.start_script(
+            '"${RUN[@]}" "${MPIRUN[@]}" "$STEP" a "system=touch busy; exec sleep 600" print=1')
         job.wait_until((job.work / "busy").exists, "the child")
         for process in run.processes()[1:]:
             process.signal(signal.SIGTERM)
