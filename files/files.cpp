@@ -226,7 +226,6 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
 
   const std::string directory = journal::moved_path(settings.path_map, saved.working_directory);
   if (::chdir(directory.c_str()) != 0) fail_to_reopen("the working directory " + directory);
-  const std::uint64_t period = newest_period(settings.dir, saved.checkpoint);
   restore_system_v(*state, saved);
   {
     NamelessFiles nameless(*state, saved);
@@ -239,7 +238,8 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
     const std::string path = journal::moved_path(settings.path_map, old_path);
     state->written.add(path, base::inode_at(path));
   }
-  start_recording(*state, saved, period);
+  // Only now: a preloaded library that stands in for stat may keep a lock in shared memory.
+  start_recording(*state, saved, newest_period(settings.dir, saved.checkpoint));
 }
 
 void end_restart() {

@@ -140,7 +140,11 @@ const char* Library::version_needed(const Symbol& symbol) const {
 
 bool Library::is_definition(std::uint32_t index, const char* name, Version version) const {
   constexpr unsigned kSuperseded = 0x8000;
-  if (symbols_[index].st_shndx == SHN_UNDEF || std::strcmp(name_of(symbols_[index]), name) != 0) return false;
+  if (symbols_[index].st_shndx == SHN_UNDEF) return false;
+  // A sanitizer that is starting comes here through an interposer, and its strcmp does not work yet.
+  for (const char* own = name_of(symbols_[index]); *own != '\0' || *name != '\0'; ++own, ++name) {
+    if (*own != *name) return false;
+  }
   const auto* versions = version == Version::Current ? address<const ElfW(Versym)>(DT_VERSYM) : nullptr;
   return versions == nullptr || (versions[index] & kSuperseded) == 0;
 }

@@ -90,7 +90,8 @@ bool every_release_is_seen() {
     return definer != nullptr && definer->name().starts_with(name);
   };
   return comes_from("malloc", "libc.so") && platform::first_definer(all, "free")->contains(&excluded) &&
-         (comes_from("_ZdlPv", "libstdc++.so") || comes_from("_ZdlPv", "libc++"));
+         (platform::first_definer(all, "_ZdlPv") == nullptr || comes_from("_ZdlPv", "libstdc++.so") ||
+          comes_from("_ZdlPv", "libc++"));
 }
 
 bool is_static_data(base::Range range) {

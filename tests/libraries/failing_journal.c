@@ -53,8 +53,9 @@ int open(const char* path, int flags, ...) {
 }
 
 /* A full disk still allows this. */
-int chmod(const char* path, mode_t mode) {
+int fchmodat(int directory, const char* path, mode_t mode, int flags) {
+  (void)flags;
   char resolved[PATH_MAX];
   const int fails = realpath(path, resolved) != NULL && fails_for(resolved) && errno != ENOSPC;
-  return fails ? -1 : (int)syscall(SYS_chmod, path, mode);
+  return fails ? -1 : (int)syscall(SYS_fchmodat, directory, path, mode);
 }

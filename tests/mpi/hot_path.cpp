@@ -1,5 +1,5 @@
 // Between checkpoints the library neither allocates nor locks in a send, a receive or a collective. This
-// program stands in for operator new and pthread_mutex_lock, and counts the calls that come from the library.
+// program stands in for malloc and pthread_mutex_lock, and counts the calls that come from the library.
 // test-ranks: 2
 // test-modes: continue restart
 // test-flags: -rdynamic
@@ -42,12 +42,13 @@ void communicate(MPI_Comm comm) {
 
 }  // namespace
 
-void* operator new(std::size_t size) {
+// NOLINTNEXTLINE(bugprone-reserved-identifier): glibc's own name for it
+extern "C" void* __libc_malloc(std::size_t size);
+
+extern "C" void* malloc(std::size_t size) noexcept {
   if (is_counted(__builtin_return_address(0))) ++allocations;
-  return std::malloc(size);
+  return __libc_malloc(size);
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
   static auto* const next =

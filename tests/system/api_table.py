@@ -13,7 +13,8 @@ class ApiTable(harness.TestCase):
         header = job.work / "mpi.i"
         line = [sys.executable, "-B", SOURCE / "pmpi" / "generator" / "entry_points.py", header, job.work]
         variables = {"PYTHONPATH": str(SOURCE / "backend"), "PYTHONSAFEPATH": None}
-        header.write_text((self.build.directory / "backend" / "mpi.i").read_text())
+        family = self.build.directory / "families" / self.build.mpi
+        header.write_text((family / "backend" / "mpi.i").read_text())
         job.spawn(*line, env=variables).expect_exit(0)
         header.write_text(header.read_text() + "int MPI_Teleport(MPI_Comm comm);\n")
         job.spawn(*line, env=variables).expect_failure("MPI_Teleport", "does not classify")

@@ -42,7 +42,8 @@ class Runtimes(harness.TestCase):
     def test_java(self):
         classes = self.job().work
         subprocess.run(["javac", "-d", classes, WORKLOADS / "Ring.java"], check=True, timeout=120)
-        self.stop_twice("java", "-cp", classes, "Ring")
+        # UCX would take SIGSEGV from the JVM as it loads, with or without the library.
+        self.stop_twice("java", "-cp", classes, "Ring", env={"UCX_ERROR_SIGNALS": ""})
 
     def test_rmpi(self):
         self.require_open_mpi()
