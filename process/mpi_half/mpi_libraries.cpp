@@ -40,7 +40,8 @@ struct Member {
 // takes the two in the other order.
 struct Registry {
   bool watching = false;
-  bool interposed = false;  // calls of libc reach us
+  bool interposed = false;        // calls of libc reach us
+  bool has_deep_library = false;  // opened by the program before MPI started, perhaps with MPI behind it
   std::vector<Opening> openings;
   std::map<const void*, Member> members;  // by id
   std::optional<platform::Library> libc;
@@ -146,8 +147,9 @@ constinit PathMover present_library_path = nullptr;
 void watch_mpi_libraries() {
   const std::vector<platform::Library> all = platform::loaded_libraries();
   const std::vector<platform::Library> half = current_mpi_half();
-  set_block_marking(resolves_to_us(all, "free") && resolves_to_us(all, "realloc"));
   const Guarded<Registry> registry;
+  set_block_marking(resolves_to_us(all, "free") && resolves_to_us(all, "realloc") &&
+                    !registry->has_deep_library);
   registry->watching = true;
   registry->interposed = precedes_libc(all);
   for (const platform::Library& library : half) {
@@ -166,6 +168,7 @@ void* open_library(const void* caller, const char* path, int flags) {
   // Such a library calls libc's free() directly.
   const bool is_deep = (flags & RTLD_DEEPBIND) != 0;
   if (inside_mpi && is_deep) set_block_marking(false);
+  if (is_deep) Guarded<Registry>()->has_deep_library = true;
   if (is_deep) end_exclusions_for_good();
   const std::vector<platform::Library> before = platform::loaded_libraries();
   // The loader knows one that it has by the name from before the move.
