@@ -4,6 +4,7 @@
 // test-modes: continue restart
 // test-flags: -rdynamic
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <pthread.h>
 
 #include <array>
@@ -45,8 +46,13 @@ void communicate(MPI_Comm comm) {
 // NOLINTNEXTLINE(bugprone-reserved-identifier): glibc's own name for it
 extern "C" void* __libc_malloc(std::size_t size);
 
+// MPI's own allocations pass through one function of the library's. So it takes two callers that are its.
 extern "C" void* malloc(std::size_t size) noexcept {
-  if (is_counted(__builtin_return_address(0))) ++allocations;
+  if (is_counted(__builtin_return_address(0))) {
+    std::array<void*, 3> frames{};
+    ::backtrace(frames.data(), frames.size());
+    if (is_counted(frames[2])) ++allocations;
+  }
   return __libc_malloc(size);
 }
 
