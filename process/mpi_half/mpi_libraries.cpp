@@ -113,6 +113,16 @@ void forget_unloaded() {
   });
 }
 
+// UCX's patcher hooks even its own calls of the loader. Once reset it needs the loader to find the originals,
+// and would call itself without end.
+void undo_loader_hooks(const platform::Library& patcher) {
+  rebind(patcher, [&](const platform::Symbol& symbol) -> std::uintptr_t {
+    const std::string_view name = patcher.name_of(symbol);
+    if (name != "dlopen" && name != "dlclose") return 0;
+    return reinterpret_cast<std::uintptr_t>(::dlsym(RTLD_DEFAULT, patcher.name_of(symbol)));
+  });
+}
+
 bool resolves_to_us(std::span<const platform::Library> all, const char* symbol) {
   const platform::Library* definer = platform::first_definer(all, symbol);
   return definer != nullptr && is_own_library(*definer);
@@ -256,6 +266,7 @@ void reload_libraries(std::span<const platform::Library> half) {
   for (const platform::Library& library : half) {
     const Member before = admit(*Guarded<Registry>(), library);
     reload_data(library, before.data, before.own_scope_first);
+    if (library.name().starts_with("libucm.")) undo_loader_hooks(library);
     const Guarded<Registry> registry;
     Member& member = admit(*registry, library);
     if (std::exchange(member.dormant, true)) continue;
