@@ -2,7 +2,7 @@
 // program stands in for malloc and pthread_mutex_lock, and counts the calls that come from the library.
 // test-ranks: 2
 // test-modes: continue restart
-// test-flags: -rdynamic
+// test-flags: -rdynamic -O2
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <pthread.h>
@@ -56,9 +56,10 @@ extern "C" void* malloc(std::size_t size) noexcept {
   return __libc_malloc(size);
 }
 
+// It must end in a jump. This program counts as the allocator, and a thread that waits in that is not parked.
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
   static auto* const next =
-      reinterpret_cast<int (*)(pthread_mutex_t*)>(::dlsym(RTLD_NEXT, "pthread_mutex_lock"));
+      reinterpret_cast<int (*)(pthread_mutex_t*) noexcept>(::dlsym(RTLD_NEXT, "pthread_mutex_lock"));
   if (is_counted(__builtin_return_address(0))) ++locks;
   return next(mutex);
 }
