@@ -114,7 +114,14 @@ void StoredFile::put_at(const std::string& path, journal::SetAside& aside) const
   const auto now = status_of(path);
   if (now && !file_.is_output()) return;
   const bool is_right = now && is_at(path);
-  if (now && !is_right && (!file_.is(Trait::Private) || S_ISDIR(now->st_mode))) aside.move(path);
+  if (now && !is_right && (!file_.is(Trait::Private) || S_ISDIR(now->st_mode))) {
+    try {
+      aside.move(path);
+    } catch (const base::Error&) {
+      // Another rank of this host may carry the same file, and have been quicker.
+      if (status_of(path) && !is_at(path)) throw;
+    }
+  }
   if (S_ISDIR(file_.mode)) {
     if (store::mkdir_private(path.c_str()) != 0 && errno != EEXIST)
       base::fail_errno("cannot create {}", path);
