@@ -29,4 +29,14 @@ template <class... Args>
   throw Error(fmt::format(text, std::forward<Args>(args)...) + ": " + errno_text(number));
 }
 
+// Keeps a checkpoint from being taken now, but may be gone if the job runs on for a moment.
+class PassingError : public Error {
+ public:
+  // One that `will_pass` is waited for until the attempt times out, and any other for seconds.
+  explicit PassingError(const std::string& what, bool will_pass = false)
+      : Error(what), will_pass(will_pass) {}
+
+  bool will_pass;
+};
+
 }  // namespace base

@@ -92,6 +92,16 @@ Variables present_variables() {
   return parse_variables(entries);
 }
 
+void remove_variable(std::string_view name) {
+  if (environ == nullptr) return;
+  char** kept = environ;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (!text.starts_with(name) || !text.substr(name.size()).starts_with('=')) *kept++ = *entry;
+  }
+  *kept = nullptr;
+}
+
 VariableKind kind_of_variable(std::string_view name) {
   if (matches_any<kSurroundings>(name) || family::lists(&family::Facts::variables, name))
     return VariableKind::Surroundings;

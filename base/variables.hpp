@@ -18,6 +18,8 @@ using Variables = std::map<std::string, std::string, std::less<>>;
 // From entries of the form NAME=value. Of two with one name the first counts, as for getenv.
 Variables parse_variables(std::span<const std::string> entries);
 Variables present_variables();
+// A shell has an unsetenv() of its own, which does not touch the environment.
+void remove_variable(std::string_view name);
 
 enum class VariableKind {
   Input,

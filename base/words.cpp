@@ -1,6 +1,8 @@
 #include "base/words.hpp"
 
+#include <fmt/core.h>
 #include <charconv>
+#include <iterator>
 
 namespace base {
 
@@ -19,6 +21,19 @@ std::uint64_t to_number(std::string_view text, int base) {
   std::uint64_t number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number, base);
   return number;
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex;
+  for (const char byte : bytes)
+    fmt::format_to(std::back_inserter(hex), "{:02x}", static_cast<unsigned char>(byte));
+  return hex;
+}
+
+std::string from_hex(std::string_view hex) {
+  std::string bytes;
+  for (; hex.size() >= 2; hex.remove_prefix(2)) bytes += static_cast<char>(to_number(hex.substr(0, 2), 16));
+  return bytes;
 }
 
 }  // namespace base

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,5 +10,8 @@ namespace base {
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::uint64_t to_number(std::string_view text, int base = 10);  // 0 if it is none
+
+std::string to_hex(std::string_view bytes);
+std::string from_hex(std::string_view hex);
 
 }  // namespace base

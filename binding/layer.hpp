@@ -38,7 +38,23 @@ class Messenger {
 using DrainSums = std::array<std::uint64_t, 4>;
 inline bool is_drained(const DrainSums& job_wide) { return job_wide == DrainSums{}; }
 
-class Layer {
+// What the runtime needs of the other ranks. A job without MPI has this much too.
+class Peers {
+ public:
+  virtual Messenger& messenger() = 0;
+  virtual seqnum::Gate& gate() = 0;
+  virtual int ranks_on_host() = 0;
+  // Keeps MPI progressing while the rank waits for the others to freeze.
+  virtual void make_progress() = 0;
+  virtual void abandon_drain() noexcept = 0;
+  // Why this rank cannot be saved now, naming the MPI function; empty if it can. Ask before agree(Frozen).
+  virtual std::string refusal() = 0;
+
+ protected:
+  ~Peers() = default;
+};
+
+class Layer : public Peers {
  public:
   virtual const family::Facts& family() const = 0;
   // Once, before all else. `handle` is dlopen's for `library`, the program's MPI.
@@ -57,9 +73,6 @@ class Layer {
 
   // ---- Once the layer is ready ----
 
-  virtual Messenger& messenger() = 0;
-  virtual seqnum::Gate& gate() = 0;
-  virtual int ranks_on_host() = 0;
   // Makes every blocking collective wait for its peers at a safe point first. The same on all ranks.
   virtual void use_two_phase(bool on) = 0;
 
@@ -73,11 +86,6 @@ class Layer {
 
   // ---- A checkpoint, from the lead thread while the application's threads are parked ----
 
-  // Why this rank cannot be saved now, naming the MPI function; empty if it can. Ask before agree(Frozen).
-  virtual std::string refusal() = 0;
-  // Keeps MPI progressing while the rank waits for the others to freeze.
-  virtual void make_progress() = 0;
-
   // After Frozen was agreed: begin_drain(); then drain_step() and an agreement on its sums until
   // is_drained(sums) (drain_step() is also the thing to do while waiting for one); then finish_drain(). If
   // the checkpoint is given up before finish_drain(), call abandon_drain().
@@ -87,7 +95,6 @@ class Layer {
   virtual void drain_step_agreed() = 0;
   // Also describes every live object, and flushes windows and files.
   virtual void finish_drain() = 0;
-  virtual void abandon_drain() noexcept = 0;
   // The layer saves these shared mappings itself, and needs their addresses kept free.
   virtual std::vector<base::Range> shared_ranges() = 0;
 
@@ -99,6 +106,9 @@ class Layer {
   // In the restored process: drops every real handle, and leaves the MPI of the new launch as it would be
   // before main. That is the program's own, unless `guest` names the library of another.
   virtual void replace_mpi(const std::string& guest) = 0;
+  // After the new start_mpi(), on the ranks that were launched, if the job had spawned others: spawns
+  // `command` in their place.
+  virtual void spawn_again(const std::vector<std::string>& command, int count) = 0;
   // After the new start_mpi(), on all ranks, with the gate reopened: rebuilds objects and posts requests
   // again.
   virtual void rebuild(const std::vector<base::PathMapping>& path_map) = 0;

@@ -13,6 +13,20 @@ class Runtime {
   virtual void begin() = 0;
   // Polled from MPI_Finalize, with safe points in between.
   virtual bool ready_to_finalize() = 0;
+
+  // ---- For spawned ranks. From leave_control_plane() on they are collective ----
+
+  // The number in the job of this process's rank 0: not 0 if its parents have admitted it.
+  virtual int first_rank() = 0;
+  virtual bool may_admit_ranks() = 0;
+  // Once ready_to_finalize(). Then invite() and admit() may bracket a spawn, and regroup() or depart() must
+  // follow.
+  virtual void leave_control_plane() = 0;
+  virtual void invite() = 0;
+  virtual bool admit(int spawned) = 0;
+  virtual void regroup(int ranks) = 0;
+  virtual void depart() = 0;
+
   // The job is about to be aborted, so nothing must wait for a checkpoint.
   virtual void before_abort() = 0;
   // Ends the real MPI. Returns its error code.

@@ -27,6 +27,7 @@ struct RunOptions {
   std::optional<int> ranks;
   int max_restarts = 3;
   bool requeue = true;
+  bool mpi_only = false;
 };
 
 int run(const RunOptions& options);

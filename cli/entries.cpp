@@ -5,7 +5,9 @@
 
 #include "base/error.hpp"
 #include "base/paths.hpp"
+#include "base/words.hpp"
 #include "cli/supply.hpp"
+#include "criu_bridge/kin.hpp"
 #include "criu_bridge/mpi_record.hpp"
 #include "criu_bridge/tool.hpp"
 #include "image/write_image.hpp"
@@ -26,6 +28,8 @@ int restart(const std::string& dir, std::optional<store::CheckpointId> id, const
 std::optional<int> run_internal(int argc, char** argv) {
   const std::vector<std::string> words(argv, argv + argc);
   if (words.size() == 2 && words[1] == criu_bridge::kWriterCommand) return image::write_image();
+  if (words.size() > 3 && words[1] == criu_bridge::kReaperCommand)
+    return criu_bridge::reap_when_root_ends({base::to_number(words[2]), base::to_number(words[3])}), 0;
   if (words.size() > 3 && words[1] == criu_bridge::kLauncherCommand)
     become_launcher(words[2], {words.begin() + 3, words.end()});
   if (words.size() < 2 || words[1] != criu_bridge::kShepherdCommand) return std::nullopt;

@@ -10,8 +10,8 @@ namespace {
 
 constexpr base::Seconds kTimeToJoin{5};
 constexpr std::string_view kHowRanksJoin =
-    "A rank joins in MPI_Init. If the program calls that, 'ckptpmpi doctor PROGRAM' tells whether it can "
-    "load the library";
+    "Below a launcher in a script, or with --mpi-only, a rank joins in MPI_Init. 'ckptpmpi doctor PROGRAM' "
+    "tells whether a program can load the library";
 
 }  // namespace
 

@@ -128,6 +128,8 @@ class CommandLine {
         ->check(CLI::Range(1, store::kMostRanks));
     run->add_flag("--requeue,!--no-requeue", options.requeue,
                   "Under Slurm, requeue a job that has stopped at a checkpoint (the default)");
+    run->add_flag("--mpi-only", options.mpi_only,
+                  "Save only the MPI program and its children, and rerun any script around it");
     run->footer("The launch line follows '--', as in: ckptpmpi run --dir ckpt -- mpirun -n 4 ./app");
   }
 

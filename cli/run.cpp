@@ -24,6 +24,7 @@
 #include "cli/survey.hpp"
 #include "control/client.hpp"
 #include "criu_bridge/child.hpp"
+#include "criu_bridge/tool.hpp"
 #include "job/lock.hpp"
 #include "job/place.hpp"
 #include "job/resize.hpp"
@@ -82,6 +83,9 @@ class Supervisor {
     ::setenv("SLURM_KILL_BAD_EXIT", "1", 0);
     // The ranks may start in another directory. A comma would end the value in srun's --export.
     if (dir_.find(',') == std::string::npos) line_.set("CKPT_DIR", escaped(dir_));
+    // A job that changes its size starts from the beginning each time.
+    const bool is_whole = !options_.mpi_only && !line_.has_rank_placeholder();
+    ::setenv(criu_bridge::kWholeJob, is_whole ? criu_bridge::kWithoutLauncher : "", 1);
     const streams::HeldOutput output;
     streams::RepeatedInput input(job::Place(dir_).bookkeeping_dir());
     int size_that_ran = ranks_;
@@ -252,13 +256,15 @@ class Supervisor {
   void deliver_request(pid_t launcher) {
     try {
       const std::optional<std::string> contact = live_contact();
-      if (!contact) return;
+      if (!contact || contact == silent_contact_) return;
       request_pending_ = false;
+      silent_contact_ = contact;
       control::ask_checkpoint(*contact, settings_.stop_on_signal,
                               [&](const control::Status&) { attend(launcher); });
+      silent_contact_.reset();
     } catch (const base::Error& error) {
       base::warn("the request for a checkpoint got no answer: {}", error.what());
-      request_pending_ = stop_asked_ && !job::live_owner(dir_);  // a stop is owed by the next launch
+      request_pending_ = stop_asked_;  // a stop is owed by the next launch, or the next leader of this one
     }
   }
 
@@ -351,6 +357,7 @@ class Supervisor {
   int ranks_ = 0;
   bool request_pending_ = false;
   bool stop_asked_ = false;
+  std::optional<std::string> silent_contact_;  // it has left a request without an answer
   base::TerminationCount terminations_;
   bool termination_pending_ = false;  // the launcher is owed a SIGTERM
   CountdownPause countdown_;

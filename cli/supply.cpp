@@ -187,13 +187,25 @@ bool tell_container(Words& words, const std::string& library) {
   return true;
 }
 
+// Heads wait for each other, so either all ranks have one or none has.
+bool may_have_heads(const Words& words) {
+  return std::ranges::none_of(words, [](const std::string& word) {
+    const std::string name = base::name_of(word);
+    return word == ":" || word == "--multi-prog" || word == "-configfile" || word == "--app" ||
+           word == "-app" || name == "apptainer" || name == "singularity";
+  });
+}
+
 // Returns false if `program` is no launcher that is known.
 bool tell_launcher(Words& words, const std::string& program, const std::string& library) {
+  if (!may_have_heads(words)) ::unsetenv(criu_bridge::kWholeJob);
   if (tell_container(words, library)) return true;
   const std::string preload = with_library(base::variable(kPreload), library);
   const bool is_srun = base::name_of(program) == "srun";
   const family::Facts* const facts =
       criu_bridge::is_launchers_name(program) && !is_srun ? family_of_launcher(program) : nullptr;
+  if ((is_srun || facts != nullptr) && !base::variable(criu_bridge::kWholeJob).empty())
+    ::setenv(criu_bridge::kWholeJob, criu_bridge::kWithLauncher, 1);
   // The line's own value would take the place of ours.
   LaunchLine line(std::move(words));
   line.change(kPreload, [&](std::string_view value) { return with_library(value, library); });

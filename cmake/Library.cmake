@@ -66,6 +66,7 @@ block()
 endblock()
 
 # The function that it leaves undefined is combine.py's anchor.
+target_link_options(ckptpmpi PRIVATE LINKER:--wrap=stat,--wrap=lstat,--wrap=fstat)  # files/interpose/own_lookups.cpp
 target_link_options(ckptpmpi PRIVATE
   LINKER:--as-needed,--gc-sections,--no-undefined,--ignore-unresolved-symbol,PMPI_Pcontrol,-z,now,-z,nodelete
   LINKER:--version-script=${ckpt_exports})

@@ -126,6 +126,12 @@ SocketAddress socket_address(const Ip& ip, std::uint16_t port) {
   return place;
 }
 
+std::vector<Ip> own_ips() {
+  std::vector<Ip> ips;
+  for (const Interface& interface : interfaces(true)) ips.push_back(interface.ip);
+  return ips;
+}
+
 Token random_token() {
   Token token;
   if (::getentropy(token.bytes.data(), token.bytes.size()) != 0)

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "base/scoped_fd.hpp"
 
 namespace control {
@@ -28,6 +29,9 @@ struct SocketAddress {
 
 bool is_ipv4(const Address::Ip& ip);
 SocketAddress socket_address(const Address::Ip& ip, std::uint16_t port);
+
+// This host's addresses that another might reach, IPv4 first. Throws base::Error.
+std::vector<Address::Ip> own_ips();
 
 struct Token {
   std::array<std::uint8_t, 32> bytes{};

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include <vector>
 #include "base/clock.hpp"
 
 namespace control {
@@ -26,15 +27,17 @@ struct Outcome {
   std::string why;  // it was given up
 };
 
-// The job-wide agreements of a checkpoint, in order. Drain is repeated at will.
-enum class Step : std::uint8_t { Frozen, Drain, Forked };
+// The job-wide agreements of a checkpoint, in order. The two in the middle are repeated at will, or left out.
+enum class Step : std::uint8_t { Frozen, Survey, Drain, Forked };
 
 using Sums = std::array<std::uint64_t, 4>;
 
 struct Tally {
   Sums sums{};
-  bool again = false;   // only at Frozen. The plane adds whether the gate is still at the cut
-  std::string failure;  // gives the checkpoint up; the plane adds the rank
+  bool again =
+      false;  // only at Frozen and Survey. At Frozen the plane adds whether the gate is still at the cut
+  std::string failure;               // gives the checkpoint up; the plane adds the rank
+  std::vector<std::string> notes{};  // for every rank. Each is at most 4,096 bytes long
 };
 
 struct Verdict {
@@ -42,6 +45,7 @@ struct Verdict {
   Kind kind = Kind::GivenUp;
   Sums sums{};
   std::string why;
+  std::vector<std::string> notes{};  // of all ranks, in any order
 };
 
 // Of one rank or of many: bytes are summed, and times are the longest.

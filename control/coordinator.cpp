@@ -116,7 +116,7 @@ void Coordinator::on(const Stirred& /*stirred*/, base::Deadline /*now*/) { stirr
 
 void Coordinator::on(const Vote& vote, base::Deadline now) {
   if (!is_open(vote.attempt)) return;
-  const Decision decision{vote.attempt, vote.step, vote.again, vote.sums};
+  const Decision decision{vote.attempt, vote.step, vote.again, vote.sums, vote.notes};
   round_->phase = phase_after(decision);
   if (!vote.again) round_->limit = after(now, limit_after_cut(round_->phase, timeout_));
   waiting_.reset();

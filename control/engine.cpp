@@ -72,7 +72,8 @@ Plane::Engine::Engine(const Config& config, Listener listener, seqnum::Gate& gat
                listener.take_socket(), *this) {
   if (config.rank == kRoot) {
     const Schedule::Plan plan{config_.interval, config_.time_left,
-                              config_.write_time.value_or(base::Seconds()), config_.walltime_left};
+                              config_.write_time.value_or(base::Seconds()), config_.walltime_left,
+                              config_.interval_used};
     coordinator_.emplace(config.ranks, config_.timeout, Schedule(plan, Clock::now()),
                          static_cast<Coordinator::Port&>(*this));
   }

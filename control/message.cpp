@@ -39,9 +39,9 @@ auto fields(Is<Totals> auto& m) {
   return std::tie(m.stored_bytes, m.image_bytes, m.expected_bytes, m.pause_seconds, m.write_seconds);
 }
 auto fields(Is<Wave> auto& m) { return std::tie(m.attempt, m.id, m.stop, m.by_signal, m.seconds_left, m.poll, m.ending); }
-auto fields(Is<Decision> auto& m) { return std::tie(m.attempt, m.step, m.again, m.sums); }
+auto fields(Is<Decision> auto& m) { return std::tie(m.attempt, m.step, m.again, m.sums, m.notes); }
 auto fields(Is<End> auto& m) { return std::tie(m.attempt, m.id, m.stop, m.outcome, m.ending); }
-auto fields(Is<Vote> auto& m) { return std::tie(m.attempt, m.step, m.again, m.sums); }
+auto fields(Is<Vote> auto& m) { return std::tie(m.attempt, m.step, m.again, m.sums, m.notes); }
 auto fields(Is<Progress> auto& m) { return std::tie(m.attempt, m.done, m.totals); }
 auto fields(Is<Failure> auto& m) { return std::tie(m.attempt, m.why); }
 auto fields(Is<Request> auto& m) { return std::tie(m.first, m.stop, m.by_signal, m.ending); }

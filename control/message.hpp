@@ -34,6 +34,7 @@ struct Decision {
   Step step = Step::Frozen;
   bool again = false;
   Sums sums{};
+  std::vector<std::string> notes{};
 };
 
 inline Phase phase_after(const Decision& decision) {
@@ -64,6 +65,7 @@ struct Vote {
   Step step = Step::Frozen;
   bool again = false;
   Sums sums{};
+  std::vector<std::string> notes{};
 };
 
 struct Progress {

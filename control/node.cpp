@@ -80,7 +80,9 @@ void Node::vote(AttemptNumber attempt, Step step, const Tally& tally) {
     return;
   }
   verdict_.reset();
-  count(self(), {attempt, step, step == Step::Frozen && (tally.again || !gate_.at_cut()), tally.sums});
+  const bool again =
+      step == Step::Frozen ? tally.again || !gate_.at_cut() : step == Step::Survey && tally.again;
+  count(self(), {attempt, step, again, tally.sums, tally.notes});
 }
 
 void Node::written(AttemptNumber attempt, const Written& written, base::Deadline now) {
@@ -154,7 +156,8 @@ void Node::on(const Wave& wave, base::Deadline now) {
 void Node::on(const Decision& decision, base::Deadline now) {
   if (!is_open(decision.attempt)) return;
   to_children(decision);
-  verdict_ = Verdict{decision.again ? Verdict::Kind::Again : Verdict::Kind::Go, decision.sums, {}};
+  verdict_ =
+      Verdict{decision.again ? Verdict::Kind::Again : Verdict::Kind::Go, decision.sums, {}, decision.notes};
   enter(phase_after(decision), now);
   if (round_->phase == Phase::Writing) negotiator_.open_gate();
 }
@@ -236,6 +239,7 @@ void Node::count(Member& from, const Vote& vote) {
     return;
   }
   sum->again |= vote.again;
+  sum->notes.insert(sum->notes.end(), vote.notes.begin(), vote.notes.end());
   for (std::size_t i = 0; i < vote.sums.size(); ++i) sum->sums[i] += vote.sums[i];
   if (std::ranges::all_of(members_, &Member::has_voted)) port_.send_up(*sum);
 }

@@ -92,6 +92,12 @@ void Plane::forget_after_restart() {
   engine_->gate_.attach(nullptr);
 }
 
+bool Plane::ready_to_leave() {
+  if (ready_to_finalize()) return true;
+  const std::lock_guard lock(engine_->state_);
+  return engine_->node_.is_alone() && engine_->unfinished_ == 0;
+}
+
 bool Plane::ready_to_finalize() {
   Engine& engine = *engine_;
   if (!std::exchange(engine.called_finalize_, true)) engine.on_node([](Node& node) { node.finalize(); });

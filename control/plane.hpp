@@ -27,6 +27,7 @@ struct Config {
   std::optional<base::Seconds> time_left;        // see allocation.hpp
   std::optional<base::Seconds> write_time;       // of this job's last checkpoint, if it has one
   std::optional<base::Seconds> walltime_left{};  // of CKPT_WALLTIME alone
+  base::Seconds interval_used{};                 // under an earlier plane of this launch
 };
 
 // Implemented by the runtime. Called on the control thread only, in order, with no lock held that the other
@@ -99,6 +100,8 @@ class Plane {
   // Polled from MPI_Finalize, with safe points in between. True once all ranks are there and no checkpoint is
   // open; none begins after that.
   bool ready_to_finalize();
+  // The same, or the rank above this one in the tree has gone.
+  bool ready_to_leave();
 
  private:
   class Engine;

@@ -22,7 +22,9 @@ constexpr base::Seconds kLeastRetry{1};
 Schedule::Schedule(const Plan& plan, base::Deadline now)
     : plan_(plan),
       start_(now),
-      next_checkpoint_(plan.interval ? after(now, *plan.interval) : seqnum::kNever),
+      next_checkpoint_(plan.interval
+                           ? after(now, std::max(*plan.interval - plan.interval_used, base::Seconds{}))
+                           : seqnum::kNever),
       retry_of_stop_(now) {}
 
 base::Deadline Schedule::next_stop() const {

@@ -15,6 +15,7 @@ class Schedule {
     std::optional<base::Seconds> time_left;
     base::Seconds cost{};  // what a checkpoint is expected to take, until one has been measured
     std::optional<base::Seconds> walltime_left{};  // bounds time_left, however the allocation grows
+    base::Seconds interval_used{};
   };
 
   Schedule(const Plan& plan, base::Deadline now);

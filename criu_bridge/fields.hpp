@@ -15,7 +15,7 @@
 namespace criu_bridge {
 
 // Sent by the library as "version". Raise it when the tools must treat newer libraries differently.
-inline constexpr std::uint64_t kProtocolVersion = 1;
+inline constexpr std::uint64_t kProtocolVersion = 2;  // 2: a rank may have members
 inline constexpr std::size_t kLargestMessage = std::size_t{64} << 20;
 
 // Getters throw base::Error for a field that is missing or is not a number.

@@ -78,6 +78,12 @@ Handover receive_handover() {
   }
   handover.checkpoint = message.number("checkpoint");
   handover.seconds_since_launch = static_cast<double>(message.number("milliseconds")) / 1e3;
+  if (message.has("numbers")) {
+    handover.numbers = Renumbering::decode(message.text("numbers"));
+    handover.leader = static_cast<pid_t>(message.number("leader"));
+    handover.mark = message.number("mark");
+    handover.former_environment = message.all("former_env");
+  }
   receive_descriptors(socket, handover.descriptors);
   send_bytes(socket.get(), frame(""));
   return handover;
@@ -107,6 +113,11 @@ void send_handover(pid_t pid, const Handover& handover) {
   for (const int fd : handover.descriptors) message.add("fd", static_cast<std::uint64_t>(fd));
   for (const std::string& entry : handover.environment) message.add("env", entry);
   for (const auto& [from, to] : handover.path_map) message.add("moved_from", from).add("moved_to", to);
+  if (!handover.numbers.processes.empty()) {
+    message.add("numbers", handover.numbers.encode()).add("mark", handover.mark);
+    message.add("leader", static_cast<std::uint64_t>(handover.leader));
+    for (const std::string& entry : handover.former_environment) message.add("former_env", entry);
+  }
   const auto send = [&](int fd) { return send_descriptor(socket.get(), fd); };
   if (!send_bytes(socket.get(), frame(message.bytes())) || !std::ranges::all_of(handover.descriptors, send) ||
       !read_frame(socket.get())) {

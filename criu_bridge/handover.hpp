@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/settings.hpp"
+#include "criu_bridge/renumbering.hpp"
 
 namespace criu_bridge {
 
@@ -30,13 +31,19 @@ struct Handover {
   std::vector<base::PathMapping> path_map;  // CKPT_PATH_MAP, and the moves that the shepherd has found itself
   std::uint64_t checkpoint = 0;
   double seconds_since_launch = 0;  // which the restore has used of the allocation
+
+  // For a rank with members. Each of its processes is handed the same.
+  Renumbering numbers{};   // the root comes first
+  pid_t leader = 0;        // by the kernel's pid, as the rank sees that
+  std::uint64_t mark = 0;  // see kin.hpp
+  std::vector<std::string> former_environment{};
 };
 
 // In the restored process, after wait_for_restore() and before anything opens a descriptor. Allocates with
 // malloc. Throws base::Error.
 Handover receive_handover();
 
-// In the shepherd: wakes its child `pid` and hands over. Throws base::Error.
+// In the shepherd: wakes its descendant `pid` and hands over. Throws base::Error.
 void send_handover(pid_t pid, const Handover& handover);
 
 }  // namespace criu_bridge

@@ -20,6 +20,8 @@ namespace criu_bridge {
 
 struct WriteRequest {
   pid_t snapshot = 0;  // the kernel's pid; it need not have reached wait_for_restore() yet
+  std::vector<pid_t>
+      members;  // the snapshots of the rank's other processes, by their images' numbers less one
   std::string dir;
   std::uint64_t checkpoint = 0;
   int rank = 0;

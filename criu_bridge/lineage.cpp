@@ -12,6 +12,7 @@
 
 #include "backend/family/families.hpp"
 #include "base/launcher.hpp"
+#include "criu_bridge/local_socket.hpp"
 #include "platform/processes.hpp"
 #include "platform/procfs.hpp"
 
@@ -33,7 +34,28 @@ constexpr auto kMereWaitersInFull =
 
 constexpr const char* kFreshStart = "ckptpmpi-fresh-start";
 
+// Hydra puts nothing in the environment that names a launch, but all its proxies are told the same address.
+std::string hydra_address() {
+  const std::string fd(base::variable("PMI_FD"));
+  const pid_t proxy = fd.empty() ? own_lineage().daemon : peer_of(std::atoi(fd.c_str())).pid;
+  const std::string words = platform::read_kernel_file(fmt::format("/proc/{}/cmdline", proxy));
+  const std::string_view option = "--control-port";
+  const std::size_t place = words.find(option);
+  if (place == std::string::npos || place + option.size() >= words.size()) return "";
+  const std::string address = &words[place + option.size() + 1];
+  return address.substr(address.rfind(':') + 1);  // the host's name may differ between proxies
+}
+
 }  // namespace
+
+std::string launch_key() {
+  if (std::string name(base::variable("PMIX_NAMESPACE")); !name.empty()) return name;
+  if (std::string port = hydra_address(); !port.empty()) return "hydra " + port;
+  for (const char* name : {"PALS_APID", "FLUX_JOB_ID"}) {
+    if (std::string id(base::variable(name)); !id.empty()) return id;
+  }
+  return fmt::format("slurm {}.{}", base::variable("SLURM_JOB_ID"), base::variable("SLURM_STEP_ID"));
+}
 
 bool Lineage::includes(pid_t pid) const { return pid == daemon || std::ranges::count(wrappers, pid) != 0; }
 

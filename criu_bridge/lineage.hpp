@@ -26,6 +26,9 @@ struct Lineage {
 
 Lineage own_lineage();
 
+// The same for all ranks of this launch, under any launcher.
+std::string launch_key();
+
 // A shepherd adds this to the environment of a rank below a script, which the rank may be unable to see.
 inline constexpr const char* kBelowScript = "CKPT_INTERNAL_BELOW_SCRIPT";
 

@@ -5,6 +5,9 @@
 
 namespace criu_bridge {
 
+// In place of a family's name, for a checkpoint that was taken while no MPI ran.
+inline constexpr const char* kNoMpi = "none";
+
 inline constexpr const char* kMpiRecord = "mpi";  // among a rank's records
 // Variables for a shepherd: the MPI that the program loads in this launch, and the one that the user has
 // named.

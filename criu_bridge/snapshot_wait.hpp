@@ -33,7 +33,8 @@ std::uint64_t wake_key();
 
 inline constexpr int kOrderSignal = 64;
 inline constexpr std::uint64_t kPrepare = 0;
-inline constexpr std::uint64_t kEnterUserNamespace = 1;  // any greater order is a wake key
+inline constexpr std::uint64_t kEnterUserNamespace = 1;           // any greater order is a wake key
+inline constexpr const char* kNameWhenForked = "ckpt-snapshot.";  // a member's
 inline constexpr const char* kNameWhenReady = "ckpt-snapshot";
 inline constexpr const char* kNameWhenEntered = "ckpt-snapshot+";
 inline constexpr const char* kNameWhenRefused = "ckpt-snapshot-";

@@ -14,6 +14,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/paths.hpp"
+#include "base/variables.hpp"
 #include "criu_bridge/child.hpp"
 #include "platform/procfs.hpp"
 
@@ -125,7 +126,7 @@ std::optional<SentAfresh> take_shepherds_word() {
   const char* word = std::getenv(kWordVariable);
   if (word == nullptr || *word == '\0') return std::nullopt;
   const SentAfresh sent{*word == '1', std::strtoull(word + 1, nullptr, 10)};
-  ::unsetenv(kWordVariable);
+  base::remove_variable(kWordVariable);
   return sent;
 }
 

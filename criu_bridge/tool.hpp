@@ -43,13 +43,18 @@ std::optional<SentAfresh> take_shepherds_word();
 
 // Set where `run` has preloaded the library into a script, whose launcher it cannot see.
 inline constexpr const char* kSupplied = "CKPTPMPI_SUPPLIED";
+// Set where `run` wants the launched processes saved whatever they are (runtime/head/head.hpp).
+inline constexpr const char* kWholeJob = "CKPT_INTERNAL_WHOLE_JOB";
+inline constexpr const char* kWithoutLauncher = "alone";
+inline constexpr const char* kWithLauncher = "ranks";
 bool is_launchers_name(std::string_view path);
 // In the library's constructor. If this process is such a script's launcher, the command starts it again
 // without the library, and with the options that give that to the ranks.
 void leave_launcher() noexcept;
 
-// The first arguments of the commands that only the library starts. Images hold the last.
+// The first arguments of the commands that only the library starts. Images hold the reaper and the writer.
 inline constexpr const char* kLauncherCommand = "internal-launcher";
+inline constexpr const char* kReaperCommand = "internal-reaper";
 inline constexpr const char* kShepherdCommand = "internal-shepherd";
 inline constexpr const char* kWriterCommand = "internal-write-image";
 

@@ -16,28 +16,17 @@ ckpt_layer(files_paths FOLDERS paths USES ckpt_journal ckpt_process)  # where fi
 ckpt_layer(files FOLDERS . hooks descriptors mappings objects usage programs
   USES ckpt_files_needs ckpt_files_journaling ckpt_files_owners ckpt_files_paths ckpt_streams)
 
-# Functions with libc's names, for libckptpmpi.so and the unit tests alone.
+# Functions with libc's names, for the two libraries and the unit tests alone.
 ckpt_layer(files_interpose FOLDERS interpose USES ckpt_files)
-# The headers alone: the child programs' library has no interposers for threads.
+# The headers alone: the unit tests have no interposers for threads.
 target_include_directories(ckpt_files_interpose PUBLIC $<TARGET_PROPERTY:ckpt_process_interpose,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(ckpt_files_interpose PRIVATE -Wno-ignored-attributes -U_FORTIFY_SOURCE)
 # Before glibc 2.33 the headers make stat an inline call of __xstat, which here is a call of stat.
 target_compile_definitions(ckpt_files_interpose PRIVATE __NO_INLINE__)
 
-# What a rank's child programs get. They may have no environment to find libraries by, and a C++ library of their own.
-add_library(ckptpmpi_child MODULE child/start.cpp child/system_calls.cpp $<TARGET_OBJECTS:ckpt_files_interpose>)
-target_link_libraries(ckptpmpi_child PRIVATE ckpt_files_interpose)
-target_compile_options(ckptpmpi_child PRIVATE -Wno-ignored-attributes -fvisibility=hidden)
-target_link_options(ckptpmpi_child PRIVATE -static-libstdc++ -static-libgcc
-  LINKER:--as-needed,--gc-sections,--no-undefined,--exclude-libs,ALL,-z,now
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-set_target_properties(ckptpmpi_child PROPERTIES OUTPUT_NAME ckptpmpi-child INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS ckptpmpi_child LIBRARY DESTINATION lib)
-
 # AddressSanitizer replaces the same functions of libc, and must come before the library that children preload.
 ckpt_unit_tests(files NO_SANITIZERS USES $<TARGET_OBJECTS:ckpt_files_interpose> ckpt_files_interpose)
 if(TARGET unit_files)
-  target_sources(unit_files PRIVATE child/system_calls.cpp)
   target_compile_options(unit_files PRIVATE -Wno-ignored-attributes)
   add_dependencies(unit_files ckptpmpi_child)
   target_compile_definitions(unit_files PRIVATE TOOL="${PROJECT_BINARY_DIR}/bin/ckptpmpi")

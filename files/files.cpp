@@ -7,10 +7,13 @@
 #include "base/launcher.hpp"
 #include "base/log.hpp"
 #include "files/descriptors/descriptors.hpp"
+#include "files/hooks/object_hooks.hpp"
+#include "files/hooks/socket_hooks.hpp"
 #include "files/mappings/maps.hpp"
 #include "files/needs/needs.hpp"
 #include "files/owners/owners.hpp"
 #include "files/paths/present_path.hpp"
+#include "files/standard_streams.hpp"
 #include "files/state.hpp"
 #include "files/usage/changes.hpp"
 #include "job/journal_place.hpp"
@@ -35,20 +38,6 @@ void label_present_descriptors(State& state) {
   }
 }
 
-std::optional<int> application_child(const State& state) {
-  for (const int child : platform::child_processes()) {
-    if (!state.foreign_children.contains(child)) return child;
-  }
-  return std::nullopt;
-}
-
-void refuse_children(const State& state) {
-  if (const std::optional<int> child = application_child(state)) {
-    base::fail("the application has a child process ({}, pid {}), which cannot be saved",
-               platform::process_name(*child), *child);
-  }
-}
-
 std::string working_directory() {
   const std::optional<base::Status> status = base::status_of(".");
   if (status && status->st_nlink == 0) return "/";  // it has been removed, so nothing can be found in it
@@ -64,7 +53,7 @@ Unsynced files_to_sync(const State& state, const Saved& saved) {
   return files;
 }
 
-void start_recording(State& state, const Saved& saved, std::uint64_t period) {
+void watch_outputs(const Saved& saved) {
   for (const Descriptor& descriptor : saved.descriptors) {
     const Description& description = saved.descriptions[descriptor.description];
     const auto* named = std::get_if<NamedFile>(&description.kind);
@@ -72,6 +61,16 @@ void start_recording(State& state, const Saved& saved, std::uint64_t period) {
                                           : std::holds_alternative<NamelessFile>(description.kind);
     set_watched(descriptor.number, is_file && (description.flags & O_ACCMODE) != O_RDONLY);
   }
+}
+
+void complete(State& state, const Saved& saved, Loans loans) {
+  complete_descriptors(state, saved, std::move(loans));
+  restore_identities(saved, state.settings.path_map);
+  watch_outputs(saved);
+}
+
+void start_recording(State& state, const Saved& saved, std::uint64_t period) {
+  watch_outputs(saved);
   if (state.journal && state.journal->logs().is_early()) state.journal.reset();  // from before the cut
   open_journal(state, period, saved.rank);
   for (const SharedMapping& mapping : saved.mappings) {
@@ -114,6 +113,7 @@ void start(const base::Settings& settings) {
 MpiStartUp::MpiStartUp() {
   if (!is_on()) return;
   const Locked state;
+  state->has_started_mpi = true;
   if (base::launch_place().rank == 0) ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, kInputPipeSize);
   follow_stdio(*state);  // here and not in the first pause: it reads the list of mappings
   note_mpi_starting(*state);
@@ -158,23 +158,71 @@ std::vector<std::string> enter_period(std::uint64_t period, int rank) {
   return state->being_synced.entries();
 }
 
-bool has_child_processes() {
-  if (!is_on()) return false;
+std::vector<int> child_processes() {
   const Locked state;
-  try {
-    return application_child(*state).has_value();
-  } catch (const base::Error&) {
-    return false;  // a capture fails in the same way, and says so
-  }
+  std::vector<int> children = platform::child_processes();
+  std::erase_if(children, [&](int child) { return state->foreign_children.contains(child); });
+  return children;
 }
 
-Capture capture(std::uint64_t checkpoint, int rank) {
+bool may_have_members() {
+  if (!child_processes().empty()) return true;
   const Locked state;
-  refuse_children(*state);
+  return state->has_started_children || state->is_descendant;
+}
+
+bool may_share() { return may_have_members() || !list_holdings(false).descriptors.empty(); }
+
+StreamFiles stream_files() { return Locked()->streams; }
+
+bool has_joined() { return Locked()->kinship.root != 0; }
+
+void join_as_descendant(const StreamFiles& streams, int rank) {
+  {
+    const Locked state;
+    state->is_descendant = true;
+    state->streams = streams;
+    for (const int fd : platform::open_descriptors()) {
+      const base::Status status = base::status_of(fd).value_or(base::Status{});
+      if (label_of(fd, status).owner == Owner::Launcher)
+        set_label(fd, {Owner::Application, base::id_of(status)}, false);
+    }
+  }
+  follow_streams_as_child(rank);
+}
+
+bool is_root() { return !Locked()->is_descendant; }
+
+bool is_followed() { return is_on(); }
+
+void leave_job() { mode = Mode::Off; }
+
+base::Settings present_settings() { return Locked()->settings; }
+
+std::string launch_dir() { return Locked()->usage.launch_dir(); }
+
+Holdings list_holdings(bool has_members) {
+  const Locked state;
+  Holdings holdings{list_descriptors(*state, has_members), {}};
+  if (!has_members) return holdings;
+  if (may_have_shared_mappings()) holdings.contents = list_mapped_contents(*state);
+  for (const Holdings::Held& held : holdings.descriptors) {
+    if (held.kind != Holdings::Kind::Description) continue;
+    const base::Status status = base::status_of(held.fd).value_or(base::Status{});
+    if (S_ISREG(status.st_mode) && status.st_nlink == 0 && label_of(held.fd, status).owner != Owner::Launcher)
+      holdings.contents.push_back(name_of_contents(held.file));
+  }
+  return holdings;
+}
+
+Capture capture(std::uint64_t checkpoint, int rank, Sharing sharing) {
+  const Locked state;
+  state->has_started_children |= sharing.has_members;
   learn_childrens_changes(*state);
   const auto saved = std::make_shared<Saved>();
   saved->checkpoint = checkpoint;
   saved->rank = rank;
+  saved->sharing = std::move(sharing);
   saved->time = journal::wall_time();
   saved->working_directory = working_directory();
   save_descriptors(*state, *saved);
@@ -186,7 +234,7 @@ Capture capture(std::uint64_t checkpoint, int rank) {
   for (const SharedMapping& mapping : saved->mappings) result.reserved.push_back(mapping.range);
   record_needs(*saved, result.records);
   // A restart is refused if this is missing.
-  if (rank == 0)
+  if (rank == 0 && !state->is_descendant)
     result.files_to_sync.push_back(
         base::parent_of(job::JournalPlace(state->settings.dir).period_dir(checkpoint)));
   return result;
@@ -210,6 +258,8 @@ void checkpoint_ended(std::uint64_t checkpoint, bool durable) {
   drop_carried_copies(checkpoint);
 }
 
+std::uint64_t last_durable_checkpoint() { return unlocked_attempts().last_durable; }
+
 void reopen(const Capture& capture, const base::Settings& settings, std::span<const int> launcher,
             std::vector<std::string>& environment) {
   forget_other_threads();
@@ -223,6 +273,8 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
   state->written = state->being_synced = {};
   move_remembered_paths(*state);
   state->usage.relaunch(settings, environment);
+  state->objects.sockets.clear();
+  if (!state->is_descendant) state->usage.adopt_files(settings.dir);
 
   const std::string directory = journal::moved_path(settings.path_map, saved.working_directory);
   if (::chdir(directory.c_str()) != 0) fail_to_reopen("the working directory " + directory);
@@ -232,8 +284,8 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
     restore_mappings(*state, saved, nameless);
     descriptors.reopen(nameless);
   }
-  restore_identities(saved, settings.path_map);
-  descriptors.take_locks();
+  if (state->is_descendant) descriptors.close_unwanted(launcher);
+  if (saved.sharing.descriptors.empty()) complete(*state, saved, {});
   for (const auto& [old_path, old_inode] : saved.being_written) {
     const std::string path = journal::moved_path(settings.path_map, old_path);
     state->written.add(path, base::inode_at(path));
@@ -241,6 +293,23 @@ void reopen(const Capture& capture, const base::Settings& settings, std::span<co
   // Only now: a preloaded library that stands in for stat may keep a lock in shared memory.
   start_recording(*state, saved, newest_period(settings.dir, saved.checkpoint));
 }
+
+std::map<std::uint64_t, int> lent_descriptors(const Capture& capture) {
+  std::map<std::uint64_t, int> lent;
+  for (const Descriptor& descriptor : capture.saved->descriptors) {
+    const Description& description = capture.saved->descriptions[descriptor.description];
+    if (description.share && !description.is_borrowed()) lent[description.share->key] = descriptor.number;
+  }
+  return lent;
+}
+
+void take_loans(const Capture& capture, Loans loans, Redirects redirects) {
+  const Locked state;
+  use_redirects(*state, std::move(redirects));
+  if (!capture.saved->sharing.descriptors.empty()) complete(*state, *capture.saved, std::move(loans));
+}
+
+Redirects redirects() { return Locked()->objects.redirects; }
 
 void end_restart() {
   const Locked state;

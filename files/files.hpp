@@ -10,8 +10,13 @@
 #include <string>
 #include <vector>
 
+#include <array>
+#include <map>
+#include <optional>
 #include "base/records.hpp"
 #include "base/settings.hpp"
+#include "files/descriptors/descriptors.hpp"
+#include "files/descriptors/sharing.hpp"
 #include "files/paths/present_path.hpp"
 #include "process/process.hpp"
 
@@ -43,12 +48,29 @@ std::vector<std::string> enter_period(std::uint64_t period, int rank);
 // `ask` is called, on any thread of the rank, when a checkpoint would let a large or incomplete journal go.
 void on_checkpoint_wanted(void (*ask)());
 
-// Whether capture() would refuse because of a child process, as during system() or popen(). An ended child
-// counts until the application has waited for it, so its threads must run again before the answer can change.
-// From any thread, also while the others are parked. One system call if there is no child. Throws nothing.
-bool has_child_processes();
+// The application's children, dead or alive. One system call if there is none. Throws base::Error.
+std::vector<int> child_processes();
+// Whether the process has or has had any, or is somebody's. Throws base::Error.
+bool may_have_members();
+// Or it has a channel that leads out of it. If not, its capture needs no Sharing. Throws base::Error.
+bool may_share();
 
-struct Saved;
+// The launcher's standard input, output and error.
+using StreamFiles = std::array<std::optional<base::FileId>, 3>;
+StreamFiles stream_files();
+// For a member that was started before its rank had joined the job, and so has taken itself for a rank.
+bool has_joined();
+void join_as_descendant(const StreamFiles& streams, int rank);
+// Whether this is the rank's root, which keeps the books of all its processes.
+bool is_root();
+// Whether the interposers are at work. After the second they are idle. Both are async-signal-safe.
+bool is_followed();
+void leave_job();
+base::Settings present_settings();
+std::string launch_dir();
+
+// With the application's threads parked. Throws base::Error.
+Holdings list_holdings(bool has_members);
 
 struct Capture {
   std::vector<base::Range> reserved;       // for Plan::reserved
@@ -57,9 +79,9 @@ struct Capture {
   std::shared_ptr<Saved> saved;            // for reopen(); may be large, so drop it once the snapshot exists
 };
 
-// With the application's threads parked and MPI's file writes finished. Changes nothing. Throws base::Error,
-// naming what cannot be saved.
-Capture capture(std::uint64_t checkpoint, int rank);
+// With the application's threads parked and MPI's file writes finished. The application sees no change.
+// Throws base::Error, naming what cannot be saved.
+Capture capture(std::uint64_t checkpoint, int rank, Sharing sharing = {});
 
 // In the live rank, once all ranks have forked and before any thread runs on: from now on changes to files
 // are recorded in this checkpoint's journal. Not called for an attempt that is given up earlier. Throws
@@ -69,11 +91,18 @@ void begin_period(const Capture& capture);
 // From any thread, when an attempt has ended. Throws nothing.
 void checkpoint_ended(std::uint64_t checkpoint, bool durable);
 
+std::uint64_t last_durable_checkpoint();
+
 // In the restored process, before anything else opens a descriptor.
 // `launcher` are the descriptors that are open now. Those that are in the way are moved, and PMI_FD in
 // `environment` is rewritten to match. `settings` are the new launch's, with `dir` set. Throws base::Error.
 void reopen(const Capture& capture, const base::Settings& settings, std::span<const int> launcher,
             std::vector<std::string>& environment);
+
+// After that, unless the capture had no Sharing. The first gives a descriptor for each key that it lends.
+std::map<std::uint64_t, int> lent_descriptors(const Capture& capture);
+void take_loans(const Capture& capture, Loans loans, Redirects redirects);
+Redirects redirects();
 
 // Once every rank has returned from reopen(), and before any runs on. Throws nothing.
 void end_restart();

@@ -16,6 +16,7 @@
 
 #include "base/host.hpp"
 #include "base/paths.hpp"
+#include "files/descriptors/sharing.hpp"
 #include "files/objects/ipc_register.hpp"
 #include "files/usage/usage.hpp"
 #include "process/process.hpp"
@@ -100,6 +101,22 @@ struct PollSet {
   std::vector<PollTarget> targets;
 };
 
+struct Watches {
+  struct One {
+    int number = 0;
+    std::uint32_t events = 0;
+    std::string path;
+  };
+
+  std::uint64_t number = 0;  // see watches.hpp
+  std::vector<One> watches;
+};
+struct ProcessHandle {
+  pid_t pid = 0;  // as the application knows it; 0 for one that has been waited for
+};
+// Of a channel that leads out of the process: see sharing.hpp.
+struct OuterEnd {};
+
 // A pipe, whose end 0 reads, or a socket pair.
 struct Channel {
   int socket_type = 0;  // 0 for a pipe
@@ -116,11 +133,15 @@ struct FileLock {
 
 struct Description {
   std::variant<LauncherStream, NamedFile, NamelessFile, InheritedOutput, RemovedDirectory, ServiceCache,
-               ServiceSocket, LooseSocket, ChannelEnd, EventCounter, Timer, SignalQueue, PollSet>
+               ServiceSocket, LooseSocket, ChannelEnd, EventCounter, Timer, SignalQueue, PollSet, Watches,
+               ProcessHandle, OuterEnd>
       kind;
   int flags = 0;
   std::optional<std::uint64_t> offset{};
   std::vector<FileLock> locks{};
+  std::optional<Sharing::Share> share{};
+
+  bool is_borrowed() const { return share && share->fate == Sharing::Fate::Borrows; }
 };
 
 struct Descriptor {
@@ -160,7 +181,9 @@ struct Saved {
   std::int64_t time = 0;  // of the cut, like a modification time
   std::string host = base::host_name();
   std::string working_directory;
-  std::vector<Descriptor> descriptors;  // in rising order
+  Sharing sharing;
+  bool has_launchers_descriptors = false;  // other than the standard streams
+  std::vector<Descriptor> descriptors;     // in rising order
   std::vector<Description> descriptions;
   std::vector<Channel> channels;
   std::vector<SharedMapping> mappings;

@@ -6,7 +6,6 @@
 #include <sys/sysmacros.h>
 
 #include <array>
-#include <charconv>
 #include <climits>
 #include <csignal>
 
@@ -106,10 +105,7 @@ void report_input(State& state, std::string_view bytes) {
   constexpr std::size_t kMostAtOnce = 4096;
   do {
     const std::string_view piece = bytes.substr(0, kMostAtOnce);
-    std::string hex = "=";
-    for (const char byte : piece)
-      fmt::format_to(std::back_inserter(hex), "{:02x}", static_cast<unsigned char>(byte));
-    note_change(state, Change::ReadInput, hex);
+    note_change(state, Change::ReadInput, '=' + base::to_hex(piece));
     bytes.remove_prefix(piece.size());
   } while (!bytes.empty());
 }
@@ -219,13 +215,7 @@ bool is_followed_output(int fd) {
 }
 
 void add_childs_input(std::string_view hex) {
-  if (the_streams == nullptr) return;
-  std::string bytes;
-  for (unsigned char byte = 0; hex.size() >= 2; hex.remove_prefix(2)) {
-    std::from_chars(hex.data(), hex.data() + 2, byte, 16);
-    bytes += static_cast<char>(byte);
-  }
-  count_input(bytes);
+  if (the_streams != nullptr) count_input(base::from_hex(hex));
 }
 
 Reading::Reading(int fd, Pause pause) {
@@ -276,6 +266,13 @@ void start_streams_of_child(int rank) {
   the_streams->child_of = rank;
   const std::optional<base::Status>& input = the_streams->files[STDIN_FILENO];
   if (input && input->st_mode == 0) the_streams->files[STDIN_FILENO].reset();  // it has been redirected
+}
+
+void follow_streams_as_child(int rank) {
+  const Locked state;
+  learn_files(*state);
+  the_streams->transcript.drop_waiting();
+  the_streams->child_of = the_streams->rank = rank;
 }
 
 void open_transcript(int rank) {

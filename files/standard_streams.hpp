@@ -65,6 +65,8 @@ void add_childs_input(std::string_view hex);
 // Once the state knows the streams: in the library's constructor, and in a child program's.
 void start_streams(int rank);
 void start_streams_of_child(int rank);
+// For a process that had started as if it might become a rank.
+void follow_streams_as_child(int rank);
 // In MPI_Init, once rank 0 has begun the step.
 void open_transcript(int rank);
 // After reopen().

@@ -11,6 +11,7 @@
 #include "files/files.hpp"
 #include "files/hooks/stdio_writes.hpp"
 #include "files/owners/owners.hpp"
+#include "files/usage/changes.hpp"
 #include "journal/paths.hpp"
 
 namespace files {
@@ -44,8 +45,16 @@ void in_forked_child() {
   forget_other_threads();
   const Locked locked;
   // Before MPI_Init either of the two may become the rank.
-  if (!state->journal || state->journal->logs().is_early()) return;
+  const bool is_early = !state->journal || state->journal->logs().is_early();
+  state->objects.system_v.leave_to_parent(is_early);
+  state->objects.watches.held.clear();
+  if (is_early) return;
   state->is_descendant = true;
+  state->has_started_mpi = false;
+  state->ask_for_checkpoint = nullptr;
+  state->attempts.copies_descriptor = -1;
+  state->foreign_children.clear();
+  state->usage.start_afresh(state->usage.launch_dir());
   for (const int fd : state->journal->visitor().descriptors()) set_watched(fd, watch_of(fd) != nullptr);
   state->journal->leave_to_parent();
 }
@@ -53,7 +62,8 @@ void in_forked_child() {
 void make_journal(State& held) {
   held.journal.emplace(held.settings, held.open_files, [&held](const std::string& path) {
     // A child does not know what the images carry, and its records would not fit the rank's.
-    return held.excluded.contains(path) || (!held.has_started_children && held.usage.is_carried(path));
+    return held.excluded.contains(path) ||
+           (!held.has_started_children && !held.is_descendant && held.usage.is_carried(path));
   });
   ++period_count;
 }
@@ -62,7 +72,9 @@ void make_journal(State& held) {
 __attribute__((destructor)) void end_hurry_at_exit() {
   if (!is_on() || holding) return;
   const Locked locked;
-  if (state->journal) state->journal->logs().end_hurry();
+  if (!state->journal) return;
+  if (state->is_descendant && state->kinship.head != Kinship::Head::None) report_inputs(*state);
+  state->journal->logs().end_hurry();
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <cstdio>
 #include "base/settings.hpp"
 #include "files/journaling/journal.hpp"
 #include "files/objects/objects.hpp"
@@ -55,12 +56,15 @@ struct State {
   bool has_asked_for_cut = false;    // in this period
   int cuts_asked_for = 0;
   void (*ask_for_checkpoint)() = nullptr;
-  int rank_pid = 0;
-  bool is_descendant = false;                 // of the rank, by fork or by exec
+  int rank_pid = 0;  // of its root
+  Kinship kinship{};
+  bool has_started_mpi = false;
+  bool is_descendant = false;                 // of the root, by fork or by exec
   bool has_started_children = false;          // ever
   std::vector<std::uint64_t> changes_read{};  // bytes, of each file of changes.hpp
   ChildSetup child_setup{};
   std::map<const void*, SpawnActions> spawn_actions{};  // by their address in the application
+  std::map<FILE*, pid_t> commands{};                    // of popen()
   Unsynced written{};                                   // since the last cut
   Unsynced being_synced{};                              // by the image writer of checkpoint `syncing`
   std::uint64_t syncing = 0;

@@ -1,6 +1,7 @@
 #include "handles/comm.hpp"
 
 #include <array>
+#include <numeric>
 
 #include "base/assert.hpp"
 #include "base/scope_exit.hpp"
@@ -9,7 +10,7 @@ namespace handles {
 namespace {
 
 // Roots for ids that no collective has made.
-enum class Root { Self = 1, Internal, Foreign };
+enum class Root { Self = 1, Internal, Foreign, SpawnedWorld, Spawn };
 
 // Interposer state.
 seqnum::CommId root_id(Root root, int rank, seqnum::Seq serial = 0) {
@@ -18,7 +19,7 @@ seqnum::CommId root_id(Root root, int rank, seqnum::Seq serial = 0) {
 
 }  // namespace
 
-void Comm::open_predefined() {
+void Comm::open_predefined(int first_rank) {
   const auto make = [](MPI_Comm real_comm, seqnum::CommId id, const char* name) {
     Comm& comm = create();
     comm.real = real_comm;
@@ -27,12 +28,64 @@ void Comm::open_predefined() {
     comm.counter = world.gate->open(id, comm.size, name);
     return &comm;
   };
-  permanent_.world = make(MPI_COMM_WORLD, seqnum::kWorldId, "MPI_COMM_WORLD");
-  permanent_.self = make(MPI_COMM_SELF, root_id(Root::Self, world.rank), "MPI_COMM_SELF");
+  permanent_.world = make(MPI_COMM_WORLD, first_rank == 0 ? seqnum::kWorldId : root_id(Root::SpawnedWorld, 0),
+                          "MPI_COMM_WORLD");
+  permanent_.self = make(MPI_COMM_SELF, root_id(Root::Self, first_rank + world.rank), "MPI_COMM_SELF");
   permanent_.internal = make(copy_of_world(), root_id(Root::Internal, 0), "the library's own communicator");
 }
 
+void Comm::widen(MPI_Comm bridge, bool is_spawned) {
+  widen_world(bridge, is_spawned);
+  permanent_.narrow_internal = std::exchange(internal().real, copy_of_world());
+  internal().read_sizes();
+}
+
+// The other side's frees would never be heard of.
+void Comm::narrow() {
+  std::vector<seqnum::CommId> gone;
+  for_each([&](const Comm& comm) {
+    if (comm.shape_ && comm.shape_->is_wide()) gone.push_back(comm.counter->id());
+  });
+  world.gate->retire(gone);
+  collect_retired();
+  free_spent_receive();
+  check(mpi.Comm_free(&internal().real));
+  internal().real = permanent_.narrow_internal;
+  internal().read_sizes();
+  narrow_world();
+}
+
+bool Comm::is_internal_idle() {
+  std::array<std::int64_t, 2> sums{internal().balance, internal().inbox || internal().is_shared() ? 1 : 0};
+  check(mpi.Allreduce(MPI_IN_PLACE, sums.data(), sums.size(), MPI_INT64_T, MPI_SUM, world.private_comm));
+  if (sums != decltype(sums){}) return false;
+  internal().balance = 0;
+  return true;
+}
+
+bool Comm::any_is_wide() {
+  bool any = false;
+  for_each([&](Comm& comm) {
+    if (comm.foreign || comm.real == MPI_COMM_NULL) return;
+    comm.describe();
+    any |= comm.shape_ && comm.shape_->is_wide();
+  });
+  return any;
+}
+
+Ref<Comm> Comm::make_spawn_intercomm(const char* function) {
+  Members own(world.first_spawned);
+  Members other(world.size - world.first_spawned);
+  std::iota(own.begin(), own.end(), 0);
+  std::iota(other.begin(), other.end(), world.first_spawned);
+  if (is_spawned(world.rank)) std::swap(own, other);
+  auto comm = Ref<Comm>::adopt(create());
+  comm->open(intercomm_of(own, other, 0), root_id(Root::Spawn, 0, world.generation), function);
+  return comm;
+}
+
 void Comm::close_predefined() {
+  if (world.first_spawned != 0) narrow();
   mpi.Comm_free(&permanent_.internal->real);
   permanent_.world = nullptr;
   permanent_.self = nullptr;
@@ -123,7 +176,6 @@ void Comm::describe() {
 
 // Every rank goes through its communicators in the order of their ids, so no two wait for each other.
 void Comm::rebuild_all() {
-  permanent_.internal->real = copy_of_world();
   std::vector<Comm*> comms;
   for_each([&](Comm& comm) {
     if (comm.shape_) comms.push_back(&comm);

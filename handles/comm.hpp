@@ -49,8 +49,18 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   // The layer's own copy of the world, for messages that are drained and restored like the application's.
   static Comm& internal() { return *permanent_.internal; }
 
-  static void open_predefined();
+  // `first_rank` is the place of MPI_COMM_WORLD in the job.
+  static void open_predefined(int first_rank);
   static void close_predefined();
+
+  // These are widen_world() and narrow_world(), for internal() too, which must be idle on all ranks.
+  static void widen(MPI_Comm bridge, bool is_spawned);
+  static void narrow();
+  static bool is_internal_idle();
+  // Whether this rank still uses one that reaches the other side of the wide world.
+  static bool any_is_wide();
+  // Between the two sides. Collective.
+  static Ref<Comm> make_spawn_intercomm(const char* function);
 
   // Gives an object that has no real communicator yet one that `function` has made. `call` identifies the
   // call, the same on all members.
@@ -72,7 +82,8 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   static void collect_retired();
 
   void describe();
-  // Collective over the world.
+  // Both are collective over the world. The first comes before it is widened.
+  static void rebuild_internal() { permanent_.internal->real = copy_of_world(); }
   static void rebuild_all();
 
   // The hot path's fields.
@@ -101,6 +112,7 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
     Comm* world;
     Comm* self;
     Comm* internal;
+    MPI_Comm narrow_internal;  // while the world is wide
   };
   static inline constinit Permanent permanent_{};
 

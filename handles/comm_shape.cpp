@@ -1,5 +1,7 @@
 #include "handles/comm_shape.hpp"
 
+#include <algorithm>
+
 #include "base/scope_exit.hpp"
 #include "handles/failure.hpp"
 
@@ -68,6 +70,11 @@ MPI_Comm CommShape::build() const {
   check(add_topology(plain, &made));
   check(mpi.Comm_set_errhandler(made, MPI_ERRORS_RETURN));
   return made;
+}
+
+bool CommShape::is_wide() const {
+  const auto spawned = std::ranges::count_if(local_, is_spawned) + std::ranges::count_if(remote_, is_spawned);
+  return spawned != 0 && spawned != size_of(local_) + size_of(remote_);
 }
 
 // Never reorders: the members already stand where the first MPI put them.

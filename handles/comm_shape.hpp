@@ -15,6 +15,8 @@ class CommShape {
 
   // Collective over all members, of both groups.
   MPI_Comm build() const;
+  // Whether it has both launched and spawned ranks.
+  bool is_wide() const;
 
  private:
   struct Edges {

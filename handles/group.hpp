@@ -15,6 +15,8 @@ class Group : public Object<Group, MPI_Group, Kind::Group> {
   ~Group();
 
   void describe();
+  // Before the world narrows: its ranks may then be another job's.
+  void forget_members() { members_.clear(); }
   void rebuild() { real = group_of(members_); }
 
   MPI_Group real;

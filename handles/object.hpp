@@ -110,6 +110,7 @@ class Object {
     release();
   }
   bool handle_freed() const { return handle_freed_; }
+  bool is_shared() const { return references_ > 1; }
 
   void unreferenced() { destroy(); }
 

@@ -30,6 +30,11 @@ MPI_Request shared_handle_of_ended_sends() {
   return shared;
 }
 
+void read_place(MPI_Comm comm) {
+  check(mpi.Comm_rank(comm, &world.rank));
+  check(mpi.Comm_size(comm, &world.size));
+}
+
 }  // namespace
 
 constinit World world;
@@ -38,8 +43,8 @@ void open_world() {
   world.spent_receive = MPI_REQUEST_NULL;
   check(mpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
-  check(mpi.Comm_rank(MPI_COMM_WORLD, &world.rank));
-  check(mpi.Comm_size(MPI_COMM_WORLD, &world.size));
+  world.first_spawned = 0;
+  read_place(MPI_COMM_WORLD);
   check(mpi.Comm_group(MPI_COMM_WORLD, &world.group));
   world.private_comm = copy_of_world();
   // MPICH 4.0 crashes in Comm_create_group on a communicator whose own group was never asked for.
@@ -48,6 +53,30 @@ void open_world() {
   check(mpi.Group_free(&asked));
   meet_neighbours();
   world.ended_send = shared_handle_of_ended_sends();
+}
+
+void widen_world(MPI_Comm bridge, bool is_spawned) {
+  world.narrow = {bridge, world.group, world.private_comm};
+  world.first_spawned = world.size;
+  check(mpi.Comm_set_errhandler(bridge, MPI_ERRORS_RETURN));
+  if (is_spawned) check(mpi.Comm_remote_size(bridge, &world.first_spawned));
+  check(mpi.Intercomm_merge(bridge, is_spawned ? 1 : 0, &world.private_comm));
+  check(mpi.Comm_set_errhandler(world.private_comm, MPI_ERRORS_RETURN));
+  check(mpi.Comm_group(world.private_comm, &world.group));
+  read_place(world.private_comm);
+  meet_neighbours();
+}
+
+void narrow_world() {
+  free_spent_receive();
+  check(mpi.Comm_free(&world.private_comm));
+  check(mpi.Group_free(&world.group));
+  check(mpi.Comm_disconnect(&world.narrow.bridge));
+  world.private_comm = world.narrow.private_comm;
+  world.group = world.narrow.group;
+  world.first_spawned = 0;
+  read_place(world.private_comm);
+  meet_neighbours();
 }
 
 void close_world() {
@@ -60,7 +89,8 @@ void close_world() {
 // progress is slower for good.
 MPI_Comm copy_of_world() {
   MPI_Comm copy = MPI_COMM_NULL;
-  check(mpi.Comm_create_group(MPI_COMM_WORLD, world.group, 0, &copy));
+  const MPI_Comm whole = world.first_spawned != 0 ? world.private_comm : MPI_COMM_WORLD;
+  check(mpi.Comm_create_group(whole, world.group, 0, &copy));
   check(mpi.Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
   // Open MPI's messages for it travel on the world, so none of the application's may start before they end.
   check(mpi.Barrier(copy));

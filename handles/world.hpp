@@ -8,7 +8,7 @@
 
 namespace handles {
 
-// Ranks in MPI_COMM_WORLD.
+// Ranks in the job: those of MPI_COMM_WORLD, and then any that it has spawned.
 using Members = std::vector<int>;
 
 struct World {
@@ -25,6 +25,15 @@ struct World {
   MPI_Group group{};
   // For the runtime, for making communicators, and for a rank's messages to itself.
   MPI_Comm private_comm{};
+
+  // While the job has spawned ranks, it is *wide*: the fields above span them all.
+  int first_spawned = 0;         // 0 if it is not
+  std::uint64_t generation = 0;  // counts the spawns
+  struct Narrow {
+    MPI_Comm bridge;  // the intercommunicator that MPI has made
+    MPI_Group group;
+    MPI_Comm private_comm;
+  } narrow{};
 };
 
 // Interposer state.
@@ -34,6 +43,12 @@ extern constinit World world __attribute__((visibility("hidden")));
 void open_world();
 // Before the real MPI_Finalize.
 void close_world();
+
+// Collective over both sides of `bridge`, which the world then owns.
+void widen_world(MPI_Comm bridge, bool is_spawned);
+// Disconnects them.
+void narrow_world();
+inline bool is_spawned(int rank) { return world.first_spawned != 0 && rank >= world.first_spawned; }
 
 // A new real communicator, while the application has nothing open on the world. Collective.
 MPI_Comm copy_of_world();

@@ -86,8 +86,8 @@ void save_file(store::RankWriter& writer, Fields& about, const std::string& dir,
   about.add("copy", static_cast<std::uint64_t>(file.copy)).add("use", static_cast<std::uint64_t>(file.use));
 }
 
-Fields read_surroundings(store::RankReader& reader) {
-  Fields about(reader.get(kSurroundings));
+Fields read_surroundings(store::RankReader& reader, std::string_view stream = kSurroundings) {
+  Fields about(reader.get(stream));
   if (about.number("version") > kSurroundingsVersion) {
     throw store::Damaged("its images were written by a newer release of ckptpmpi");
   }
@@ -167,7 +167,7 @@ std::string locate(const MappedFile& file, store::RankReader& reader, UsedFiles&
 
 }  // namespace
 
-std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snapshot,
+std::vector<std::string> save_surroundings(store::RankWriter& writer, int image, pid_t snapshot,
                                            const std::string& dir) {
   Fields about;
   about.add("version", kSurroundingsVersion).add("host", base::host_name()).add("cpu", arch::cpu_features());
@@ -179,7 +179,7 @@ std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snap
   for (const std::string& path : mapped_paths(snapshot)) {
     if (path != executable) save_file(writer, about, dir, path, {path, path});
   }
-  writer.put(kSurroundings, about.bytes());
+  writer.put(criu_bridge::stream_prefix(image).append(kSurroundings), about.bytes());
   std::vector<std::string> too_large;
   for (const MappedFile& file : mapped_files(about)) {
     if (file.copy == Copy::None) too_large.push_back(file.path);
@@ -187,14 +187,17 @@ std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snap
   return too_large;
 }
 
-void save_images(store::RankWriter& writer, const criu_bridge::Images& images) {
-  for (const auto& [name, contents] : images) writer.put(name, contents);
+void save_images(store::RankWriter& writer, int image, const criu_bridge::Images& images) {
+  for (const auto& [name, contents] : images) writer.put(criu_bridge::stream_prefix(image) + name, contents);
 }
 
-criu_bridge::Images load_images(store::RankReader& reader) {
+criu_bridge::Images load_images(store::RankReader& reader, int image) {
+  const std::string prefix = criu_bridge::stream_prefix(image);
   criu_bridge::Images images;
   for (const std::string& name : reader.streams()) {
-    if (name.ends_with(".img")) images[name] = reader.get(name);
+    if (name.starts_with(prefix) && name.ends_with(".img") &&
+        name.find('/', prefix.size()) == std::string::npos)
+      images[name.substr(prefix.size())] = reader.get(name);
   }
   return images;
 }
@@ -210,9 +213,14 @@ void require_suitable_cpu(store::RankReader& reader) {
 
 MappedFiles locate_mapped_files(store::RankReader& reader, UsedFiles& used, Rollback rollback) {
   MappedFiles found;
-  for (const MappedFile& file : mapped_files(read_surroundings(reader))) {
-    // From another mount namespace, CRIU knows the executable's mappings by their path.
-    found.redirects[file.name] = found.redirects[file.path] = locate(file, reader, used, rollback, found);
+  for (const std::string& stream : reader.streams()) {
+    if (base::name_of(stream) != kSurroundings) continue;
+    for (const MappedFile& file : mapped_files(read_surroundings(reader, stream))) {
+      // From another mount namespace, CRIU knows the executable's mappings by their path.
+      if (!found.redirects.contains(file.path))
+        found.redirects[file.path] = locate(file, reader, used, rollback, found);
+      found.redirects[file.name] = found.redirects[file.path];
+    }
   }
   return found;
 }

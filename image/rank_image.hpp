@@ -14,18 +14,21 @@
 #include <vector>
 
 #include "criu_bridge/driver/images.hpp"
+#include "criu_bridge/member_record.hpp"
 #include "image/used_files.hpp"
 #include "store/rank_reader.hpp"
 #include "store/rank_writer.hpp"
 
 namespace image {
 
-inline constexpr const char* kPagesStream = "pages";
+inline std::string pages_stream(int image) { return criu_bridge::stream_prefix(image) + "pages"; }
 
 // Both throw base::Error. The first is for before the dump, which then proves that the paths led to the
 // files. It returns those that are too large to be copied.
-std::vector<std::string> save_surroundings(store::RankWriter& writer, pid_t snapshot, const std::string& dir);
-void save_images(store::RankWriter& writer, const criu_bridge::Images& images);
+// `image` is 0 for the process that leads the rank, and counts its members.
+std::vector<std::string> save_surroundings(store::RankWriter& writer, int image, pid_t snapshot,
+                                           const std::string& dir);
+void save_images(store::RankWriter& writer, int image, const criu_bridge::Images& images);
 
 struct MappedFiles {
   std::map<std::string, std::string> redirects;  // for criu_bridge::redirect_files
@@ -38,7 +41,7 @@ struct MappedFiles {
 enum class Rollback { Pending, Done };
 
 // These throw store::Damaged, or base::Error for what an older checkpoint would not mend.
-criu_bridge::Images load_images(store::RankReader& reader);
+criu_bridge::Images load_images(store::RankReader& reader, int image);
 void require_suitable_cpu(store::RankReader& reader);
 MappedFiles locate_mapped_files(store::RankReader& reader, UsedFiles& used, Rollback rollback);
 

@@ -48,7 +48,7 @@ void RankRestore::before_rollback(criu_bridge::Restorer& restorer) {
   }
 }
 
-std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge::Restorer& restorer) {
+std::unique_ptr<RankProcesses> RankRestore::after_rollback(criu_bridge::Restorer& restorer) {
   carried_.settle();
   if (!process_) {
     files_ = locate_mapped_files(*reader_, used_, Rollback::Done);
@@ -72,22 +72,29 @@ std::unique_ptr<criu_bridge::OwnedChild> RankRestore::after_rollback(criu_bridge
 }
 
 void RankRestore::restore(criu_bridge::Restorer& restorer) {
-  criu_bridge::Images images = load_images(*reader_);
-  criu_bridge::redirect_files(images, files_.redirects);
-  const std::uint64_t total = reader_->size(kPagesStream).value_or(0);
+  const std::string stream = std::string(store::kRecordStreamPrefix).append(criu_bridge::kMemberRecord);
+  criu_bridge::MemberRecord members =
+      criu_bridge::decode_member_record(reader_->size(stream) ? reader_->get(stream) : "");
+  std::uint64_t total = 0;
   std::uint64_t done = 0;
   base::Deadline next_report = base::deadline_in(kProgressEvery);
-  const auto read = [&](std::uint64_t offset, std::uint64_t size, const criu_bridge::PageSink& write) {
-    if (offset == 0) base::hold_point("restart.restoring");
-    reader_->read(kPagesStream, offset, size, [&](std::span<const std::byte> piece) {
-      write(piece);
-      done += piece.size();
-      if (rank_ != 0 || base::Clock::now() < next_report) return;
-      next_report = base::deadline_in(kProgressEvery);
-      base::info("restoring: rank 0 has read {}% of its {} MiB", 100 * done / total, total >> 20);
-    });
+  const auto load = [&](int image, criu_bridge::ToRestore& process) {
+    process.images = load_images(*reader_, image);
+    criu_bridge::redirect_files(process.images, files_.redirects);
+    total += process.pages.size = reader_->size(pages_stream(image)).value_or(0);
+    process.pages.read = [&, image](std::uint64_t offset, std::uint64_t size,
+                                    const criu_bridge::PageSink& write) {
+      if (offset == 0 && image == 0) base::hold_point("restart.restoring");
+      reader_->read(pages_stream(image), offset, size, [&](std::span<const std::byte> piece) {
+        write(piece);
+        done += piece.size();
+        if (rank_ != 0 || base::Clock::now() < next_report) return;
+        next_report = base::deadline_in(kProgressEvery);
+        base::info("restoring: rank 0 has read {}% of its {} MiB", 100 * done / total, total >> 20);
+      });
+    };
   };
-  process_ = restorer.restore(std::move(images), {total, read});
+  process_ = std::make_unique<RankProcesses>(restorer, std::move(members), load);
 }
 
 void RankRestore::tell_of_changes() const {

@@ -8,6 +8,7 @@
 #include "criu_bridge/driver/restore.hpp"
 #include "image/carried_files.hpp"
 #include "image/rank_image.hpp"
+#include "image/rank_processes.hpp"
 #include "store/store.hpp"
 
 namespace image {
@@ -29,7 +30,7 @@ class RankRestore {
   void before_rollback(criu_bridge::Restorer& restorer);
   // These follow the rollback, and all ranks must have done one before any does the next.
   void put_files_back() { carried_.put_back(); }
-  std::unique_ptr<criu_bridge::OwnedChild> after_rollback(criu_bridge::Restorer& restorer);
+  std::unique_ptr<RankProcesses> after_rollback(criu_bridge::Restorer& restorer);
 
  private:
   void restore(criu_bridge::Restorer& restorer);
@@ -43,7 +44,7 @@ class RankRestore {
   CarriedFiles carried_;
   std::vector<std::string> remarks_;
   MappedFiles files_;
-  std::unique_ptr<criu_bridge::OwnedChild> process_;
+  std::unique_ptr<RankProcesses> process_;
 };
 
 }  // namespace image

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <algorithm>
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
 #include "criu_bridge/driver/dump.hpp"
@@ -53,9 +54,9 @@ void step_aside(const WriteRequest& request) {
   use_launchers_cpus(request.snapshot);
 }
 
-criu_bridge::Images stream_pages(const criu_bridge::Criu& criu, const WriteRequest& request,
+criu_bridge::Images stream_pages(const criu_bridge::Criu& criu, int image, pid_t snapshot,
                                  store::RankWriter& writer, WriteState& state) {
-  const store::RankWriter::Stream pages = writer.open(kPagesStream);
+  const store::RankWriter::Stream pages = writer.open(pages_stream(image));
   base::Deadline next_report = base::deadline_in(kReportEvery);
   const auto take = [&](std::span<const std::byte> piece) {
     if (state.image_bytes == 0 && !piece.empty()) base::hold_point("writer.dumping");
@@ -65,7 +66,7 @@ criu_bridge::Images stream_pages(const criu_bridge::Criu& criu, const WriteReque
     next_report = base::deadline_in(kReportEvery);
     criu_bridge::report_write_state(STDOUT_FILENO, state);
   };
-  return criu_bridge::dump(criu, request.snapshot, writer.scratch_dir(), take);
+  return criu_bridge::dump(criu, snapshot, writer.scratch_dir(), take);
 }
 
 void sync_job_files(const WriteRequest& request) {
@@ -81,10 +82,12 @@ void write(const WriteRequest& request, WriteState& state) {
   base::set_log_level(request.log_level);
   base::configure_hold_points(request.rank);
   step_aside(request);
-  criu_bridge::prepare_snapshot(request.snapshot);
+  std::vector<pid_t> snapshots{request.snapshot};
+  snapshots.insert(snapshots.end(), request.members.begin(), request.members.end());
+  for (const pid_t snapshot : snapshots) criu_bridge::prepare_snapshot(snapshot);
   base::hold_point("writer.started");
-  state.expected_bytes =
-      1024 * (status_number(request.snapshot, "RssAnon") + status_number(request.snapshot, "VmSwap"));
+  for (const pid_t snapshot : snapshots)
+    state.expected_bytes += 1024 * (status_number(snapshot, "RssAnon") + status_number(snapshot, "VmSwap"));
 
   const criu_bridge::Criu criu = criu_bridge::choose_criu(criu_bridge::find_criu(request.criu));
   const auto part =
@@ -92,14 +95,18 @@ void write(const WriteRequest& request, WriteState& state) {
   store::RankWriter& writer = *part;
   if (request.job_runs_on) writer.spare_cache();
   std::vector<std::string> mapped;
-  try {
-    mapped = save_surroundings(writer, request.snapshot, request.dir);
-  } catch (const base::Error&) {
-    criu_bridge::executable_name(request.snapshot);  // throws the real cause if the snapshot has died
-    throw;
+  for (int image = 0; image < std::ssize(snapshots); ++image) {
+    try {
+      std::ranges::move(save_surroundings(writer, image, snapshots[image], request.dir),
+                        std::back_inserter(mapped));
+    } catch (const base::Error&) {
+      criu_bridge::executable_name(snapshots[image]);  // throws the real cause if the snapshot has died
+      throw;
+    }
   }
   writer.put_records(save_files(writer, request, mapped));
-  save_images(writer, stream_pages(criu, request, writer, state));
+  for (int image = 0; image < std::ssize(snapshots); ++image)
+    save_images(writer, image, stream_pages(criu, image, snapshots[image], writer, state));
   base::hold_point("writer.syncing");
   sync_job_files(request);
   const store::Written written = writer.finish();

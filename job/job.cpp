@@ -17,6 +17,7 @@
 #include "job/launch.hpp"
 #include "job/moves.hpp"
 #include "job/place.hpp"
+#include "job/spawning.hpp"
 #include "job/steps.hpp"
 #include "store/checksum.hpp"
 #include "store/disk.hpp"
@@ -99,6 +100,7 @@ Job Job::start(const base::Settings& settings, const std::vector<store::JobIdent
   discard_earlier_work(place, settings.restart);
   place.set_finished(false);
   place.remove_other_meetings("");
+  forget_spawns(settings.dir);
   store::JobRecord record{store::random_id(),        ranks,
                           distinct(identities),      store::find_inputs(identities[0]),
                           std::string(mpi),          real_path(settings.dir),
@@ -137,6 +139,13 @@ void Job::announce() const {
 void Job::publish_contact(std::string_view contact) {
   contact_ = contact;
   place_.write_contact(contact_);
+}
+
+void Job::set_spawned(int spawned) {
+  if (spawned == record_.spawned) return;
+  record_.ranks = record_.launched() + spawned;
+  record_.spawned = spawned;
+  place_.write_record(record_);
 }
 
 void Job::require_ownership() {

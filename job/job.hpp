@@ -40,6 +40,9 @@ class Job {
   // Tells the ckptpmpi command how to reach the job, in a file that only the owner can read.
   void publish_contact(std::string_view contact);
 
+  // From now on the job has so many ranks more than were launched.
+  void set_spawned(int spawned);
+
   store::CheckpointId begin();
   // Like begin(), but touches no disk: the writers begin the attempt themselves.
   store::CheckpointId reserve() { return ++last_id_; }

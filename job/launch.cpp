@@ -69,12 +69,12 @@ Launch over_unfinished_job(const base::Settings& settings, const store::JobIdent
                 kWayOut),
             false};
   }
-  if (ranks && *ranks != job.ranks) {
+  if (ranks && *ranks != job.launched()) {
     return {
         Action::Refuse,
         fmt::format("the job in {} was checkpointed with {} ranks, but this launch has {}. Launch it with "
                     "{} ranks to resume it. Otherwise: {}",
-                    settings.dir, job.ranks, *ranks, job.ranks, kWayOut),
+                    settings.dir, job.launched(), *ranks, job.launched(), kWayOut),
         true};
   }
   store::require_private(settings.dir);

@@ -10,6 +10,7 @@
 
 #if defined(__x86_64__)
 #include "platform/arch/x86_64/constants.hpp"
+#include "platform/arch/x86_64/vfork.hpp"
 #endif
 
 namespace arch {
@@ -69,5 +70,8 @@ SignalHandler install_raw_handler(int signal, SignalHandler handler);
 enum class Relocation { Relative, Absolute, Copy, Binding, WideBinding, Other };
 // A binding is an entry of the global offset table, or any other word that only the loader writes.
 Relocation relocation_kind(std::uint32_t type);
+
+// As fesetenv(FE_DFL_ENV), for which every child program would have to load libm.
+void reset_floating_point();
 
 }  // namespace arch

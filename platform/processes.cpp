@@ -19,7 +19,9 @@ namespace {
 // Numbered as in proc(5).
 constexpr int kStateField = 3;
 constexpr int kParentField = 4;
+constexpr int kThreadsField = 20;
 constexpr int kStartField = 22;
+constexpr int kStackField = 28;
 constexpr int kExitSignalField = 38;
 
 std::vector<pid_t> children_of_all(const std::string& tasks) {
@@ -67,6 +69,9 @@ ProcessState state_of(pid_t pid) {
     rest.remove_prefix(end + 1);
     if (field == kStateField) state.is_zombie = rest.starts_with('Z');
     if (field == kStateField) state.is_busy = rest.starts_with('R') || rest.starts_with('D');
+    if (field == kStateField) state.is_stopped = rest.starts_with('T') || rest.starts_with('t');
+    if (field == kThreadsField) state.threads = static_cast<int>(base::to_number(rest));
+    if (field == kStackField) state.stack_start = base::to_number(rest);
     if (field == kParentField) state.parent = static_cast<pid_t>(base::to_number(rest));
     if (field == kStartField) state.start_time = base::to_number(rest);
     if (field == kExitSignalField) state.exit_signal = static_cast<int>(base::to_number(rest));

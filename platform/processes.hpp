@@ -22,10 +22,16 @@ std::vector<int> open_descriptors();
 // All zero for a process that has gone.
 struct ProcessState {
   bool is_zombie = false;
-  bool is_busy = false;          // it runs, is about to, or waits for a disk
-  pid_t parent = 0;              // 0 if there is none to be seen
-  std::uint64_t start_time = 0;  // in ticks since boot
+  bool is_busy = false;     // it runs, is about to, or waits for a disk
+  bool is_stopped = false;  // by a signal or a tracer
+  pid_t parent = 0;         // 0 if there is none to be seen
+  int threads = 0;
+  std::uint64_t start_time = 0;   // in ticks since boot
+  std::uint64_t stack_start = 0;  // which a fork keeps
   int exit_signal = 0;
+
+  // A process whose first thread has ended looks like a zombie.
+  bool has_ended() const { return threads == 0 || (is_zombie && threads == 1); }
 };
 
 // These three are async-signal-safe.

@@ -112,13 +112,4 @@ std::optional<Mapping> parse_mapping(std::string_view line) {
   return mapping;
 }
 
-int protection_at(std::uintptr_t address) {
-  const std::string text = read_kernel_file("/proc/self/maps");
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::optional<Mapping> mapping = parse_mapping(take_line(rest));
-    if (mapping && mapping->range.end > address) return mapping->protection;
-  }
-  return PROT_READ;
-}
-
 }  // namespace platform

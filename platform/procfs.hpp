@@ -65,7 +65,4 @@ struct Mapping {
 // Reads a line of /proc/self/maps; any other line of smaps gives nothing. Async-signal-safe.
 std::optional<Mapping> parse_mapping(std::string_view line);
 
-// Of the mapping that holds `address`, as for mprotect.
-int protection_at(std::uintptr_t address);
-
 }  // namespace platform

@@ -154,11 +154,26 @@ class Layer final : public binding::Layer {
     }
   }
 
+  void spawn_again(const std::vector<std::string>& command, int count) override {
+    std::vector<char*> arguments;
+    for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+    arguments.push_back(nullptr);
+    check(mpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+    if (mpi.Comm_spawn(arguments[0], &arguments[1], count, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                       &world.narrow.bridge, MPI_ERRCODES_IGNORE) != MPI_SUCCESS)
+      base::fail("its {} spawned processes cannot be started again. Launch it with room for them", count);
+  }
+
   void rebuild(const std::vector<base::PathMapping>& path_map) override {
     CKPT_ASSERT(handles::inside_mpi());
     if (family::is_standard(family())) require_same_statuses();
     body::continue_time();
+    const bool is_wide = world.first_spawned != 0;
+    const bool is_spawned = handles::is_spawned(world.rank);
     handles::open_world();
+    Comm::rebuild_internal();
+    if (is_spawned) check(mpi.Comm_get_parent(&world.narrow.bridge));
+    if (is_wide) Comm::widen(world.narrow.bridge, is_spawned);
     handles::rebuild_objects(path_map);
     drain::rebuild();
   }

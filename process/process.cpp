@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <sched.h>
 #include "base/assert.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -27,8 +28,10 @@
 #include "process/snapshot/sanitizers.hpp"
 #include "process/snapshot/snapshot_memory.hpp"
 #include "process/threads/lead_thread.hpp"
+#include "process/threads/offspring.hpp"
 #include "process/threads/parking.hpp"
 #include "process/threads/signals.hpp"
+#include "process/threads/termination.hpp"
 
 namespace process {
 namespace {
@@ -41,8 +44,12 @@ constexpr time_t kSecondsToClose = 10;
 // Runs in the snapshot, which has one thread with all signals blocked: async-signal-safe. Returns in the
 // restored process.
 void be_snapshot(const Plan& plan, std::span<const std::string> huge_pages, pid_t rank) {
-  system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  if (system_call(SYS_getppid) != rank) system_call(SYS_exit_group, 1);
+  if (plan.is_member) {
+    system_call(SYS_prctl, PR_SET_NAME, criu_bridge::kNameWhenForked);
+  } else {
+    system_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+    if (system_call(SYS_getppid) != rank) system_call(SYS_exit_group, 1);
+  }
   system_call(SYS_setsid);
   for (const std::string& mapping : huge_pages) criu_bridge::copy_huge_pages(mapping);
   system_call(SYS_close_range, 0, ~0U, 0);
@@ -64,6 +71,29 @@ void become_restored_process() {
   forget_timers_of_mpi();
 }
 
+// As a raw fork, but through a process in between, which shares this one's memory and ends at once.
+pid_t fork_orphan() {
+  struct Fork {
+    ucontext_t caller{};
+    std::atomic<pid_t> result{-ECHILD};
+    std::atomic<bool> has_begun{false};
+    alignas(16) std::array<std::byte, 4096> stack;
+  } fork;
+  ::getcontext(&fork.caller);
+  if (fork.has_begun.exchange(true)) return 0;
+  const auto in_between = [](void* argument) {
+    Fork& shared = *static_cast<Fork*>(argument);
+    const auto pid = static_cast<pid_t>(system_call(SYS_clone, 0, 0, 0, 0, 0));
+    if (pid == 0) ::setcontext(&shared.caller);
+    shared.result = pid;
+    return 0;
+  };
+  const pid_t between = ::clone(in_between, fork.stack.end(), CLONE_VM | CLONE_FILES | CLONE_VFORK, &fork);
+  if (between < 0) return -errno;
+  system_call(SYS_wait4, between, nullptr, __WALL, nullptr);
+  return fork.result;
+}
+
 // glibc's fork would hand the other threads' stacks back for reuse. With no exit signal, the child is
 // invisible to the application's wait() and SIGCHLD handler. Returns 0 in the restored process, or -errno.
 //
@@ -76,7 +106,8 @@ pid_t raw_fork(const Plan& plan, std::span<const std::string> huge_pages) {
   if (const long result = system_call(SYS_pipe2, until_closed.data(), O_CLOEXEC); result < 0)
     return static_cast<pid_t>(result);
   const SignalMask mask = change_signal_mask(SIG_SETMASK, kAllSignals);
-  const auto pid = static_cast<pid_t>(system_call(SYS_clone, 0, 0, 0, 0, 0));
+  const pid_t pid =
+      plan.is_member ? fork_orphan() : static_cast<pid_t>(system_call(SYS_clone, 0, 0, 0, 0, 0));
   if (pid == 0) {
     be_snapshot(plan, huge_pages, rank);
     become_restored_process();
@@ -120,16 +151,29 @@ void mend_restarted_thread() {
 }  // namespace
 
 void start() {
-  become_rank_process();
+  become_own_process();
   note_launchers_limits();
   prepare_linked_libraries();
   take_environment_baseline();
 }
 
+void start_as_possible_member(void (*on_call)(Message)) { await_calls(end_task, on_call); }
+
+void start_after_fork() {
+  become_own_process();
+  self.restarts = 0;
+  forget_processor_time();
+  forget_timers_of_mpi();
+  unlock_signals_after_fork();
+  unguard_termination();
+  before_next_child(nullptr);
+  lead_after_fork();
+}
+
 MpiStartUp::MpiStartUp(Occasion occasion) : occasion_(occasion) {
   try {
     if (occasion == First) {
-      become_rank_process();
+      become_own_process();
       collect_environment_changes();
       if (appoint_lead_thread(end_task)) watch_mpi_libraries();
     }
@@ -164,8 +208,10 @@ void release_application_threads() {
 
 Snapshot fork_snapshot(const Plan& plan, const std::function<void()>& before_fork) {
   CKPT_ASSERT(self.is_lead && lead_thread_is_in_task());
-  require_transports_unused(library_openings());
-  require_resettable();
+  if (plan.resets_mpi) {
+    require_transports_unused(library_openings());
+    require_resettable();
+  }
   const pid_t forking_thread = kernel_tid();
   pid_t pid = -1;
   try {
@@ -181,8 +227,7 @@ Snapshot fork_snapshot(const Plan& plan, const std::function<void()>& before_for
   if (pid == 0) return {.restored = true, .forking_thread = forking_thread};
   release_mpi_threads();
   if (pid < 0) {
-    base::fail("the rank cannot fork: {}. Check `ulimit -u` and vm.overcommit_memory.",
-               base::errno_text(-pid));
+    base::fail("it cannot fork: {}. Check `ulimit -u` and vm.overcommit_memory.", base::errno_text(-pid));
   }
   return {.pid = pid};
 }

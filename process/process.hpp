@@ -19,12 +19,18 @@
 #include "base/clock.hpp"
 #include "base/range.hpp"
 #include "process/threads/former_threads.hpp"
+#include "process/threads/messages.hpp"
 #include "process/threads/thread_state.hpp"
 
 namespace process {
 
 // First thing in the library's constructor. Cheap, and harmless in a process that never calls MPI.
 void start();
+
+// For a process of a job that is checkpointed, which may be called on to take part as a member: see
+// await_calls() in threads/lead_thread.hpp. The second is for its forked children.
+void start_as_possible_member(void (*on_call)(Message call));
+void start_after_fork();
 
 // Brackets each PMPI_Init_thread, and sets `where` to InsideMpi meanwhile. The first one makes its thread the
 // lead thread. Throws nothing.
@@ -52,6 +58,9 @@ struct Plan {
   // The application's shared mappings. The snapshot holds their addresses with PROT_NONE, to be mapped over
   // after a restart. Every other shared mapping goes away, but for read-only ones that libc made.
   std::vector<base::Range> reserved;
+  // It may end while its image is written, so its snapshot is nobody's child.
+  bool is_member = false;
+  bool resets_mpi = !is_member;
 };
 
 struct Snapshot {
@@ -63,7 +72,7 @@ struct Snapshot {
 // From the task, with the application's threads parked. It parks MPI's too, calls `before_fork`, and forks.
 // Throws base::Error.
 Snapshot fork_snapshot(const Plan& plan, const std::function<void()>& before_fork);
-// Kills and reaps a snapshot. From any thread.
+// Kills and reaps a leader's snapshot. From any thread.
 void end_snapshot(pid_t pid);
 
 // Makes the application's threads again. They stay parked until they are released. Throws base::Error.

@@ -3,8 +3,11 @@
 
 #include "base/export.hpp"
 #include "binding/binding.hpp"
+#include "files/files.hpp"
+#include "process/continuity/identity.hpp"
 #include "process/process.hpp"
 #include "process/snapshot/excluded_memory.hpp"
+#include "runtime/head/requests.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/rank.hpp"
 
@@ -39,10 +42,15 @@ bool wait_until(const std::function<bool()>& done, base::Seconds nap = {}) {
   return binding::layer().wait_until(done, nap);
 }
 
+bool is_member(const Rank& rank) { return rank.is_below_head() && rank.pid != process::kernel_pid(); }
+
 int checkpoint(Where caller) {
   const Rank& rank = this_rank();
   if (!rank.checkpointing()) return CKPT_ERR_DISABLED;
-  if (caller != Where::Application || section_depth > 0 || !rank.plane) return CKPT_ERR_STATE;
+  if (caller != Where::Application || section_depth > 0) return CKPT_ERR_STATE;
+  if (is_member(rank))
+    return files::is_followed() ? static_cast<int>(ask_head(Request::Checkpoint)) : CKPT_ERR_DISABLED;
+  if (!rank.plane) return CKPT_ERR_STATE;
   const std::uint64_t restarts = rank.restarts;
   const control::Plane::Ticket ticket = rank.plane->request(false);
   base::Clock::time_point last_in_step = base::Clock::now();
@@ -65,9 +73,12 @@ int checkpoint(Where caller) {
 }
 
 int begin_section(Where caller) {
-  const Rank& rank = this_rank();
-  if (rank.hooks.are_running() || (rank.checkpointing() && !rank.plane)) return CKPT_ERR_STATE;
-  if (section_depth == 0 && rank.plane) {
+  Rank& rank = this_rank();
+  if (rank.hooks.are_running() || (rank.checkpointing() && !rank.plane && !is_member(rank)))
+    return CKPT_ERR_STATE;
+  if (section_depth == 0 && is_member(rank)) {
+    ++rank.sections;
+  } else if (section_depth == 0 && rank.plane) {
     const auto held = [] { return binding::layer().gate().try_hold(kInSection); };
     if (!held() && (caller != Where::Application || !wait_until(held)))
       binding::layer().gate().hold(kInSection);
@@ -78,7 +89,12 @@ int begin_section(Where caller) {
 
 int end_section() {
   if (section_depth == 0) return CKPT_ERR_STATE;
-  if (--section_depth == 0 && this_rank().plane) binding::layer().gate().unhold();
+  if (--section_depth > 0) return 0;
+  if (Rank& rank = this_rank(); rank.sections > 0) {
+    --rank.sections;
+  } else if (rank.plane) {
+    binding::layer().gate().unhold();
+  }
   return 0;
 }
 

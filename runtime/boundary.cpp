@@ -1,12 +1,13 @@
 #include "runtime/boundary.hpp"
 
-#include "binding/binding.hpp"
 #include "files/files.hpp"
 #include "files/programs/children.hpp"
 #include "files/standard_streams.hpp"
 #include "files/usage/usage.hpp"
 #include "journal/periods.hpp"
+#include "members/kinship.hpp"
 #include "process/continuity/variables.hpp"
+#include "runtime/head/reads.hpp"
 #include "runtime/rank.hpp"
 #include "runtime/world.hpp"
 #include "script/results.hpp"
@@ -19,7 +20,7 @@ namespace runtime {
 namespace {
 
 script::Scratch scratch_of(const Rank& rank) {
-  return {rank.settings.dir, rank.number, rank.ranks, files::temporary_dirs_of_launch()};
+  return {rank.settings.dir, rank.number, rank.launched_ranks(), files::temporary_dirs_of_launch()};
 }
 
 void begin_journal(Rank& rank) {
@@ -28,16 +29,22 @@ void begin_journal(Rank& rank) {
     if (rank.job) period = journal::make_first_period(rank.settings.dir, *rank.job);
   });
   broadcast(period);
-  files::use_installation(rank.tool);
-  files::enter_period(period, rank.number);
-  files::on_checkpoint_wanted([] {
-    if (const Rank& self = this_rank();
-        self.plane && !self.finalized && Host::why_no_image().empty() && binding::layer().refusal().empty())
-      self.plane->request(false);
-  });
+  enter_journal(rank, period);
 }
 
 }  // namespace
+
+void enter_journal(Rank& rank, std::uint64_t period) {
+  members::become_root(rank.tool, rank.settings, rank.number, rank.head);
+  files::use_installation(
+      rank.tool, rank.head == files::Kinship::Head::None ? files::kChildLibrary : files::kWholeLibrary);
+  files::enter_period(period, rank.number);
+  files::on_checkpoint_wanted([] {
+    if (const Rank& self = this_rank();
+        self.plane && !self.finalized && Host::why_no_image().empty() && peers().refusal().empty())
+      self.plane->request(false);
+  });
+}
 
 base::Records identity_records() { return {{"variables", process::variables_record()}}; }
 
@@ -63,7 +70,7 @@ void begin_step() {
 std::vector<std::string> save_script_and_streams(std::uint64_t checkpoint, base::Records& records) {
   const Rank& rank = this_rank();
   if (rank.is_root()) script::excuse_changed_step_files(rank.settings.dir, rank.settings.path_map);
-  scratch_of(rank).note_removals(records);
+  if (!rank.is_spawned()) scratch_of(rank).note_removals(records);
   return files::save_streams(checkpoint, records);
 }
 
@@ -74,14 +81,15 @@ bool end_step() {
     store::write_through_outage([&] { scratch_of(rank).list(files::local_outputs_written()); });
     store::write_through_outage([&] {
       script::Results(rank.settings.dir)
-          .keep(rank.number, rank.ranks, files::results_written(), files::results_appended());
+          .keep(rank.number, rank.launched_ranks(), files::results_written(), files::results_appended());
     });
     if (!rank.is_root()) return true;
     base::Records records = identity_records();
     files::save_input(records);
-    store::write_through_outage([&] { script::end_step(rank.settings.dir, records); });
     std::vector<std::string> inputs = files::inputs_read();
     inputs.insert(inputs.begin(), rank.identity.program);
+    if (rank.is_head()) add_reads_of_members(rank.settings.dir, records);
+    store::write_through_outage([&] { script::end_step(rank.settings.dir, records); });
     store::write_through_outage(
         [&] { script::add_step_files(rank.settings.dir, inputs, files::outputs_written()); });
     return true;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/records.hpp"
+#include "runtime/rank.hpp"
 
 namespace runtime {
 
@@ -14,6 +15,9 @@ base::Records identity_records();
 
 // In MPI_Init, once rank 0 has the directory. Collective.
 void begin_step();
+
+// For a rank that comes later.
+void enter_journal(Rank& rank, std::uint64_t period);
 
 // At a cut: adds the rank's records, and returns the files that must be durable with them. Throws
 // base::Error.

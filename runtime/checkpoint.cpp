@@ -5,6 +5,7 @@
 //    lead thread run take_checkpoint().
 // 2. freeze: every rank parks its application's threads, and any participant may refuse.
 // 3. save: each participant puts its state into memory. MPI's part is to drain the messages in flight.
+//    Before that the rank's other processes are parked. They save themselves and fork when it does.
 // 4. The rank forks. The child, the snapshot, is what CRIU dumps.
 // 5. Once all ranks have forked, each starts a writer for its snapshot, and the job runs on.
 // 6. The control threads follow the writers. When all have synced, rank 0's calls Host::commit().
@@ -21,11 +22,12 @@
 
 #include "base/assert.hpp"
 #include "base/hold_point.hpp"
-#include "binding/binding.hpp"
 #include "files/files.hpp"
 #include "process/threads/parking.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/participant.hpp"
+#include "runtime/spawn.hpp"
+#include "runtime/world.hpp"
 
 namespace runtime {
 namespace {
@@ -35,6 +37,7 @@ namespace {
 constexpr std::array kParticipants{
     threads,             // the application runs on only after its hooks
     hooks,               // they may change anything below, and expect all of it to be there
+    company,             // the ranks make their connections anew over their own messages
     membership,          // the ranks find each other through the new MPI
     mpi_layer,           // the new MPI reads the new launcher's variables
     environment,         // reopening may give the launcher's descriptors other numbers, which variables name
@@ -50,7 +53,7 @@ using Kind = control::Verdict::Kind;
 
 // Peers stay frozen while a rank tries to park its threads, and one of those may be waiting for a peer.
 constexpr base::Seconds kLongestParking{0.25};
-constexpr base::Seconds kLookForChildrenEvery{0.005};
+constexpr base::Seconds kLookForExitsEvery{0.005};
 
 class Procedure {
  public:
@@ -71,15 +74,20 @@ class Procedure {
     for (const auto& participant : participants_) {
       if (tally.failure.empty()) tally.failure = participant->refuse();
     }
-    // A child of system() or popen() soon ends, if the application runs on to wait for it.
-    tally.again = files::has_child_processes() && checkpoint_.rank.host->has_time_for_children(attempt());
-    if (tally.again) std::this_thread::sleep_for(kLookForChildrenEvery);
+    if (const std::string why = why_spawned_are_awaited(checkpoint_.rank);
+        !why.empty() && tally.failure.empty()) {
+      tally.again = checkpoint_.rank.host->has_patience(attempt(), base::PassingError(why));
+      if (tally.again) std::this_thread::sleep_for(kLookForExitsEvery);
+      if (!tally.again) tally.failure = why;
+    }
+    tally.sums[0] = files::may_share() ? 1 : 0;
     base::hold_point("checkpoint.parked");
-    const Kind verdict =
-        plane().agree(attempt(), Step::Frozen, tally, [] { binding::layer().make_progress(); }).kind;
+    const control::Verdict verdict =
+        plane().agree(attempt(), Step::Frozen, tally, [] { peers().make_progress(); });
+    checkpoint_.may_share = verdict.sums[0] > 0;
     // A peer may have been told to go, and have begun to drain, before this rank lost its link.
-    if (verdict == Kind::GivenUp) binding::layer().abandon_drain();
-    return verdict == Kind::Go;
+    if (verdict.kind == Kind::GivenUp) peers().abandon_drain();
+    return verdict.kind == Kind::Go;
   }
 
   void save() {
@@ -102,6 +110,8 @@ class Procedure {
   void write_in_background() {
     Rank& rank = checkpoint_.rank;
     auto dump = std::make_unique<Dump>(checkpoint_.snapshot.pid);
+    for (const auto& participant : participants_) participant->after_fork();
+    dump->add_members(checkpoint_.company, std::move(checkpoint_.members_snapshots));
     base::hold_point("checkpoint.forked");
     control::Tally tally;
     tally.sums[0] = checkpoint_.cut.copy_on_write_fits ? 0 : 1;

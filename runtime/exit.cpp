@@ -17,13 +17,17 @@
 #include "binding/binding.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "journal/periods.hpp"
+#include "members/kinship.hpp"
 #include "platform/processes.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/threads/termination.hpp"
 #include "process/threads/thread_state.hpp"
 #include "runtime/boundary.hpp"
+#include "runtime/head/reads.hpp"
+#include "runtime/head/requests.hpp"
 #include "runtime/own_checkpoints.hpp"
 #include "runtime/rank.hpp"
+#include "runtime/spawn.hpp"
 
 namespace runtime {
 namespace {
@@ -37,7 +41,8 @@ enum class Buffers { Flush, Drop };
 
 void note_exit(int status, Buffers buffers) {
   const Rank& rank = this_rank();
-  if ((status & 0xff) != 0 || rank.launch == 0 || rank.pid != process::kernel_pid() ||
+  if ((status & 0xff) == 0) leave_reads_to_head(rank);
+  if (((status & 0xff) != 0 && !rank.is_spawned()) || rank.launch == 0 || rank.pid != process::kernel_pid() ||
       !rank.own_checkpoints.may_finish())
     return;
   if (buffers == Buffers::Flush) {
@@ -46,6 +51,7 @@ void note_exit(int status, Buffers buffers) {
     ::fcloseall();
   }
   const process::ScopedWhere ours(process::Where::InsideMpi);
+  if (rank.is_spawned()) return note_exit_of_spawned(rank);
   if (const int signal = process::signal_to_leave(); signal != 0) {
     if (rank.is_root()) {
       base::info("the program has ended after a signal ({}), so the job in {} does not count as finished",
@@ -53,10 +59,12 @@ void note_exit(int status, Buffers buffers) {
     }
     return;
   }
+  if (rank.is_below_head()) return tell_head(Request::Done);
   // The script must not go on, since its next step would take this one's changes back.
-  if (!end_step() || !job::record_success(rank.settings.dir, rank.launch, rank.number, rank.ranks))
+  if (!end_step() || !job::record_success(rank.settings.dir, rank.launch, rank.number, rank.launched_ranks()))
     exit_now(EXIT_FAILURE);
   journal::forget_start_if_finished(rank.settings.dir);
+  members::dismiss_reaper();
 }
 
 // Before MPI_Finalize this is more likely a signal handler giving up than a program that is done.
@@ -81,6 +89,7 @@ void exit_with_peers(int status) {
 // A script cannot be made to exit with our status, so the launcher is asked to end the job with it. Until
 // then the rank stays, and the script waits for it.
 void exit_stopped() {
+  if (this_rank().is_below_head()) exit_with_peers(base::kExitStopped);
   const std::vector<pid_t> scripts = criu_bridge::own_lineage().scripts();
   if (scripts.empty() && base::variable(criu_bridge::kBelowScript).empty())
     exit_with_peers(base::kExitStopped);
@@ -95,6 +104,8 @@ void exit_stopped() {
   }
   exit_now(base::kExitStopped);
 }
+
+void note_success_of_head() { note_exit(0, Buffers::Drop); }
 
 void exit_now(int status) {
   ::syscall(SYS_exit_group, status);

@@ -28,5 +28,7 @@ void report_fatal(std::string_view why);
 // From now on, a rank that exits with 0 records that in the checkpoint directory, unless it may have left
 // early on a signal.
 void watch_for_success();
+// The same for a head, whose program has exited with 0.
+void note_success_of_head();
 
 }  // namespace runtime

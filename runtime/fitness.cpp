@@ -83,13 +83,13 @@ void require_no_wish_for_checkpoints(const Rank& rank) {
   });
 }
 
-void require_fit_for_images(const Rank& rank) {
+bool require_fit_for_images(const Rank& rank) {
   const bool needs_none = rank.settings.criu == "none" || process::application_imports("ckpt_data_open");
-  if (highest_of(needs_none ? 1 : 0) == 1) return;
-  const bool tries_criu = is_first_on_host(rank);
+  if (highest_of(needs_none ? 1 : 0) == 1) return false;
+  const bool tries_criu = !rank.is_below_head() && is_first_on_host(rank);
   or_stop_job([&] {
     require_known_place(rank);
-    process::require_resettable();
+    if (!rank.is_head()) process::require_resettable();
     try {
       platform::require_capable_kernel();
       process::require_safe_pins();
@@ -100,6 +100,7 @@ void require_fit_for_images(const Rank& rank) {
                  base::host_name(), error.what());
     }
   });
+  return true;
 }
 
 }  // namespace runtime

@@ -10,6 +10,7 @@ namespace runtime {
 void require_no_wish_for_checkpoints(const Rank& rank);
 
 // For a job with CKPT_DIR that starts afresh. One that saves data sets needs none of this.
-void require_fit_for_images(const Rank& rank);
+// Returns false if the job needs none.
+bool require_fit_for_images(const Rank& rank);
 
 }  // namespace runtime

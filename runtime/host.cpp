@@ -21,8 +21,9 @@
 namespace runtime {
 namespace {
 
-constexpr base::Seconds kChildPatience{2};
-constexpr base::Seconds kChildPatienceOfStop{10};
+constexpr base::Seconds kPatience{2};
+constexpr base::Seconds kPatienceOfStop{10};
+constexpr base::Seconds kTimeToSayWhy{1};
 
 constexpr const char* kSavesItself =
     "this job saves its own data sets (ckpt_data_commit), so no process image is taken";
@@ -40,6 +41,12 @@ Dump::~Dump() {
 
 void Dump::end_snapshot() {
   if (snapshot_ > 0) process::end_snapshot(std::exchange(snapshot_, 0));
+  members_ = {};
+}
+
+void Dump::add_members(const members::Company& company, members::Company::Snapshots snapshots) {
+  company_ = &company;
+  members_ = std::move(snapshots);
 }
 
 void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, base::Records records,
@@ -47,6 +54,7 @@ void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, base::R
   const Rank& rank = this_rank();
   criu_bridge::WriteRequest request;
   request.snapshot = snapshot_;
+  request.members = members_.pids;
   request.dir = rank.settings.dir;
   request.checkpoint = cut.attempt.id;
   request.rank = rank.number;
@@ -83,6 +91,7 @@ control::Written Dump::read() {
 control::CheckpointId Host::begin() {
   if (saves_itself() && program_probes_) base::fail("{}; {}", kSavesItself, control::kStopsThroughProbe);
   if (saves_itself()) throw base::Error(kSavesItself);
+  this_rank().interval_began = base::Clock::now();
   return job().begin();
 }
 
@@ -115,6 +124,7 @@ void Host::finished(const control::Attempt& attempt, const control::Outcome& out
   if (stop) {
     base::hold_point("checkpoint.stopping");
     files::remove_system_v_objects();
+    if (const std::lock_guard lock(mutex_); dump_) dump_->end_members();
     exit_stopped();
   }
   {
@@ -150,19 +160,17 @@ std::string Host::why_no_image() {
     return fmt::format("the program has been told to end ({}), and would end again when it resumed",
                        base::signal_text(signal));
   }
-  if (process::termination_has_hit_child())
-    return "the SIGTERM has ended a child process, whose work is missing";
+  if (process::termination_has_hit_child()) return process::kChildWasHit;
   return {};
 }
 
-bool Host::has_time_for_children(const control::Attempt& attempt) {
-  if (children_awaited_for_ != attempt.id) {
+bool Host::has_patience(const control::Attempt& attempt, const base::PassingError& obstacle) {
+  if (obstacle.will_pass) return base::deadline_in(kTimeToSayWhy) < attempt.deadline;
+  if (std::exchange(patient_with_, attempt.id) != attempt.id) {
     const base::Seconds left = attempt.deadline - base::Clock::now();
-    children_awaited_for_ = attempt.id;
-    children_deadline_ =
-        base::deadline_in(std::min(attempt.stop ? kChildPatienceOfStop : kChildPatience, left / 2));
+    end_of_patience_ = base::deadline_in(std::min(attempt.stop ? kPatienceOfStop : kPatience, left / 2));
   }
-  return base::Clock::now() < children_deadline_;
+  return base::Clock::now() < end_of_patience_;
 }
 
 std::optional<Cut> Host::take_cut() {

@@ -14,6 +14,7 @@
 
 #include "control/plane.hpp"
 #include "criu_bridge/image_writer.hpp"
+#include "members/company.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/process.hpp"
 
@@ -33,6 +34,10 @@ class Dump {
   Dump& operator=(const Dump&) = delete;
   ~Dump();
 
+  void add_members(const members::Company& company, members::Company::Snapshots snapshots);
+  // After a stop, for which the lead thread waits.
+  void end_members() const { company_->end(); }
+
   // Throws base::Error. Unless the job runs on, the whole write counts as pause.
   void start(const Cut& cut, std::vector<std::string> files_to_sync, base::Records records, bool job_runs_on);
   int fd() const { return writer_->fd(); }
@@ -42,6 +47,8 @@ class Dump {
   void end_snapshot();
 
   pid_t snapshot_;
+  const members::Company* company_ = nullptr;
+  members::Company::Snapshots members_;
   std::unique_ptr<criu_bridge::ImageWriter> writer_;
   double pause_seconds_ = 0;
   bool job_runs_on_ = true;
@@ -59,8 +66,8 @@ class Host final : public control::Host {
 
   // Why no process image of this job should be taken now; empty if one may.
   static std::string why_no_image();
-  // For the lead thread: whether the attempt should still wait for the application's children to end.
-  bool has_time_for_children(const control::Attempt& attempt);
+  // For the lead thread: whether the attempt should be cut again, in the hope that `obstacle` goes.
+  bool has_patience(const control::Attempt& attempt, const base::PassingError& obstacle);
   // For the lead thread. Nothing if the attempt has been given up meanwhile.
   std::optional<Cut> take_cut();
   // Has the control thread follow a dump that has started, and end it with the attempt.
@@ -74,8 +81,8 @@ class Host final : public control::Host {
   std::optional<Cut> cut_;
   std::unique_ptr<Dump> dump_;
   control::AttemptNumber last_ended_ = 0;
-  control::CheckpointId children_awaited_for_ = 0;  // the lead thread's own, as is the next
-  base::Deadline children_deadline_{};
+  control::CheckpointId patient_with_ = 0;  // the lead thread's own, as is the next
+  base::Deadline end_of_patience_{};
   bool stopping_ = false;  // the control thread's own
   const bool program_probes_ = process::application_imports("ckpt_data_probe_resize");
 };

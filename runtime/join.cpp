@@ -43,13 +43,14 @@ void require_same_intent(const Rank& rank) {
 }
 
 // A caller of ckpt_checkpoint() waits for the cut, so its peers must not wait for it inside a collective.
-void choose_protocol(const Rank& rank) {
+void choose_protocol(Rank& rank) {
   enum Wish { None, TwoPhaseForProgram, HybridByUser, TwoPhaseByUser };
   Wish wish = process::application_imports("ckpt_checkpoint") ? TwoPhaseForProgram : None;
   if (const auto& set = rank.settings.protocol)
     wish = *set == base::Protocol::Hybrid ? HybridByUser : TwoPhaseByUser;
   const int strongest = highest_of(wish);
-  binding::layer().use_two_phase(strongest == TwoPhaseForProgram || strongest == TwoPhaseByUser);
+  rank.is_two_phase = strongest == TwoPhaseForProgram || strongest == TwoPhaseByUser;
+  binding::layer().use_two_phase(rank.is_two_phase);
 }
 
 // At the root: its own identity, and those of the ranks that differ from it.
@@ -97,8 +98,10 @@ std::optional<base::Seconds> last_write_time(const std::string& dir) {
   return base::Seconds(last.manifest->totals.write_seconds);
 }
 
+}  // namespace
+
 void link_control_plane(Rank& rank) {
-  rank.ranks_on_host = binding::layer().ranks_on_host();
+  rank.ranks_on_host = peers().ranks_on_host();
   rank.memory_watch = MemoryWatch::of_this_launch(rank.is_root());
   std::optional<control::Listener> listener;
   control::Config config;
@@ -106,9 +109,11 @@ void link_control_plane(Rank& rank) {
   or_stop_job([&] {
     listener.emplace(rank.ranks_on_host == rank.ranks);
     if (!rank.job) return;
+    rank.job->set_spawned(rank.spawned);
     const base::Settings& settings = rank.settings;
     terms = {rank.job->launch(), control::random_token(), settings.timeout, settings.stop_on_signal};
     config.interval = settings.interval;
+    config.interval_used = base::Clock::now() - rank.interval_began;
     config.time_left = control::time_left(settings.walltime, base::Clock::now() - rank.launched);
     if (settings.walltime) config.walltime_left = *settings.walltime - (base::Clock::now() - rank.launched);
     config.write_time = last_write_time(settings.dir);
@@ -124,8 +129,8 @@ void link_control_plane(Rank& rank) {
   or_stop_job([&] {
     rank.host = std::make_unique<Host>();
     process::guard_termination(control::note_termination);
-    rank.plane = std::make_unique<control::Plane>(config, std::move(listener.value()),
-                                                  binding::layer().gate(), *rank.host);
+    rank.plane =
+        std::make_unique<control::Plane>(config, std::move(listener.value()), peers().gate(), *rank.host);
     if (!rank.job) return;
     const std::string contact = rank.plane->contact();
     const control::Plane::Quiet quiet = rank.plane->quiet();
@@ -133,15 +138,13 @@ void link_control_plane(Rank& rank) {
   });
 }
 
-}  // namespace
-
 void join_job() {
   Rank& rank = this_rank();
   print_warnings(rank);
   require_same_intent(rank);
   if (!rank.checkpointing()) return require_no_wish_for_checkpoints(rank);
-  require_fit_for_images(rank);
-  choose_protocol(rank);
+  rank.takes_images = require_fit_for_images(rank);
+  if (!rank.is_head()) choose_protocol(rank);
   const std::vector<store::JobIdentity> identities = gather_identities(rank);
   or_stop_job([&] {
     if (!rank.is_root()) return;
@@ -149,6 +152,22 @@ void join_job() {
   });
   require_shared_dir(rank);
   begin_step();
+  rank.interval_began = base::Clock::now();
+  link_control_plane(rank);
+}
+
+void take_job_over() {
+  Rank& rank = this_rank();
+  if (!rank.is_head()) {
+    rank.interval_began = base::Clock::now();
+    rank.takes_images = require_fit_for_images(rank);
+    choose_protocol(rank);
+  }
+  or_stop_job([&] {
+    base::Settings settings = rank.settings;
+    settings.path_map.clear();  // the record has been moved already
+    if (rank.is_root()) rank.job.emplace(job::Job::resume(settings, rank.mpi));
+  });
   link_control_plane(rank);
 }
 
@@ -156,6 +175,7 @@ void join_job() {
 void rejoin_job() {
   Rank& rank = this_rank();
   print_warnings(rank);
+  rank.interval_began = base::Clock::now();
   or_stop_job([&] {
     if (rank.is_root()) rank.job.emplace(job::Job::resume(rank.settings, rank.mpi));
   });

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "platform/processes.hpp"
 #include "platform/procfs.hpp"
 #include "process/continuity/neighbours.hpp"
 #include "process/snapshot/memory_room.hpp"
@@ -42,12 +43,14 @@ MemoryWatch MemoryWatch::of_this_launch(bool is_root) {
 std::uint64_t MemoryWatch::use_with_copies() const {
   std::uint64_t use = 0;
   for (const pid_t rank : ranks_) {
-    const std::string status = platform::read_kernel_file(fmt::format("/proc/{}/status", rank));
-    const auto bytes = [&](const char* label) {
-      return platform::number_after(status, label).value_or(0) << 10;
-    };
-    use += bytes(accounting_.counts_libraries ? "VmRSS:" : "RssAnon:") + bytes("RssAnon:") +
-           process::kForWriterAndCriu;
+    use += process::kForWriterAndCriu;
+    for (const pid_t member : platform::family_of(rank)) {
+      const std::string status = platform::read_kernel_file(fmt::format("/proc/{}/status", member));
+      const auto bytes = [&](const char* label) {
+        return platform::number_after(status, label).value_or(0) << 10;
+      };
+      use += bytes(accounting_.counts_libraries ? "VmRSS:" : "RssAnon:") + bytes("RssAnon:");
+    }
   }
   return use;
 }

@@ -9,6 +9,7 @@
 
 #include "base/records.hpp"
 #include "criu_bridge/handover.hpp"
+#include "members/company.hpp"
 #include "process/process.hpp"
 #include "process/threads/former_threads.hpp"
 #include "runtime/rank.hpp"
@@ -20,12 +21,17 @@ struct Checkpoint {
   Rank& rank;
   Cut cut;
 
+  bool may_share = false;  // some rank has members or channels
+
   // Filled by save().
+  members::Company company{};
+  files::Capture capture{};
   process::Plan plan{};
   base::Records records{};                   // what the shepherds check before a restart
   std::vector<std::string> files_to_sync{};  // what must be durable with the image
 
   process::Snapshot snapshot{};
+  members::Company::Snapshots members_snapshots{};
 
   // Filled by restore().
   criu_bridge::Handover handover{};
@@ -36,7 +42,7 @@ struct Checkpoint {
   bool is_restored() const { return snapshot.restored; }
 };
 
-// Thrown by a stage that learns that the checkpoint has been given up.
+// Thrown by a stage that learns that the checkpoint has been given up, or must be cut again.
 struct GivenUp : std::exception {};
 
 // Lives for one checkpoint. Every stage runs on the lead thread, with the application's other threads parked.
@@ -54,6 +60,8 @@ class Participant {
   virtual void save() {}
   // Down the list, when MPI's own threads are parked too. Must be quick, and must not call MPI.
   virtual void before_fork() {}
+  // Down the list, in the live rank.
+  virtual void after_fork() {}
   // Down the list, in the live rank, once every rank has forked. The checkpoint may be committed from then
   // on.
   virtual void all_forked() {}
@@ -72,6 +80,7 @@ class Participant {
 // In participants/.
 std::unique_ptr<Participant> threads(Checkpoint& checkpoint);
 std::unique_ptr<Participant> hooks(Checkpoint& checkpoint);
+std::unique_ptr<Participant> company(Checkpoint& checkpoint);
 std::unique_ptr<Participant> membership(Checkpoint& checkpoint);
 std::unique_ptr<Participant> mpi_layer(Checkpoint& checkpoint);
 std::unique_ptr<Participant> environment(Checkpoint& checkpoint);

@@ -15,7 +15,10 @@
 #include "base/settings.hpp"
 #include "control/plane.hpp"
 #include "control/tree.hpp"
+#include "files/programs/children.hpp"
 #include "job/job.hpp"
+#include "job/spawning.hpp"
+#include "runtime/head/peers.hpp"
 #include "runtime/hooks.hpp"
 #include "runtime/host.hpp"
 #include "runtime/memory_watch.hpp"
@@ -36,27 +39,49 @@ struct Rank {
   base::Clock::time_point launched;
   bool records_success = false;  // see watch_for_success()
 
+  // See head/head.hpp.
+  files::Kinship::Head head = files::Kinship::Head::None;  // this process is one, or is below one
+  std::unique_ptr<HeadPeers> head_peers;                   // only in the head itself
+
   // From MPI.
   int number = 0;
   int ranks = 1;
+  int spawned = 0;  // the last of those
   int ranks_on_host = 1;
   int thread_level = 0;  // as provided to the application
   pid_t pid = 0;         // the kernel's; tells the rank from children that it forks
   bool finalized = false;
 
+  // See spawn.hpp.
+  std::optional<job::Invitation>
+      invitation;  // the last that this job has issued, or the one that brought this rank
+  std::vector<std::pair<job::Invitation, int>>
+      leaving;  // at the root: so many have disconnected, and may still run
+  std::uint64_t period_of_parting = 0;
+  bool has_departed = false;
+
   // From the application, at any time.
   Hooks hooks;
   OwnCheckpoints own_checkpoints;
+  std::atomic<int> sections = 0;  // that are open in a member, which has no gate
 
   // While the job can be checkpointed.
-  std::optional<job::Job> job;  // at the root
+  std::optional<job::Job> job;        // at the root
+  std::optional<job::Job> first_job;  // in a head that has given the lead away, for its lock
   std::uint64_t launch = 0;
+  bool takes_images = false;
+  bool is_two_phase = false;
+  base::Clock::time_point interval_began;  // at the root
   MemoryWatch memory_watch;
   std::unique_ptr<Host> host;
   std::unique_ptr<control::Plane> plane;
   std::atomic<std::uint64_t> restarts = 0;
 
   bool is_root() const { return number == control::kRoot; }
+  int launched_ranks() const { return ranks - spawned; }
+  bool is_spawned() const { return number >= launched_ranks(); }
+  bool is_head() const { return head_peers != nullptr; }
+  bool is_below_head() const { return head != files::Kinship::Head::None && !is_head(); }
   bool checkpointing() const { return !settings.dir.empty(); }
 };
 

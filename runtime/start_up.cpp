@@ -9,10 +9,13 @@
 
 #include <thread>
 
+#include <sys/syscall.h>
 #include "base/hold_point.hpp"
 #include "base/launcher.hpp"
 #include "binding/binding.hpp"
 #include "binding/runtime.hpp"
+#include "criu_bridge/child.hpp"
+#include "criu_bridge/kin.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "criu_bridge/mpi_record.hpp"
 #include "criu_bridge/tool.hpp"
@@ -21,6 +24,7 @@
 #include "files/standard_streams.hpp"
 #include "job/launch.hpp"
 #include "job/moves.hpp"
+#include "members/member.hpp"
 #include "process/continuity/binding.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/continuity/variables.hpp"
@@ -29,8 +33,12 @@
 #include "process/threads/thread.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/exit.hpp"
+#include "runtime/head/below.hpp"
+#include "runtime/head/choice.hpp"
+#include "runtime/head/head.hpp"
 #include "runtime/join.hpp"
 #include "runtime/rank.hpp"
+#include "runtime/spawn.hpp"
 
 namespace runtime {
 namespace {
@@ -71,10 +79,23 @@ std::string program_file(const Rank& rank) {
     std::vector<std::string> command = store::own_command_line();
     command.insert(command.begin(), program_file(rank));
     process::restore_launchers_binding();
-    ::setenv(criu_bridge::kLinkedMpi, binding::loaded_mpi().c_str(), 1);
+    // A shell has a setenv() of its own, which is not ready yet.
+    if (const std::string mpi = binding::loaded_mpi(); !mpi.empty())
+      ::setenv(criu_bridge::kLinkedMpi, mpi.c_str(), 1);
     criu_bridge::exec_shepherd(criu_bridge::find_tool(), {rank.settings.dir, 0, command});
   } catch (const std::exception& error) {
     abort_job(fmt::format("rank {} cannot resume: {}", rank.number, error.what()));
+  }
+}
+
+// Any other job in the directory may be that of a program which this process has yet to start.
+bool is_job_of_heads(const Rank& rank) {
+  if (rank.head == files::Kinship::Head::None) return false;
+  try {
+    const std::optional<store::JobRecord> job = job::Place(rank.settings.dir).record();
+    return !job || job->mpi == criu_bridge::kNoMpi || job->identities.at(0).program == rank.identity.program;
+  } catch (const base::Error&) {
+    return true;
   }
 }
 
@@ -83,16 +104,28 @@ void decide_launch(Rank& rank, std::optional<int> ranks) {
   const job::Launch launch = job::decide_launch(rank.settings, rank.identity, ranks);
   if (launch.action == job::Launch::Action::Fresh) return;
   if (launch.action != job::Launch::Action::Refuse) become_shepherd(rank);
-  if (launch.is_this_job) refuse_without_mpi(rank, launch.message);
+  if (launch.is_this_job || is_job_of_heads(rank)) refuse_without_mpi(rank, launch.message);
   throw base::Error(launch.message);
 }
 
+// The child library then stands in for this one, whether its constructor has run or not.
+bool is_child_program() {
+  return !base::variable(criu_bridge::kMemberVariable).empty() ||
+         std::ranges::any_of(platform::loaded_libraries(), [](const platform::Library& library) {
+           return library.name() == files::kChildLibrary;
+         });
+}
+
 __attribute__((constructor)) void start_library() {
+  if (const auto inheritance = files::Inheritance::take(files::kWholeLibrary)) {
+    start_below_head(*inheritance);
+    return watch_for_success();
+  }
   criu_bridge::leave_launcher();
   const std::optional<criu_bridge::SentAfresh> sent = criu_bridge::take_shepherds_word();
   process::start();
   process::note_first_launch();
-  if (files::is_child_program()) return;
+  if (is_child_program()) return;
   const base::LaunchPlace place = base::launch_place();
   Rank& rank = this_rank();
   rank.launched = base::Clock::now();
@@ -100,20 +133,52 @@ __attribute__((constructor)) void start_library() {
   base::configure_hold_points(place.rank);
   try {
     rank.settings = base::read_settings(environ);
-    if (base::was_spawned()) rank.settings.dir.clear();
+    if (base::was_spawned() && rank.checkpointing())
+      rank.invitation = job::Invitation::find(rank.settings.dir);
+    if (base::was_spawned() && !rank.invitation) rank.settings.dir.clear();
+    if (rank.invitation) base::configure_hold_points(rank.number += rank.invitation->first());
     apply_settings();
     if (sent) process::change_signal_mask(SIG_SETMASK, sent->blocked_signals);
     if (!rank.checkpointing()) return;
     rank.identity = store::identify_this_process();
-    if (!sent) decide_launch(rank, place.ranks);
+    if (!rank.invitation) rank.head = choose_head(rank);
+    if (!sent && !rank.invitation) decide_launch(rank, place.ranks);
+    forget_wish_for_head(rank);
     if (sent && sent->is_same_step) rank.beginning = script::Beginning::SameStepAgain;
     rank.tool = criu_bridge::find_tool();
     files::start(rank.settings);
-    files::start_streams(place.rank);
+    files::start_streams(rank.number);
+    members::start_candidate(&member_additions());
+    if (rank.head != files::Kinship::Head::None) be_head(rank, program_file(rank));
     watch_for_success();
   } catch (const std::exception& error) {
+    forget_wish_for_head(rank);
+    rank.head = files::Kinship::Head::None;
     rank.refusal = error.what();
   }
+}
+
+template <class Step>
+void or_abort(const Step& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    abort_job(fmt::format("rank {} cannot go on: {}", this_rank().number, error.what()));
+  }
+}
+
+// Until regroup() the job's size is that of its parents.
+void join_or_stay_apart(Rank& rank) {
+  if (rank.invitation && await_admission(rank)) {
+    rank.ranks = rank.invitation->first();
+    rank.number += rank.ranks;
+    return;
+  }
+  files::leave_job();
+  rank.invitation.reset();
+  rank.settings.dir.clear();
+  rank.settings.warnings.clear();
+  rank.refusal.clear();
 }
 
 class Runtime final : public binding::Runtime {
@@ -121,6 +186,12 @@ class Runtime final : public binding::Runtime {
   int start_mpi(int* argc, char*** argv, int required, int* provided) override {
     base::hold_point("init.entered");
     Rank& rank = this_rank();
+    try {
+      if (rank.is_below_head() && files::is_followed()) take_lead(rank);
+      if (rank.invitation && rank.refusal.empty()) rank.invitation->accept(rank.number);
+    } catch (const std::exception& error) {
+      abort_job(fmt::format("rank {} cannot start MPI: {}", rank.number, error.what()));
+    }
     rank.mpi = binding::layer().family().name;
     rank.own_mpi = binding::loaded_mpi();
     const base::ScopedFd mark = criu_bridge::mark_fresh_start();
@@ -131,11 +202,7 @@ class Runtime final : public binding::Runtime {
     const binding::Layer::Place place = binding::layer().place();
     rank.number = place.rank;
     rank.ranks = place.ranks;
-    if (place.has_parent) {
-      rank.settings.dir.clear();
-      rank.settings.warnings.clear();
-      rank.refusal.clear();
-    }
+    if (place.has_parent) or_abort([&] { join_or_stay_apart(rank); });
     return code;
   }
 
@@ -143,13 +210,27 @@ class Runtime final : public binding::Runtime {
 
   void begin() override {
     try {
-      join_job();
+      if (Rank& rank = this_rank(); rank.is_spawned())
+        return runtime::regroup(rank, rank.ranks + binding::layer().place().ranks);
+      this_rank().is_below_head() ? take_job_over() : join_job();
     } catch (const std::exception& error) {
       abort_job(fmt::format("rank {} cannot start: {}", this_rank().number, error.what()));
     }
   }
 
   bool ready_to_finalize() override { return !this_rank().plane || this_rank().plane->ready_to_finalize(); }
+
+  int first_rank() override { return this_rank().is_spawned() ? this_rank().launched_ranks() : 0; }
+  bool may_admit_ranks() override { return this_rank().takes_images; }
+  void leave_control_plane() override {
+    or_abort([] { runtime::leave_control_plane(this_rank()); });
+  }
+  void invite() override { invite_spawned(this_rank()); }
+  bool admit(int spawned) override { return admit_spawned(this_rank(), spawned); }
+  void regroup(int ranks) override {
+    or_abort([&] { runtime::regroup(this_rank(), ranks); });
+  }
+  void depart() override { this_rank().has_departed = true; }
 
   // The launcher may be kept stopped for a checkpoint (cli/countdown.hpp), and MPI_Abort waits for it.
   void before_abort() override {
@@ -181,6 +262,42 @@ void apply_settings() {
   const base::Settings& settings = this_rank().settings;
   base::set_log_level(settings.log_level);
   process::claim_signals(settings.signals, on_signal);
+}
+
+// These objects close their descriptors' numbers, which is harmless only while nothing is open.
+void forget_old_launch(Rank& rank) {
+  rank.plane.reset();
+  rank.host.reset();
+  if (rank.job) rank.job->forget_after_restart();
+  rank.job.reset();
+  if (rank.first_job) rank.first_job->forget_after_restart();
+  rank.first_job.reset();
+  if (rank.head_peers) rank.head_peers->forget_after_restart();
+}
+
+void adopt_new_launch(Rank& rank, const criu_bridge::Handover& handover) {
+  std::vector<const char*> variables;
+  variables.reserve(handover.environment.size() + 1);
+  for (const std::string& variable : handover.environment) variables.push_back(variable.c_str());
+  variables.push_back(nullptr);
+  // Relative paths start from where the job was launched, which the path map may move.
+  rank.identity = store::map_identity(rank.identity, handover.path_map);
+  rank.settings = base::read_settings(variables.data(), rank.identity.working_dir);
+  rank.settings.path_map = handover.path_map;
+  rank.settings.dir = handover.dir;
+  rank.tool = handover.tool;
+  if (!rank.is_head()) rank.mpi = handover.mpi;
+  rank.launched = base::deadline_in(base::Seconds(-handover.seconds_since_launch));
+  rank.pid = process::kernel_pid();
+  apply_settings();
+}
+
+void start_again() {
+  const std::vector<std::string> words = store::own_command_line();
+  this_rank().identity.program = base::link_target("/proc/self/exe");
+  const std::string program = program_file(this_rank());
+  ::syscall(SYS_execve, program.c_str(), criu_bridge::as_argv(words).data(), environ);
+  abort_job(fmt::format("cannot run {}: {}", program, base::errno_text(errno)));
 }
 
 int start_real_mpi(process::MpiStartUp::Occasion occasion, int* argc, char*** argv, int required,

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/words.hpp"
 #include "binding/binding.hpp"
 #include "runtime/exit.hpp"
 #include "runtime/rank.hpp"
@@ -9,16 +10,20 @@
 namespace runtime {
 namespace {
 
-binding::Messenger& messenger() { return binding::layer().messenger(); }
+binding::Messenger& messenger() { return peers().messenger(); }
 
 // With MPI failing there is no way left to agree with the other ranks.
 void check(int code) {
   if (code == 0) return;
-  abort_job(
-      fmt::format("rank {} cannot reach the other ranks: MPI returns error {}", this_rank().number, code));
+  abort_job(fmt::format("rank {} cannot reach the other ranks: error {}", this_rank().number, code));
 }
 
 }  // namespace
+
+binding::Peers& peers() {
+  if (HeadPeers* const own = this_rank().head_peers.get()) return *own;
+  return binding::layer();
+}
 
 void or_stop_job(const std::function<void()>& step) {
   const Rank& rank = this_rank();
@@ -66,6 +71,19 @@ std::vector<std::string> gather(const std::string& text) {
   std::vector<std::string> texts;
   for (std::size_t at = 0; at < sizes.size(); ++at) {
     if (sizes[at] > 0) texts.push_back(all.substr(starts[at], sizes[at]));
+  }
+  return texts;
+}
+
+std::vector<std::string> all_gather(const std::string& text) {
+  std::string all;
+  for (const std::string& one : gather(fmt::format("{}:{}", text.size(), text))) all += one;
+  broadcast(all);
+  std::vector<std::string> texts;
+  for (std::string_view rest = all; !rest.empty(); rest.remove_prefix(texts.back().size())) {
+    const std::size_t size = base::to_number(rest);
+    rest.remove_prefix(rest.find(':') + 1);
+    texts.emplace_back(rest.substr(0, size));
   }
   return texts;
 }

@@ -83,29 +83,7 @@ Note decode(std::string_view text) {
   return {static_cast<Note::Kind>(text.front()), std::string(text.substr(1))};
 }
 
-// Hydra puts nothing in the environment that names a launch, but all its proxies are told the same address.
-std::string hydra_address() {
-  const std::string fd(base::variable("PMI_FD"));
-  const pid_t proxy =
-      fd.empty() ? criu_bridge::own_lineage().daemon : criu_bridge::peer_of(std::atoi(fd.c_str())).pid;
-  const std::string words = platform::read_kernel_file(fmt::format("/proc/{}/cmdline", proxy));
-  const std::string_view option = "--control-port";
-  const std::size_t place = words.find(option);
-  if (place == std::string::npos || place + option.size() >= words.size()) return "";
-  const std::string address = &words[place + option.size() + 1];
-  return address.substr(address.rfind(':') + 1);  // the host's name may differ between proxies
-}
-
 }  // namespace
-
-std::string launch_key() {
-  if (std::string name(base::variable("PMIX_NAMESPACE")); !name.empty()) return name;
-  if (std::string port = hydra_address(); !port.empty()) return "hydra " + port;
-  for (const char* name : {"PALS_APID", "FLUX_JOB_ID"}) {
-    if (std::string id(base::variable(name)); !id.empty()) return id;
-  }
-  return fmt::format("slurm {}.{}", base::variable("SLURM_JOB_ID"), base::variable("SLURM_STEP_ID"));
-}
 
 Meeting::Meeting(std::string place, int rank, int ranks, base::Seconds patience)
     : place_(std::move(place)),

@@ -32,9 +32,6 @@ struct Note {
   std::string text;
 };
 
-// The same for all ranks of this launch, under any launcher.
-std::string launch_key();
-
 // Everything throws base::Error if the directory fails, or if rank 0 does not answer in time.
 class Meeting {
  public:

@@ -131,6 +131,9 @@ void make_guest(criu_bridge::Handover& handover, const family::Facts& facts, con
 
 void choose_mpi(criu_bridge::Handover& handover, const std::string& last_family,
                 const base::Records& records) {
+  handover.guest = handover.tool_beside_guest = "";
+  handover.mpi = last_family;
+  if (last_family == criu_bridge::kNoMpi) return;
   const auto stored = records.find(criu_bridge::kMpiRecord);
   // Release 0.1.0 has not said which family is its own.
   const bool knows_home = stored != records.end();
@@ -138,7 +141,6 @@ void choose_mpi(criu_bridge::Handover& handover, const std::string& last_family,
       knows_home ? criu_bridge::decode_mpi_record(stored->second) : criu_bridge::MpiRecord{};
   const family::Facts& facts = family_to_use(last_family, record);
   handover.mpi = facts.name;
-  handover.guest = handover.tool_beside_guest = "";
   if (!family::is_standard(facts) && record.home == facts.name) {
     const std::string chosen(base::variable(criu_bridge::kChosenMpi));
     if (chosen.empty() || job::real_path(chosen) == record.library) return;

@@ -106,8 +106,12 @@ void require_borrowed(const criu_bridge::Fields& objects) {
 
 }  // namespace
 
-void require_needs(const Resumption& resumption) {
+void require_placement_of(const Resumption& resumption) {
   require_placement(resumption, needs_in(resumption, files::kSharingRecord));
+}
+
+void require_needs(const Resumption& resumption) {
+  require_placement_of(resumption);
   if (resumption.settings.accept.files) return;
   require_kernel_files(needs_in(resumption, files::kKernelFilesRecord));
   require_locks(needs_in(resumption, files::kLocksRecord), resumption.settings);

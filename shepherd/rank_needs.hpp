@@ -5,6 +5,7 @@
 
 namespace shepherd {
 
+void require_placement_of(const Resumption& resumption);  // only that part of the next
 void require_needs(const Resumption& resumption);
 
 }  // namespace shepherd

@@ -52,10 +52,11 @@ void Relaunch::look_around() {
 int Relaunch::count_ranks() const {
   if (place.ranks) return *place.ranks;
   for (const store::Checkpoint& checkpoint : store->restart_candidates()) {
-    if (checkpoint.manifest && place.rank < checkpoint.manifest->job.ranks)
-      return checkpoint.manifest->job.ranks;
+    if (checkpoint.manifest && place.rank < checkpoint.manifest->job.launched())
+      return checkpoint.manifest->job.launched();
   }
-  if (const auto job = job::Place(settings.dir).record(); job && place.rank < job->ranks) return job->ranks;
+  if (const auto job = job::Place(settings.dir).record(); job && place.rank < job->launched())
+    return job->launched();
   base::fail("no checkpoint in {} has a rank {}. 'ckptpmpi list' shows how many ranks to launch",
              settings.dir, place.rank);
 }

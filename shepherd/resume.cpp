@@ -10,12 +10,16 @@
 #include "criu_bridge/driver/rehearsal.hpp"
 #include "image/rank_restore.hpp"
 #include "job/job.hpp"
+#include "job/spawning.hpp"
 #include "journal/rollback.hpp"
 #include "script/steps.hpp"
 #include "shepherd/conditions.hpp"
 #include "shepherd/mpi_choice.hpp"
 #include "shepherd/output.hpp"
+#include "shepherd/spawned.hpp"
+#include "shepherd/stale_caches.hpp"
 #include "shepherd/supervise.hpp"
+#include "streams/transcript.hpp"
 
 namespace shepherd {
 namespace {
@@ -38,7 +42,7 @@ class Resumer {
     wake_rank();
     base::hold_point("restart.handed_over");
     give_memory_back();
-    return supervise(*rank_);
+    return supervise(rank_->root(), [this] { team_.release_lock(); });
   }
 
  private:
@@ -70,9 +74,10 @@ class Resumer {
           settings_.dir);
     }
     const std::optional<store::Manifest>& manifest = all[tried].manifest;
-    if (manifest && manifest->job.ranks != team_.ranks()) {
+    if (manifest && manifest->job.launched() != team_.ranks()) {
       base::fail("checkpoint {} in {} has {} ranks, and this launch has {}. Launch it with {} ranks",
-                 manifest->id, settings_.dir, manifest->job.ranks, team_.ranks(), manifest->job.ranks);
+                 manifest->id, settings_.dir, manifest->job.launched(), team_.ranks(),
+                 manifest->job.launched());
     }
     return all[tried].id;
   }
@@ -103,6 +108,7 @@ class Resumer {
     records_ = attempt_->records();
     require_conditions({settings_, manifest_, team_.rank(), records_, meeting.hosts(), meeting.room(),
                         launch_.identity ? &*launch_.identity : nullptr, *launch_.input});
+    check_spawned_images(*launch_.store, manifest_, team_.rank());
     choose_mpi(handover_, manifest_.job.mpi, records_);
     attempt_->before_rollback(*restorer_);
     base::hold_point("restart.restored");
@@ -113,7 +119,7 @@ class Resumer {
     team_.all_do(
         [&] { undo = journal::plan_roll_back(settings_.dir, manifest_.id, team_.rank(), settings_); });
     team_.first_does([&] { job::adopt(settings_.dir, manifest_); });
-    team_.all_do(undo);
+    undo_for_all_hosts(team_, undo, settings_, manifest_.id);
     team_.all_do([&] { launch_.scratch(team_.ranks()).repeat_removals(records_); });
     team_.all_do([&] { attempt_->put_files_back(); });
     team_.all_do([&] { rank_ = attempt_->after_rollback(*restorer_); });
@@ -126,7 +132,16 @@ class Resumer {
     put_output_back(launch_, team_, step, manifest_.id, EarlierRanks::TheSame);
     team_.all_do([&] {
       launch_.input->go_on(input_in(records_));
-      if (team_.is_first()) script::note_progress(settings_.dir, launch_.script, step);
+      if (!team_.is_first()) return;
+      script::note_progress(settings_.dir, launch_.script, step);
+      job::forget_spawns(settings_.dir);
+      if (manifest_.job.spawned > 0) note_hosts_of_parents(settings_.dir, team_.meeting().hosts());
+      if (step == 0) return;
+      // Those of ranks that were spawned and had gone by the cut, or came after it.
+      const std::string place = job::transcript_dir(settings_.dir, step);
+      for (const int rank : streams::ranks_in_transcripts(place)) {
+        if (rank >= manifest_.job.ranks) streams::cut_transcript(place, rank, manifest_.id);
+      }
     });
   }
 
@@ -143,7 +158,7 @@ class Resumer {
     handover_.path_map = settings_.path_map;
     handover_.checkpoint = manifest_.id;
     handover_.seconds_since_launch = base::seconds_since(launch_.began);
-    criu_bridge::send_handover(rank_->pid(), handover_);
+    rank_->wake(handover_);
   }
 
   // The shepherd lives as long as its rank.
@@ -161,7 +176,7 @@ class Resumer {
   bool has_fallen_back_ = false;
   std::optional<criu_bridge::Restorer> restorer_;
   std::optional<image::RankRestore> attempt_;
-  std::unique_ptr<criu_bridge::OwnedChild> rank_;  // asleep until wake_rank()
+  std::unique_ptr<image::RankProcesses> rank_;  // asleep until wake_rank()
 };
 
 }  // namespace

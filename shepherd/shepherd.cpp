@@ -10,6 +10,7 @@
 #include "criu_bridge/lineage.hpp"
 #include "script/results.hpp"
 #include "shepherd/resume.hpp"
+#include "shepherd/spawned.hpp"
 #include "shepherd/supervise.hpp"
 #include "shepherd/without_image.hpp"
 #include "store/disk.hpp"
@@ -54,6 +55,7 @@ StepChoice agree_on_step(Relaunch& launch, Team& team) {
 int carry_out_launch(const criu_bridge::ShepherdRequest& request) {
   criu_bridge::Handover handover = inherit_from_launcher(request);
   Relaunch launch(request);
+  if (base::was_spawned() && request.checkpoint != 0) return resume_spawned(launch, std::move(handover));
   Team team(launch.settings, launch.place.rank, [&] { return launch.count_ranks(); });
   StepChoice choice = agree_on_step(launch, team);
   if (choice.action != StepChoice::Action::Skip && choice.action != StepChoice::Action::SkipDone)

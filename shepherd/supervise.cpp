@@ -36,8 +36,10 @@ void pass_on(const siginfo_t& signal, pid_t rank) {
   if (signal.si_code == SI_USER && signal.si_pid == ::getpid()) return;  // the SIGPIPE of a write of ours
   if (signal.si_signo == SIGTSTP) {
     // The rank leads a session, where the kernel would ignore this signal.
-    ::kill(rank, SIGSTOP);
+    ::kill(-rank, SIGSTOP);
     ::raise(SIGSTOP);
+  } else if (signal.si_signo == SIGCONT || signal.si_code == SI_KERNEL) {  // a terminal signals a whole group
+    ::kill(-rank, signal.si_signo);
   } else if (signal.si_code == SI_QUEUE) {
     ::sigqueue(rank, signal.si_signo, signal.si_value);
   } else {
@@ -47,7 +49,7 @@ void pass_on(const siginfo_t& signal, pid_t rank) {
 
 }  // namespace
 
-int supervise(criu_bridge::OwnedChild& rank) {
+int supervise(criu_bridge::OwnedChild& rank, const std::function<void()>& on_dismissal) {
   sigset_t all;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
@@ -57,6 +59,8 @@ int supervise(criu_bridge::OwnedChild& rank) {
     const int number = ::sigwaitinfo(&all, &signal);
     if (number == SIGTERM) {
       terminations.pass_on(signal, rank.pid());
+    } else if (number == SIGCHLD && signal.si_code == SI_QUEUE) {
+      on_dismissal();
     } else if (number > 0) {
       pass_on(signal, rank.pid());
     }

@@ -1,13 +1,16 @@
 // The shepherd's life after the restart: to its launcher it stands for the rank.
 #pragma once
 
+#include <functional>
+
 #include "criu_bridge/driver/owned_child.hpp"
 
 namespace shepherd {
 
 // Passes every signal on, those that came during the restart included, until the rank ends. Returns the
 // rank's wait status. All other threads must block all signals.
-int supervise(criu_bridge::OwnedChild& rank);
+// A head that gives the job up queues a SIGCHLD, which calls `on_dismissal`.
+int supervise(criu_bridge::OwnedChild& rank, const std::function<void()>& on_dismissal);
 
 // Ends this process as one with that wait status did.
 [[noreturn]] void end_like(int status);

@@ -5,6 +5,7 @@
 
 #include "base/assert.hpp"
 #include "base/hold_point.hpp"
+#include "criu_bridge/lineage.hpp"
 #include "job/place.hpp"
 
 namespace shepherd {
@@ -35,12 +36,12 @@ void allow_interruption(const base::Settings& settings) {
 }  // namespace
 
 // A launch that does not get the lock still meets, so that all its ranks learn of it.
-Team::Team(const base::Settings& settings, int rank, const std::function<int()>& count_ranks)
+Team::Team(const base::Settings& settings, int rank, const std::function<int()>& count_ranks, Lock lock)
     : rank_(rank), patience_(std::max(settings.timeout, kLeastPatience)) {
   const job::Place place(settings.dir);
-  const std::string key = launch_key();
+  const std::string key = criu_bridge::launch_key();
   const Note ownership = note_from("", [&] {
-    if (!is_first()) return "";
+    if (!is_first() || lock != Lock::Take) return "";
     lock_.emplace(settings.dir);  // while signals are blocked, which its thread must inherit
     place.remove_other_meetings(key);
     return "";
@@ -50,7 +51,7 @@ Team::Team(const base::Settings& settings, int rank, const std::function<int()>&
   meeting_.emplace(place.make_meeting_dir(key), rank_, ranks_, patience_);
   base::hold_point("restart.met");
   agree(ownership);
-  CKPT_ASSERT(lock_.has_value() == is_first());
+  CKPT_ASSERT(lock_.has_value() == (is_first() && lock == Lock::Take));
 }
 
 Note Team::agree(const Note& own) {

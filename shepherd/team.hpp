@@ -22,9 +22,12 @@ class Team {
   using Step = std::function<void()>;
   using Speech = std::function<std::string()>;
 
+  enum class Lock { Take, HeldByParents };
+
   // Returns once all have come and rank 0 has the job's lock. Call it with every signal blocked: it lets
   // through those that may end a restart. `count_ranks` is called after rank 0 has tried the lock.
-  Team(const base::Settings& settings, int rank, const std::function<int()>& count_ranks);
+  Team(const base::Settings& settings, int rank, const std::function<int()>& count_ranks,
+       Lock lock = Lock::Take);
 
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }

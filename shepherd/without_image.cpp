@@ -7,6 +7,7 @@
 #include "shepherd/conditions.hpp"
 #include "shepherd/data_sets.hpp"
 #include "shepherd/output.hpp"
+#include "shepherd/stale_caches.hpp"
 #include "streams/transcript.hpp"
 
 namespace shepherd {
@@ -23,13 +24,13 @@ std::optional<std::uint64_t> start_of_run(const Relaunch& launch, Team& team) {
 // Rank 0 calls `adopt` once no rank can refuse any more, and before any file changes.
 void take_files_back(const Relaunch& launch, Team& team, std::optional<std::uint64_t> period,
                      const Team::Step& adopt) {
-  Team::Step undo = [] {};
+  Team::Step undo;
   if (period) {
     team.all_do(
         [&] { undo = journal::plan_roll_back(launch.settings.dir, *period, team.rank(), launch.settings); });
   }
   team.first_does(adopt);
-  team.all_do(undo);
+  if (period) undo_for_all_hosts(team, undo, launch.settings, *period);
 }
 
 void require_same_input(Relaunch& launch, const base::Records& records) {

@@ -7,7 +7,9 @@ ckpt_layer(store USES ckpt_platform)
 target_include_directories(ckpt_store SYSTEM PRIVATE ${CKPT_JSON_INCLUDE} ${CKPT_XXHASH_INCLUDE})
 
 # Only job/ sees its headers, to choose it. So nothing else can know the layout of a checkpoint.
-ckpt_layer(store_directory FOLDERS directory USES ckpt_store ${CKPT_ZSTD_LIBRARY})
+ckpt_layer(store_directory FOLDERS directory USES ckpt_store)
+# The linker would keep it for code that it then drops.
+target_link_libraries(ckpt_store_directory INTERFACE $<$<NOT:$<BOOL:$<TARGET_PROPERTY:CKPT_OPENS_NO_STORE>>>:${CKPT_ZSTD_LIBRARY}>)
 target_include_directories(ckpt_store_directory SYSTEM PRIVATE ${CKPT_ZSTD_INCLUDE})
 
 ckpt_unit_tests(store USES ckpt_store_directory)

@@ -107,13 +107,10 @@ Json job_to_json(const JobRecord& job) {
                       {"modified_ns", input.modified_ns},
                       {"xxh3", input.checksum}});
   }
-  return {{"run", job.run},
-          {"ranks", job.ranks},
-          {"identities", identities},
-          {"inputs", inputs},
-          {"mpi", escaped(job.mpi)},
-          {"dir", escaped(job.dir)},
-          {"temporary_dirs", escaped(job.temporary_dirs)}};
+  return {{"run", job.run},          {"ranks", job.ranks},
+          {"spawned", job.spawned},  {"identities", identities},
+          {"inputs", inputs},        {"mpi", escaped(job.mpi)},
+          {"dir", escaped(job.dir)}, {"temporary_dirs", escaped(job.temporary_dirs)}};
 }
 
 JobRecord job_from_json(const Json& record) {
@@ -129,6 +126,9 @@ JobRecord job_from_json(const Json& record) {
   }
   job.dir = text_of(record.value("dir", Json("")));
   job.temporary_dirs = texts_of(record.value("temporary_dirs", Json::array()));
+  const std::uint64_t spawned = record.contains("spawned") ? count_of(record.at("spawned")) : 0;
+  if (spawned >= ranks) throw Damaged("its number of spawned ranks is out of range");
+  job.spawned = static_cast<int>(spawned);
   if (job.identities.empty()) throw Damaged("it names no program");
   for (const Json& item : items_of(record.at("inputs"))) {
     job.inputs.push_back({text_of(item.at("path")), count_of(item.at("size")),

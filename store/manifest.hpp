@@ -40,7 +40,9 @@ struct JobRecord {
   // Where the launch had its checkpoints and its temporary files. They tell how the job's paths have moved.
   std::string dir{};
   std::vector<std::string> temporary_dirs{};
+  int spawned = 0;  // the last of the ranks, which MPI_Comm_spawn has started
 
+  int launched() const { return ranks - spawned; }
   bool operator==(const JobRecord&) const = default;
 };
 

@@ -8,7 +8,7 @@ from typing import Callable, Iterator
 from harness import Build, Failure
 from harness.build import SOURCE
 
-from . import checkpoints, data_sets, files, overhead, plot, scale
+from . import checkpoints, children, data_sets, files, overhead, plot, scale
 from .rows import MPI_NAMES, Results, Row, table
 
 GROUPS: dict[str, Callable[[Build, int], Iterator[Row]]] = {
@@ -26,6 +26,7 @@ GROUPS: dict[str, Callable[[Build, int], Iterator[Row]]] = {
     "copy-on-write": checkpoints.copy_on_write,
     "scale": scale.scale,
     "files": files.files,
+    "children": children.children,
     "data-sets": data_sets.data_sets,
     "tenfold": checkpoints.tenfold_memory,
 }

@@ -55,21 +55,6 @@ void adopt_credentials(Criu__Credentials& saved) {
 
 }  // namespace
 
-void change_pid(Images& images, pid_t pid) {
-  std::uint32_t old = 0;
-  edit<Criu__Process>(images, "pstree.img", criu__process__descriptor, [&](Criu__Process& process) {
-    if (old != 0 || process.n_threads != 1) base::fail("the image holds more than one process or thread");
-    old = process.pid;
-    process.pid = process.group = process.session = process.threads[0] = static_cast<std::uint32_t>(pid);
-  });
-  for (const char* kind : {"core", "mm", "ids", "fs", "pagemap"}) {
-    auto image = images.extract(fmt::format("{}-{}.img", kind, old));
-    if (image.empty()) base::fail("CRIU's image '{}-{}.img' is missing", kind, old);
-    image.key() = fmt::format("{}-{}.img", kind, pid);
-    images.insert(std::move(image));
-  }
-}
-
 void adopt_surroundings(Images& images, int parent_death_signal) {
   edit<Criu__Core>(images, "core-", criu__core__descriptor, [&](Criu__Core& core) {
     if (core.task == nullptr || core.task->limits == nullptr || core.thread == nullptr ||

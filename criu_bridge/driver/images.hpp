@@ -16,9 +16,6 @@ inline bool is_pages(std::string_view name) { return name.starts_with("pages-");
 
 // All throw base::Error for images that they cannot read.
 
-// Makes the images those of a process with another pid, which leads its own session.
-void change_pid(Images& images, pid_t pid);
-
 // Gives the process this one's user, groups, capabilities, priority and limits, which belong to the new
 // allocation. Limits that programs raise for themselves stay raised.
 void adopt_surroundings(Images& images, int parent_death_signal);

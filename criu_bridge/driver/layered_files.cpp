@@ -60,7 +60,7 @@ std::string numbers_for_criu(const FileLine& line) {
                                                                    : std::string(line.numbers);
 }
 
-class Renumbering {
+class NewIdentities {
  public:
   std::string of(const std::string& listing) {
     std::string text;
@@ -87,7 +87,7 @@ class Renumbering {
 }  // namespace
 
 std::optional<std::string> mappings_as_stat_shows_them(pid_t snapshot) {
-  Renumbering renumbering;
+  NewIdentities renumbering;
   // Unlike smaps, this costs no walk through the page tables.
   const std::string maps = platform::read_kernel_file(fmt::format("/proc/{}/maps", snapshot));
   if (renumbering.of(maps) == maps) return std::nullopt;

@@ -120,7 +120,7 @@ PagePlan divide_pages(Images& images, std::uint64_t total_size) {
   }
   // A CRIU that lays pages out in some other way gets them all.
   if (runs.empty() || listed != total_size || !std::ranges::is_sorted(runs, {}, &Criu__PageRun::address)) {
-    return {{{0, total_size, 0}}, {}};
+    return all_through_criu(total_size);
   }
 
   const std::vector<Span> spans = choose_spans(images, runs);

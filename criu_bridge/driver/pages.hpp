@@ -39,6 +39,7 @@ struct PagePlan {
   std::vector<PageRange> direct;
 };
 
+inline PagePlan all_through_criu(std::uint64_t total_size) { return {{{0, total_size, 0}}, {}}; }
 // Takes the direct ranges out of the images. Both throw base::Error.
 PagePlan divide_pages(Images& images, std::uint64_t total_size);
 void write_directly(pid_t sleeper, const std::vector<PageRange>& ranges, const PageSource& source);

@@ -10,12 +10,15 @@
 #include <csignal>
 #include <future>
 
+#include <map>
+#include <mutex>
 #include "base/log.hpp"
 #include "base/patience.hpp"
 #include "base/scope_exit.hpp"
 #include "base/suspension.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/criu_run.hpp"
+#include "criu_bridge/driver/tree.hpp"
 #include "platform/processes.hpp"
 #include "platform/system_calls.hpp"
 
@@ -28,11 +31,11 @@ constexpr int kMostAttempts = 8;
 
 // The kernel hands pids out in a cycle, so the one that it has just used is the last that it will use again.
 //
-// In a pid namespace the process gets this one's number if it can. Then no two ranks of a host have the same,
-// whatever their jobs and containers. MPI libraries name shared memory by it, and read each other's memory
-// by it.
-pid_t free_pid(const Namespaces& where) {
-  const pid_t wanted = where.pid ? ::getpid() : 0;
+// In a pid namespace the first process gets this one's number if it can. Then no two ranks of a host have the
+// same, whatever their jobs and containers. MPI libraries name shared memory by it, and read each other's
+// memory by it.
+pid_t free_pid(const Namespaces& where, bool is_first) {
+  const pid_t wanted = where.pid && is_first ? ::getpid() : 0;
   std::array<base::ScopedFd, 2> pipe = make_pipe();
   const pid_t child = spawn_in(where, [&] {
     const bool is_free = wanted != 0 && ::kill(wanted, 0) != 0 && errno == ESRCH;
@@ -56,10 +59,15 @@ std::vector<pid_t> children() { return platform::children_of_thread("/proc/threa
 // CRIU has closed its end; its log says why, if that is a failure.
 struct PipeClosed {};
 
+struct Pages {
+  const PageSource* source;
+  PagePlan plan;
+};
+using PagesByName = std::map<std::string, Pages>;
+
 class Server {
  public:
-  Server(const Images& images, const PageSource& pages, const std::vector<PageRange>& ranges)
-      : images_(images), pages_(pages), ranges_(ranges) {}
+  Server(const Images& images, const PagesByName& pages) : images_(images), pages_(pages) {}
 
   // `pid` is the one in the images.
   std::unique_ptr<OwnedChild> run(const Criu& criu, const Namespaces& where, const std::string& place,
@@ -134,7 +142,7 @@ class Server {
     const std::optional<std::string> name = run.next_request();
     if (!name) return;
     const auto image = images_.find(*name);
-    const bool exists = image != images_.end() || is_pages(*name);
+    const bool exists = image != images_.end() || pages_.contains(*name);
     run.answer(exists);
     base::ScopedFd pipe = exists ? run.take_pipe() : base::ScopedFd();
     if (!pipe) return;
@@ -154,7 +162,10 @@ class Server {
     try {
       if (is_pages(name)) {
         widen_pipe(pipe.get());
-        for (const PageRange& range : ranges_) pages_.read(range.offset, range.size, write);
+        const Pages& pages = pages_.at(name);
+        const std::lock_guard one_at_a_time(reading_);
+        for (const PageRange& range : pages.plan.through_criu)
+          pages.source->read(range.offset, range.size, write);
       } else {
         write(std::as_bytes(std::span(images_.at(name))));
       }
@@ -168,8 +179,8 @@ class Server {
   }
 
   const Images& images_;
-  const PageSource& pages_;
-  const std::vector<PageRange>& ranges_;
+  const PagesByName& pages_;
+  std::mutex reading_;
   std::atomic<bool> has_moved_ = false;
   pid_t orphan_ = 0;
   std::vector<pid_t> known_children_;
@@ -178,28 +189,98 @@ class Server {
   base::ScopedFd process_end_;
 };
 
+PagesByName plan_pages(std::vector<ToRestore>& processes) {
+  std::set<std::size_t> sharing;
+  for (std::size_t index = 1; index < processes.size(); ++index) {
+    const ToRestore& child = processes[index];
+    if (!child.status && may_share_pages(processes[child.parent].images, child.images))
+      sharing.insert({index, child.parent});
+  }
+  PagesByName pages;
+  for (std::size_t index = 0; index < processes.size(); ++index) {
+    ToRestore& process = processes[index];
+    if (process.status) continue;
+    const std::uint64_t size = process.pages.size;
+    pages[pages_of_branch(index)] = {&process.pages, sharing.contains(index)
+                                                         ? all_through_criu(size)
+                                                         : divide_pages(process.images, size)};
+  }
+  return pages;
+}
+
+std::vector<Branch> with_free_pids(const std::vector<ToRestore>& processes, const Namespaces& where,
+                                   std::set<pid_t> avoid) {
+  std::vector<Branch> tree;
+  while (tree.size() < processes.size()) {
+    const pid_t pid = free_pid(where, tree.empty() && !avoid.contains(::getpid()));
+    if (avoid.insert(pid).second) tree.push_back({pid});
+  }
+  for (std::size_t index = 0; index < tree.size(); ++index) {
+    const ToRestore& process = processes[index];
+    tree[index] = {tree[index].pid,
+                   index == 0 ? 0 : tree[process.parent].pid,
+                   tree[process.group_leader].pid,
+                   tree[process.session_leader].pid,
+                   process.status ? nullptr : &process.images,
+                   process.status.value_or(0)};
+  }
+  return tree;
+}
+
+// By the pids that they have in their own namespace.
+std::map<pid_t, pid_t> descendants_seen_from_here(pid_t first) {
+  std::map<pid_t, pid_t> found;
+  for (const pid_t pid : platform::family_of(first)) {
+    const std::string status = platform::read_kernel_file(fmt::format("/proc/{}/status", pid));
+    const std::size_t line = status.find("\nNSpid:");
+    const std::size_t last = status.rfind('\t', status.find('\n', line + 1));
+    found[line == std::string::npos ? pid : static_cast<pid_t>(base::to_number(&status[last + 1]))] = pid;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::unique_ptr<OwnedChild> Restorer::restore(Images images, const PageSource& pages) {
-  // The end of an orphan's first parent must not kill it. Its lifeline ties it to this process all the same.
-  adopt_surroundings(images, restores_an_orphan(criu_) ? 0 : SIGKILL);
-  const PagePlan plan = divide_pages(images, pages.size);
+  std::vector<ToRestore> one(1);
+  one.front().images = std::move(images);
+  one.front().pages = pages;
+  return restore(std::move(one), {}).first;
+}
+
+RestoredTree Restorer::restore(std::vector<ToRestore> processes, std::set<pid_t> avoid) {
+  for (ToRestore& process : processes) {
+    // The end of an orphan's first parent must not kill it. Its lifeline ties it to this process all the
+    // same.
+    const bool is_orphan = &process == processes.data() && restores_an_orphan(criu_);
+    if (!process.status) adopt_surroundings(process.images, is_orphan ? 0 : SIGKILL);
+  }
+  const PagesByName pages = plan_pages(processes);
   if (criu_.privilege == Privilege::UserNamespace && !namespaces_.user)
     namespaces_ = namespaces_for_restore(launch_);
-  std::unique_ptr<OwnedChild> process;
-  for (int attempt = 1; !process; ++attempt) {
+  RestoredTree restored;
+  std::vector<Branch> tree;
+  for (int attempt = 1; !restored.first; ++attempt) {
     try {
-      const pid_t pid = free_pid(namespaces_);
-      change_pid(images, pid);
-      process = Server(images, pages, plan.through_criu).run(criu_, namespaces_, launch_, pid);
+      tree = with_free_pids(processes, namespaces_, avoid);
+      restored.first = Server(join_images(tree), pages).run(criu_, namespaces_, launch_, tree.front().pid);
     } catch (const base::Error& error) {
       if (!base::blames_suspension(error.what()) || attempt == kMostAttempts) throw;
       base::debug("restoring again after a suspension: {}", error.what());
     }
   }
-  ::kill(process->pid(), SIGCONT);  // its snapshot may have been dumped while it was stopped
-  write_directly(process->pid(), plan.direct, pages);
-  return process;
+  const std::map<pid_t, pid_t> outside = descendants_seen_from_here(restored.first->pid());
+  for (std::size_t index = 0; index < tree.size(); ++index) {
+    const auto found = outside.find(tree[index].pid);
+    if (found == outside.end())
+      base::fail("a process was killed as it was restored, perhaps for lack of memory");
+    restored.pids.push_back({found->first, found->second});
+    if (processes[index].status) continue;
+    ::kill(found->second, SIGCONT);  // its snapshot may have been dumped while it was stopped
+    const Pages& own = pages.at(pages_of_branch(index));
+    write_directly(found->second, own.plan.direct, *own.source);
+  }
+  return restored;
 }
 
 }  // namespace criu_bridge

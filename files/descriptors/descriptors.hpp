@@ -1,4 +1,4 @@
-// The application's descriptors, at the cut and after a restart. Both calls throw base::Error.
+// The application's descriptors, at the cut and after a restart. Everything throws base::Error.
 #pragma once
 
 #include <map>
@@ -12,7 +12,9 @@
 
 namespace files {
 
-void save_descriptors(const State& state, Saved& saved);
+// Without members, only the channels that lead out of the process are listed.
+std::vector<Holdings::Held> list_descriptors(State& state, bool has_members);
+void save_descriptors(State& state, Saved& saved);
 
 // Holds the application's numbers from its construction on, so that nothing opened meanwhile takes one.
 class DescriptorRestore {
@@ -21,16 +23,15 @@ class DescriptorRestore {
   DescriptorRestore(State& state, const Saved& saved, std::span<const int> launcher,
                     std::vector<std::string>& environment);
 
+  // All but the borrowed ones.
   void reopen(NamelessFiles& nameless);
-  // Last of all, since closing any descriptor of a file drops the process's fcntl locks on it.
-  void take_locks() const;
+  // A member may have closed the standard streams, and must not keep the launcher waiting for them.
+  void close_unwanted(std::span<const int> launcher) const;
 
  private:
   base::ScopedFd make(const Description& description, NamelessFiles& nameless);
   base::ScopedFd open_named(const NamedFile& file, int flags) const;
   base::ScopedFd continue_output(const InheritedOutput& output, int flags) const;
-  void label(const Descriptor& descriptor) const;
-  void fill_poll_sets() const;
 
   State& state_;
   const Saved& saved_;
@@ -39,6 +40,15 @@ class DescriptorRestore {
   std::vector<std::array<base::ScopedFd, 2>> channels_;
   std::vector<int> first_number_;  // by description
 };
+
+struct Loan {
+  base::ScopedFd descriptor;
+  SocketNames names{};
+};
+using Loans = std::map<std::uint64_t, Loan>;  // by key
+
+// Puts the borrowed descriptors in place, and then does what needs all of them.
+void complete_descriptors(State& state, const Saved& saved, Loans loans);
 
 // Labels a descriptor that the first launch has passed on under the number `inherited_as`.
 void label_inherited(State& state, int fd, int inherited_as);

@@ -38,6 +38,8 @@ Nameless describe_nameless(const std::string& link, std::int64_t born) {
 
 std::int64_t birth_of(int fd) { return base::fresh_status(fd, "").value_or(base::FreshStatus{}).born; }
 
+std::string name_of_contents(base::FileId file) { return fmt::format("{}:{}", file.device, file.inode); }
+
 void save_nameless(const State& state, Saved& saved, int fd, const base::Status& status) {
   if (saved.nameless.contains(base::id_of(status))) return;
   const std::string link = base::link_target(base::proc_path(fd));
@@ -48,7 +50,8 @@ void save_nameless(const State& state, Saved& saved, int fd, const base::Status&
   file.is_linkable =
       platform::name_before_deletion(base::name_of(link)) == fmt::format("#{}", status.st_ino) &&
       !is_open_elsewhere(fd);
-  file.contents = copy_open_file(state, saved, fd, status, "the open file " + link);
+  if (!saved.sharing.copied_by_others.contains(name_of_contents(base::id_of(status))))
+    file.contents = copy_open_file(state, saved, fd, status, "the open file " + link);
   saved.nameless.emplace(base::id_of(status), std::move(file));
 }
 

@@ -18,7 +18,8 @@ namespace files {
 
 // `link` is what /proc shows for it.
 Nameless describe_nameless(const std::string& link, std::int64_t born);
-std::int64_t birth_of(int fd);  // 0 if the file system does not say
+std::int64_t birth_of(int fd);                    // 0 if the file system does not say
+std::string name_of_contents(base::FileId file);  // for Holdings::contents
 void save_nameless(const State& state, Saved& saved, int fd, const base::Status& status);
 
 // Whether `link` stands for a file with contents, and not for an object that the kernel merely shows as one.

@@ -6,14 +6,20 @@
 
 #include <algorithm>
 
+#include <sys/inotify.h>
+#include <sys/wait.h>
 #include "base/error.hpp"
 #include "files/descriptors/channels.hpp"
 #include "files/descriptors/descriptors.hpp"
+#include "files/descriptors/watches.hpp"
+#include "files/hooks/socket_hooks.hpp"
 #include "files/mappings/contents.hpp"
 #include "files/owners/owners.hpp"
 #include "files/owners/services.hpp"
 #include "journal/paths.hpp"
 #include "platform/processes.hpp"
+#include "platform/system_calls.hpp"
+#include "process/continuity/identity.hpp"
 
 namespace files {
 namespace {
@@ -53,6 +59,16 @@ base::ScopedFd open_cache(const ServiceCache& cache) {
   return file ? std::move(file) : open_empty();
 }
 
+base::ScopedFd open_process(const ProcessHandle& handle) {
+  const auto open = [](long pid) { return checked(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); };
+  if (handle.pid != 0) return open(process::to_kernel_pid(handle.pid));
+  const long ended = arch::system_call(SYS_clone, 0, 0, 0, 0, 0);  // with no signal for its end
+  if (ended == 0) arch::system_call(SYS_exit_group, 0);
+  base::ScopedFd opened = open(ended);
+  arch::system_call(SYS_wait4, ended, nullptr, __WALL, nullptr);
+  return opened;
+}
+
 void place(int fd, int number, bool close_on_exec) {
   if (::dup3(fd, number, close_on_exec ? O_CLOEXEC : 0) < 0) {
     base::fail_errno("cannot put descriptor {} of the application back; 'ulimit -n' must allow it", number);
@@ -64,6 +80,55 @@ void label_launchers(State& state, int fd, int inherited_as) {
   if (!status) return;
   set_label(fd, {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(inherited_as)}, false);
   if (inherited_as < 3) state.streams.at(inherited_as) = base::id_of(*status);
+}
+
+// `peer` is the inode at the other end of a socket pair.
+void label_again(State& state, const Descriptor& descriptor, const Description& description,
+                 std::uint64_t peer) {
+  const std::optional<base::Status> status = base::status_of(descriptor.number);
+  if (!status) return;
+  Label label{Owner::Application, base::id_of(*status), peer};
+  if (const auto* stream = std::get_if<LauncherStream>(&description.kind)) {
+    label = {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(stream->number)};
+  } else if (const auto* output = std::get_if<InheritedOutput>(&description.kind)) {
+    label = {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(output->number)};
+  } else if (const auto* counter = std::get_if<EventCounter>(&description.kind)) {
+    label.detail = counter->is_semaphore ? EFD_SEMAPHORE : 0;
+  } else if (const auto* watches = std::get_if<Watches>(&description.kind)) {
+    label.detail = watches->number;
+  } else if (const auto* file = std::get_if<NamedFile>(&description.kind);
+             file != nullptr && file->optional) {
+    const int number = std::max(descriptor.number, 3);
+    label = {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(number)};
+    if ((description.flags & O_ACCMODE) != O_RDONLY) state.objects.inherited_outputs.insert(number);
+  } else if (std::holds_alternative<ServiceSocket>(description.kind) ||
+             std::holds_alternative<ServiceCache>(description.kind)) {
+    label.owner = Owner::Service;
+  }
+  set_label(descriptor.number, label, false);
+}
+
+void fill_poll_set(const State& state, int fd, const PollSet& set) {
+  for (PollTarget target : set.targets) {
+    if (::epoll_ctl(fd, EPOLL_CTL_ADD, target.fd, &target.event) != 0 && !state.settings.accept.files) {
+      base::fail(
+          "its epoll set watches descriptor {}, which is now {}: {}. Launch the job with the same kind of "
+          "standard input and output as before, or set CKPT_ACCEPT=files to go on without watching it",
+          target.fd, base::link_target(base::proc_path(target.fd)), base::errno_text(errno));
+    }
+  }
+}
+
+void take_locks(const State& state, int fd, const std::vector<FileLock>& locks) {
+  for (const FileLock& lock : locks) {
+    const int result = lock.is_flock ? ::flock(fd, lock.command) : ::fcntl(fd, lock.command, &lock.range);
+    if (result != 0 && !state.settings.accept.files) {
+      base::fail(
+          "cannot lock {} again: {}. Resume once no other process holds the lock, or set CKPT_ACCEPT=files "
+          "to go on without it",
+          base::link_target(base::proc_path(fd)), base::errno_text(errno));
+    }
+  }
 }
 
 }  // namespace
@@ -161,6 +226,9 @@ base::ScopedFd DescriptorRestore::make(const Description& description, NamelessF
           [](const Timer& timer) { return make_timer(timer); },
           [](const SignalQueue& queue) { return checked(::signalfd(-1, &queue.signals, SFD_CLOEXEC)); },
           [](const PollSet&) { return checked(::epoll_create1(EPOLL_CLOEXEC)); },
+          [](const Watches&) { return checked(::inotify_init1(IN_CLOEXEC)); },
+          [](const ProcessHandle& handle) { return open_process(handle); },
+          [](const OuterEnd&) { return open_nothing(); },
       },
       description.kind);
   if (!std::holds_alternative<LauncherStream>(description.kind)) ::fcntl(made.get(), F_SETFL, flags);
@@ -168,79 +236,59 @@ base::ScopedFd DescriptorRestore::make(const Description& description, NamelessF
   return made;
 }
 
-void DescriptorRestore::label(const Descriptor& descriptor) const {
-  const Description& description = saved_.descriptions[descriptor.description];
-  const std::optional<base::Status> status = base::status_of(descriptor.number);
-  if (!status) return;
-  Label label{Owner::Application, base::id_of(*status)};
-  if (const auto* stream = std::get_if<LauncherStream>(&description.kind)) {
-    label = {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(stream->number)};
-  } else if (const auto* output = std::get_if<InheritedOutput>(&description.kind)) {
-    label = {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(output->number)};
-  } else if (const auto* end = std::get_if<ChannelEnd>(&description.kind)) {
-    const std::optional<base::Status> peer =
-        base::status_of(channels_.at(end->channel).at(1 - end->end).get());
-    label.detail = peer ? peer->st_ino : 0;
-  } else if (const auto* counter = std::get_if<EventCounter>(&description.kind)) {
-    label.detail = counter->is_semaphore ? EFD_SEMAPHORE : 0;
-  } else if (const auto* file = std::get_if<NamedFile>(&description.kind);
-             file != nullptr && file->optional) {
-    const int number = std::max(descriptor.number, 3);
-    label = {Owner::Launcher, base::id_of(*status), static_cast<std::uint64_t>(number)};
-    if ((description.flags & O_ACCMODE) != O_RDONLY) state_.objects.inherited_outputs.insert(number);
-  } else if (std::holds_alternative<ServiceSocket>(description.kind) ||
-             std::holds_alternative<ServiceCache>(description.kind)) {
-    label.owner = Owner::Service;
-  }
-  set_label(descriptor.number, label, false);
-}
-
-void DescriptorRestore::fill_poll_sets() const {
-  for (std::size_t index = 0; index < saved_.descriptions.size(); ++index) {
-    const auto* set = std::get_if<PollSet>(&saved_.descriptions[index].kind);
-    if (set == nullptr) continue;
-    for (PollTarget target : set->targets) {
-      if (::epoll_ctl(first_number_[index], EPOLL_CTL_ADD, target.fd, &target.event) != 0 &&
-          !state_.settings.accept.files) {
-        base::fail(
-            "its epoll set watches descriptor {}, which is now {}: {}. Launch the job with the same kind of "
-            "standard input and output as before, or set CKPT_ACCEPT=files to go on without watching it",
-            target.fd, base::link_target(base::proc_path(target.fd)), base::errno_text(errno));
-      }
-    }
-  }
-}
-
 void DescriptorRestore::reopen(NamelessFiles& nameless) {
   for (const Channel& channel : saved_.channels) channels_.push_back(make_channel(channel));
   // Downwards, so that a failure is still reported on the launcher's standard error.
   for (auto next = saved_.descriptors.rbegin(); next != saved_.descriptors.rend(); ++next) {
     const Descriptor& descriptor = *next;
+    const Description& description = saved_.descriptions[descriptor.description];
+    if (description.is_borrowed()) continue;
     int& first = first_number_[descriptor.description];
-    const base::ScopedFd made =
-        first < 0 ? make(saved_.descriptions[descriptor.description], nameless) : base::ScopedFd();
+    const base::ScopedFd made = first < 0 ? make(description, nameless) : base::ScopedFd();
     place(made ? made.get() : first, descriptor.number, descriptor.close_on_exec);
     if (made) first = descriptor.number;
-    label(descriptor);
+    const auto* end = std::get_if<ChannelEnd>(&description.kind);
+    const std::optional<base::Status> peer =
+        end != nullptr ? base::status_of(channels_.at(end->channel).at(1 - end->end).get()) : std::nullopt;
+    label_again(state_, descriptor, description, peer ? peer->st_ino : 0);
   }
-  fill_poll_sets();
   channels_.clear();
   streams_ = {};
 }
 
-void DescriptorRestore::take_locks() const {
-  for (std::size_t index = 0; index < saved_.descriptions.size(); ++index) {
-    const int fd = first_number_[index];
-    for (const FileLock& lock : saved_.descriptions[index].locks) {
-      const int result = lock.is_flock ? ::flock(fd, lock.command) : ::fcntl(fd, lock.command, &lock.range);
-      if (result != 0 && !state_.settings.accept.files) {
-        base::fail(
-            "cannot lock {} again: {}. Resume once no other process holds the lock, or set CKPT_ACCEPT=files "
-            "to "
-            "go on without it",
-            base::link_target(base::proc_path(fd)), base::errno_text(errno));
-      }
-    }
+void DescriptorRestore::close_unwanted(std::span<const int> launcher) const {
+  for (const int fd : launcher) {
+    const bool is_wanted = std::ranges::binary_search(saved_.descriptors, fd, {}, &Descriptor::number);
+    if (fd > STDERR_FILENO && saved_.has_launchers_descriptors) continue;
+    if (!is_wanted) ::close(fd);
+    if (moved_.contains(fd)) ::close(moved_.at(fd));
+  }
+}
+
+void complete_descriptors(State& state, const Saved& saved, Loans loans) {
+  std::vector<int> numbers(saved.descriptions.size());  // one for each description
+  for (const Descriptor& descriptor : saved.descriptors) {
+    const Description& description = saved.descriptions[descriptor.description];
+    numbers[descriptor.description] = descriptor.number;
+    if (!description.is_borrowed()) continue;
+    // The lender may have left it to the launcher.
+    Loan& loan = loans[description.share->key];
+    if (!loan.descriptor) loan.descriptor = open_nothing();
+    place(loan.descriptor.get(), descriptor.number, descriptor.close_on_exec);
+    if (std::holds_alternative<OuterEnd>(description.kind))
+      ::fcntl(descriptor.number, F_SETFL, description.flags);
+    use_socket_names(state, descriptor.number, loan.names);
+    label_again(state, descriptor, description, 0);
+  }
+  // Closing any descriptor of a file drops the process's fcntl locks on it.
+  loans.clear();
+  for (std::size_t index = 0; index < numbers.size(); ++index) {
+    const Description& description = saved.descriptions[index];
+    take_locks(state, numbers[index], description.locks);
+    if (description.is_borrowed()) continue;
+    if (const auto* set = std::get_if<PollSet>(&description.kind)) fill_poll_set(state, numbers[index], *set);
+    if (const auto* watches = std::get_if<Watches>(&description.kind))
+      add_watches(state, numbers[index], *watches);
   }
 }
 

@@ -39,7 +39,8 @@ bool is_mpi_file(const State& state, const std::optional<std::string>& path) {
 // Each checkpoint makes the job save its blocks anew, so each that is asked for raises the bar for the next.
 bool should_ask_for_cut(State& state) {
   const std::uint64_t factor = std::uint64_t{1} << std::min(state.cuts_asked_for, kMostDoublings);
-  if (state.is_descendant || state.has_asked_for_cut || !state.journal->wants_new_period(factor))
+  if (state.ask_for_checkpoint == nullptr || state.has_asked_for_cut ||
+      !state.journal->wants_new_period(factor))
     return false;
   ++state.cuts_asked_for;
   return state.has_asked_for_cut = true;
@@ -228,8 +229,7 @@ int Opening::done(int fd) {
     note_written(fd, *status);
     watched = watched && std::ranges::count(Locked()->streams, base::id_of(*status)) == 0;
   }
-  if (is_regular && owner_ == Owner::Application && path_ != nullptr && !is_child_program())
-    note_opened(fd, *status, path_, flags_);
+  if (is_regular && owner_ == Owner::Application && path_ != nullptr) note_opened(fd, *status, path_, flags_);
   if (is_regular && is_named_input_) process::note_possible_source(path_);
   set_label(fd, {owner_, base::id_of(*status)}, watched);
   return fd;

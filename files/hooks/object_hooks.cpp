@@ -113,6 +113,8 @@ void* Attached::done(void* address) const {
   return address;
 }
 
+bool may_have_shared_mappings() { return has_shared_mappings; }
+
 void note_remapped(const void* from, std::size_t old_size, const void* to, std::size_t size) {
   if (to == MAP_FAILED || !has_shared_mappings || !is_application()) return;
   const Locked state;

@@ -45,6 +45,7 @@ class Attached {
   std::optional<Unparkable> unparkable_;
 };
 
+bool may_have_shared_mappings();  // of the application's, that an interposer has seen
 void note_remapped(const void* from, std::size_t old_size, const void* to, std::size_t size);
 void note_semaphore(const void* address, const std::string& path);
 

@@ -6,18 +6,17 @@
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <cstdarg>
 #include <cstring>
 
+#include "files/descriptors/watches.hpp"
 #include "files/hooks/hooks.hpp"
 #include "files/hooks/object_hooks.hpp"
 #include "files/interpose/alias.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/interpose/undisturbed.hpp"
 #include "process/snapshot/excluded_memory.hpp"
 
 using files::duplicated;
@@ -65,22 +64,6 @@ CKPT_EXPORT int pipe2(int ends[2], int flags) noexcept {
   return made_pair(CKPT_NEXT(pipe2)(ends, flags), ends);
 }
 
-CKPT_EXPORT int socketpair(int family, int type, int protocol, int ends[2]) noexcept {
-  return made_pair(CKPT_NEXT(socketpair)(family, type, protocol, ends), ends);
-}
-
-CKPT_EXPORT int socket(int family, int type, int protocol) noexcept {
-  return files::made_socket(CKPT_NEXT(socket)(family, type, protocol));
-}
-
-CKPT_EXPORT int accept(int fd, sockaddr* address, socklen_t* size) {
-  return made_descriptor(process::undisturbed([=] { return CKPT_NEXT(accept)(fd, address, size); }));
-}
-
-CKPT_EXPORT int accept4(int fd, sockaddr* address, socklen_t* size, int flags) {
-  return made_descriptor(process::undisturbed([=] { return CKPT_NEXT(accept4)(fd, address, size, flags); }));
-}
-
 CKPT_EXPORT int eventfd(unsigned count, int flags) noexcept {
   return made_descriptor(CKPT_NEXT(eventfd)(count, flags), static_cast<unsigned>(flags));
 }
@@ -95,8 +78,18 @@ CKPT_EXPORT int signalfd(int fd, const sigset_t* signals, int flags) noexcept {
 
 CKPT_EXPORT int epoll_create(int size) noexcept { return made_descriptor(CKPT_NEXT(epoll_create)(size)); }
 CKPT_EXPORT int epoll_create1(int flags) noexcept { return made_descriptor(CKPT_NEXT(epoll_create1)(flags)); }
-CKPT_EXPORT int inotify_init() noexcept { return made_descriptor(CKPT_NEXT(inotify_init)()); }
-CKPT_EXPORT int inotify_init1(int flags) noexcept { return made_descriptor(CKPT_NEXT(inotify_init1)(flags)); }
+
+CKPT_EXPORT int inotify_init1(int flags) noexcept {
+  return made_descriptor(CKPT_NEXT(inotify_init1)(flags), files::next_watcher_number());
+}
+
+CKPT_EXPORT int inotify_init() noexcept { return ::inotify_init1(0); }
+
+CKPT_EXPORT int inotify_add_watch(int fd, const char* given, uint32_t events) noexcept {
+  const files::PresentPath path(given);
+  files::note_watched(path.get(), events);
+  return CKPT_NEXT(inotify_add_watch)(fd, path.get(), events);
+}
 
 CKPT_EXPORT int memfd_create(const char* name, unsigned flags) noexcept {
   return made_descriptor(CKPT_NEXT(memfd_create)(name, flags));

@@ -10,13 +10,20 @@
 #include <string>
 #include <vector>
 
+#include <optional>
+#include "criu_bridge/child.hpp"
 #include "files/hooks/object_hooks.hpp"
 #include "files/paths/present_path.hpp"
 #include "files/programs/children.hpp"
+#include "files/programs/commands.hpp"
 #include "files/programs/spawn_actions.hpp"
+#include "files/state.hpp"
 #include "process/continuity/variable_notes.hpp"
+#include "process/continuity/variables.hpp"
 #include "process/interpose/interpose.hpp"
-#include "process/threads/termination.hpp"
+#include "process/threads/offspring.hpp"
+#include "process/threads/pids.hpp"
+#include "process/threads/thread.hpp"
 
 using files::Lookup;
 using files::present_text;
@@ -42,6 +49,10 @@ int with_arguments(const char* first, va_list& rest, Call call) {
 template <class Start>
 int start_program(const char* given, Lookup lookup, char* const* arguments, char* const* environment,
                   Start start) {
+  // The environment names the present period. A child of vfork never returns to end this, and need not begin
+  // it.
+  std::optional<process::NoParking> until_started;
+  if (process::is_own_process()) until_started.emplace();
   process::note_child_command(given, arguments);
   const files::PresentPath path(given);
   files::check_program(path.get(), lookup);
@@ -53,38 +64,62 @@ int start_program(const char* given, Lookup lookup, char* const* arguments, char
     moved.push_back(nullptr);
     arguments = moved.data();
   }
-  return files::with_child_environment(
-      environment, [&](char* const* variables) { return start(path.get(), arguments, variables); });
+  const auto renewed = files::is_application() ? process::with_present_launch(environment) : std::nullopt;
+  const std::vector<char*> entries = renewed ? criu_bridge::as_argv(*renewed) : std::vector<char*>();
+  return files::with_child_environment(renewed ? entries.data() : environment, [&](char* const* variables) {
+    return start(path.get(), arguments, variables);
+  });
 }
 
-template <class Spawn>
+// A call to take part in a checkpoint would kill the new program before its library has started.
+template <class Exec>
+int exec_program(const char* given, Lookup lookup, char* const* arguments, char* const* environment,
+                 Exec exec) {
+  const process::SignalMask ours = files::is_on() ? process::signal_bit(process::kParkSignal) : 0;
+  const process::SignalMask before = process::change_signal_mask(SIG_BLOCK, ours);
+  const int result = start_program(given, lookup, arguments, environment, exec);
+  process::change_signal_mask(SIG_SETMASK, before);
+  return result;
+}
+
+enum class Gives { Pid, Descriptor };
+
+template <Gives gives = Gives::Pid, class Spawn>
 int spawn_program(Spawn spawn, pid_t* pid, const char* given, Lookup lookup,
                   const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
                   char* const* arguments, char* const* environment) {
+  process::before_child();
   files::SpawnOpenings openings(actions);
-  return openings.done(start_program(given, lookup, arguments, environment,
-                                     [&](const char* path, char* const* words, char* const* variables) {
-                                       return spawn(pid, path, actions, attributes, words, variables);
-                                     }));
-}
-
-std::string shell_command(const char* given) {
-  process::note_child_command(given, nullptr);
-  files::check_program("/bin/sh", Lookup::AsGiven);
-  return files::with_child_variables(files::has_path_maps() ? present_text(given) : given);
+  return openings.done(
+      start_program(given, lookup, arguments, environment,
+                    [&](const char* path, char* const* words, char* const* variables) {
+                      const int error = spawn(pid, path, actions, attributes, words, variables);
+                      if (error == 0 && pid != nullptr && gives == Gives::Pid && files::is_application())
+                        *pid = process::to_application_pid(*pid);
+                      return error;
+                    }));
 }
 
 }  // namespace
 
 CKPT_EXPORT int system(const char* command) {
-  if (command == nullptr) return CKPT_NEXT(system)(nullptr);
-  return process::note_child_status(CKPT_NEXT(system)(shell_command(command).c_str()));
+  return command != nullptr && files::is_application() ? files::run_command(command)
+                                                       : CKPT_NEXT(system)(command);
 }
 
 CKPT_EXPORT FILE* popen(const char* command, const char* mode) {
-  FILE* stream = CKPT_NEXT(popen)(shell_command(command).c_str(), mode);
+  if (files::is_application()) return files::open_command(command, mode);
+  FILE* stream = CKPT_NEXT(popen)(command, mode);
   if (stream != nullptr) files::made_descriptor(::fileno_unlocked(stream));
   return stream;
+}
+
+CKPT_EXPORT int pclose(FILE* stream) {
+  const std::optional<pid_t> shell = files::take_command(stream);
+  if (!shell) return CKPT_NEXT(pclose)(stream);
+  const int closed = ::fclose(stream);
+  const int status = files::await_command(*shell);
+  return status != 0 ? status : closed;
 }
 
 CKPT_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
@@ -137,8 +172,9 @@ CKPT_ONLY_FOR_VERSION(ckpt_pidfd_spawn, pidfd_spawn, "GLIBC_2.39");
 CKPT_EXPORT int ckpt_pidfd_spawn(int* child, const char* path, const posix_spawn_file_actions_t* actions,
                                  const posix_spawnattr_t* attributes, char* const arguments[],
                                  char* const environment[]) {
-  const int error = spawn_program(process::next<decltype(ckpt_pidfd_spawn), "pidfd_spawn">().get(), child,
-                                  path, Lookup::AsGiven, actions, attributes, arguments, environment);
+  const int error = spawn_program<Gives::Descriptor>(
+      process::next<decltype(ckpt_pidfd_spawn), "pidfd_spawn">().get(), child, path, Lookup::AsGiven, actions,
+      attributes, arguments, environment);
   if (error == 0 && child != nullptr) files::made_descriptor(*child);
   return error;
 }
@@ -147,14 +183,15 @@ CKPT_ONLY_FOR_VERSION(ckpt_pidfd_spawnp, pidfd_spawnp, "GLIBC_2.39");
 CKPT_EXPORT int ckpt_pidfd_spawnp(int* child, const char* name, const posix_spawn_file_actions_t* actions,
                                   const posix_spawnattr_t* attributes, char* const arguments[],
                                   char* const environment[]) {
-  const int error = spawn_program(process::next<decltype(ckpt_pidfd_spawnp), "pidfd_spawnp">().get(), child,
-                                  name, Lookup::InPath, actions, attributes, arguments, environment);
+  const int error = spawn_program<Gives::Descriptor>(
+      process::next<decltype(ckpt_pidfd_spawnp), "pidfd_spawnp">().get(), child, name, Lookup::InPath,
+      actions, attributes, arguments, environment);
   if (error == 0 && child != nullptr) files::made_descriptor(*child);
   return error;
 }
 
 CKPT_EXPORT int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
-  return start_program(path, Lookup::AsGiven, arguments, environment, CKPT_NEXT(execve).get());
+  return exec_program(path, Lookup::AsGiven, arguments, environment, CKPT_NEXT(execve).get());
 }
 
 CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
@@ -162,7 +199,7 @@ CKPT_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
 }
 
 CKPT_EXPORT int execvpe(const char* name, char* const arguments[], char* const environment[]) noexcept {
-  return start_program(name, Lookup::InPath, arguments, environment, CKPT_NEXT(execvpe).get());
+  return exec_program(name, Lookup::InPath, arguments, environment, CKPT_NEXT(execvpe).get());
 }
 
 CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
@@ -170,10 +207,10 @@ CKPT_EXPORT int execvp(const char* name, char* const arguments[]) noexcept {
 }
 
 CKPT_EXPORT int fexecve(int fd, char* const arguments[], char* const environment[]) noexcept {
-  return start_program(base::proc_path(fd).c_str(), Lookup::AsGiven, arguments, environment,
-                       [&](const char*, char* const* words, char* const* variables) {
-                         return CKPT_NEXT(fexecve)(fd, words, variables);
-                       });
+  return exec_program(base::proc_path(fd).c_str(), Lookup::AsGiven, arguments, environment,
+                      [&](const char*, char* const* words, char* const* variables) {
+                        return CKPT_NEXT(fexecve)(fd, words, variables);
+                      });
 }
 
 CKPT_EXPORT int execveat(int directory, const char* given, char* const arguments[], char* const environment[],
@@ -181,11 +218,11 @@ CKPT_EXPORT int execveat(int directory, const char* given, char* const arguments
   const bool is_plain = directory == AT_FDCWD || *given == '/';
   const std::string whole =
       is_plain ? given : base::proc_path(directory) + (*given != '\0' ? "/" : "") + given;
-  return start_program(whole.c_str(), Lookup::AsGiven, arguments, environment,
-                       [&](const char* path, char* const* words, char* const* variables) {
-                         return CKPT_NEXT(execveat)(directory, is_plain ? path : given, words, variables,
-                                                    flags);
-                       });
+  return exec_program(whole.c_str(), Lookup::AsGiven, arguments, environment,
+                      [&](const char* path, char* const* words, char* const* variables) {
+                        return CKPT_NEXT(execveat)(directory, is_plain ? path : given, words, variables,
+                                                   flags);
+                      });
 }
 
 CKPT_EXPORT int execl(const char* path, const char* first, ...) noexcept {

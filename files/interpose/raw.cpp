@@ -8,6 +8,7 @@
 #include <cstdarg>
 
 #include "files/hooks/object_hooks.hpp"
+#include "platform/elf.hpp"
 #include "platform/system_calls.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
@@ -106,6 +107,12 @@ void label_result(long number, const Arguments& arguments, int result) {
   }
 }
 
+// It makes a ring for every event loop, which could not be saved, and does as well without.
+bool is_in_libuv(const void* code) {
+  const std::optional<platform::Library> library = platform::library_at(code);
+  return library && library->definition("uv_loop_init") != nullptr;
+}
+
 }  // namespace
 
 CKPT_EXPORT long syscall(long number, ...) noexcept {
@@ -116,6 +123,7 @@ CKPT_EXPORT long syscall(long number, ...) noexcept {
   va_end(list);
   if (files::is_application()) {
     if (const std::optional<long> result = as_system_v_call(number, arguments)) return *result;
+    if (number == SYS_io_uring_setup && is_in_libuv(__builtin_return_address(0))) return errno = ENOSYS, -1;
   }
   const long result = process::pass_on_system_call(number, arguments);
   if (result >= 0) label_result(number, arguments, static_cast<int>(result));

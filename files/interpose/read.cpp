@@ -2,6 +2,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "files/descriptors/watches.hpp"
 #include "files/standard_streams.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
@@ -11,7 +12,11 @@ using files::Reading;
 CKPT_EXPORT ssize_t read(int fd, void* data, size_t size) {
   Reading reading(size > 0 ? fd : -1);
   if (reading.was_interrupted()) return -1;
-  return reading.done(process::undisturbed([=] { return CKPT_NEXT(read)(fd, data, size); }), data);
+  while (true) {
+    const ssize_t got =
+        reading.done(process::undisturbed([=] { return CKPT_NEXT(read)(fd, data, size); }), data);
+    if (const std::optional<ssize_t> events = files::with_held_events(fd, data, got, size)) return *events;
+  }
 }
 
 CKPT_EXPORT ssize_t readv(int fd, const iovec* parts, int count) {

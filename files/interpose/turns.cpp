@@ -6,6 +6,7 @@
 
 #include "files/hooks/hooks.hpp"
 #include "files/interpose/alias.hpp"
+#include "files/programs/commands.hpp"
 #include "platform/glibc/streams.hpp"
 #include "process/interpose/interpose.hpp"
 
@@ -17,9 +18,11 @@ CKPT_EXPORT int close(int fd) {
 // Afterwards, since it may write.
 CKPT_EXPORT int fclose(FILE* stream) {
   const auto file = files::visited_through(platform::glibc::descriptor_of(stream));
+  const std::optional<pid_t> shell = files::take_command(stream);  // glibc's does a pclose()
   const int result = CKPT_NEXT(fclose)(stream);
   files::end_visit(file);
-  return result;
+  const int status = shell ? files::await_command(*shell) : 0;
+  return status != 0 ? status : result;
 }
 
 CKPT_EXPORT int flock(int fd, int operation) noexcept {

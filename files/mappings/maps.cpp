@@ -41,6 +41,10 @@ bool may_become_writable(const Area& area) {
          (protect(area.protection | PROT_WRITE) && protect(area.protection));
 }
 
+std::string name_of_mapped(const Area& area, bool may_write) {
+  return fmt::format("{} {}+{} {}", name_of_contents(area.file), area.offset, area.range.size(), may_write);
+}
+
 class MappingSaver {
  public:
   MappingSaver(const State& state, Saved& saved)
@@ -132,9 +136,12 @@ class MappingSaver {
       mapping.cache = area.path;
       return;
     }
-    if (origin.kind == OriginKind::Anonymous || area.path.starts_with(kJvmCountersPrefix)) {
+    if (area.path.starts_with(kJvmCountersPrefix))
       return save_unnamed(mapping, area, area.file, {.is_anonymous = true});
-    }
+    // Only a file can be found by the other processes that have it.
+    if (origin.kind == OriginKind::Anonymous)
+      return save_unnamed(mapping, area, area.file,
+                          {.name = "anonymous", .is_anonymous = !saved_.sharing.has_members});
     if (!origin.name.empty() && base::inode_at(origin.name) == area.file.inode) area.path = origin.name;
     if (const auto status = base::status_of(area.path); status && status->st_ino == area.file.inode) {
       if (!base::name_of(area.path).starts_with(".nfs")) return save_named(mapping, area, *status);
@@ -162,20 +169,24 @@ class MappingSaver {
     mapping.path = area.path;
     mapping.file = base::id_of(status);
     if (!mapping.may_write || state_.excluded.contains(mapping.path)) return;
-    mapping.contents = copy_named(state_, saved_, area, status);
+    if (!is_copied_by_another(mapping, area)) mapping.contents = copy_named(state_, saved_, area, status);
     saved_.being_written[mapping.path] = status.st_ino;
   }
 
   void save_unnamed(SharedMapping& mapping, const Area& area, base::FileId id, const Nameless& description) {
     mapping.file = id;
     Nameless& file = saved_.nameless.try_emplace(id, description).first->second;
-    if (file.is_whole) return;
-    const std::string what =
-        file.is_anonymous ? "anonymous shared memory" : "the shared mapping of " + area.path;
+    const bool was_anonymous = area.is_anonymous() || file.is_anonymous;
+    if (was_anonymous) file.contents.end = std::max(file.contents.end, area.offset + area.range.size());
+    if (file.is_whole || (!file.is_anonymous && is_copied_by_another(mapping, area))) return;
+    const std::string what = was_anonymous ? "anonymous shared memory" : "the shared mapping of " + area.path;
     Contents contents = copy_unnamed(state_, saved_, area, what);
     std::ranges::move(contents.pieces, std::back_inserter(file.contents.pieces));
-    file.contents.end =
-        std::max(file.contents.end, file.is_anonymous ? area.offset + area.range.size() : contents.end);
+    if (!was_anonymous) file.contents.end = std::max(file.contents.end, contents.end);
+  }
+
+  bool is_copied_by_another(const SharedMapping& mapping, const Area& area) const {
+    return saved_.sharing.copied_by_others.contains(name_of_mapped(area, mapping.may_write));
   }
 
   const State& state_;
@@ -185,6 +196,17 @@ class MappingSaver {
 };
 
 }  // namespace
+
+std::vector<std::string> list_mapped_contents(const State& state) {
+  std::vector<std::string> names;
+  for (const Area& area : shared_areas()) {
+    const Origin* origin = state.objects.origins.of(area);
+    if (origin != nullptr && (origin->kind == OriginKind::File || origin->kind == OriginKind::Anonymous) &&
+        origin->end >= area.range.end)
+      names.push_back(name_of_mapped(area, origin->may_write));
+  }
+  return names;
+}
 
 void save_mappings(const State& state, Saved& saved) { MappingSaver(state, saved).run(); }
 

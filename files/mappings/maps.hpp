@@ -14,6 +14,7 @@
 namespace files {
 
 // After the descriptors. Both throw base::Error.
+std::vector<std::string> list_mapped_contents(const State& state);  // for Holdings::contents
 void save_mappings(const State& state, Saved& saved);
 void restore_mappings(State& state, const Saved& saved, NamelessFiles& nameless);
 

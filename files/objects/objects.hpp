@@ -6,7 +6,10 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "base/scoped_fd.hpp"
+#include "files/descriptors/addresses.hpp"
+#include "files/descriptors/watches.hpp"
 #include "files/objects/system_v.hpp"
 #include "files/owners/areas.hpp"
 
@@ -28,6 +31,9 @@ struct Objects {
   std::vector<MeetingPlace> meetings;
   SystemV system_v;
   std::set<int> inherited_outputs;  // by the numbers that the first launch gave them
+  KnownWatches watches;
+  std::map<ino_t, SocketNames> sockets;
+  Redirects redirects;
 };
 
 // Around each start of MPI: the shared mappings that appear meanwhile are MPI's.

@@ -27,7 +27,7 @@ void if_possible(Work work) {
 }
 
 void bequeath_on_success(int status, void* /*unused*/) {
-  if (status == 0 && process::is_rank_process() && is_usable()) Locked()->objects.system_v.bequeath();
+  if (status == 0 && process::is_own_process() && is_usable()) Locked()->objects.system_v.bequeath();
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ const IpcObject* SystemV::with_real_id(IpcKind kind, int real) const {
 }
 
 int SystemV::get(const std::string& dir, IpcKind kind, key_t key, std::uint64_t size, int flags) {
-  if (process::is_rank_process()) if_possible([&] { open_register(dir); });
+  if (is_keeper()) if_possible([&] { open_register(dir); });
   if (key == IPC_PRIVATE) return create(kind, key, size, flags);
   const bool must_be_new = (flags & IPC_CREAT) != 0 && (flags & IPC_EXCL) != 0;
   if (const IpcEntry* entry = find_key(kind, key)) {
@@ -94,8 +94,7 @@ int SystemV::create(IpcKind kind, key_t key, std::uint64_t size, int flags) {
     real = ipc_get(kind, key, size, flags);
   }
   if (real < 0) return real;
-  IpcObject& object =
-      objects_[{kind, real}] = {{kind, real, key, real, store::random_id()}, process::is_rank_process()};
+  IpcObject& object = objects_[{kind, real}] = {{kind, real, key, real, store::random_id()}, is_keeper()};
   if (!object.is_own) return real;
   object.entry.stamp = ipc_status(kind, real).value_or(IpcStatus{}).stamp;
   if (register_) if_possible([&] { register_->keep(object.entry); });
@@ -185,6 +184,13 @@ void SystemV::note_removed(IpcKind kind, int id) {
 }
 
 // Also those of other ranks, which the launcher may kill as soon as this one has ended.
+bool SystemV::is_keeper() const { return may_keep_ && process::is_own_process(); }
+
+void SystemV::leave_to_parent(bool may_keep) {
+  may_keep_ = may_keep;
+  for (auto& [name, object] : objects_) object = {object.entry};
+}
+
 void SystemV::remove_all() noexcept {
   if (!register_ || objects_.empty()) return;
   if_possible([&] {

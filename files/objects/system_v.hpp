@@ -53,6 +53,9 @@ class SystemV {
   void restore(const State& state, const Saved& saved);
   void finish_restore() noexcept;
 
+  // In a forked child. Unless it `may_keep` them, the objects that it makes count as somebody else's.
+  void leave_to_parent(bool may_keep);
+
   // When the process ends: with its objects in a checkpoint, or having done its work.
   void remove_all() noexcept;
   void bequeath() noexcept;
@@ -60,6 +63,7 @@ class SystemV {
  private:
   using Name = std::pair<IpcKind, int>;
 
+  bool is_keeper() const;
   IpcRegister& open_register(const std::string& dir);
   const IpcEntry* find(IpcKind kind, int id) const;
   const IpcEntry* find_key(IpcKind kind, key_t key) const;
@@ -77,6 +81,7 @@ class SystemV {
   std::string home_;
   std::size_t next_clearing_ = 0;
   bool watches_exit_ = false;
+  bool may_keep_ = true;
 };
 
 // Makes the kernel add `amount` to a semaphore when this process ends. False, with errno, if it cannot.

@@ -8,16 +8,21 @@
 #include <cstdlib>
 
 #include "base/log.hpp"
+#include "base/variables.hpp"
+#include "criu_bridge/kin.hpp"
 #include "files/hooks/caller.hpp"
+#include "files/hooks/socket_hooks.hpp"
 #include "files/programs/executables.hpp"
 #include "files/standard_streams.hpp"
 #include "files/state.hpp"
 #include "platform/processes.hpp"
+#include "process/threads/pids.hpp"
 
 namespace files {
 namespace {
 
 constexpr std::string_view kChildOf = "CKPTPMPI_CHILD_OF=";
+constexpr std::size_t kLongestRedirects = 32 << 10;  // no program starts with a variable of 128 KiB
 constexpr std::string_view kPreload = "LD_PRELOAD=";
 
 // The first entry for a variable, without its name.
@@ -30,7 +35,26 @@ std::optional<std::string_view> value_in(char* const* environment, std::string_v
 }
 
 // The variable is a row of fields, each as LENGTH:TEXT, since the shared encodings need zero bytes or a JSON
-// parser in every child program. An image's library may write it for a newer one.
+// parser in every child program. An image's library may write it for a newer one, so the places stay.
+enum Field : std::size_t {
+  kMark,
+  kLibrary,
+  kHead,
+  kSignals,
+  kRank,
+  kRoot,
+  kDir,
+  kLaunchDir,
+  kLogLevel,
+  kPeriod,  // one more than it is; 0 if nothing is recorded
+  kTimeout,
+  kFilesLimit,
+  kNumbers,
+  kRedirects,
+  kStreams,  // the device and the inode of each of the three
+  kExclusions = kStreams + 6,
+};
+
 std::string describe_parent(State& state) {
   std::string text(kChildOf);
   const auto add = [&](const auto& value) {
@@ -38,12 +62,21 @@ std::string describe_parent(State& state) {
     text += fmt::format("{}:{}", field.size(), field);
   };
   const PeriodLogs& logs = state.journal->logs();
-  add(state.settings.dir);
+  add(criu_bridge::mark_as_text(state.kinship.mark));
   add(state.child_setup.library);
-  for (const int number : {logs.rank(), state.rank_pid, static_cast<int>(state.settings.log_level)})
-    add(number);
+  add(static_cast<int>(state.kinship.head));
+  add(state.kinship.signals);
+  add(logs.rank());
+  add(state.rank_pid);
+  add(state.settings.dir);
+  add(state.usage.launch_dir());
+  add(static_cast<int>(state.settings.log_level));
   add(logs.is_recording() && !logs.is_deleted() ? logs.period() + 1 : 0);
   add(static_cast<std::uint64_t>(state.settings.timeout / base::Seconds(0.001)));
+  add(state.settings.files_limit);
+  add(process::renumbering() != nullptr ? process::renumbering()->encode() : "");
+  const std::string redirects = state.objects.redirects.encode();
+  add(redirects.size() <= kLongestRedirects ? redirects : "");
   for (const std::optional<base::FileId>& stream : state.streams) {
     add(stream.value_or(base::FileId{}).device);
     add(stream.value_or(base::FileId{}).inode);
@@ -52,11 +85,11 @@ std::string describe_parent(State& state) {
   return text;
 }
 
-std::string take_field(std::string_view& text) {
+std::string_view take_field(std::string_view& text) {
   const std::size_t start = std::min(text.find(':'), text.size() - 1) + 1;
   const std::string_view field = text.substr(start, base::to_number(text));
   text.remove_prefix(start + field.size());
-  return std::string(field);
+  return field;
 }
 
 // Null if children get nothing: before MPI_Init this process may be a wrapper, whose child is the rank.
@@ -65,7 +98,8 @@ const ChildSetup* for_children(State& state) {
   if (!state.journal || state.journal->logs().is_early() || known.library.empty()) return nullptr;
   state.has_started_children = true;
   const PeriodLogs& logs = state.journal->logs();
-  if (known.period_count != period_count || !logs.is_recording() || logs.is_deleted()) {
+  if (known.period_count != period_count || known.variable.empty() || !logs.is_recording() ||
+      logs.is_deleted()) {
     known.variable = describe_parent(state);
     known.period_count = period_count;
   }
@@ -99,19 +133,13 @@ char* write_preloads(std::string_view before, const std::string& library, char* 
   return out;
 }
 
-std::string quoted(std::string_view text) {
-  std::string word = "'";
-  for (const char letter : text) letter == '\'' ? word += "'\\''" : word += letter;
-  return word + '\'';
-}
-
 // A shell or its parent has opened them, and has recorded what that did.
 void watch_inherited_files(State& state) {
   follow_stdio(state);
   try {
     for (const int fd : platform::open_descriptors()) {
       const std::optional<base::Status> status = base::status_of(fd);
-      if (!status) continue;
+      if (!status || ::fcntl(fd, F_GETFD) != 0) continue;  // what closes on exec has not come through one
       const bool is_output = S_ISREG(status->st_mode) && (::fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
                              std::ranges::count(state.streams, base::id_of(*status)) == 0;
       set_label(fd, {Owner::Application, base::id_of(*status)}, is_output);
@@ -123,51 +151,74 @@ void watch_inherited_files(State& state) {
 
 }  // namespace
 
-bool is_child_program() {
-  static const bool is_child = value_in(environ, kChildOf).has_value();
-  return is_child;
+std::optional<Inheritance> Inheritance::take(std::string_view library) {
+  Inheritance found;
+  for (std::string_view text = value_in(environ, kChildOf).value_or(""); !text.empty();)
+    found.fields_.push_back(take_field(text));
+  const std::vector<std::string_view>& fields = found.fields_;
+  if (fields.size() < kExclusions || base::name_of(fields[kLibrary]) != library) return std::nullopt;
+  found.mark_ = const_cast<char*>(fields[kMark].data());
+  found.kinship_ = {base::to_number(fields[kMark], 16),
+                    static_cast<Kinship::Head>(base::to_number(fields[kHead])),
+                    base::to_number(fields[kSignals]), static_cast<int>(base::to_number(fields[kRank])),
+                    static_cast<int>(base::to_number(fields[kRoot]))};
+  base::remove_variable(criu_bridge::kMemberVariable);
+  return found;
 }
 
-void start_in_child_program() {
+void Inheritance::start() const {
   const process::ScopedWhere inside(process::Where::InsideMpi);
-  std::string_view text = value_in(environ, kChildOf).value_or("");
-  const auto number = [&] { return text.empty() ? 0 : base::to_number(take_field(text)); };
-  mode = Mode::Off;
-  if (!is_child_program() || text.empty()) return;
+  const auto number = [&](std::size_t field) { return base::to_number(fields_[field]); };
+  if (!fields_[kNumbers].empty()) process::renumber(criu_bridge::Renumbering::decode(fields_[kNumbers]));
   base::Settings settings;
-  settings.dir = take_field(text);
-  const std::string library = text.empty() ? "" : take_field(text);
-  const auto rank = static_cast<int>(number());
-  const auto pid = static_cast<int>(number());
-  settings.log_level = static_cast<base::LogLevel>(number());
-  const std::uint64_t period = number();
-  settings.timeout = base::Seconds(0.001) * static_cast<double>(number());
-  decltype(State::streams) streams;
-  for (std::optional<base::FileId>& stream : streams) {
-    if (const base::FileId id{number(), number()}; id != base::FileId{}) stream = id;
-  }
-  while (!text.empty()) settings.files_exclude.push_back(take_field(text));
+  settings.dir = fields_[kDir];
+  settings.log_level = static_cast<base::LogLevel>(number(kLogLevel));
+  settings.timeout = base::Seconds(0.001) * static_cast<double>(number(kTimeout));
+  settings.files_limit = number(kFilesLimit);
+  settings.files_exclude.assign(fields_.begin() + kExclusions, fields_.end());
   base::set_log_level(settings.log_level);
 
   create_state(settings);
   mode = Mode::On;
   {
     const Locked state;
-    state->child_setup.library = library;
-    state->streams = streams;
-    state->rank_pid = pid;
+    state->child_setup.library = fields_[kLibrary];
+    for (std::size_t stream = 0; stream < state->streams.size(); ++stream) {
+      const base::FileId id{number(kStreams + 2 * stream), number(kStreams + 2 * stream + 1)};
+      if (id != base::FileId{}) state->streams.at(stream) = id;
+    }
+    state->kinship = kinship_;
+    state->rank_pid = kinship_.root;
     state->is_descendant = true;
-    open_journal(*state, period == 0 ? 0 : period - 1, rank);
-    if (period == 0) state->journal->logs().stop();
+    state->usage.start_afresh(std::string(fields_[kLaunchDir]));
+    use_redirects(*state, Redirects::decode(fields_[kRedirects]));
+    open_journal(*state, std::max<std::uint64_t>(number(kPeriod), 1) - 1, kinship_.rank);
+    if (number(kPeriod) == 0) state->journal->logs().stop();
     watch_inherited_files(*state);
   }
-  start_streams_of_child(rank);
+  start_streams_of_child(kinship_.rank);
 }
 
-void use_installation(const std::string& tool) {
+Kinship kinship() {
+  const Locked state;
+  return state->kinship;
+}
+
+void set_kinship(const Kinship& kinship) {
+  const Locked state;
+  state->kinship = kinship;
+  state->rank_pid = kinship.root;
+  state->child_setup.variable.clear();
+}
+
+void use_installation(const std::string& tool, std::string_view library) {
   if (!is_on()) return;
   const Locked state;
-  state->child_setup = {.library = base::parent_of(base::parent_of(tool)) + "/lib/libckptpmpi-child.so"};
+  const std::string& before = state->child_setup.library;
+  const std::string name = !library.empty() ? std::string(library)
+                           : before.empty() ? std::string(kChildLibrary)
+                                            : base::name_of(before);
+  state->child_setup = {.library = fmt::format("{}/lib/{}", base::parent_of(base::parent_of(tool)), name)};
 }
 
 std::size_t room_for_child_environment(char* const* environment) {
@@ -200,19 +251,6 @@ char* const* make_child_environment(char* const* environment, std::span<char> ro
   *write_preloads(value_in(environment, kPreload).value_or(""), known.library, text) = '\0';
   *next = nullptr;
   return table;
-}
-
-std::string with_child_variables(std::string command) {
-  std::string exports;
-  with_child_environment(environ, [&](char* const* wanted) {
-    for (const std::string_view name : {kChildOf, kPreload}) {
-      const std::optional<std::string_view> value = value_in(wanted, name);
-      if (value && value != value_in(environ, name)) exports += fmt::format(" {}{}", name, quoted(*value));
-    }
-    return 0;
-  });
-  return exports.empty() ? command
-                         : fmt::format("export{}; exec /bin/sh -c -- {} sh", exports, quoted(command));
 }
 
 void check_program(const char* name, Lookup lookup) {

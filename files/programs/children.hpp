@@ -1,17 +1,20 @@
 // The programs that a rank starts, and those that they start.
 //
-// Each gets libckptpmpi-child.so preloaded, which has the interposers for files and nothing of MPI. It
-// records the program's changes in the rank's journal, which a variable names. Both are put into the
-// environment at every exec, so they outlast one that has been cleaned. No cut is made while a child lives,
-// so the period is the same for all its life.
+// Each gets libckptpmpi-child.so preloaded, which has the interposers and nothing of MPI. Below a head, where
+// any may turn out to be the MPI program, it is libckptpmpi.so. A variable names the rank's journal, and all
+// else that a member must know. Both are put into the environment at every exec, so they outlast one that has
+// been cleaned.
 #pragma once
 
 #include <alloca.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace files {
 
@@ -22,14 +25,46 @@ struct ChildSetup {
   std::uint32_t period_count = 0;  // for which that was made
 };
 
-// Whether a rank has started this program, directly or not. Valid from the library's constructor on.
-bool is_child_program();
+// What every process of a rank knows of it.
+struct Kinship {
+  // See runtime/head.hpp. Sent between releases, so the values stay.
+  enum class Head : std::uint8_t { None = 0, WithoutLauncher = 1, WithLauncher = 2 };
 
-// In the constructor of libckptpmpi-child.so.
-void start_in_child_program();
+  std::uint64_t mark = 0;  // see criu_bridge/kin.hpp
+  Head head = Head::None;
+  std::uint64_t signals = 0;  // those that ask for a checkpoint, as a mask
+  int rank = 0;
+  int root = 0;  // the kernel's pid of the rank's first process
+};
 
-// libckptpmpi-child.so is taken from the installation of the command `tool`. Until then children get nothing.
-void use_installation(const std::string& tool);
+// What a program that a rank has started, directly or not, finds in its environment.
+class Inheritance {
+ public:
+  // Takes it out of the environment, unless it is meant for a library of another name.
+  static std::optional<Inheritance> take(std::string_view library);
+
+  const Kinship& kinship() const { return kinship_; }
+  // The mark's digits, where /proc shows them.
+  char* mark_in_environment() const { return mark_; }
+
+  // In the library's constructor, before anything asks for the pid.
+  void start() const;
+
+ private:
+  Kinship kinship_;
+  char* mark_ = nullptr;
+  std::vector<std::string_view> fields_;
+};
+
+// These two take the state.
+Kinship kinship();
+void set_kinship(const Kinship& kinship);
+
+inline constexpr std::string_view kChildLibrary = "libckptpmpi-child.so";
+inline constexpr std::string_view kWholeLibrary = "libckptpmpi.so";
+// Children get that library from the installation of the command `tool`, by default the one that they got so
+// far. Until then they get nothing.
+void use_installation(const std::string& tool, std::string_view library = {});
 
 // 0 if a child is to get `environment` as it is.
 std::size_t room_for_child_environment(char* const* environment);
@@ -42,9 +77,6 @@ int with_child_environment(char* const* environment, Start start) {
   if (size == 0) return start(environment);
   return start(make_child_environment(environment, {static_cast<char*>(alloca(size)), size}));
 }
-
-// For system() and popen(), which take no environment: a command that runs `command` in the right one.
-std::string with_child_variables(std::string command);
 
 enum class Lookup { AsGiven, InPath };
 // Before a program is started. If it cannot load the library, the journal says so.

@@ -90,24 +90,24 @@ base::ScopedFd copy_files(const std::vector<store::UsedFile*>& files, const Save
 
 }  // namespace
 
-bool copy_carried_files(Capture& capture) {
+bool copy_carried_files(const Saved& saved, base::Records& records) {
   const Locked state;
   try {
-    store::FileUse use = store::file_use_in(capture.records).value_or(store::FileUse{});
+    store::FileUse use = store::file_use_in(records).value_or(store::FileUse{});
     std::vector<store::UsedFile*> files;
     for (store::UsedFile& file : use.files) {
       if (file.has_contents()) files.push_back(&file);
     }
     if (files.empty()) return true;
     drop_carried_copies(state->attempts.copies_checkpoint);
-    base::ScopedFd copies = copy_files(files, *capture.saved);
+    base::ScopedFd copies = copy_files(files, saved);
     use.copies = fmt::format("/proc/{}/fd/{}", state_pid(), copies.get());
-    state->attempts.copies_checkpoint = capture.saved->checkpoint;
+    state->attempts.copies_checkpoint = saved.checkpoint;
     state->attempts.copies_descriptor = copies.release();
-    store::put_file_use(capture.records, use);
+    store::put_file_use(records, use);
     return true;
   } catch (const std::exception& error) {
-    base::debug("rank {} cannot copy its local files aside: {}", capture.saved->rank, error.what());
+    base::debug("rank {} cannot copy its local files aside: {}", saved.rank, error.what());
     return false;
   }
 }

@@ -35,6 +35,10 @@ void add_to_trail(State& state, const std::string& entry) {
 
 void apply_change(State& state, Change change, const std::string& path, const std::string& other) {
   if (change == Change::ReadInput) return add_childs_input(std::string_view(path).substr(1));
+  if (change == Change::Read) {
+    if (const std::optional<base::Status> status = base::status_of(path)) state.usage.read(path, *status);
+    return;
+  }
   const auto sync_later = [&](const std::string& name) {
     if (!name.empty() && !state.excluded.contains(name)) state.written.add(name, base::inode_at(name));
   };
@@ -63,8 +67,19 @@ void note_change(State& state, Change change, const std::string& path, const std
     return apply_change(state, change, path, other);
   }
   if (journal::is_kernel_path(path)) return;
+  if (change != Change::ReadInput) apply_change(state, change, path, other);
   const std::string entry = static_cast<char>(change) + path + '\0' + other + '\0';
   logs.attempt([&] { logs.insist([&] { add_to_trail(state, entry); }); });
+}
+
+void report_inputs(State& state) noexcept {
+  constexpr std::size_t kMostReported = 128;
+  const std::vector<std::string> inputs = state.usage.inputs();
+  std::string entries;
+  for (const std::string& path : std::span(inputs).first(std::min(inputs.size(), kMostReported)))
+    entries += static_cast<char>(Change::Read) + path + '\0' + '\0';
+  PeriodLogs& logs = state.journal->logs();
+  if (!entries.empty()) logs.attempt([&] { logs.insist([&] { add_to_trail(state, entries); }); });
 }
 
 void catch_up_with_children(State& state) noexcept {
@@ -74,7 +89,9 @@ void catch_up_with_children(State& state) noexcept {
 }
 
 void learn_childrens_changes(State& state) {
-  if (!state.has_started_children || !state.journal || state.journal->logs().is_early()) return;
+  if (state.is_descendant || !state.has_started_children || !state.journal ||
+      state.journal->logs().is_early())
+    return;
   for (std::size_t part = 0;; ++part) {
     journal::LogReader trail(trail_path(state, part));
     if (!trail.exists()) return;

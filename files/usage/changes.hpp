@@ -18,12 +18,16 @@ enum class Change : char {
   Removed = 'r',
   Renamed = 'n',  // to `other`
   Exchanged = 'x',
+  Read = 'e',       // told as a program ends
   ReadInput = 'i',  // from the rank's standard input; in place of a path, '=' and the bytes in hexadecimal
 };
 
 // Once the change has succeeded. Paths are resolved ones.
 void note_change(State& state, Change change, const std::string& path,
                  const std::string& other = {}) noexcept;
+
+// For a member that is about to end. A step is skipped only while its inputs are the same.
+void report_inputs(State& state) noexcept;
 
 // Throws base::Error.
 void learn_childrens_changes(State& state);

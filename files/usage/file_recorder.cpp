@@ -72,6 +72,7 @@ class FileRecorder {
 
   // Returns false if the file is gone.
   bool add(const std::string& path, Usage::Use& use) {
+    if (S_ISSOCK(use.file.mode)) return base::status_of(path).has_value();
     UsedFile file = use.file;
     locate(path, file);
     const bool is_carried = file.is(Trait::Local) && (file.is_output() || file.is(Trait::Carried));

@@ -60,6 +60,14 @@ Usage::Usage(std::string checkpoint_dir)
       temporary_dirs_(base::temporary_dirs(environ)),
       started_(file_time_now()) {}
 
+// The old list is left where it is: taking it apart would make a forked child copy its pages.
+void Usage::start_afresh(std::string launch_dir) {
+  new (&files_) decltype(files_);
+  new (&private_dirs_) decltype(private_dirs_);
+  inputs_ = 0;
+  launch_dir_ = std::move(launch_dir);
+}
+
 LocalPlaces& Usage::places() {
   if (!places_) places_.emplace(temporary_dirs_, launch_dir_, checkpoint_dir_);
   return *places_;
@@ -189,7 +197,8 @@ std::vector<std::string> Usage::local_outputs() {
   return paths;
 }
 
-void Usage::adopt_files(const std::string& list) {
+void Usage::adopt_files(const std::string& dir) {
+  const std::string list = job::Place(dir).adopted_files_list(rank_.value_or(0));
   const std::optional<std::string> paths = store::read_whole(list, SIZE_MAX);
   if (!paths) return;
   for (const std::string_view path : base::split(*paths, std::string(1, '\0')))
@@ -206,7 +215,6 @@ void Usage::relaunch(const base::Settings& settings, const std::vector<std::stri
   checkpoint_dir_ = settings.dir;
   temporary_dirs_ = base::temporary_dirs(criu_bridge::as_argv(environment).data());
   places_.reset();
-  adopt_files(job::Place(settings.dir).adopted_files_list(rank_.value_or(0)));
   forget_carried_copies();
 }
 

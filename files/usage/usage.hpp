@@ -30,6 +30,8 @@ struct SavedUsage {
 class Usage {
  public:
   explicit Usage(std::string checkpoint_dir);
+  // For a member, which lists only what it has used itself. The rank knows the rest.
+  void start_afresh(std::string launch_dir);
 
   void made(const std::string& path);  // a file, link or directory, where nothing was
   void changed(const std::string& path);
@@ -53,6 +55,8 @@ class Usage {
 
   // For a restored process, with the new launch's settings and variables.
   void relaunch(const base::Settings& settings, const std::vector<std::string>& environment);
+  // Takes over those that the shepherd has put back for other ranks.
+  void adopt_files(const std::string& dir);
 
  private:
   friend class FileRecorder;
@@ -67,7 +71,6 @@ class Usage {
 
   LocalPlaces& places();
   bool is_in_private_dir(const std::string& path) const;
-  void adopt_files(const std::string& list);
   void note_privacy(const std::string& path, Use& use);
 
   std::map<std::string, Use> files_;
@@ -107,7 +110,7 @@ void restore_identities(const Saved& saved, const std::vector<base::PathMapping>
 
 // For a job that is to run on while its image is written: copies the carried files aside, for the writer.
 // Returns false if there is no room for that, so that the job must wait. Takes the state, and throws nothing.
-bool copy_carried_files(Capture& capture);
+bool copy_carried_files(const Saved& saved, base::Records& records);
 // From any thread, once that checkpoint's writer has ended.
 void drop_carried_copies(std::uint64_t checkpoint);
 // In a restored process, where their descriptor is gone.

@@ -45,13 +45,9 @@ std::array<StreamTable*, 2> stream_tables() {
 template <class Function>
 bool replace_slot(Function*& slot, Function* original, Function* ours) {
   if (slot != original) return false;
-  const auto address = reinterpret_cast<std::uintptr_t>(&slot);
-  const std::uintptr_t page = arch::page_down(address);
-  const int protection = protection_at(address);
-  if (arch::system_call(SYS_mprotect, page, arch::kPageSize, protection | PROT_WRITE) != 0) return false;
-  std::atomic_ref(slot).store(ours);
-  arch::system_call(SYS_mprotect, page, arch::kPageSize, protection);
-  return true;
+  if (const std::optional<Library> libc = library_at(&slot))
+    libc->write_word(&slot, reinterpret_cast<std::uintptr_t>(ours));
+  return slot == ours;
 }
 
 // A slot that leads out of glibc has been replaced already.

@@ -2,6 +2,8 @@
 
 #include "base/scope_exit.hpp"
 #include "drain/messages/buffered.hpp"
+#include "pmpi/bodies/dynamic.hpp"
+#include "pmpi/bodies/spawned.hpp"
 #include "pmpi/entry/names.hpp"
 
 namespace pmpi::body {
@@ -99,8 +101,12 @@ void Comm_disconnect(MPI_Comm* comm) {
   drain::enter_collective(on);
   handles::free_spent_receive();
   natively([&] { return on.foreign ? mpi.Comm_disconnect(&on.real) : mpi.Barrier(on.real); });
+  const bool spans_wide_world =
+      handles::world.first_spawned != 0 && !on.foreign && on.size + on.remote_size == handles::world.size;
   on.free_handle(MPI_ERR_COMM);
   *comm = MPI_COMM_NULL;
+  forget_parent_if_freed();
+  if (spans_wide_world) part_if_disconnected();
 }
 
 void Comm_get_name(MPI_Comm comm, char* name, int* length) {

@@ -4,6 +4,7 @@
 
 #include "handles/file.hpp"
 #include "handles/win.hpp"
+#include "pmpi/bodies/spawned.hpp"
 
 namespace pmpi::body {
 namespace {
@@ -43,6 +44,14 @@ void reach_other_job(MPI_Comm comm, MPI_Comm* made, const char* function, Native
   if (Comm* const child = Comm::find(handle)) child->errhandler = on.errhandler;
 }
 
+template <class Native>
+void spawn(MPI_Comm comm, MPI_Comm* made, const char* function, Native native) {
+  Comm& on = Comm::at(comm);
+  if (!may_widen(on)) return reach_other_job(comm, made, function, native);
+  MPI_Comm& handle = required(made);
+  handle = spawn_into_job(on, function, [&](MPI_Comm* real) { return native(on.real, real); });
+}
+
 // A tool's variable is bound to an object by the address of its handle.
 class BoundObject {
  public:
@@ -80,7 +89,7 @@ class BoundObject {
 
 void Comm_spawn(const char* command, char** arguments, int processes, MPI_Info info, int root, MPI_Comm comm,
                 MPI_Comm* made, int* errors) {
-  reach_other_job(comm, made, "MPI_Comm_spawn", [&](MPI_Comm on, MPI_Comm* real) {
+  spawn(comm, made, "MPI_Comm_spawn", [&](MPI_Comm on, MPI_Comm* real) {
     return mpi.Comm_spawn(command, arguments, processes, real_info(info), root, on, real, errors);
   });
 }
@@ -88,7 +97,7 @@ void Comm_spawn(const char* command, char** arguments, int processes, MPI_Info i
 void Comm_spawn_multiple(int count, char** commands, char*** arguments, const int* processes,
                          const MPI_Info* infos, int root, MPI_Comm comm, MPI_Comm* made, int* errors) {
   const bool is_root = Comm::at(comm).rank == root && infos != nullptr;
-  reach_other_job(comm, made, "MPI_Comm_spawn_multiple", [&](MPI_Comm on, MPI_Comm* real) {
+  spawn(comm, made, "MPI_Comm_spawn_multiple", [&](MPI_Comm on, MPI_Comm* real) {
     std::vector<MPI_Info> reals;
     for (int i = 0; is_root && i < count; ++i) reals.push_back(real_info(infos[i]));
     return mpi.Comm_spawn_multiple(count, commands, arguments, processes, reals.data(), root, on, real,
@@ -117,15 +126,21 @@ void Comm_get_parent(MPI_Comm* parent) {
   Comm*& kept = dynamic_uses().parent;
   if (!std::exchange(dynamic_uses().has_asked_for_parent, true)) {
     MPI_Comm real = MPI_COMM_NULL;
-    check(mpi.Comm_get_parent(&real));
-    kept = Comm::find(adopt_foreign(real, "MPI_Comm_get_parent"));
+    Ref<Comm> of_job = take_parent();
+    if (!of_job) check(mpi.Comm_get_parent(&real));
+    kept = Comm::find(of_job ? hand_out(std::move(of_job)) : adopt_foreign(real, "MPI_Comm_get_parent"));
     if (kept != nullptr) {
       kept->retain();
       kept->set_name("MPI_COMM_PARENT");
     }
   }
-  if (kept != nullptr && kept->handle_freed()) std::exchange(kept, nullptr)->release();
+  forget_parent_if_freed();
   required(parent) = kept != nullptr ? kept->handle() : MPI_COMM_NULL;
+}
+
+void forget_parent_if_freed() {
+  Comm*& kept = dynamic_uses().parent;
+  if (kept != nullptr && kept->handle_freed()) std::exchange(kept, nullptr)->release();
 }
 
 void Open_port(MPI_Info info, char* port) {

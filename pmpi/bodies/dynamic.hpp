@@ -13,6 +13,7 @@ void Comm_accept(const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_C
 void Comm_connect(const char* port, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made);
 void Comm_join(int descriptor, MPI_Comm* made);
 void Comm_get_parent(MPI_Comm* parent);
+void forget_parent_if_freed();
 void Open_port(MPI_Info info, char* port);
 void Close_port(const char* port);
 void Publish_name(const char* service, MPI_Info info, const char* port);

@@ -9,6 +9,7 @@
 #include "binding/runtime.hpp"
 #include "drain/messages/buffered.hpp"
 #include "drain/messages/point_to_point.hpp"
+#include "pmpi/bodies/spawned.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 
@@ -42,7 +43,9 @@ void start(int* argc, char*** argv, int wanted) {
   world.has_threads = threads != 0;
   world.checkpointing = binding::runtime().checkpointing();
   world.gate = new seqnum::Gate(world.checkpointing);
-  Comm::open_predefined();
+  const int first_rank = binding::runtime().first_rank();
+  Comm::open_predefined(first_rank);
+  if (first_rank != 0) join_parents();
   lifecycle.running = true;
   binding::runtime().begin();
 }

@@ -25,7 +25,8 @@ Key enter(Members members, const Members& others, seqnum::CommId context, std::s
   constexpr std::uint64_t kTagPairs = 16000;
   members.insert(members.end(), others.begin(), others.end());
   std::ranges::sort(members);
-  seqnum::CommId id = seqnum::derive_id(kRendezvous, 0, members);
+  seqnum::CommId id =
+      seqnum::derive_id(kRendezvous, handles::is_spawned(members.back()) ? world.generation : 0, members);
   if (world.has_threads) id = seqnum::derive_id(seqnum::derive_id(id, context.hi ^ context.lo, {}), 0, tag);
 
   // Interposer state.

@@ -94,6 +94,11 @@ Nanoseconds monotonic_now() {
 
 ProcessorTime earlier_processor_time() { return timekeeping.earlier; }
 
+void forget_processor_time() {
+  timekeeping.earlier = self.earlier = {};
+  timekeeping.clocks[CLOCK_PROCESS_CPUTIME_ID].offset = {};
+}
+
 void save_clocks() {
   for (const clockid_t id : kAdjusted) timekeeping.clocks[id].saved = application_time(id);
   timekeeping.saved_usage = timekeeping.earlier + processor_time_used(RUSAGE_SELF);

@@ -33,6 +33,9 @@ Nanoseconds monotonic_now();
 // What the processes before this one have used.
 ProcessorTime earlier_processor_time();
 
+// In a forked child, which has used no time yet.
+void forget_processor_time();
+
 // Just before the fork, and first thing in the restored process.
 void save_clocks();
 void resume_clocks();

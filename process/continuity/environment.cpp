@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include <cstdlib>
+#include <cstring>
 #include "base/variables.hpp"
 #include "process/continuity/variable_notes.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
@@ -21,11 +23,10 @@ using base::Variables;
 struct Environment {
   Variables baseline;
   std::map<std::string, std::optional<std::string>> changes;  // no value: unset
-  std::set<std::string> texts;  // never freed, since the application may hold what getenv returned
-  std::vector<char*> table;
+  std::set<char*> texts;                                      // that the last restart has put into `environ`
 };
 
-// There is one, and it lives for ever, since `environ` points into it.
+// Global, like `environ`.
 Environment& state() {
   static auto* const instance = new Environment;
   return *instance;
@@ -39,6 +40,24 @@ void collect_changes_to_same_value(Environment& environment) {
     environment.changes.emplace(
         note.text, now != environment.baseline.end() ? std::optional(now->second) : std::nullopt);
   }
+}
+
+// The table and each text are blocks of malloc's, since Perl frees any environment but its first. We never
+// free them: the application may hold what getenv returned.
+void replace_environ(Environment& environment, const Variables& variables) {
+  std::map<std::string_view, char*> reusable;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (environment.texts.contains(*entry)) reusable.emplace(*entry, *entry);
+  }
+  auto** const table = static_cast<char**>(std::calloc(variables.size() + 1, sizeof(char*)));
+  if (table == nullptr) throw std::bad_alloc();
+  char** next = table;
+  for (const auto& [name, value] : variables) {
+    const std::string text = fmt::format("{}={}", name, value);
+    *next++ = reusable.contains(text) ? reusable.at(text) : ::strdup(text.c_str());
+  }
+  environment.texts = {table, next};
+  environ = table;
 }
 
 }  // namespace
@@ -70,13 +89,7 @@ void adopt_environment(std::span<const std::string> launcher) {
       merged.erase(name);
     }
   }
-  environment.table.clear();
-  for (const auto& [name, value] : merged) {
-    const std::string& text = *environment.texts.insert(fmt::format("{}={}", name, value)).first;
-    environment.table.push_back(const_cast<char*>(text.c_str()));
-  }
-  environment.table.push_back(nullptr);
-  environ = environment.table.data();
+  replace_environ(environment, merged);
   environment.baseline = std::move(merged);
 }
 

@@ -7,6 +7,8 @@
 #include <charconv>
 #include <string_view>
 
+#include <algorithm>
+#include <climits>
 #include "platform/arch.hpp"
 #include "process/continuity/neighbours.hpp"
 #include "process/threads/former_threads.hpp"
@@ -14,12 +16,18 @@
 namespace process {
 namespace {
 
-bool take_first_pid(std::string_view& text) {
+// Takes a first pid off the text, and returns the present one; 0 if there is none.
+pid_t take_first_pid(std::string_view& text) {
   pid_t pid = 0;
   const char* end = std::from_chars(text.begin(), text.end(), pid).ptr;
-  if (pid != rank_pids().first || (end != text.end() && *end != '/')) return false;
-  text.remove_prefix(static_cast<std::size_t>(end - text.begin()));
-  return true;
+  const pid_t now = pid > 0 && (end == text.end() || *end == '/') ? known_kernel_pid(pid).value_or(0) : 0;
+  if (now != 0) text.remove_prefix(static_cast<std::size_t>(end - text.begin()));
+  return now;
+}
+
+pid_t shown_in(const std::vector<criu_bridge::Renumbering::Pair>& list, pid_t kernel) {
+  const auto found = std::ranges::find(list, kernel, &criu_bridge::Renumbering::Pair::kernel);
+  return found != list.end() ? found->shown : to_application_pid(kernel);
 }
 
 bool take_prefix(std::string_view& text, std::string_view prefix) {
@@ -31,9 +39,24 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
 }  // namespace
 
 pid_t to_kernel_pid(pid_t application) {
-  if (application == rank_pids().first) return rank_pids().now;
-  return application == -rank_pids().first && rank_pids().first > 1 ? -rank_pids().now
-                                                                    : to_neighbours_pid(application);
+  if (application == 0 || application == -1 || application == INT_MIN) return application;
+  if (application > 0) {
+    const std::optional<pid_t> known = known_kernel_pid(application);
+    return known ? *known : to_neighbours_pid(application);
+  }
+  if (renumbering() == nullptr) return application;
+  for (const criu_bridge::Renumbering::Pair& group : renumbering()->groups) {
+    if (group.shown == -application) return -group.kernel;
+  }
+  return -known_kernel_pid(-application).value_or(-application);
+}
+
+pid_t to_application_group(pid_t kernel) {
+  return renumbering() != nullptr ? shown_in(renumbering()->groups, kernel) : kernel;
+}
+
+pid_t to_application_session(pid_t kernel) {
+  return renumbering() != nullptr ? shown_in(renumbering()->sessions, kernel) : kernel;
 }
 
 pid_t to_kernel_thread_id(pid_t application) {
@@ -42,25 +65,26 @@ pid_t to_kernel_thread_id(pid_t application) {
 }
 
 const char* translate_proc_path(const char* path, ProcPath& buffer) {
-  if (rank_pids().first == rank_pids().now || path == nullptr) return path;
+  if ((renumbering() == nullptr && own_pids().first == own_pids().now) || path == nullptr) return path;
   std::string_view rest = path;
-  if (!take_prefix(rest, "/proc/") || !(take_prefix(rest, "self") || take_first_pid(rest))) return path;
-  const bool names_self = path[std::string_view("/proc/").size()] == 's';
+  if (!take_prefix(rest, "/proc/")) return path;
+  const bool names_self = take_prefix(rest, "self");
+  const pid_t process = names_self ? own_pids().now : take_first_pid(rest);
   std::string_view in_task = rest;
-  const bool names_main_thread = take_prefix(in_task, "/task/") && take_first_pid(in_task);
+  const pid_t main_thread = take_prefix(in_task, "/task/") ? take_first_pid(in_task) : 0;
   constexpr std::size_t kLongestPrefix = 40;
-  if ((names_self && !names_main_thread) || rest.size() >= buffer.size() - kLongestPrefix) return path;
+  if (process == 0 || (names_self && main_thread == 0) || rest.size() >= buffer.size() - kLongestPrefix)
+    return path;
 
   char* end = buffer.data();
   const auto append = [&end](std::string_view text) { end += text.copy(end, text.size()); };
-  const auto append_pid = [&end] { end = std::to_chars(end, end + 10, rank_pids().now).ptr; };
   append("/proc/");
-  append_pid();
-  if (names_main_thread) {
+  end = std::to_chars(end, end + 10, process).ptr;
+  if (main_thread != 0) {
     append("/task/");
-    append_pid();
+    end = std::to_chars(end, end + 10, main_thread).ptr;
   }
-  append(names_main_thread ? in_task : rest);
+  append(main_thread != 0 ? in_task : rest);
   *end = '\0';
   return buffer.data();
 }

@@ -12,15 +12,17 @@
 
 namespace process {
 
-// Knows the rank, the host's other ranks, and a process group, given as a negative pid. Leaves any other pid
-// as it is.
+// Knows the rank's processes, the host's other ranks, and a process group, given as a negative pid. Leaves
+// any other pid as it is.
 pid_t to_kernel_pid(pid_t application);
+pid_t to_application_group(pid_t kernel);
+pid_t to_application_session(pid_t kernel);
 // For calls that take a pid or the id of any thread.
 pid_t to_kernel_thread_id(pid_t application);
 
 using ProcPath = std::array<char, 256>;
 
-// Returns `path`, or, if it lies under /proc/<first pid> in a restored process, the same file under
+// Returns `path`, or, if it lies under /proc/<first pid> of a restored process, the same file under
 // the new pid, written into `buffer`.
 const char* translate_proc_path(const char* path, ProcPath& buffer);
 

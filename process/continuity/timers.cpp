@@ -159,11 +159,11 @@ clockid_t clock_of_timer_descriptor(int fd) {
   return clock;
 }
 
-SavedTimers save_timers() {
+SavedTimers save_timers(std::span<const pid_t> kin) {
   SavedTimers saved;
   saved.posix = list_posix_timers();
   std::erase_if(saved.posix, [](const PosixTimer& timer) {
-    return timer.id == retry_timer_id() || is_among(timers_of_mpi().ids, timer.id);
+    return timer.event.sigev_signo == kParkSignal || is_among(timers_of_mpi().ids, timer.id);
   });
   SignalMask from_timers = kFromIntervalTimers;
   for (const PosixTimer& timer : saved.posix) {
@@ -171,7 +171,7 @@ SavedTimers save_timers() {
   }
   // A timer that expires meanwhile must count once: as time left, or as a signal. The sets only grow.
   do {
-    saved.pending = PendingSignals::look(from_timers);
+    saved.pending = PendingSignals::look(from_timers, kin);
     read_time_left(saved);
   } while (saved.pending.have_grown());
   return saved;

@@ -42,8 +42,8 @@ struct SavedTimers {
   PendingSignals pending;
 };
 
-// With every thread parked.
-SavedTimers save_timers();
+// With every thread parked. `kin` are the kernel's pids of the rank's other processes.
+SavedTimers save_timers(std::span<const pid_t> kin);
 // Makes all the timers of a restored process: the application's under their old ids, and then ours with the
 // next free one. Throws base::Error.
 void restore_timers(const SavedTimers& saved, std::span<const NewThreadId> threads);

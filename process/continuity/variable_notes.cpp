@@ -40,6 +40,7 @@ class NoteTable {
   }
 
   void append_to(std::vector<VariableNote>& notes) const {
+    if (count_ == 0) return;  // its pages have never been touched
     for (const Slot& slot : slots_) {
       if (const VariableNote* note = slot.load(std::memory_order_acquire)) notes.push_back(*note);
     }

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include <algorithm>
 #include "base/paths.hpp"
 #include "base/variables.hpp"
 #include "criu_bridge/variable_record.hpp"
@@ -22,6 +23,9 @@ struct Launches {
   std::vector<std::string> arguments;
   base::Variables given;    // by the present launch
   base::Variables earlier;  // by earlier ones only. A runtime's copy of the environment still has them
+  // What restarts have changed. Written only while the application's threads are parked.
+  std::set<std::string, std::less<>> outdated;  // entries, as NAME=value
+  std::set<std::string, std::less<>> added;     // names
 };
 
 // Global for the constructor below, which is handed no object of ours.
@@ -68,6 +72,29 @@ base::Variables as_stored(const base::Variables& variables) {
   return stored;
 }
 
+void note_changes(Launches& state, const base::Variables& before) {
+  for (const auto& [name, value] : before) {
+    const auto now = state.given.find(name);
+    if (now == state.given.end() || now->second != value) state.outdated.insert(name + '=' + value);
+  }
+  for (const auto& [name, value] : state.given) {
+    state.outdated.erase(name + '=' + value);
+    if (!before.contains(name)) state.added.insert(name);
+  }
+}
+
+std::vector<std::string> entries_of(const base::Variables& variables) {
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : variables) entries.push_back(name + '=' + value);
+  return entries;
+}
+
+void append_new(std::vector<std::string>& list, const std::vector<std::string>& more) {
+  std::set<std::string> known(list.begin(), list.end());
+  std::ranges::copy_if(more, std::back_inserter(list),
+                       [&](const std::string& item) { return known.insert(item).second; });
+}
+
 }  // namespace
 
 void note_first_launch() {
@@ -98,12 +125,36 @@ std::string variables_record() {
                               .child_words = texts_of(notes, VariableNote::Kind::ChildWord)});
 }
 
+std::string variables_used_by_member() {
+  const Launches& state = launches();
+  const std::vector<VariableNote> notes = variable_notes();
+  const std::set<std::string> read = names_read(notes);
+  criu_bridge::VariableRecord record{};
+  record.read.assign(read.begin(), read.end());
+  record.read_any = variable_reads_were_lost();
+  record.sources = texts_of(notes, VariableNote::Kind::Source);
+  record.child_words = texts_of(notes, VariableNote::Kind::ChildWord);
+  append_new(record.child_words, state.arguments);
+  return criu_bridge::encode(record);
+}
+
+std::string with_members_variables(std::string_view record, std::string_view members) {
+  criu_bridge::VariableRecord all = criu_bridge::decode_variable_record(record);
+  const criu_bridge::VariableRecord more = criu_bridge::decode_variable_record(members);
+  append_new(all.read, more.read);
+  append_new(all.sources, more.sources);
+  append_new(all.child_words, more.child_words);
+  all.read_any |= more.read_any;
+  return criu_bridge::encode(all);
+}
+
 std::vector<std::string> note_new_launch(std::span<const std::string> environment, bool as_it_is) {
   Launches& state = launches();
   std::vector<std::string> whole(environment.begin(), environment.end());
   base::Variables before = std::exchange(state.given, base::parse_variables(environment));
   if (as_it_is) {
     state.earlier.clear();
+    note_changes(state, before);
     return whole;
   }
   for (const std::string& name : names_read(variable_notes())) {
@@ -111,9 +162,57 @@ std::vector<std::string> note_new_launch(std::span<const std::string> environmen
     if (old == before.end() || base::is_scratch_setting(name, old->second)) continue;
     if (state.given.insert(*old).second) whole.push_back(name + '=' + old->second);
   }
+  note_changes(state, before);
   state.earlier.merge(before);
   std::erase_if(state.earlier, [&](const auto& variable) { return state.given.contains(variable.first); });
   return whole;
+}
+
+std::vector<std::string> note_new_launch_of_member(std::span<const std::string> former,
+                                                   std::span<const std::string> present) {
+  Launches& state = launches();
+  const base::Variables was = base::parse_variables(former);
+  const base::Variables is = base::parse_variables(present);
+  const base::Variables before = state.given;
+  for (const auto& [name, value] : was) {
+    const auto own = state.given.find(name);
+    if (own == state.given.end() || own->second != value) continue;
+    if (const auto now = is.find(name); now != is.end()) {
+      own->second = now->second;
+    } else if (base::kind_of_variable(name) == base::VariableKind::Surroundings ||
+               base::is_scratch_setting(name, value)) {
+      state.given.erase(own);
+    }
+  }
+  for (const auto& variable : is) {
+    if (!was.contains(variable.first)) state.given.insert(variable);
+  }
+  note_changes(state, before);
+  return entries_of(state.given);
+}
+
+std::optional<std::vector<std::string>> with_present_launch(const char* const* environment) {
+  const Launches& state = launches();
+  if (state.outdated.empty() || environment == nullptr) return std::nullopt;
+  const char* const* end = environment;
+  while (*end != nullptr) ++end;
+  const auto is_outdated = [&](std::string_view entry) { return state.outdated.contains(entry); };
+  if (std::none_of(environment, end, is_outdated)) return std::nullopt;
+  std::vector<std::string> entries;
+  std::set<std::string_view> wanted(state.added.begin(), state.added.end());
+  for (const std::string_view entry : std::span(environment, end)) {
+    const std::string_view name = entry.substr(0, entry.find('='));
+    if (is_outdated(entry)) {
+      wanted.insert(name);
+    } else {
+      wanted.erase(name);
+      entries.emplace_back(entry);
+    }
+  }
+  for (const auto& [name, value] : state.given) {
+    if (wanted.contains(name)) entries.push_back(name + '=' + value);
+  }
+  return entries;
 }
 
 }  // namespace process

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <optional>
+#include <string_view>
 #include "base/variables.hpp"
 
 namespace process {
@@ -19,10 +21,23 @@ const base::Variables& launch_variables();
 
 // What the program has used so far. Takes the loader's lock, and needs MPI to have started once.
 std::string variables_record();
+// A member's part in that, and the record with it added.
+std::string variables_used_by_member();
+std::string with_members_variables(std::string_view record, std::string_view members);
 
 // In a restored process: the values of the new launch become the job's. Returns its environment, to which
 // are added the variables that the program has read and that it lacks, as `ckptpmpi restart` may. With
 // `as_it_is`, none is added.
 std::vector<std::string> note_new_launch(std::span<const std::string> environment, bool as_it_is);
+
+// The same for a member, whose parents may have set variables of their own. The rank had been launched with
+// `former`, and now with `present`.
+std::vector<std::string> note_new_launch_of_member(std::span<const std::string> former,
+                                                   std::span<const std::string> present);
+
+// A shell or an interpreter gives its children a copy of the environment that it took at its start. Returns
+// `environment` with what earlier launches had set replaced by the present launch's; nothing if there is no
+// such entry.
+std::optional<std::vector<std::string>> with_present_launch(const char* const* environment);
 
 }  // namespace process

@@ -77,7 +77,24 @@ CKPT_EXPORT pid_t getppid() noexcept { return shown(system_call(SYS_getppid)); }
 CKPT_EXPORT pid_t gettid() noexcept { return shown(system_call(SYS_gettid)); }
 
 CKPT_EXPORT int kill(pid_t pid, int signal) noexcept {
-  return static_cast<int>(with_errno(system_call(SYS_kill, meant(pid), signal)));
+  // A restart may have split the group. The caller's own part comes last, since it may not survive.
+  const criu_bridge::Renumbering* const numbers = for_application() ? process::renumbering() : nullptr;
+  if (numbers == nullptr || pid > 0 || pid == -1)
+    return static_cast<int>(with_errno(system_call(SYS_kill, meant(pid), signal)));
+  const auto own = static_cast<pid_t>(system_call(SYS_getpgid, 0));
+  const pid_t group = pid == 0 ? process::to_application_group(own) : -pid;
+  const pid_t last = group == process::to_application_group(own) ? -own : meant(pid);
+  bool has_reached_any = false;
+  for (const criu_bridge::Renumbering::Pair& part : numbers->groups) {
+    if (part.shown == group && -part.kernel != last)
+      has_reached_any |= system_call(SYS_kill, -part.kernel, signal) == 0;
+  }
+  const long result = system_call(SYS_kill, last, signal);
+  return has_reached_any ? 0 : static_cast<int>(with_errno(result));
+}
+
+CKPT_EXPORT int killpg(pid_t group, int signal) noexcept {
+  return group >= 0 ? kill(-group, signal) : static_cast<int>(with_errno(-EINVAL));
 }
 
 CKPT_EXPORT int tgkill(pid_t pid, pid_t tid, int signal) {
@@ -141,8 +158,24 @@ CKPT_EXPORT int clock_getcpuclockid(pid_t pid, clockid_t* clock) noexcept {
   return 0;
 }
 
-CKPT_EXPORT pid_t getpgid(pid_t pid) noexcept { return CKPT_NEXT(getpgid)(meant(pid)); }
-CKPT_EXPORT pid_t getsid(pid_t pid) noexcept { return CKPT_NEXT(getsid)(meant(pid)); }
+CKPT_EXPORT pid_t getpgid(pid_t pid) noexcept {
+  const auto group = static_cast<pid_t>(with_errno(system_call(SYS_getpgid, meant(pid))));
+  return for_application() ? process::to_application_group(group) : group;
+}
+
+CKPT_EXPORT pid_t getpgrp() noexcept { return getpgid(0); }
+
+CKPT_EXPORT int setpgid(pid_t pid, pid_t group) noexcept {
+  return static_cast<int>(
+      with_errno(system_call(SYS_setpgid, meant(pid), group > 0 ? -meant(-group) : group)));
+}
+
+CKPT_EXPORT pid_t getsid(pid_t pid) noexcept {
+  const auto session = static_cast<pid_t>(with_errno(system_call(SYS_getsid, meant(pid))));
+  return for_application() ? process::to_application_session(session) : session;
+}
+
+CKPT_EXPORT pid_t setsid() noexcept { return shown(with_errno(system_call(SYS_setsid))); }
 
 CKPT_EXPORT int getpriority(__priority_which_t which, id_t who) noexcept {
   return CKPT_NEXT(getpriority)(which, which == PRIO_PROCESS ? meant_thread(who) : who);

@@ -11,10 +11,13 @@
 #include <csignal>
 #include <ctime>
 
+#include "platform/system_calls.hpp"
 #include "process/continuity/clocks.hpp"
+#include "process/continuity/identity.hpp"
 #include "process/interpose/interpose.hpp"
 #include "process/interpose/undisturbed.hpp"
 #include "process/snapshot/excluded_memory.hpp"
+#include "process/threads/thread_state.hpp"
 
 #if !__GLIBC_PREREQ(2, 30)
 extern "C" int tgkill(pid_t pid, pid_t tid, int signal);  // in identity.cpp
@@ -55,6 +58,9 @@ long process::pass_on_system_call(long number, const std::array<long, 6>& argume
       return ::sched_setaffinity(a, static_cast<unsigned>(b.word), c);
     case SYS_tgkill:
       return ::tgkill(a, b, c);
+    case SYS_pidfd_open:
+      if (where != Where::InsideMpi) all[0].word = to_kernel_pid(a);
+      return pass_on();
     case SYS_nanosleep:
       return ::nanosleep(a, b);
     case SYS_clock_nanosleep:

@@ -10,6 +10,7 @@
 #include "platform/glibc/locks.hpp"
 #include "process/continuity/clocks.hpp"
 #include "process/interpose/interpose.hpp"
+#include "process/threads/lead_thread.hpp"
 #include "process/threads/safe_place.hpp"
 #include "process/threads/signals.hpp"
 #include "process/threads/thread.hpp"
@@ -79,6 +80,7 @@ pthread_mutex_t* as_posix(mtx_t* mutex) { return reinterpret_cast<pthread_mutex_
 CKPT_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
                                void* argument) noexcept {
   const process::NoParking new_thread_is_half_made;
+  const base::ScopeExit take_signal_back([] { process::reinstall_park_handler(); });
   if (process::where != process::Where::InsideMpi ||
       process::is_allocator_code(reinterpret_cast<void*>(function))) {
     return CKPT_NEXT(pthread_create)(thread, attributes, function, argument);

@@ -164,8 +164,7 @@ CKPT_EXPORT int sigtimedwait(const sigset_t* signals, siginfo_t* info, const tim
     const int signal =
         undisturbed([&] { return CKPT_NEXT(sigtimedwait)(signals, &taken, countdown.left()); });
     if (signal > 0 && process::take_as_trigger(taken)) continue;
-    if (taken.si_code == SI_USER || taken.si_code == SI_QUEUE)
-      taken.si_pid = process::to_application_pid(taken.si_pid);
+    if (process::names_a_process(taken)) taken.si_pid = process::to_application_pid(taken.si_pid);
     if (signal > 0 && info != nullptr) *info = taken;
     return signal;
   }

@@ -71,13 +71,16 @@ std::uint64_t memory_room(const std::string& proc, const std::string& cgroups) {
   return room;
 }
 
-bool copy_on_write_fits(int ranks_on_host) {
+std::uint64_t size_of_copy() {
   const std::string status = platform::read_kernel_file("/proc/self/status");
-  const std::uint64_t copy = (platform::number_after(status, "RssAnon:").value_or(0) +
-                              platform::number_after(status, "VmPTE:").value_or(0)) *
-                             kKiB;
+  return (platform::number_after(status, "RssAnon:").value_or(0) +
+          platform::number_after(status, "VmPTE:").value_or(0)) *
+         kKiB;
+}
+
+bool copy_on_write_fits(int ranks_on_host, std::uint64_t by_members) {
   const auto ranks = static_cast<std::uint64_t>(std::max(ranks_on_host, 1));
-  return (copy + kForWriterAndCriu) * ranks <= memory_room("/proc", "/sys/fs/cgroup");
+  return (size_of_copy() + by_members + kForWriterAndCriu) * ranks <= memory_room("/proc", "/sys/fs/cgroup");
 }
 
 void require_room_for_huge_pages(int ranks_on_host) {

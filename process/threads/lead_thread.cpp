@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 
 #include <cerrno>
-#include <cfenv>
 
+#include <utility>
 #include "base/assert.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -14,6 +14,7 @@
 #include "platform/glibc/timers.hpp"
 #include "process/threads/parking.hpp"
 #include "process/threads/pids.hpp"
+#include "process/threads/relay.hpp"
 #include "process/threads/safe_place.hpp"
 #include "process/threads/thread.hpp"
 #include "process/threads/thread_state.hpp"
@@ -39,6 +40,10 @@ struct LeadThread {
   std::atomic<Task> posted{nullptr};
   std::atomic<int> retry_timer{-1};
   std::atomic<arch::SignalHandler> glibc_handler{nullptr};
+  std::atomic<void (*)(Message)> on_call{nullptr};
+  Thread* thread = nullptr;
+  bool has_started_mpi = false;
+  std::atomic<bool> is_equipped{false};  // with a stack and a timer, which most members never need
 
   // Only the lead thread changes these.
   std::atomic<Task> running{nullptr};
@@ -57,7 +62,7 @@ void signal_lead_in(long nanoseconds) {
 }
 
 void task_main() {
-  std::fesetenv(FE_DFL_ENV);  // the application may trap on floating-point exceptions
+  arch::reset_floating_point();  // the application may trap on floating-point exceptions
   const WaitDeadline deadline = self.deadline;
   lead.running.load()();
   self.deadline = deadline;
@@ -104,7 +109,7 @@ void stop_if_wanted(const ucontext_t* interrupted) {
   const int saved_errno = errno;
   if (!self.is_lead) {
     park_if_wanted(interrupted);
-  } else if (is_rank_process()) {
+  } else if (is_own_process()) {
     try_posted_task(interrupted);
   }
   errno = saved_errno;
@@ -116,7 +121,16 @@ void on_park_signal(int signal, siginfo_t* info, void* context) {
     return;
   }
   ++self.own_interruptions;
-  stop_if_wanted(static_cast<const ucontext_t*>(context));
+  const Message message = Message::unpack(info->si_value);
+  if (message.kind == Message::Kind{}) return stop_if_wanted(static_cast<const ucontext_t*>(context));
+  if (!is_own_process()) return;
+  const int saved_errno = errno;
+  if (message.kind != Message::Kind::TakePart && message.kind < Message::Kind::Leave) {
+    take_message(message);
+  } else if (void (*const on_call)(Message) = lead.on_call) {
+    on_call(message);
+  }
+  errno = saved_errno;
 }
 
 // glibc installs its own handler when the first thread is started, whatever was there.
@@ -127,21 +141,69 @@ void install_handler() {
   if (is_function && before != on_park_signal) lead.glibc_handler = before;
 }
 
+// Returns 0 or -errno.
+long make_retry_timer() {
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = kParkSignal;
+  platform::glibc::target_thread(event) = lead.tid;
+  int id = -1;
+  const long result = system_call(SYS_timer_create, CLOCK_MONOTONIC, &event, &id);
+  lead.retry_timer = id;
+  return result;
+}
+
+bool make_task_stack() {
+  if (lead.task_stack != nullptr) return true;
+  const long stack = system_call(SYS_mmap, 0, kTaskStackSize, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (stack < 0) return false;
+  system_call(SYS_mprotect, stack, arch::kPageSize, PROT_NONE);
+  lead.task_stack = reinterpret_cast<void*>(stack);
+  return true;
+}
+
+void take_the_lead() {
+  if (lead.thread != nullptr) lead.thread->is_lead = false;
+  lead.thread = &self;
+  self.is_lead = true;
+  lead.tid = kernel_tid();
+}
+
+void prepare_to_lead(void (*after_task)()) {
+  map_unsafe_code();
+  lead.after_task = after_task;
+  take_the_lead();
+  install_handler();
+  change_signal_mask(SIG_UNBLOCK, signal_bit(kParkSignal));
+}
+
 }  // namespace
 
 bool appoint_lead_thread(void (*after_task)()) {
-  if (lead.tid != 0) return false;
-  self.is_lead = true;
-  lead.after_task = after_task;
-  map_unsafe_code();
-  change_signal_mask(SIG_UNBLOCK, signal_bit(kParkSignal));
-  void* stack = ::mmap(nullptr, kTaskStackSize, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (stack == MAP_FAILED) base::fail_errno("there is no room for the stack that checkpoints run on");
-  ::mprotect(stack, arch::kPageSize, PROT_NONE);
-  lead.task_stack = stack;
+  if (std::exchange(lead.has_started_mpi, true)) return false;
+  prepare_to_lead(after_task);
+  if (const int old = lead.retry_timer.exchange(-1); old >= 0) system_call(SYS_timer_delete, old);
+  if (!make_task_stack()) base::fail("there is no room for the stack that checkpoints run on");
   create_retry_timer();
   return true;
+}
+
+void await_calls(void (*after_task)(), void (*on_call)(Message)) {
+  lead.on_call = on_call;
+  prepare_to_lead(after_task);
+}
+
+void lead_after_fork() {
+  take_the_lead();
+  lead.posted = nullptr;
+  lead.retry_timer = -1;
+  lead.is_equipped = false;
+  forget_parking();
+}
+
+void reinstall_park_handler() {
+  if (lead.on_call != nullptr && lead.glibc_handler == nullptr) install_handler();
 }
 
 pid_t lead_thread_id() { return lead.tid; }
@@ -150,21 +212,14 @@ void forget_retry_timer() { lead.retry_timer = -1; }
 
 void create_retry_timer() {
   lead.tid = kernel_tid();
-  sigevent event{};
-  event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = kParkSignal;
-  platform::glibc::target_thread(event) = lead.tid;
-  int id = -1;
-  if (const long result = system_call(SYS_timer_create, CLOCK_MONOTONIC, &event, &id); result < 0) {
+  lead.is_equipped = true;
+  if (const long result = make_retry_timer(); result < 0) {
     base::warn(
         "no timer can be made ({}), so checkpoints wait for this rank's next MPI call. Check `ulimit -i`.",
         base::errno_text(static_cast<int>(-result)));
   }
-  lead.retry_timer = id;
   if (lead.posted != nullptr) signal_lead_in(1);
 }
-
-int retry_timer_id() { return lead.retry_timer; }
 
 // Several threads may be in here at once. Whoever clears the flag looks again afterwards.
 void update_parking_wanted() {
@@ -178,6 +233,7 @@ bool lead_thread_is_in_task() { return lead.running != nullptr; }
 SignalMask lead_thread_signal_mask() { return lead.mask_outside_task; }
 
 void post_lead_task(void (*task)()) {
+  if (!lead.is_equipped.exchange(true) && make_task_stack()) make_retry_timer();
   if (lead.task_stack == nullptr) return;  // start-up has said why; the attempt times out
   install_handler();
   lead.posted = task;

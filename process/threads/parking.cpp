@@ -14,6 +14,7 @@
 #include "platform/procfs.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/pids.hpp"
+#include "process/threads/relay.hpp"
 #include "process/threads/safe_place.hpp"
 #include "process/threads/thread_state.hpp"
 
@@ -130,7 +131,7 @@ Answer obstacle(const ucontext_t* interrupted) {
   } else if (!self.locks.complete()) {
     return Answer::TooManyLocks;
   }
-  const bool safe = self.no_parking == 0 && !holds_standard_stream() &&
+  const bool safe = self.no_parking == 0 && (is_relaying() || !holds_standard_stream()) &&
                     (interrupted == nullptr || probe_safe_place(*interrupted));
   return safe ? Answer::Awaited : Answer::InsideLibc;
 }
@@ -252,6 +253,12 @@ void park_if_wanted(const ucontext_t* interrupted) {
 }
 
 bool threads_are_wanted() { return parking.wanted != Wanted::Nobody; }
+
+void forget_parking() {
+  for (Entry& entry : roll()) entry = 0;
+  parking.entry_count = 0;
+  set_wanted(Wanted::Nobody);
+}
 
 bool park_all_but_mpi_threads(base::Deadline deadline) {
   return park_in_rounds(Wanted::Application, deadline);

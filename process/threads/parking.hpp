@@ -42,6 +42,8 @@ namespace process {
 // On a thread other than the lead. `interrupted` is null at a safe point. Async-signal-safe.
 void park_if_wanted(const ucontext_t* interrupted);
 bool threads_are_wanted();
+// In a forked child. Its parent may have been parking its threads.
+void forget_parking();
 
 // From the lead thread. If one of the two returns false, the threads that it has parked run again, and
 // why_not_parked() says which thread was in the way. Both throw base::Error.

@@ -23,23 +23,23 @@ std::string status_of_thread(pid_t thread) {
       fmt::format("/proc/self/task/{}/status", thread != 0 ? thread : kernel_tid()));
 }
 
-// Those that we may take. What is sent to the process may be a trigger.
-SignalMask pending_for(pid_t thread) {
-  const SignalMask left = signal_bit(kParkSignal) | (thread == 0 ? kRequestsToEnd | claimed_signals() : 0);
+// Those that we may take.
+SignalMask pending_for(pid_t thread, SignalMask left_alone) {
+  const SignalMask left = signal_bit(kParkSignal) | (thread == 0 ? left_alone : 0);
   return platform::number_after(status_of_thread(thread), thread == 0 ? "ShdPnd:" : "SigPnd:", 16)
              .value_or(0) &
          ~left;
 }
 
 // On that thread. Its own signals come before the process's, so it must have none when it takes those.
-std::vector<siginfo_t> take_signals(pid_t thread) {
+std::vector<siginfo_t> take_signals(pid_t thread, SignalMask pending, SignalMask left_alone) {
   std::vector<siginfo_t> taken;
-  if (pending_for(thread) == 0) return taken;
+  if (pending == 0) return taken;
   // A fast timer would keep the queue filled.
   const std::uint64_t most = platform::number_after(status_of_thread(thread), "SigQ:").value_or(0) + NSIG;
   const timespec no_time{};
   for (siginfo_t signal{}; taken.size() < most; taken.push_back(signal)) {
-    const SignalMask set = pending_for(thread);
+    const SignalMask set = pending_for(thread, left_alone);
     if (arch::system_call(SYS_rt_sigtimedwait, &set, &signal, &no_time, sizeof set) <= 0) break;
   }
   return taken;
@@ -57,46 +57,55 @@ void queue_signals(pid_t thread, std::span<const siginfo_t> signals) {
   }
 }
 
-bool is_from_this_process(const siginfo_t& signal) {
-  return (signal.si_code == SI_USER || signal.si_code == SI_QUEUE || signal.si_code == SI_TKILL) &&
-         signal.si_pid == kernel_pid();
-}
-
 }  // namespace
 
-PendingSignals PendingSignals::look(SignalMask from_timers) {
+PendingSignals PendingSignals::look(SignalMask from_timers, std::span<const pid_t> kin) {
+  const auto is_from_within = [&](const siginfo_t& signal) {
+    return names_a_process(signal) && (signal.si_pid == kernel_pid() || signal.si_code > 0 ||
+                                       std::ranges::count(kin, signal.si_pid) != 0);
+  };
   PendingSignals found;
+  // What is sent to the process may be a trigger.
+  const SignalMask left_alone = found.left_alone_ = claimed_signals() | (kin.empty() ? kRequestsToEnd : 0);
   std::vector<Queue>& queues = found.queues_;
-  for (const pid_t thread : {kernel_tid(), 0})
-    queues.push_back({thread, pending_for(thread), take_signals(thread)});
+  for (const pid_t thread : {kernel_tid(), 0}) {
+    const SignalMask pending = pending_for(thread, left_alone);
+    queues.push_back({thread, pending, take_signals(thread, pending, left_alone)});
+  }
   // Any other has come from outside during the pause, and concerns this launch alone.
   const SignalMask owed = (from_timers | lead_thread_signal_mask()) & ~claimed_signals();
   for (Queue& queue : queues) {
     queue_signals(queue.thread, queue.signals);
-    std::erase_if(queue.signals, [owed](const siginfo_t& signal) {
-      return (owed & signal_bit(signal.si_signo)) == 0 && !is_from_this_process(signal);
+    const SignalMask kept = queue.thread == 0 ? owed & ~kRequestsToEnd : owed;
+    std::erase_if(queue.signals, [&](const siginfo_t& signal) {
+      return (kept & signal_bit(signal.si_signo)) == 0 && !is_from_within(signal);
     });
   }
   for (const pid_t thread : parked_application_threads()) {
-    Queue& queue = queues.emplace_back(Queue{thread, pending_for(thread), {}});
+    Queue& queue = queues.emplace_back(Queue{thread, pending_for(thread, 0), {}});
     if (queue.seen != 0)
-      run_on_thread(thread, [&] { queue_signals(thread, queue.signals = take_signals(thread)); });
+      run_on_thread(thread,
+                    [&] { queue_signals(thread, queue.signals = take_signals(thread, queue.seen, 0)); });
   }
   for (Queue& queue : queues) {
     for (siginfo_t& signal : queue.signals) {
-      if (is_from_this_process(signal)) signal.si_pid = to_application_pid(signal.si_pid);
+      if (names_a_process(signal)) signal.si_pid = to_application_pid(signal.si_pid);
     }
   }
   return found;
 }
 
 bool PendingSignals::have_grown() const {
-  return std::ranges::any_of(
-      queues_, [](const Queue& queue) { return (pending_for(queue.thread) & ~queue.seen) != 0; });
+  return std::ranges::any_of(queues_, [this](const Queue& queue) {
+    return (pending_for(queue.thread, left_alone_) & ~queue.seen) != 0;
+  });
 }
 
 void PendingSignals::send_again(std::span<const NewThreadId> threads) const {
-  for (const Queue& queue : queues_) {
+  for (Queue queue : queues_) {
+    for (siginfo_t& signal : queue.signals) {
+      if (names_a_process(signal)) signal.si_pid = known_kernel_pid(signal.si_pid).value_or(signal.si_pid);
+    }
     const auto thread = std::ranges::find(threads, queue.thread, &NewThreadId::before);
     if (queue.thread == 0) {
       queue_signals(0, queue.signals);

@@ -15,8 +15,9 @@ namespace process {
 // For the lead thread, while every other is parked.
 class PendingSignals {
  public:
-  // `from_timers`: signals that the program is owed even if it does not block them.
-  static PendingSignals look(SignalMask from_timers);
+  // `from_timers`: signals that the program is owed even if it does not block them. So it is owed those that
+  // `kin`, the rank's other processes, have sent during the pause.
+  static PendingSignals look(SignalMask from_timers, std::span<const pid_t> kin);
   bool have_grown() const;
 
   // In a restored process.
@@ -30,6 +31,7 @@ class PendingSignals {
   };
 
   std::vector<Queue> queues_;
+  SignalMask left_alone_ = 0;  // of those for the process
 };
 
 }  // namespace process

@@ -15,6 +15,7 @@
 #include "platform/glibc/loader.hpp"
 #include "platform/glibc/streams.hpp"
 #include "platform/glibc/symbols.hpp"
+#include "process/threads/relay.hpp"
 #include "process/threads/thread.hpp"
 
 namespace process {
@@ -155,7 +156,8 @@ bool is_safe_wait(const arch::SystemCallState& call, const Frames& frames) {
   // From glibc 2.41 on even a plain write takes several frames.
   const bool in_stdio = (call.number == SYS_write || call.number == SYS_writev) && frames.libc_on_top > 1 &&
                         std::ranges::count(code.plain_writes, frames.entry_into_libc) == 0;
-  return !in_stdio;
+  // A member may wait there for one that is parked already. It never starts an MPI, which would use stdio.
+  return !in_stdio || is_relaying();
 }
 
 bool is_safe_on(const Frames& frames, const ucontext_t& interrupted) {

@@ -13,6 +13,7 @@
 #include "process/threads/language_runtimes.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/pids.hpp"
+#include "process/threads/relay.hpp"
 #include "process/threads/termination.hpp"
 #include "process/threads/thread_state.hpp"
 
@@ -96,7 +97,7 @@ bool admit(int signal, siginfo_t& info, void* context) {
   if (signal_table.dispositions[signal].handler != nullptr &&
       signal_table.dispositions[signal].application_handles)
     note_delivery(info);
-  if (is_guarded(signal)) act_as_kernel(signal);
+  if (is_guarded(signal) || (is_claimed(signal) && is_from_kin(info))) act_as_kernel(signal);
   return true;
 }
 
@@ -105,9 +106,10 @@ void dispatch(int signal, siginfo_t* info, void* context) {
   if (!admit(signal, *info, context)) return;
   const bool runtime_handles = is_language_runtime_code(reinterpret_cast<const void*>(handler));
   const bool runtime_sent = runtime_handles && info->si_code == SI_TKILL && info->si_pid == kernel_pid();
-  if (is_claimed(signal) && info->si_code != kPassedOn && !runtime_sent && is_rank_process()) {
+  if (is_claimed(signal) && info->si_code != kPassedOn && !runtime_sent && is_own_process() &&
+      !is_from_kin(*info)) {
     const int saved_errno = errno;
-    signal_table.trigger.load()(signal);
+    pull_trigger(signal);
     errno = saved_errno;
     ++self.own_interruptions;
     if (runtime_handles && signal != SIGTERM) return;
@@ -116,9 +118,7 @@ void dispatch(int signal, siginfo_t* info, void* context) {
   if (handler == nullptr) return;
   // MPICH has a handler of its own for SIGUSR1, which is no reason to end the application's sleep.
   if (!is_claimed(signal) || signal_table.dispositions[signal].application_handles) ++self.handlers_run;
-  if (info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL) {
-    info->si_pid = to_application_pid(info->si_pid);
-  }
+  if (names_a_process(*info)) info->si_pid = to_application_pid(info->si_pid);
   handler(signal, info, context);
 }
 
@@ -142,7 +142,9 @@ void remember(Disposition& disposition, const Action& action) {
 
 int install(int signal, const Action& action) {
   Disposition& disposition = signal_table.dispositions[signal];
-  const bool is_ours = is_claimed(signal) || is_guarded(signal);
+  // A member's programs must inherit what it ignores.
+  const bool is_ours =
+      (is_claimed(signal) || is_guarded(signal)) && !(is_relaying() && action.sa_handler == SIG_IGN);
   Action real = action;
   if (is_function(action)) {
     // A handler that is left by longjmp does not defer its signal, and nothing would unblock ours.
@@ -178,7 +180,7 @@ int change_in_child(int signal, const Action* action, Action* before) {
 int change_signal_action(int signal, const Action* action, Action* before) {
   next_sigaction.get();
   if (signal <= 0 || signal >= NSIG) return next_sigaction(signal, action, before);
-  if (!is_rank_process()) return change_in_child(signal, action, before);
+  if (!is_own_process()) return change_in_child(signal, action, before);
   const TableLock lock;
   Action old{};
   if (current_action(signal, old) != 0) return -1;
@@ -198,7 +200,7 @@ int change_signal_action(int signal, const Action* action, Action* before) {
 void claim_signals(std::span<const int> signals, void (*handler)(int)) {
   SignalMask now = 0;
   for (const int signal : signals) now |= signal_bit(signal);
-  signal_table.trigger = handler;
+  if (handler != nullptr) signal_table.trigger = handler;
   const SignalMask affected = signal_table.claimed.exchange(now) | now;
   for (int signal = 1; signal < NSIG; ++signal) {
     if ((affected & signal_bit(signal)) != 0) reinstall_signal_action(signal);
@@ -215,11 +217,24 @@ sighandler_t reinstall_signal_action(int signal) {
 
 SignalMask claimed_signals() { return signal_table.claimed; }
 
+void pull_trigger(int signal) {
+  if (is_relaying()) return relay_trigger(signal);
+  if (void (*const trigger)(int) = signal_table.trigger) trigger(signal);
+}
+
+void unlock_signals_after_fork() { signal_table.busy.clear(); }
+
+bool names_a_process(const siginfo_t& signal) {
+  return signal.si_code == SI_USER || signal.si_code == SI_QUEUE || signal.si_code == SI_TKILL ||
+         (signal.si_signo == SIGCHLD && signal.si_code > 0);
+}
+
 bool take_as_trigger(siginfo_t& signal) {
   if (try_hold_back(signal, nullptr)) return true;
   if (!is_claimed(signal.si_signo)) note_delivery(signal);
-  if (!is_claimed(signal.si_signo) || signal.si_code == kPassedOn || !is_rank_process()) return false;
-  signal_table.trigger.load()(signal.si_signo);
+  if (!is_claimed(signal.si_signo) || signal.si_code == kPassedOn || !is_own_process() || is_from_kin(signal))
+    return false;
+  pull_trigger(signal.si_signo);
   return signal.si_pid != kernel_pid();
 }
 

@@ -17,6 +17,7 @@
 #include "platform/processes.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/pids.hpp"
+#include "process/threads/relay.hpp"
 #include "process/threads/signals.hpp"
 
 namespace process {
@@ -51,6 +52,9 @@ struct Delivery {
   std::atomic<int> times = 0;
 };
 
+// Global for the interposers of wait().
+constinit std::atomic<base::Clock::time_point> child_failed{};
+
 // One for each launch, which is never destroyed.
 struct Guard {
   bool (*save)(bool);
@@ -61,7 +65,6 @@ struct Guard {
   std::atomic<base::Clock::time_point> released{};
   siginfo_t held{};
   std::atomic<base::Clock::time_point> held_since{};
-  std::atomic<base::Clock::time_point> child_failed{};
   std::array<Delivery, NSIG> deliveries{};
 };
 
@@ -138,6 +141,22 @@ void guard_termination(bool (*save)(bool again)) {
   reinstall_signal_action(SIGTERM);
 }
 
+void unguard_termination() { present_guard = nullptr; }
+
+void terminate_as_if_signalled() {
+  Guard* const guard = present_guard;
+  if (guard == nullptr || guard->stage != Stage::Open) return;
+  siginfo_t signal{};
+  signal.si_signo = SIGTERM;
+  signal.si_code = SI_USER;
+  try_defer(*guard, signal);
+}
+
+bool termination_is_held() {
+  const Guard* const guard = present_guard;
+  return guard != nullptr && guard->stage == Stage::Held;
+}
+
 void catch_termination_here() {
   if (!termination_is_guarded()) return;
   present_guard.load()->catcher = kernel_tid();
@@ -160,28 +179,40 @@ int signal_to_end() { return delivered_within(kEnding & ~claimed_signals(), kTim
 
 int note_child_status(int status) {
   Guard* const guard = present_guard;
-  if (guard == nullptr || status <= 0 || !(WIFEXITED(status) || WIFSIGNALED(status))) return status;
+  if (status <= 0 || !(WIFEXITED(status) || WIFSIGNALED(status))) return status;
   constexpr int kAsShellsSayIt = W_EXITCODE(128 + SIGTERM, 0);
-  if (status == SIGTERM || status == kAsShellsSayIt || guard->stage == Stage::Held)
-    guard->child_failed = base::Clock::now();
+  if (status == SIGTERM || status == kAsShellsSayIt || (guard != nullptr && guard->stage == Stage::Held) ||
+      relay_holds_since())
+    child_failed = base::Clock::now();
   return status;
 }
 
 bool termination_has_hit_child() {
-  const Guard& guard = *present_guard;
-  const base::Clock::time_point failed = guard.child_failed;
-  return guard.stage == Stage::Held && failed != base::Clock::time_point{} &&
-         guard.held_since.load() - failed < kHeadStartOfChild;
+  const Guard* const guard = present_guard;
+  return guard != nullptr && guard->stage == Stage::Held && child_may_have_been_hit();
+}
+
+bool child_may_have_been_hit() {
+  const Guard* const guard = present_guard;
+  const base::Clock::time_point failed = child_failed;
+  const base::Clock::time_point signalled = guard != nullptr && guard->stage == Stage::Held
+                                                ? guard->held_since.load()
+                                                : relay_holds_since().value_or(base::Clock::now());
+  return failed != base::Clock::time_point{} && signalled - failed < kHeadStartOfChild;
 }
 
 bool termination_is_guarded() {
-  return present_guard != nullptr && (claimed_signals() & signal_bit(SIGTERM)) == 0;
+  return (present_guard != nullptr || is_relaying()) && (claimed_signals() & signal_bit(SIGTERM)) == 0;
 }
 
-bool termination_is_released() { return present_guard.load()->stage == Stage::Released; }
+bool termination_is_released() {
+  return is_relaying() ? has_released_termination() : present_guard.load()->stage == Stage::Released;
+}
 
 bool try_hold_back(siginfo_t& signal, ucontext_t* interrupted) {
-  if (signal.si_signo != SIGTERM || !termination_is_guarded() || !is_rank_process()) return false;
+  if (try_relay(signal)) return true;
+  if (signal.si_signo != SIGTERM || !termination_is_guarded() || is_relaying() || !is_own_process())
+    return false;
   Guard& guard = *present_guard;
   if (signal.si_code != kReleased && try_defer(guard, signal)) return true;
   if (interrupted != nullptr && kernel_tid() == guard.catcher) {
@@ -193,19 +224,28 @@ bool try_hold_back(siginfo_t& signal, ucontext_t* interrupted) {
   return false;
 }
 
-void note_delivery(const siginfo_t& signal) {
+// The kernel speaks for the terminal and for limits, but also for the program's own timers.
+bool may_mean_to_leave(const siginfo_t& signal) {
+  if ((signal_bit(signal.si_signo) & (kEnding | (kAmbiguous & ~claimed_signals()))) == 0) return false;
+  return signal.si_code == SI_KERNEL ? signal.si_signo != SIGALRM && signal.si_signo != SIGURG
+                                     : is_sent(signal);
+}
+
+void note_signal_to_leave(int signal) {
   Guard* const guard = present_guard;
-  const SignalMask bit = signal_bit(signal.si_signo);
-  if (guard == nullptr || !is_rank_process() || (bit & (kEnding | (kAmbiguous & ~claimed_signals()))) == 0)
-    return;
-  // The kernel speaks for the terminal and for limits, but also for the program's own timers.
-  const bool is_foreign = signal.si_code == SI_KERNEL
-                              ? signal.si_signo != SIGALRM && signal.si_signo != SIGURG
-                              : is_sent(signal) && !is_of_program(*guard, signal.si_pid);
-  if (!is_foreign) return;
-  Delivery& delivery = guard->deliveries[signal.si_signo];
+  if (guard == nullptr || signal <= 0 || signal >= NSIG) return;
+  Delivery& delivery = guard->deliveries[signal];
   const base::Clock::time_point now = base::Clock::now();
   if (now - delivery.last.exchange(now) > kApart) ++delivery.times;
+}
+
+void note_delivery(const siginfo_t& signal) {
+  if (!is_own_process()) return;
+  relay_delivery(signal);
+  const Guard* const guard = present_guard;
+  if (guard != nullptr && may_mean_to_leave(signal) &&
+      (signal.si_code == SI_KERNEL || !is_of_program(*guard, signal.si_pid)))
+    note_signal_to_leave(signal.si_signo);
 }
 
 }  // namespace process

@@ -30,7 +30,21 @@ int signal_to_end();
 // A SIGTERM to the whole job also hits the program's children, and the program then runs on without their
 // work. The first returns the wait status that it is given.
 int note_child_status(int status);
+inline constexpr const char* kChildWasHit = "the SIGTERM has ended a child process, whose work is missing";
 bool termination_has_hit_child();
+// The same in any of the rank's processes, if the leader does hold a SIGTERM back.
+bool child_may_have_been_hit();
+
+// In a forked child.
+void unguard_termination();
+
+// ---- For relay.cpp ----
+
+// Unless a SIGTERM has come already.
+void terminate_as_if_signalled();
+bool termination_is_held();
+bool may_mean_to_leave(const siginfo_t& signal);
+void note_signal_to_leave(int signal);
 
 // ---- For signals.cpp ----
 

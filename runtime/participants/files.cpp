@@ -17,6 +17,7 @@ class ScriptAndStreams final : public Participant {
   using Participant::Participant;
 
   void save() override {
+    if (!files::is_root()) return;
     std::ranges::move(save_script_and_streams(checkpoint.cut.attempt.id, checkpoint.records),
                       std::back_inserter(checkpoint.files_to_sync));
   }
@@ -29,32 +30,36 @@ class OpenFiles final : public Participant {
   using Participant::Participant;
 
   void save() override {
-    capture_ = files::capture(checkpoint.cut.attempt.id, checkpoint.rank.number);
-    // A job that stops leaves its files alone, so the writer can read them where they are.
-    if (!checkpoint.is_last() && !files::copy_carried_files(capture_))
+    const std::uint64_t id = checkpoint.cut.attempt.id;
+    checkpoint.company.start_saving(id, files::last_durable_checkpoint());
+    files::Capture& capture = checkpoint.capture;
+    capture = files::capture(id, checkpoint.rank.number, checkpoint.company.own_sharing());
+    std::ranges::copy(capture.reserved, std::back_inserter(checkpoint.plan.reserved));
+    std::ranges::move(capture.files_to_sync, std::back_inserter(checkpoint.files_to_sync));
+    checkpoint.records.merge(capture.records);
+  }
+
+  // The members' files are among the records by now. A job that stops leaves them all alone, so the writer
+  // can read them where they are.
+  void after_fork() override {
+    if (!checkpoint.is_last() && !files::copy_carried_files(*checkpoint.capture.saved, checkpoint.records))
       checkpoint.cut.copy_on_write_fits = false;
-    std::ranges::copy(capture_.reserved, std::back_inserter(checkpoint.plan.reserved));
-    std::ranges::move(capture_.files_to_sync, std::back_inserter(checkpoint.files_to_sync));
-    checkpoint.records.merge(capture_.records);
   }
 
   void all_forked() override {
-    files::begin_period(capture_);
-    capture_ = {};  // it holds the contents of files that have no name
+    files::begin_period(checkpoint.capture);
+    checkpoint.capture = {};  // it holds the contents of files that have no name
   }
 
   void restore() override {
     criu_bridge::Handover& handover = checkpoint.handover;
-    files::reopen(capture_, checkpoint.rank.settings, handover.descriptors, handover.environment);
-    files::use_installation(checkpoint.rank.tool);
+    members::take_new_ids(handover, checkpoint.rank.settings);
+    files::reopen(checkpoint.capture, checkpoint.rank.settings, handover.descriptors, handover.environment);
   }
 
   void go_on() override {
     if (checkpoint.is_restored()) files::end_restart();
   }
-
- private:
-  files::Capture capture_;
 };
 
 }  // namespace

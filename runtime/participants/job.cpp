@@ -1,6 +1,5 @@
 // What ties a rank to one launch of its job: the launcher's settings, the other ranks and the directory. None
 // of it is saved. A restart drops it, and makes it anew.
-#include "process/continuity/identity.hpp"
 #include "runtime/join.hpp"
 #include "runtime/participant.hpp"
 #include "runtime/start_up.hpp"
@@ -26,35 +25,10 @@ class Launch final : public Participant {
   using Participant::Participant;
 
   void restore() override {
+    checkpoint.company.forget_links();
     forget_old_launch(checkpoint.rank);
     checkpoint.handover = criu_bridge::receive_handover();
-    adopt(checkpoint.rank, checkpoint.handover);
-  }
-
- private:
-  // These objects close their descriptors' numbers, which is harmless only while nothing is open.
-  static void forget_old_launch(Rank& rank) {
-    rank.plane.reset();
-    rank.host.reset();
-    if (rank.job) rank.job->forget_after_restart();
-    rank.job.reset();
-  }
-
-  static void adopt(Rank& rank, const criu_bridge::Handover& handover) {
-    std::vector<const char*> variables;
-    variables.reserve(handover.environment.size() + 1);
-    for (const std::string& variable : handover.environment) variables.push_back(variable.c_str());
-    variables.push_back(nullptr);
-    // Relative paths start from where the job was launched, which the path map may move.
-    rank.identity = store::map_identity(rank.identity, handover.path_map);
-    rank.settings = base::read_settings(variables.data(), rank.identity.working_dir);
-    rank.settings.path_map = handover.path_map;
-    rank.settings.dir = handover.dir;
-    rank.tool = handover.tool;
-    rank.mpi = handover.mpi;
-    rank.launched = base::deadline_in(base::Seconds(-handover.seconds_since_launch));
-    rank.pid = process::kernel_pid();
-    apply_settings();
+    adopt_new_launch(checkpoint.rank, checkpoint.handover);
   }
 };
 

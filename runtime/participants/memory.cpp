@@ -25,7 +25,11 @@ class Memory final : public Participant {
   }
 
   void save() override {
-    if (!checkpoint.rank.memory_watch.copy_on_write_fits()) checkpoint.cut.copy_on_write_fits = false;
+    const Rank& rank = checkpoint.rank;
+    const std::uint64_t by_members = checkpoint.company.size_of_copies();
+    if (!rank.memory_watch.copy_on_write_fits() ||
+        (by_members > 0 && !process::copy_on_write_fits(rank.ranks_on_host, by_members)))
+      checkpoint.cut.copy_on_write_fits = false;
   }
 };
 

@@ -5,7 +5,9 @@
 #include "base/scope_exit.hpp"
 #include "binding/binding.hpp"
 #include "criu_bridge/mpi_record.hpp"
+#include "process/threads/parking.hpp"
 #include "runtime/participant.hpp"
+#include "runtime/spawn.hpp"
 #include "runtime/start_up.hpp"
 
 namespace runtime {
@@ -40,11 +42,13 @@ void start_new_mpi(const Rank& rank) {
   if (provided < rank.thread_level)
     base::fail("this MPI does not provide the thread level that the job uses");
   const binding::Layer::Place place = binding::layer().place();
-  if (place.rank != rank.number || place.ranks != rank.ranks) {
+  const int first = rank.is_spawned() ? rank.launched_ranks() : 0;
+  const int ranks = rank.is_spawned() ? rank.spawned : rank.launched_ranks();
+  if (first + place.rank != rank.number || place.ranks != ranks) {
     base::fail(
         "the job has {} ranks, but MPI takes this process for rank {} of {}. Launch as many ranks, with the "
         "launcher of its MPI ({}). To resume under another MPI, launch 'ckptpmpi restart DIR --mpi LIBRARY'",
-        rank.ranks, place.rank, place.ranks, family::srun_advice());
+        ranks, place.rank, place.ranks, family::srun_advice());
   }
 }
 
@@ -68,6 +72,8 @@ class MpiLayer final : public Participant {
     base::hold_point("restart.reset");
     start_new_mpi(checkpoint.rank);
     base::hold_point("restart.mpi_started");
+    if (const Rank& rank = checkpoint.rank; rank.spawned > 0 && !rank.is_spawned())
+      spawn_shepherds(rank, checkpoint.handover.checkpoint);
     binding::layer().gate().reopen_after_restart();
     binding::layer().rebuild(checkpoint.rank.settings.path_map);
     base::hold_point("restart.rebuilt");
@@ -78,9 +84,25 @@ class MpiLayer final : public Participant {
   }
 };
 
+// A head has only its links to the others.
+class NoMpi final : public Participant {
+ public:
+  using Participant::Participant;
+
+  void save() override { checkpoint.plan.resets_mpi = false; }
+
+  void restore() override {
+    Rank& rank = checkpoint.rank;
+    process::end_mpi_threads();
+    rank.head_peers->gate().reopen_after_restart();
+    if (!rank.head_peers->link(rank.settings)) base::fail("another rank has ended");
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<Participant> mpi_layer(Checkpoint& checkpoint) {
+  if (checkpoint.rank.is_head()) return std::make_unique<NoMpi>(checkpoint);
   return std::make_unique<MpiLayer>(checkpoint);
 }
 

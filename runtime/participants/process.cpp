@@ -1,6 +1,5 @@
 // What the kernel keeps for a process, and a fork does not copy.
 #include "base/hold_point.hpp"
-#include "process/continuity/environment.hpp"
 #include "process/continuity/timers.hpp"
 #include "process/continuity/variables.hpp"
 #include "runtime/boundary.hpp"
@@ -22,7 +21,7 @@ class Timers final : public Participant {
   using Participant::Participant;
 
   // A running thread of MPI's could take a pending signal.
-  void before_fork() override { saved_ = process::save_timers(); }
+  void before_fork() override { saved_ = process::save_timers(checkpoint.company.pids()); }
 
   void go_on() override {
     if (checkpoint.is_restored()) process::restore_timers(saved_, checkpoint.new_thread_ids);
@@ -36,13 +35,14 @@ class Environment final : public Participant {
  public:
   using Participant::Participant;
 
-  void save() override { checkpoint.records.merge(identity_records()); }
+  void save() override {
+    checkpoint.records.merge(files::is_root()
+                                 ? identity_records()
+                                 : base::Records{{"variables", process::variables_used_by_member()}});
+  }
 
   void restore() override {
-    const Rank& rank = checkpoint.rank;
-    process::adopt_environment(
-        process::note_new_launch(checkpoint.handover.environment, rank.settings.accept.environment));
-    base::configure_hold_points(rank.number);
+    members::take_new_launch(checkpoint.handover, checkpoint.rank.settings);
     base::hold_point("restart.reopened");
   }
 };

@@ -25,23 +25,6 @@ static void refused_while_open(int fd, const char* why) {
 
 int main(void) {
   test_init();
-  const bool mine = world_rank == world_size - 1;
-
-  const int listener = mine ? socket(AF_INET, SOCK_STREAM, 0) : -1;
-  const struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  if (mine) CHECK_EQ(bind(listener, (const struct sockaddr*)&address, sizeof address), 0);
-  test_checkpoint_refused("a socket at 127.0.0.1");
-  close(listener);
-
-  FILE* child = mine ? popen("cat", "w") : NULL;
-  test_checkpoint_refused("child process");
-  if (mine) CHECK_EQ(pclose(child), 0);
-
-  if (mine) CHECK_EQ(mkfifo("fifo", 0600), 0);
-  const int fifo = mine ? open("fifo", O_RDWR) : -1;
-  test_checkpoint_refused("the named pipe");
-  close(fifo);
-
   refused_while_open(socket_in_assembly(), "a socket at 0.0.0.0");
   refused_while_open((int)syscall(SYS_pidfd_open, getppid(), 0), "pidfd");
   refused_while_open(open("/proc/1/stat", O_RDONLY), "another process");

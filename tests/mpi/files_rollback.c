@@ -60,12 +60,14 @@ int main(void) {
   rewind(stream);
   CHECK(fputc(first + 1, stream) != EOF && fflush(stream) == 0 && fflush(wide) == 0);
   change_closed_files();
+  /* NFS loses what several hosts write into one file without locks. */
+  const bool shares = getenv("TEST_ON_NFS") == NULL;
   /* Last rank first, so that undoing in the order of ranks would be wrong. */
   for (int turn = world_size - 1; turn >= 0; --turn) {
-    if (turn == world_rank) add_one(shared, 0);
+    if (shares && turn == world_rank) add_one(shared, 0);
     MPI_Barrier(MPI_COMM_WORLD);
   }
-  put_text(shared_log, "+");
+  if (shares) put_text(shared_log, "+");
   MPI_Barrier(MPI_COMM_WORLD);
   test_crash();
 
@@ -79,7 +81,7 @@ int main(void) {
   CHECK_FILE("replaced", "old+");
   CHECK_FILE("made/link", "new");
   CHECK_FILE("mapped later", "pld");
-  CHECK_FILE("../shared", "3");
-  CHECK_FILE("../shared log", "+++");
+  if (shares) CHECK_FILE("../shared", "3");
+  if (shares) CHECK_FILE("../shared log", "+++");
   return test_finalize();
 }

@@ -1,6 +1,7 @@
-/* MPI_Comm_spawn works, and the child, which inherits the settings, keeps out of the job's directory. A
- * checkpoint is refused by name while they are connected. Debian's MPICH cannot spawn.
- * test-ranks: 1
+/* A spawn by only some ranks works, and its child keeps out of the job's directory. So does the spawn of a
+ * child without the library. A checkpoint is refused by name while they are connected. Debian's MPICH cannot
+ * spawn.
+ * test-ranks: 2
  * test-env: OMPI_MCA_btl_tcp_if_include=lo
  * test-mpi: openmpi */
 #include "mpitest.h"
@@ -19,10 +20,20 @@ int main(int argc, char** argv) {
     exchange_and_part(&other, 2, 1);
     return MPI_Finalize();
   }
-  test_begin(0, 1);
-  MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  test_begin(rank, 2);
+  if (rank == 0)
+    MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other, MPI_ERRCODES_IGNORE);
   test_checkpoint_refused("MPI_Comm_spawn");
-  exchange_and_part(&other, 1, 2);
+
+  MPI_Comm bare = MPI_COMM_NULL;
+  char* without_library[] = {"-u", "LD_PRELOAD", argv[0], NULL};
+  MPI_Comm_spawn("/usr/bin/env", without_library, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &bare,
+                 MPI_ERRCODES_IGNORE);
+  if (rank == 0) exchange_and_part(&other, 1, 2);
+  test_checkpoint_refused("MPI_Comm_spawn");
+  rank == 0 ? exchange_and_part(&bare, 1, 2) : (void)MPI_Comm_disconnect(&bare);
   test_checkpoint();
   return test_finalize();
 }

@@ -15,7 +15,8 @@ from harness.waiting import wait_until
 MPIS = ("mpich", "openmpi")
 PROGRAMS = ("bulk_worker", "files_rollback", "win_shared")
 # Without these UCX fails between containers, with or without ckptpmpi: it reaches into its peers' /proc.
-UCX_BETWEEN_CONTAINERS = {"UCX_POSIX_USE_PROC_LINK": "n", "UCX_TLS": "^cma"}
+# Over TCP, MPICH now and then hangs in MPI_Finalize.
+UCX_BETWEEN_CONTAINERS = {"UCX_POSIX_USE_PROC_LINK": "n", "UCX_TLS": "^cma,tcp"}
 # What every cluster gives a user, and a build machine may lack: a home, and FUSE. The job's files also appear
 # in /srv, which Apptainer does not bind by itself.
 AS_ON_A_CLUSTER = """

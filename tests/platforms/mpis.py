@@ -22,7 +22,6 @@ class Mpi:
     version: float  # of the standard, by its mpi.h
     flags: list = field(default_factory=list)
     env: dict = field(default_factory=dict)
-    lacks: tuple = ()  # programs that fail on it without the library too
 
     def build(self, *programs):
         return installed_build(self.name, self.family, self.mpirun, self.mpicc, programs, CONDA_COMPILERS,
@@ -40,8 +39,7 @@ class Mpi:
             modes = options.get("modes", "restart").split()
             family = "abi" if "abi" in self.name else self.family
             if (family in options.get("mpi", family).split() and "bindings" not in options
-                    and float(options.get("mpi-version", 0)) <= self.version
-                    and source.stem not in self.lacks):
+                    and float(options.get("mpi-version", 0)) <= self.version):
                 yield source.stem, "restart" if "restart" in modes else "continue"
 
 

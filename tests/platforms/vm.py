@@ -76,6 +76,7 @@ class Nfs(harness.TestCase):
 
     def job_on_nfs(self, *arguments, **options):
         job = Job(*arguments, **options)
+        job.env["TEST_ON_NFS"] = "1"
         job.work, job.dir = self.shared / "work", self.shared / "ckpt"
         job.work.mkdir()  # the test itself has no mount, and starts commands from here
         (self.export / "work").mkdir()

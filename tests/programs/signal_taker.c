@@ -37,8 +37,7 @@ int main(int argc, char** argv) {
   test_init();
   if (strcmp(argv[1], "socket") == 0) {
     const struct sockaddr_in place = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    const int listener = socket(AF_INET, SOCK_STREAM, 0);
-    CHECK(bind(listener, (const struct sockaddr*)&place, sizeof place) == 0 && listen(listener, 1) == 0);
+    CHECK_EQ(bind(socket(AF_INET, SOCK_DGRAM, 0), (const struct sockaddr*)&place, sizeof place), 0);
   } else if (!waits) {
     signal(SIGTERM, take);
     signal(SIGUSR1, take);
@@ -49,7 +48,7 @@ int main(int argc, char** argv) {
   }
 
   test_storm_begin();
-  if (strcmp(argv[1], "child") == 0) CHECK(system("echo child runs; exec sleep 1000") != 0);
+  if (strcmp(argv[1], "child") == 0) CHECK(system("echo child runs; exec ${TEST_SLEEP:-sleep} 1000") != 0);
   const struct timespec computing = {.tv_nsec = 2000000};
   for (int any_has_seen = 0; test_storm_lasts();) {
     const int taken = waits ? sigtimedwait(&both, NULL, &computing) : nanosleep(&computing, NULL);

@@ -118,7 +118,7 @@ class Binding(harness.TestCase):
 
     def test_run_says_that_no_rank_has_joined(self):
         job = self.job()
-        supervised = [self.build.command, "run", "--dir", job.dir, "--"]
+        supervised = [self.build.command, "run", "--mpi-only", "--dir", job.dir, "--"]
         self.assertIn("no rank had joined", job.spawn(*supervised, "true").expect_exit(0))
         if self.build.mpi == "mpich":
             job.spawn(*supervised, "sleep", "600").wait_for("no rank has joined after 5 s")

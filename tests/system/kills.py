@@ -36,6 +36,13 @@ LAST_STEP = "finalize.agreed"
 # hold a job there.
 HELD_ELSEWHERE = {
     "agent.started": "malleable",  # needs a data set
+    "head.handing_over": "member_races",  # these need a rank of several processes
+    "head.program_ended": "member_races",
+    "member.forked": "member_races",
+    "member.parked": "member_races",
+    "member.reopened": "member_races",
+    "member.starting": "member_races",
+    "members.parked": "member_races",
     "init.entered": "start_up",  # before the first checkpoint can be asked for
     "protocol.committed": "interleavings",  # needs a rank that is behind
     "protocol.pushed": "interleavings",

@@ -74,7 +74,8 @@ class Run(harness.TestCase):
         job = self.job()
         line = ["sh", "-c", 'cd / && echo "$CKPT_DIR $CKPT_WALLTIME"; exit 3']
         variables = {"CKPT_WALLTIME": "1h"}
-        launch = self.supervise(job, "--dir", "5%%", "--max-restarts", 1, line=line, env=variables)
+        launch = self.supervise(job, "--dir", "5%%", "--mpi-only", "--max-restarts", 1, line=line,
+                                env=variables)
         first, second = (row.split() for row in launch.expect_exit(3).splitlines() if row.startswith("/"))
         self.assertEqual(first, [f"{job.work}/5%%", "1h"])
         # In tenths of a second, and the first launch may take less.
@@ -124,7 +125,8 @@ class Run(harness.TestCase):
         job = self.job()
         words = ["[a,b]", "--help", "$HOME; *", "", "--"]
         line = ["sh", "-c", 'printf "<%s>" "$@"; exit 3', "sh", *words]
-        output = self.supervise(job, "--dir", job.dir, "--max-restarts", 2, line=line).expect_exit(3)
+        output = self.supervise(job, "--dir", job.dir, "--mpi-only", "--max-restarts", 2,
+                                line=line).expect_exit(3)
         self.assertEqual(output.count("".join(f"<{word}>" for word in words)), 3)
         self.supervise(job, line=["true"]).expect_failure("CKPT_DIR")
         self.supervise(job, line=["env", "CKPT_DIR=a", "CKPT_KEEP=many", "true"]).expect_failure("CKPT_KEEP")

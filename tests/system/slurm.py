@@ -9,6 +9,7 @@ import unittest
 import harness
 from harness.build import SOURCE
 from harness.hosts import Cluster
+from harness.ordeal import Ordeal, contents_of
 from harness.slurm import Slurm
 from harness.workloads import LAMMPS, LONGEST_RUN
 
@@ -54,6 +55,26 @@ class UnderSlurm(harness.TestCase):
             if not options:
                 job.stop()
         job.finish()
+
+    @unittest.skipUnless(harness.Build.current().mpi == "mpich", "it has no MPI, so once is enough")
+    def test_a_pipeline_without_mpi_goes_through_two_allocations(self):
+        job = self.adopt(Ordeal("pipeline.sh", ordinary_user=True, env={"CKPT_ON_SIGNAL": "stop"}))
+        expected = job.plain_results()
+        self.slurm.admit(job)
+        output = job.root / "slurm.out"
+        script = job.root / "job.sbatch"
+        script.write_text(f"#!/bin/sh\nexec {shlex.join([str(job.build.command), 'run', '--', *job.line])}\n")
+        number = job.spawn("sbatch", "--parsable", "--requeue", f"--output={output}", "--open-mode=append",
+                           script, env=job.rank_variables()).expect_exit(0).strip()
+        job.release(1)
+        self.wait_for(number, lambda _: output.exists() and "@at 2" in output.read_text())
+        job.spawn("scancel", "--batch", "--signal=USR2", number).expect_exit(0)
+        self.wait_for(number, lambda fields: fields["Restarts"] == "1")
+        for point in (2, 3, 4):
+            job.release(point)
+        self.wait_for(number, lambda fields: fields["JobState"] == "COMPLETED")
+        self.assertEqual(len(set(re.findall(r"@at \d (\w+)", output.read_text()))), 1)
+        self.assertEqual(contents_of(job.work), expected)
 
     @unittest.skipUnless(harness.Build.current().mpi == "openmpi", "Debian builds LAMMPS for Open MPI")
     def test_the_example_carries_lammps_through_three_allocations(self):

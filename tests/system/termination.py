@@ -1,9 +1,11 @@
 """SIGTERM saves the job first, and a program that leaves early on a signal has not finished."""
 
 import signal
+import subprocess
 import time
 
 import harness
+from harness import wait_until
 from harness.scripts import Script
 from harness.victims import confine_shared_memory
 
@@ -18,6 +20,13 @@ def signal_all(launch, number):
 def pause_until(moment):
     """Where the product goes by the time between two signals."""
     time.sleep(max(0.0, moment - time.monotonic()))
+
+
+def sleeping_child(launch):
+    def sleeps(process):
+        return process.read("comm") == b"sleep\n" and process.read("wchan").endswith((b"nanosleep", b"pause"))
+
+    return wait_until(lambda: next(filter(sleeps, launch.processes()), None), "the child to sleep")
 
 
 class Termination(harness.TestCase):
@@ -62,9 +71,12 @@ class Termination(harness.TestCase):
         job = self.adopt(Script(stock=True))
         run = job.start_script(
             '"${RUN[@]}" "${MPIRUN[@]}" "$STEP" a "system=touch busy; exec sleep 600" print=1')
-        job.wait_until((job.work / "busy").exists, "the child")
+        job.wait_until((job.work / "busy").exists, "the script")
+        child = sleeping_child(run)
         for process in run.processes()[1:]:
             process.signal(signal.SIGTERM)
+        job.wait_until(lambda: "negotiating" in job.command("status").expect_exit(0), "the checkpoint")
+        child.signal(signal.SIGKILL)
         run.expect_failure("the program has called MPI_Abort")
 
     def test_run_alone_saves_the_job_and_passes_the_signal_on(self):
@@ -118,12 +130,25 @@ class Termination(harness.TestCase):
         job.launch.wait_for("seen TERM")
         job.command("checkpoint").expect_failure("rank 1", "told to end")
 
-    def test_a_program_whose_child_has_died_of_it_is_not_saved(self):
-        job = self.job("signal_taker", "child", ranks=1)
-        job.run().wait_for("child runs")
-        rank = job.launch.rank(0)
-        for process in (rank, *rank.descendants()):
+    def terminate_with_child(self, job):
+        job.run()
+        child = sleeping_child(job.launch)
+        for process in (job.launch.rank(0), child):
             process.signal(signal.SIGTERM)
+
+    def test_a_child_holds_it_back_too(self):
+        job = self.job("signal_taker", "child", ranks=1)
+        self.terminate_with_child(job)
+        job.launch.wait_for(SAVED)
+        job.kill()
+        sleeping_child(job.resume())
+
+    def test_a_program_whose_static_child_has_died_of_it_is_not_saved(self):
+        job = self.job("signal_taker", "child", ranks=1)
+        subprocess.run(["cc", "-static", "-xc", "-o", job.root / "sleep", "-"], text=True, check=True,
+                       input="#include <unistd.h>\nint main(void) { return pause(); }")
+        job.env["TEST_SLEEP"] = str(job.root / "sleep")
+        self.terminate_with_child(job)
         job.launch.wait_for("has ended a child process")
         self.assertEqual(job.checkpoints(), [])
 

@@ -117,14 +117,14 @@ class Unprivileged(harness.TestCase):
         job = self.job("worker")
         self.assertEqual(doctor(job, job.line[0])[1]["program"]["verdict"], "ok")
         source = job.work / "spawns.c"
-        source.write_text("int MPI_Comm_spawn(); int main() { return MPI_Comm_spawn(); }")
+        source.write_text("int MPI_Comm_accept(); int main() { return MPI_Comm_accept(); }")
         job.spawn(self.build.mpicc, source, "-o", "spawns").expect_exit()
         status, findings = doctor(job, "./spawns")
         self.assertEqual((status, findings["program"]["verdict"]), (0, "warning"))
-        self.assertIn("imports MPI_Comm_spawn:", findings["program"]["detail"])
+        self.assertIn("imports MPI_Comm_accept:", findings["program"]["detail"])
         other = "mpich" if self.build.mpi == "openmpi" else "openmpi"
         job.spawn(f"mpicc.{other}", source, "-o", "foreign").expect_exit()
-        self.assertIn("imports MPI_Comm_spawn:", doctor(job, "./foreign")[1]["program"]["detail"])
+        self.assertIn("imports MPI_Comm_accept:", doctor(job, "./foreign")[1]["program"]["detail"])
         job.dir.mkdir()
         job.dir.chmod(0o777)
         status, findings = doctor(job, source, env={"CKPT_DIR": str(job.dir), "CKPT_CRIU": "/bin/false"})

@@ -207,4 +207,9 @@ Relocation relocation_kind(std::uint32_t type) {
   }
 }
 
+void reset_floating_point() {
+  const std::uint32_t all_masked = 0x1f80;
+  asm volatile("fninit\n\tldmxcsr %0" : : "m"(all_masked));
+}
+
 }  // namespace arch

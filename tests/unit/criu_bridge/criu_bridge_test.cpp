@@ -134,18 +134,13 @@ TEST(Releases, ANewerLibraryIsRefusedByName) {
             std::string::npos);
 }
 
-TEST(Images, AChangeOfPidKeepsFieldsThatWeDoNotKnow) {
+TEST(Images, AnEditKeepsFieldsThatWeDoNotKnow) {
   const std::string header = "12345678";
-  Images images{{"pstree.img", header + frame("\x08\x05\x10\x00\x18\x05\x20\x05\x28\x05"s)},
-                {"pages-5.img", ""}};
-  for (const char* name : {"core-5.img", "mm-5.img", "ids-5.img", "fs-5.img", "pagemap-5.img"})
-    images[name] = name;
-  change_pid(images, 7);
-  EXPECT_EQ(images["pstree.img"], header + frame("\x08\x07\x18\x07\x20\x07\x28\x07\x10\x00"s));
-  EXPECT_EQ(images.at("mm-7.img"), "mm-5.img");
-  EXPECT_TRUE(images.contains("pages-5.img"));
-  images["pstree.img"].pop_back();
-  EXPECT_THROW(change_pid(images, 8), base::Error);
+  Images images{{"files.img", header + frame("\x08\x01\x10\x05\x1a\x05\x08\x05\x32\x01x"s)}};
+  redirect_files(images, {{"x", "y"}});
+  EXPECT_EQ(images["files.img"], header + frame("\x10\x05\x1a\x05\x08\x05\x32\x01y\x08\x01"s));
+  images["files.img"].pop_back();
+  EXPECT_THROW(redirect_files(images, {}), base::Error);
 }
 
 }  // namespace

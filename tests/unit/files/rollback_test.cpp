@@ -217,7 +217,7 @@ TEST_F(Rollback, RefusesIfTheJournalCouldNotBeWritten) {
 
 TEST_F(Rollback, KnowsOfAChildUntilItIsWaitedFor) {
   run_past_a_cut([] {
-    const auto answer = [] { put("answers", has_child_processes() ? "y" : "n", "a"); };
+    const auto answer = [] { put("answers", child_processes().empty() ? "n" : "y", "a"); };
     answer();
     FILE* child = ::popen("true", "r");
     answer();

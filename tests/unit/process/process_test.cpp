@@ -51,7 +51,7 @@ void restart(
   run_as_task([&] {
     REQUIRE(park_application_threads(base::deadline_in(base::Seconds(30))));
     SavedTimers timers;
-    const Snapshot snapshot = fork_snapshot({}, [&] { timers = save_timers(); });
+    const Snapshot snapshot = fork_snapshot({}, [&] { timers = save_timers({}); });
     if (snapshot.restored) {
       adopt_environment(environment);
       reset_mpi_half();

@@ -1,0 +1,1 @@
+ckpt_layer(channels USES ckpt_files ckpt_control)

@@ -1,0 +1,16 @@
+// An NFS client goes on believing what it has seen of a file, or that a name is missing, for up to a minute.
+// So the hosts that did not do the rollback look again at all that it has changed.
+#pragma once
+
+#include <cstdint>
+
+#include "base/settings.hpp"
+#include "shepherd/team.hpp"
+
+namespace shepherd {
+
+// On all ranks. `undo` is from journal::plan_roll_back().
+void undo_for_all_hosts(Team& team, const Team::Step& undo, const base::Settings& settings,
+                        std::uint64_t checkpoint);
+
+}  // namespace shepherd
