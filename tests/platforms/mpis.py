@@ -22,6 +22,7 @@ class Mpi:
     version: float  # of the standard, by its mpi.h
     flags: list = field(default_factory=list)
     env: dict = field(default_factory=dict)
+    unsupported: tuple = ()  # programs for what the manual says is refused on it
 
     def build(self, *programs):
         return installed_build(self.name, self.family, self.mpirun, self.mpicc, programs, CONDA_COMPILERS,
@@ -39,7 +40,8 @@ class Mpi:
             modes = options.get("modes", "restart").split()
             family = "abi" if "abi" in self.name else self.family
             if (family in options.get("mpi", family).split() and "bindings" not in options
-                    and float(options.get("mpi-version", 0)) <= self.version):
+                    and float(options.get("mpi-version", 0)) <= self.version
+                    and source.stem not in self.unsupported):
                 yield source.stem, "restart" if "restart" in modes else "continue"
 
 
@@ -74,7 +76,8 @@ def mpich_5():
 
 def openmpi_5():
     prefix = conda("openmpi-5", "openmpi=5")
-    return Mpi("openmpi-5", "openmpi", prefix / "bin/mpirun", prefix / "bin/mpicc", 3.1)
+    return Mpi("openmpi-5", "openmpi", prefix / "bin/mpirun", prefix / "bin/mpicc", 3.1,
+               unsupported=("spawned",))
 
 
 def standard_abi():
