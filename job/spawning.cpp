@@ -17,12 +17,6 @@ constexpr std::size_t kLongestInvitation = 64;
 
 std::string spawn_dir(const std::string& dir) { return Place(dir).file("spawn"); }
 
-// Opening the directory makes an NFS client forget that the file was not there.
-std::optional<std::string> read_afresh(const std::string& dir, const std::string& path) {
-  store::entries_of(spawn_dir(dir));
-  return store::read_whole(path, kLongestInvitation);
-}
-
 }  // namespace
 
 Invitation Invitation::issue(const std::string& dir, int first) {
@@ -33,7 +27,8 @@ Invitation Invitation::issue(const std::string& dir, int first) {
 }
 
 std::optional<Invitation> Invitation::find(const std::string& dir) {
-  const std::string text = read_afresh(dir, spawn_dir(dir) + "/invitation").value_or("");
+  const std::string text =
+      store::read_afresh(spawn_dir(dir) + "/invitation", kLongestInvitation).value_or("");
   const std::vector<std::string_view> words = base::split(text, " ");
   if (words.size() != 2) return std::nullopt;
   return Invitation(dir, base::to_number(words[0]), static_cast<int>(base::to_number(words[1])));
@@ -61,7 +56,7 @@ bool Invitation::decide(int spawned) const {
 }
 
 std::optional<bool> Invitation::is_admitted() const {
-  const std::optional<std::string> verdict = read_afresh(dir_, file(dir_, "verdict"));
+  const std::optional<std::string> verdict = store::read_afresh(file(dir_, "verdict"), kLongestInvitation);
   return verdict ? std::optional(verdict == "y") : std::nullopt;
 }
 

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/paths.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "platform/exit.hpp"
 #include "script/results.hpp"
 #include "shepherd/resume.hpp"
 #include "shepherd/spawned.hpp"
@@ -94,7 +95,7 @@ void tend(const criu_bridge::ShepherdRequest& request) {
     base::error("cannot restart from {}: {}", request.dir, error.what());
     end_launch(kExitRefused);
   }
-  end_like(status);
+  platform::end_like(status);
 }
 
 }  // namespace shepherd

@@ -1,6 +1,5 @@
 #include "shepherd/supervise.hpp"
 
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include "base/launcher_link.hpp"
 #include "base/termination_count.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "platform/exit.hpp"
 
 namespace shepherd {
 namespace {
@@ -67,25 +67,11 @@ int supervise(criu_bridge::OwnedChild& rank, const std::function<void()>& on_dis
   }
 }
 
-void end_like(int status) {
-  if (!WIFSIGNALED(status)) ::_exit(WEXITSTATUS(status));
-  const int number = WTERMSIG(status);
-  const rlimit no_core{0, 0};  // it would take the place of the rank's
-  ::setrlimit(RLIMIT_CORE, &no_core);
-  ::signal(number, SIG_DFL);
-  sigset_t one;
-  ::sigemptyset(&one);
-  ::sigaddset(&one, number);
-  ::raise(number);
-  ::pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
-  ::_exit(128 + number);
-}
-
 // After a plain exit Hydra would leave the others waiting, but not after a signal.
 void end_launch(int exit_code) {
   const bool has_no_link =
       !base::ask_launcher_to_end_job(exit_code) && base::launch_place().variable == "PMI_ID";
-  end_like(has_no_link ? SIGTERM : W_EXITCODE(exit_code, 0));
+  platform::end_like(has_no_link ? SIGTERM : W_EXITCODE(exit_code, 0));
 }
 
 }  // namespace shepherd

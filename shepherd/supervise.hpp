@@ -12,9 +12,6 @@ namespace shepherd {
 // A head that gives the job up queues a SIGCHLD, which calls `on_dismissal`.
 int supervise(criu_bridge::OwnedChild& rank, const std::function<void()>& on_dismissal);
 
-// Ends this process as one with that wait status did.
-[[noreturn]] void end_like(int status);
-
 // For a refusal of which the other ranks do not know: has the launcher end them too.
 [[noreturn]] void end_launch(int exit_code);
 

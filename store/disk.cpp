@@ -232,6 +232,11 @@ std::optional<std::string> read_whole(const std::string& path, std::size_t limit
   return through_outage([&] { return read_once(path, limit); });
 }
 
+std::optional<std::string> read_afresh(const std::string& path, std::size_t limit) {
+  entries_of(parent_of(path));
+  return read_whole(path, limit);
+}
+
 bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset) {
   while (!bytes.empty()) {
     const ssize_t got = ::pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset));

@@ -47,6 +47,9 @@ void set_flag(const std::string& dir, const char* name, bool value);
 // Nothing if the file does not exist. Throws if it is longer than `limit` or is not a regular file.
 std::optional<std::string> read_whole(const std::string& path, std::size_t limit);
 
+// The same for a file that another host may just have made: an NFS client forgets that it was not there.
+std::optional<std::string> read_afresh(const std::string& path, std::size_t limit);
+
 // Returns false on an error or at the end of the file.
 bool read_at(int fd, std::span<std::byte> bytes, std::uint64_t offset);
 

@@ -8,6 +8,7 @@ import re
 import sys
 import time
 from pathlib import Path
+from typing import Callable
 
 from harness import Build, Failure, Job, require
 from harness.job import Announcement
@@ -98,22 +99,31 @@ def variables(words: str) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in words.split())}
 
 
+def is_linked(source: Path) -> bool:
+    return re.search(r"<ckptpmpi/|use +ckptpmpi", source.read_text()) is not None
+
+
+def run_once(build: Build, source: Path, mode: str, ranks: int, more_variables: str = "",
+             new_job: Callable[..., Job] = Job) -> None:
+    options = read_options(source)
+    with new_job(source.stem, ranks=ranks, build=build, preload=mode != "plain" and not is_linked(source),
+                 env=variables(f"{options.get('env', '')} {more_variables}")) as job:
+        if mode == "plain":
+            job.env["CKPT_DIR"] = None
+        Run(job, mode, max(DEADLINE, float(options.get("deadline", 0)))).drive()
+        if mode != "plain" and "expect" in options:
+            require(re.search(options["expect"], job.output), f"no output matches {options['expect']}")
+
+
 def run_all(build: Build, source: Path, mode: str, ranks: list[int]) -> None:
     options = read_options(source)
     counts = ranks or [int(word) for word in options.get("ranks", "3").split()]
     runs = [(count, "") for count in (counts if mode == "restart" or ranks else counts[:1])]
     if "also-with" in options and mode == "restart":
         runs += [(counts[0], more.strip()) for more in options["also-with"].split("|")]
-    linked = re.search(r"<ckptpmpi/|use +ckptpmpi", source.read_text()) is not None
     for count, more in runs:
         print(f"{source.stem}: {mode} on {count} ranks of {build.mpi} {more}", flush=True)
-        with Job(source.stem, ranks=count, build=build, preload=mode != "plain" and not linked,
-                 env=variables(f"{options.get('env', '')} {more}")) as job:
-            if mode == "plain":
-                job.env["CKPT_DIR"] = None
-            Run(job, mode, max(DEADLINE, float(options.get("deadline", 0)))).drive()
-            if mode != "plain" and "expect" in options:
-                require(re.search(options["expect"], job.output), f"no output matches {options['expect']}")
+        run_once(build, source, mode, count, more)
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 #include "runtime/head/head.hpp"
 
 #include <spawn.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -20,6 +19,7 @@
 #include "members/kinship.hpp"
 #include "members/roll_call.hpp"
 #include "platform/arch.hpp"
+#include "platform/exit.hpp"
 #include "platform/processes.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/threads/relay.hpp"
@@ -42,7 +42,6 @@ constexpr timespec kWhileBusy{0, 2'000'000};
 constexpr timespec kWhileLed{0, 100'000'000};
 constexpr timespec kWhileIdle{2, 0};
 constexpr base::Seconds kLookForLockEvery{0.01};
-constexpr int kExitBySignal = 128;
 
 // Global for the signal handler. As the application sees it.
 constinit std::atomic<pid_t> the_program = 0;
@@ -71,17 +70,6 @@ void pass_signals_on() {
     if (inherited.sa_handler != SIG_IGN && !is_claimed)
       process::change_signal_action(number, &action, nullptr);
   }
-}
-
-[[noreturn]] void end_like(int status) {
-  if (!WIFSIGNALED(status)) exit_now(WEXITSTATUS(status));
-  const rlimit no_core{0, 0};  // it would take the place of the program's
-  arch::system_call(SYS_setrlimit, RLIMIT_CORE, &no_core);
-  const std::array<std::uint64_t, 4> by_default{};
-  arch::system_call(SYS_rt_sigaction, WTERMSIG(status), &by_default, nullptr, sizeof(process::SignalMask));
-  process::change_signal_mask(SIG_UNBLOCK, signal_bit(WTERMSIG(status)));
-  arch::system_call(SYS_kill, process::kernel_pid(), WTERMSIG(status));
-  exit_now(kExitBySignal + WTERMSIG(status));
 }
 
 class Head {
@@ -261,7 +249,7 @@ class Head {
     rank_.plane.reset();
     rank_.finalized = true;
     if (*status_ == 0) note_success_of_head();
-    end_like(*status_);
+    platform::end_like(*status_);
   }
 
   Rank& rank_;

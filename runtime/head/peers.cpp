@@ -31,10 +31,8 @@ std::string note_of_launch(const std::string& dir, std::string_view name) {
   return fmt::format("{}/{:016x}.{}", heads_dir(dir), store::checksum(criu_bridge::launch_key()), name);
 }
 
-// Opening the directory makes an NFS client forget that the file was not there.
 std::optional<std::string> read_note(const std::string& dir, std::string_view name) {
-  store::entries_of(heads_dir(dir));
-  return store::read_whole(note_of_launch(dir, name), kLongestContact);
+  return store::read_afresh(note_of_launch(dir, name), kLongestContact);
 }
 
 }  // namespace

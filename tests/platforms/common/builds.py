@@ -2,16 +2,14 @@
 
 import json
 import os
-import re
 from pathlib import Path
 from typing import Callable, Iterable, Sequence
 
 import harness
-from harness import Build, Job, require
+from harness import Build, Job
 from harness.build import SOURCE
 from harness.options import read_options
-from harness.waiting import DEADLINE
-from run_program import Run, variables
+from run_program import is_linked, run_once
 
 from .provide import HOME, PREFIX, do
 
@@ -22,10 +20,6 @@ SUPPORT = [TESTS / "support" / f"{name}.c" for name in ("checks", "collectives",
 def source_of(program: str) -> Path:
     source, = (path for folder in ("mpi", "programs") for path in (TESTS / folder).glob(f"{program}.c*"))
     return source
-
-
-def is_linked(source: Path) -> bool:
-    return "<ckptpmpi/" in source.read_text()
 
 
 def is_stale(target: Path, *sources: Path) -> bool:
@@ -73,15 +67,7 @@ def installed_build(name: str, mpi: str, mpirun: object, mpicc: object, programs
 def run_program(build: Build, program: str, mode: str = "restart", new_job: Callable[..., Job] = Job) -> None:
     """Runs a program of tests/mpi/ as tests/run_program.py does, on its first number of ranks."""
     source = source_of(program)
-    options = read_options(source)
-    with new_job(program, ranks=int(options.get("ranks", "3").split()[0]), build=build,
-                 preload=mode != "plain" and not is_linked(source),
-                 env=variables(options.get("env", ""))) as job:
-        if mode == "plain":
-            job.env["CKPT_DIR"] = None
-        Run(job, mode, max(DEADLINE, float(options.get("deadline", 0)))).drive()
-        if mode != "plain" and "expect" in options:
-            require(re.search(options["expect"], job.output), f"no output matches {options['expect']}")
+    run_once(build, source, mode, int(read_options(source).get("ranks", "3").split()[0]), new_job=new_job)
 
 
 def main() -> None:
