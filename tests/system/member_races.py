@@ -7,7 +7,7 @@ import socket
 import subprocess
 
 import harness
-from harness.ordeal import PYTHON, Ordeal, contents_of
+from harness.ordeal import PYTHON, Ordeal
 
 STATIC = "#include <unistd.h>\nint main(void) { char c; return read(0, &c, 1); }"
 
@@ -23,6 +23,12 @@ class Races(harness.TestCase):
         self.racer.go().wait_for("resuming")
         self.racer.expect_results(self.expected)
 
+    def let_stop_and_finish(self, holds, command):
+        holds.release_all()
+        command.expect_exit(0)
+        self.racer.launch.expect_exit(harness.EXIT_STOPPED)
+        self.finish(holds)
+
     def test_a_child_starts_another_and_ends_after_the_leader_has_parked(self):
         job = self.racer
         holds = job.hold("checkpoint.parked")
@@ -31,10 +37,7 @@ class Races(harness.TestCase):
         holds.wait("checkpoint.parked")
         job.release(2)
         job.launch.wait_for("ending")
-        holds.release_all()
-        command.expect_exit(0)
-        job.launch.expect_exit(harness.EXIT_STOPPED)
-        self.finish(holds)
+        self.let_stop_and_finish(holds, command)
 
     def test_a_child_that_is_still_starting_is_waited_for(self):
         job = self.racer
@@ -44,10 +47,7 @@ class Races(harness.TestCase):
         holds.wait("member.starting")
         command = job.command("checkpoint", "--stop")
         holds.wait("member.parked")
-        holds.release_all()
-        command.expect_exit(0)
-        job.launch.expect_exit(harness.EXIT_STOPPED)
-        self.finish(holds)
+        self.let_stop_and_finish(holds, command)
 
     def test_a_kill_at_each_step_leaves_nothing_behind(self):
         job = self.racer
@@ -114,9 +114,7 @@ class Refusals(harness.TestCase):
         job.await_point(2)
         job.stop()
         job.go().wait_for("resuming")
-        job.release(2)
-        job.launch.expect_exit(0)
-        self.assertEqual(contents_of(job.work), {"log": b"done\n"})
+        job.expect_results({"log": b"done\n"})
 
     def test_a_static_program(self):
         job = self.adopt(Ordeal(PYTHON, "obstacle.py"))

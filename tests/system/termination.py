@@ -142,6 +142,7 @@ class Termination(harness.TestCase):
         job.launch.wait_for(SAVED)
         job.kill()
         sleeping_child(job.resume())
+        self.assertEqual(len({each.birthmark for each in job.announcements()}), 1)
 
     def test_a_program_whose_static_child_has_died_of_it_is_not_saved(self):
         job = self.job("signal_taker", "child", ranks=1)
