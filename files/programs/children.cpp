@@ -133,6 +133,10 @@ char* write_preloads(std::string_view before, const std::string& library, char* 
   return out;
 }
 
+void note_unknown_changes(State& state, std::string_view what, std::string_view why) {
+  state.journal->note(fmt::format("the job ran {}, whose changes to files are unknown, since {}", what, why));
+}
+
 // A shell or its parent has opened them, and has recorded what that did.
 void watch_inherited_files(State& state) {
   follow_stdio(state);
@@ -262,9 +266,13 @@ void check_program(const char* name, Lookup lookup) {
   if (::access(path.c_str(), X_OK) != 0) return;
   const std::string why = can_preload(known->library) ? why_no_preload(path)
                                                       : fmt::format("{} cannot be preloaded", known->library);
-  if (!why.empty())
-    state->journal->note(
-        fmt::format("the job ran {}, whose changes to files are unknown, since {}", path, why));
+  if (!why.empty()) note_unknown_changes(*state, path, why);
+}
+
+void note_unfollowed_program(std::string_view what, std::string_view why) {
+  if (!is_on()) return;
+  const Locked state;
+  if (state->journal) note_unknown_changes(*state, what, why);
 }
 
 }  // namespace files

@@ -81,5 +81,7 @@ int with_child_environment(char* const* environment, Start start) {
 enum class Lookup { AsGiven, InPath };
 // Before a program is started. If it cannot load the library, the journal says so.
 void check_program(const char* name, Lookup lookup);
+// The same for one that somebody else starts on the job's behalf.
+void note_unfollowed_program(std::string_view what, std::string_view why);
 
 }  // namespace files

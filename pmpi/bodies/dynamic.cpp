@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "files/programs/children.hpp"
 #include "handles/file.hpp"
 #include "handles/win.hpp"
 #include "pmpi/bodies/spawned.hpp"
@@ -47,9 +48,14 @@ void reach_other_job(MPI_Comm comm, MPI_Comm* made, const char* function, Native
 template <class Native>
 void spawn(MPI_Comm comm, MPI_Comm* made, const char* function, Native native) {
   Comm& on = Comm::at(comm);
-  if (!may_widen(on)) return reach_other_job(comm, made, function, native);
   MPI_Comm& handle = required(made);
-  handle = spawn_into_job(on, function, [&](MPI_Comm* real) { return native(on.real, real); });
+  if (may_widen(on)) {
+    handle = spawn_into_job(on, function, [&](MPI_Comm* real) { return native(on.real, real); });
+  } else {
+    reach_other_job(comm, made, function, native);
+  }
+  if (const Comm* const child = Comm::find(handle); child != nullptr && child->foreign)
+    files::note_unfollowed_program(fmt::format("a program through {}", function), "it did not join the job");
 }
 
 // A tool's variable is bound to an object by the address of its handle.

@@ -29,6 +29,18 @@ class Members(harness.TestCase):
         self.adopt(Ordeal(PYTHON, "futures.py", ranks=1, ordinary_user=True,
                           env={"OMPI_MCA_btl_tcp_if_include": "lo"})).undergo()
 
+    def test_a_restart_does_not_go_back_past_a_spawn_that_has_stayed_outside(self):
+        if self.build.mpi != "openmpi":
+            self.skipTest("Debian's MPICH cannot spawn")
+        job = self.adopt(Ordeal(PYTHON, "stranger.py", ranks=1, env={"OMPI_MCA_btl_tcp_if_include": "lo"}))
+        job.go_to(1)
+        job.checkpoint()
+        job.release(1)
+        job.await_point(2)
+        job.kill()
+        job.go().expect_failure("through MPI_Comm_spawn", "CKPT_ACCEPT=files")
+        self.assertEqual((job.work / "log").read_text(), "spawned\n")
+
     def test_unix_connections(self):
         self.ordeal(PYTHON, "sockets.py", "unix", ordinary_user=True).undergo()
 
