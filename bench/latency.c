@@ -29,6 +29,11 @@ static void allreduce(int rounds) {
   for (int i = 0; i < rounds; ++i) MPI_Allreduce(&own, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
+static void allreduce_in_place(int rounds) {
+  double sum = 0;
+  for (int i = 0; i < rounds; ++i) MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
 /* The root alternates, or it would run ahead and this would not be a latency. */
 static void broadcast(int rounds) {
   double value = 0;
@@ -68,8 +73,10 @@ static struct {
 
 int main(void) {
   const operation operations[] = {
-      {"ping-pong", ping_pong, 500, 2}, {"allreduce", allreduce, 1000, 1}, {"broadcast", broadcast, 1000, 1},
-      {"barrier", barrier, 1000, 1},    {"window", window, 50, kWindow},   {"large", large_ping_pong, 4, 2},
+      {"ping-pong", ping_pong, 500, 2},          {"allreduce", allreduce, 1000, 1},
+      {"broadcast", broadcast, 1000, 1},         {"barrier", barrier, 1000, 1},
+      {"window", window, 50, kWindow},           {"large", large_ping_pong, 4, 2},
+      {"in-place", allreduce_in_place, 1000, 1},
   };
   test_init();
   CHECK_EQ(world_size, 2);

@@ -49,6 +49,9 @@ class Peers {
   virtual void abandon_drain() noexcept = 0;
   // Why this rank cannot be saved now, naming the MPI function; empty if it can. Ask before agree(Frozen).
   virtual std::string refusal() = 0;
+  // At the same time: a collective beyond the cut that a restart could not issue again, or one before it that
+  // has yet to end. Empty if there is none.
+  virtual std::string why_not_at_cut() { return {}; }
 
  protected:
   ~Peers() = default;

@@ -36,8 +36,9 @@ struct Tally {
   Sums sums{};
   bool again =
       false;  // only at Frozen and Survey. At Frozen the plane adds whether the gate is still at the cut
-  std::string failure;               // gives the checkpoint up; the plane adds the rank
-  std::vector<std::string> notes{};  // for every rank. Each is at most 4,096 bytes long
+  std::string failure;  // gives the checkpoint up; the plane adds the rank
+  // For every rank. Each is at most 4,096 bytes long. At Frozen, why the lowered cut will not do.
+  std::vector<std::string> notes{};
 };
 
 struct Verdict {

@@ -101,7 +101,7 @@ base::Deadline Coordinator::alarm() const {
   if (over_) return kNever;
   base::Deadline soonest = schedule_.next_stop();
   if (!round_) return std::min(soonest, schedule_.next_checkpoint());
-  if (!wave_) soonest = std::min(soonest, round_->arbiter.alarm());
+  if (!wave_ && round_->phase == Phase::Negotiating) soonest = std::min(soonest, round_->arbiter.alarm());
   return may_time_out() ? std::min(soonest, round_->limit) : soonest;
 }
 
@@ -118,6 +118,7 @@ void Coordinator::on(const Vote& vote, base::Deadline now) {
   if (!is_open(vote.attempt)) return;
   const Decision decision{vote.attempt, vote.step, vote.again, vote.sums, vote.notes};
   round_->phase = phase_after(decision);
+  if (vote.step == Step::Frozen) round_->arbiter.note_obstacle(vote.notes.empty() ? "" : vote.notes.front());
   if (!vote.again) round_->limit = after(now, limit_after_cut(round_->phase, timeout_));
   waiting_.reset();
   port_.send(decision);
@@ -181,14 +182,14 @@ void Coordinator::negotiate(base::Deadline now) {
   if (!round_->id) return;
   std::optional<seqnum::Poll> poll = round_->arbiter.next(stirred_, now);
   if (!poll) return;
-  if (poll->order == seqnum::Order::Cut) round_->phase = Phase::Freezing;
+  if (is_cut(poll->order)) round_->phase = Phase::Freezing;
   send_wave({latest_, *round_->id, round_->request.stop, round_->request.by_signal,
              base::Seconds(round_->limit - now).count(), std::move(*poll), round_->request.ending});
 }
 
 void Coordinator::send_wave(Wave wave) {
   CKPT_ASSERT(!wave_);
-  if (wave.poll.order != seqnum::Order::Cut) {
+  if (!is_cut(wave.poll.order)) {
     CKPT_ASSERT(!round_ || round_->phase == Phase::Negotiating || round_->phase >= Phase::Writing);
     wave_ = wave.attempt;
     stirred_ = false;
@@ -214,7 +215,10 @@ void Coordinator::end(const Outcome& outcome, base::Deadline now) {
 }
 
 std::string Coordinator::waits_for() const {
-  if (!waiting_) return round_->arbiter.waits_for();
+  if (round_->phase <= Phase::Freezing && !(waiting_ && waiting_->silent)) {
+    if (std::string behind = round_->arbiter.waits_for(); !behind.empty()) return behind;
+  }
+  if (!waiting_) return {};
   const char* what = "to come out of MPI and park its threads";
   if (round_->phase == Phase::Draining) what = "to drain its messages and fork";
   if (round_->phase == Phase::Writing) what = "to write its image";
@@ -225,7 +229,11 @@ std::string Coordinator::why_timed_out() const {
   const std::string whom = waits_for();
   const std::string detail = whom.empty() ? "" : "; it waited for " + whom;
   if (round_->phase <= Phase::Freezing) {
-    return fmt::format("no cut was reached within CKPT_TIMEOUT ({:g} s){}", timeout_.count(), detail);
+    return fmt::format(
+        "no cut was reached within CKPT_TIMEOUT ({:g} s){}{}", timeout_.count(), detail,
+        round_->arbiter.has_obstacle()
+            ? ". With CKPT_PROTOCOL=two-phase no rank enters a blocking collective before its peers"
+            : "");
   }
   return fmt::format("it made no progress for {:g} s{}", limit_after_cut(round_->phase, timeout_).count(),
                      detail);

@@ -266,6 +266,12 @@ void Plane::Engine::cut_reached(const Attempt& attempt) {
   tasks_.emplace_back([this, attempt] { host_.cut_reached(attempt); });
 }
 
+void Plane::Engine::cut_is_late(const Attempt& attempt) {
+  tasks_.emplace_back([this, number = attempt.number] {
+    if (host_.withdraw_cut()) on_node([&](Node& node) { node.give_up_cut(number); });
+  });
+}
+
 void Plane::Engine::finished(const Attempt& attempt, const Outcome& outcome) {
   watch_.reset();
   if (attempt.stop && outcome.durable) network_.stop_dialling();

@@ -28,10 +28,10 @@ auto fields(Is<seqnum::Target> auto& m) { return std::tie(m.id, m.seq); }
 auto fields(Is<seqnum::Freed> auto& m) { return std::tie(m.id, m.members, m.count); }
 auto fields(Is<seqnum::Straggler> auto& m) { return std::tie(m.rank, m.what); }
 auto fields(Is<seqnum::Standing> auto& m) {
-  return std::tie(m.unsettled, m.needy, m.starved, m.moved, m.can_commit, m.can_permit, m.can_push,
+  return std::tie(m.unsettled, m.holding, m.needy, m.starved, m.moved, m.can_commit, m.can_permit, m.can_push,
                   m.undelivered, m.behind, m.stragglers);
 }
-auto fields(Is<seqnum::Poll> auto& m) { return std::tie(m.order, m.permit_holds, m.targets, m.retired); }
+auto fields(Is<seqnum::Poll> auto& m) { return std::tie(m.order, m.permit_holds, m.targets, m.retired, m.floors); }
 auto fields(Is<seqnum::Report> auto& m) { return std::tie(m.standing, m.summaries, m.freed); }
 auto fields(Is<Sums> auto& m) { return std::tie(m[0], m[1], m[2], m[3]); }
 auto fields(Is<Outcome> auto& m) { return std::tie(m.durable, m.why); }
@@ -54,7 +54,7 @@ auto fields(Is<Result> auto& m) { return std::tie(m.id, m.stopped, m.outcome, m.
 template <class T> requires std::is_empty_v<T>
 auto fields(T& /*message*/) { return std::tie(); }
 
-constexpr auto largest(seqnum::Order /*kind*/) { return seqnum::Order::Cut; }
+constexpr auto largest(seqnum::Order /*kind*/) { return seqnum::Order::Lower; }
 constexpr auto largest(Step /*kind*/) { return Step::Forked; }
 constexpr auto largest(Phase /*kind*/) { return Phase::Committing; }
 template <std::unsigned_integral T>

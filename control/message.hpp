@@ -1,5 +1,6 @@
-// The messages of the control plane and their encoding. Any change to them raises kProtocolVersion, except a
-// new last Question that the command can do without: a root that does not know it hangs up.
+// The messages of the control plane and their encoding. The ranks of a job all have one library, but the
+// command may be newer. So any change to a Question or an Answer raises kProtocolVersion, except a new last
+// Question that the command can do without: a root that does not know it hangs up.
 #pragma once
 
 #include <cstdint>

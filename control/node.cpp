@@ -21,6 +21,8 @@ constexpr std::chrono::milliseconds kProgressEvery{100};
 // A node says whom it waits for after the first. A child that has said nothing after the second is silent.
 constexpr std::chrono::milliseconds kLate{100};
 constexpr std::chrono::milliseconds kSilent{600};
+// At a lowered cut a rank may be waiting, where it cannot freeze, for one that has frozen.
+constexpr std::chrono::milliseconds kTimeToFreeze{200};
 
 }  // namespace
 
@@ -85,6 +87,12 @@ void Node::vote(AttemptNumber attempt, Step step, const Tally& tally) {
   count(self(), {attempt, step, again, tally.sums, tally.notes});
 }
 
+void Node::give_up_cut(AttemptNumber attempt) {
+  if (!is_open(attempt)) return;
+  const std::string why = fmt::format("rank {} is in a call in which it cannot be saved", self().rank);
+  count(self(), {attempt, Step::Frozen, true, {}, {why}});
+}
+
 void Node::written(AttemptNumber attempt, const Written& written, base::Deadline now) {
   if (!written.failure.empty()) give_up(attempt, written.failure);
   on(self(), Progress{attempt, written.done, written.totals}, now);
@@ -106,6 +114,10 @@ void Node::tick(base::Deadline now) {
     fail(why);
     close_alone(why);
   }
+  if (round_ && now >= round_->vote_due) {
+    round_->vote_due = kNever;
+    if (!self().has_voted) port_.cut_is_late(round_->attempt);
+  }
   if (wave_ && std::ranges::none_of(members_, &Member::owes_report)) finish_wave(now);
   if (!wave_ && !told_stirred_ && (stirred_ || negotiator_.has_news(now))) {
     told_stirred_ = true;
@@ -118,7 +130,7 @@ void Node::tick(base::Deadline now) {
 
 base::Deadline Node::alarm() const {
   const base::Deadline soonest = std::min(notice_due_, wave_ || told_stirred_ ? kNever : negotiator_.alarm());
-  return round_ ? std::min({soonest, round_->limit, round_->progress_due}) : soonest;
+  return round_ ? std::min({soonest, round_->limit, round_->progress_due, round_->vote_due}) : soonest;
 }
 
 void Node::on(const Wave& wave, base::Deadline now) {
@@ -130,7 +142,7 @@ void Node::on(const Wave& wave, base::Deadline now) {
     port_.send_down(child, Wave{wave.attempt, wave.id, wave.stop, wave.by_signal, wave.seconds_left,
                                 std::move(polls[child]), wave.ending});
   }
-  if (wave.poll.order != Order::Cut) {
+  if (!is_cut(wave.poll.order)) {
     wave_ = wave.attempt;
     stirred_ = told_stirred_ = false;
     for (Member& child : children()) child.owes_report = true;
@@ -146,9 +158,14 @@ void Node::on(const Wave& wave, base::Deadline now) {
     base::hold_point("protocol.committed");
   } else if (wave.poll.order == Order::Push) {
     base::hold_point("protocol.pushed");
-  } else if (wave.poll.order == Order::Cut) {
-    base::hold_point("protocol.cut");
+  } else if (is_cut(wave.poll.order)) {
+    if (wave.poll.order == Order::Lower) {
+      base::hold_point("protocol.lowered");
+    } else {
+      base::hold_point("protocol.cut");
+    }
     enter(Phase::Freezing, now);
+    if (wave.poll.order == Order::Lower) round_->vote_due = now + kTimeToFreeze;
     port_.cut_reached(round_->attempt);
   }
 }
@@ -159,6 +176,7 @@ void Node::on(const Decision& decision, base::Deadline now) {
   verdict_ =
       Verdict{decision.again ? Verdict::Kind::Again : Verdict::Kind::Go, decision.sums, {}, decision.notes};
   enter(phase_after(decision), now);
+  if (round_->phase == Phase::Negotiating) gate_.lift_floors();
   if (round_->phase == Phase::Writing) negotiator_.open_gate();
 }
 
@@ -220,6 +238,7 @@ void Node::open(const Wave& wave, base::Deadline now) {
 void Node::enter(Phase phase, base::Deadline now) {
   round_->phase = phase;
   round_->sum.reset();
+  round_->vote_due = kNever;
   round_->limit = after(
       phase <= Phase::Freezing ? round_->attempt.deadline : after(now, limit_after_cut(phase, timeout_)),
       kGrace);
@@ -239,7 +258,8 @@ void Node::count(Member& from, const Vote& vote) {
     return;
   }
   sum->again |= vote.again;
-  sum->notes.insert(sum->notes.end(), vote.notes.begin(), vote.notes.end());
+  if (vote.step != Step::Frozen || sum->notes.empty())
+    sum->notes.insert(sum->notes.end(), vote.notes.begin(), vote.notes.end());
   for (std::size_t i = 0; i < vote.sums.size(); ++i) sum->sums[i] += vote.sums[i];
   if (std::ranges::all_of(members_, &Member::has_voted)) port_.send_up(*sum);
 }

@@ -26,6 +26,8 @@ class Node {
     virtual void send_up(Up message) = 0;
     virtual void send_down(std::size_t child, Down message) = 0;
     virtual void cut_reached(const Attempt& attempt) = 0;
+    // Call give_up_cut() if the rank has yet to begin freezing, and see to it that it does not.
+    virtual void cut_is_late(const Attempt& attempt) = 0;
     virtual void finished(const Attempt& attempt, const Outcome& outcome) = 0;
 
    protected:
@@ -46,6 +48,8 @@ class Node {
   void signal(bool stop, base::Deadline now);
   // verdict() is empty from a vote until its answer.
   void vote(AttemptNumber attempt, Step step, const Tally& tally);
+  // In place of the rank's vote at Frozen.
+  void give_up_cut(AttemptNumber attempt);
   const std::optional<Verdict>& verdict() const { return verdict_; }
   void written(AttemptNumber attempt, const Written& written, base::Deadline now);
   // Adds the rank to `why`.
@@ -84,6 +88,7 @@ class Node {
     base::Deadline began;
     base::Deadline limit;
     std::optional<Vote> sum;
+    base::Deadline vote_due = seqnum::kNever;  // at a lowered cut
     base::Deadline progress_due = seqnum::kNever;
   };
 

@@ -38,6 +38,8 @@ class Host {
   virtual CheckpointId begin() = 0;
   // Every rank. It must answer with agree(Frozen). After Again, this may come before agree() has returned.
   virtual void cut_reached(const Attempt& attempt) = 0;
+  // Takes back cut_reached(), if the rank has not begun to answer it.
+  virtual bool withdraw_cut() { return false; }
   // Root. Throws base::Error.
   virtual void commit(CheckpointId id, const Totals& totals) = 0;
   // Every rank, once for each attempt, also for one given up before its cut or while agree() waits. The other

@@ -2,6 +2,7 @@
 
 #include "base/assert.hpp"
 #include "drain/collectives/collective.hpp"
+#include "drain/collectives/overhang.hpp"
 #include "drain/messages/point_to_point.hpp"
 #include "drain/messages/probe.hpp"
 #include "drain/messages/synchronous.hpp"
@@ -80,7 +81,10 @@ void resume() {
   run_idle_tasks();
 }
 
-void forget_mpi() { for_each_open_operation(&Operation::forget_mpi); }
+void forget_mpi() {
+  take_back_overhang();
+  for_each_open_operation(&Operation::forget_mpi);
+}
 
 void rebuild() {
   CKPT_ASSERT(mpi_holds_no_message());

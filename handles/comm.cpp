@@ -158,7 +158,8 @@ void Comm::unreferenced() {
     describe();
   }
   free_spent_receive();
-  if (real != MPI_COMM_NULL) mpi.Comm_free(&real);
+  is_released_ = true;
+  if (real != MPI_COMM_NULL && !is_replaying_) mpi.Comm_free(&real);
   inbox.reset();
   foreign.reset();
   errhandler = ErrhandlerSlot();
@@ -166,7 +167,20 @@ void Comm::unreferenced() {
 }
 
 void Comm::collect_retired() {
-  for (const auto& retired : world.gate->take_retired()) static_cast<Comm*>(retired->owner())->destroy();
+  for (auto& retired : world.gate->take_retired()) {
+    Comm& comm = *static_cast<Comm*>(retired->owner());
+    if (comm.is_replaying_) {
+      comm.retired_in_replay_ = std::move(retired);
+    } else {
+      comm.destroy();
+    }
+  }
+}
+
+void Comm::end_replay() {
+  is_replaying_ = false;
+  if (is_released_) mpi.Comm_free(&real);
+  if (retired_in_replay_) destroy();
 }
 
 void Comm::describe() {
@@ -182,9 +196,8 @@ void Comm::rebuild_all() {
   });
   std::ranges::sort(comms, {}, [](const Comm* comm) { return comm->counter->id(); });
   for (Comm* comm : comms) {
-    const bool freed_here = comm->real == MPI_COMM_NULL;
     comm->real = comm->shape_->build();
-    if (freed_here) check(mpi.Comm_free(&comm->real));
+    if (comm->is_released_ && !comm->is_replaying_) check(mpi.Comm_free(&comm->real));
   }
 }
 

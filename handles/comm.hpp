@@ -81,6 +81,12 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   // Drops what all members have freed. Not between the start of a drain and the snapshot.
   static void collect_retired();
 
+  // Between these two a restart has collectives to replay on it. So it keeps its real communicator and its
+  // counter, even if all members have freed it.
+  void begin_replay() { is_replaying_ = true; }
+  void end_replay();
+  bool is_replaying() const { return is_replaying_; }
+
   void describe();
   // Both are collective over the world. The first comes before it is widened.
   static void rebuild_internal() { permanent_.internal->real = copy_of_world(); }
@@ -116,6 +122,9 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
   };
   static inline constinit Permanent permanent_{};
 
+  bool is_replaying_ = false;
+  bool is_released_ = false;
+  std::unique_ptr<seqnum::Counter> retired_in_replay_;
   std::string name_;
   std::unique_ptr<CommShape> shape_;
 };

@@ -43,6 +43,7 @@ void open_world() {
   world.spent_receive = MPI_REQUEST_NULL;
   check(mpi.Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
   check(mpi.Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
+  check(mpi.Query_thread(&world.provided));
   world.first_spawned = 0;
   read_place(MPI_COMM_WORLD);
   check(mpi.Comm_group(MPI_COMM_WORLD, &world.group));

@@ -18,6 +18,7 @@ struct World {
   int ranks_on_host = 0;
   bool checkpointing = false;
   bool has_threads = false;  // some rank runs under MPI_THREAD_MULTIPLE
+  int provided = 0;          // the thread level at which this rank's MPI really runs
   // Real handles, made again at a restart.
   MPI_Request
       ended_send{};  // what MPI gives every send that is over when it returns, or else the null request

@@ -5,6 +5,7 @@
 #include "backend/translation/guest.hpp"
 #include "base/assert.hpp"
 #include "binding/entries.hpp"
+#include "drain/collectives/overhang.hpp"
 #include "drain/drain.hpp"
 #include "handles/objects.hpp"
 #include "pmpi/bodies/lifecycle.hpp"
@@ -61,6 +62,7 @@ class Layer final : public binding::Layer {
 
   void adopt(const platform::Library& library, void* handle) override {
     backend::load(handle);
+    drain::stop_inside_collectives();
     translation::fill_gaps();
     adopt_private_symbols(library);
   }
@@ -105,6 +107,8 @@ class Layer final : public binding::Layer {
   }
 
   std::string refusal() override { return handles::Unsavable::refusal(); }
+
+  std::string why_not_at_cut() override { return drain::why_not_at_cut(); }
 
   void make_progress() override {
     if (!drain::interpreted_reduction_open()) handles::progress();

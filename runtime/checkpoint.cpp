@@ -80,6 +80,10 @@ class Procedure {
       if (tally.again) std::this_thread::sleep_for(kLookForExitsEvery);
       if (!tally.again) tally.failure = why;
     }
+    if (std::string obstacle = peers().why_not_at_cut(); !obstacle.empty()) {
+      tally.again = true;
+      tally.notes = {std::move(obstacle)};
+    }
     tally.sums[0] = files::may_share() ? 1 : 0;
     base::hold_point("checkpoint.parked");
     const control::Verdict verdict =

@@ -105,6 +105,14 @@ void Host::cut_reached(const control::Attempt& attempt) {
   process::post_lead_task(take_checkpoint);
 }
 
+bool Host::withdraw_cut() {
+  const std::lock_guard lock(mutex_);
+  if (!cut_) return false;
+  process::withdraw_lead_task();
+  cut_.reset();
+  return true;
+}
+
 void Host::commit(control::CheckpointId id, const control::Totals& totals) {
   job().commit(id, {.stored_bytes = totals.stored_bytes,
                     .image_bytes = totals.image_bytes,

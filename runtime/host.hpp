@@ -58,6 +58,7 @@ class Host final : public control::Host {
  public:
   control::CheckpointId begin() override;
   void cut_reached(const control::Attempt& attempt) override;
+  bool withdraw_cut() override;
   void commit(control::CheckpointId id, const control::Totals& totals) override;
   void finished(const control::Attempt& attempt, const control::Outcome& outcome) override;
   void control_thread_started() override;

@@ -119,10 +119,21 @@ bool Gate::behind() const {
 
 bool Gate::at_cut() const {
   const std::lock_guard lock(mutex_);
-  if (!closed() || closure_.forced || holds_.load() > 0 || !closure_.lagging.empty()) return false;
+  if (!closed() || closure_.forced || holds_.load() > 0) return false;
   return std::ranges::none_of(counters_, [](const auto& entry) {
-    return entry.second->waiting_ && entry.second->vote_ <= target(*entry.second);
+    const Counter& counter = *entry.second;
+    return counter.members_ > 1 && counter.vote_ - (counter.waiting_ ? 1 : 0) < counter.cut();
   });
+}
+
+std::vector<Gate::Overhang> Gate::overhangs() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Overhang> found;
+  for (const Counter* counter : closure_.lowered) {
+    const Seq last = counter->issued() - (counter->waiting_ ? 1 : 0);
+    if (last > counter->cut()) found.push_back({counter, last, counter->label_});
+  }
+  return found;
 }
 
 void Gate::reopen_after_restart() {
@@ -161,6 +172,7 @@ void Gate::close() {
 void Gate::reopen() {
   const std::lock_guard lock(mutex_);
   closed_ = false;
+  remove_floors();
   closure_ = {};
 }
 
@@ -171,6 +183,28 @@ void Gate::raise_targets(std::span<const Target> targets) {
     if (found == counters_.end() || raised.seq <= target(*found->second)) continue;
     found->second->target_.store(raised.seq, std::memory_order_relaxed);
     note_change(*found->second);
+  }
+}
+
+void Gate::set_floors(std::span<const Target> floors) {
+  const std::lock_guard lock(mutex_);
+  for (const Target& floor : floors) {
+    const auto found = counters_.find(floor.id);
+    if (found == counters_.end()) continue;
+    found->second->floor_.store(floor.seq, std::memory_order_relaxed);
+    closure_.lowered.insert(found->second.get());
+  }
+}
+
+void Gate::lift_floors() {
+  const std::lock_guard lock(mutex_);
+  remove_floors();
+}
+
+void Gate::remove_floors() {
+  for (Counter* counter : std::exchange(closure_.lowered, {})) {
+    counter->floor_.store(Counter::kNoFloor, std::memory_order_relaxed);
+    note_change(*counter);
   }
 }
 
@@ -238,8 +272,8 @@ Gate::News Gate::take_news() {
 }
 
 bool Gate::admits(const Counter& counter, Seq number) const {
-  return !closed() || number <= target(counter) ||
-         number <= counter.pushed_.load(std::memory_order_relaxed) || counter.members_ == 1;
+  return !closed() || number <= counter.cut() || number <= counter.pushed_.load(std::memory_order_relaxed) ||
+         counter.members_ == 1;
 }
 
 void Gate::record_vote(Counter& counter) {
@@ -296,6 +330,8 @@ void Gate::retire_one(CommId id) {
   if (found == counters_.end() || !found->second->released_) return;
   closure_.lagging.erase(found->second.get());
   closure_.ahead.erase(found->second.get());
+  closure_.lowered.erase(found->second.get());
+  found->second->floor_.store(Counter::kNoFloor, std::memory_order_relaxed);
   found->second->retired_.store(true, std::memory_order_release);
   retired_.push_back(std::move(found->second));
   counters_.erase(found);

@@ -6,6 +6,10 @@
 // any that was seen complete. The job's target is the highest of its members' targets, so a cut at the
 // targets splits no collective. docs/internals/protocol.md has the whole protocol.
 //
+// If a member stays behind, the cut is lowered to a floor: the last collective that all members have entered.
+// The gate then admits none beyond it. The MPI layer must be able to issue again all that the rank has
+// entered beyond it.
+//
 // The hot path stores the number and then loads one flag, with no fence between them. close() stores the
 // flag, has every thread run a fence, and then loads the numbers. So either the thread sees the gate closed
 // or close() sees the number. If both happen the collective counts as entered, and the slow path admits it.
@@ -24,6 +28,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include <algorithm>
+#include <limits>
 #include "seqnum/comm_id.hpp"
 #include "seqnum/wave.hpp"
 
@@ -35,6 +41,12 @@ class Counter {
  public:
   CommId id() const { return id_; }
   Seq issued() const { return issued_.load(std::memory_order_relaxed); }
+  // While frozen: the collectives up to this one are to be started and completed, and later ones left
+  // untouched.
+  Seq cut() const {
+    return std::min(target_.load(std::memory_order_relaxed), floor_.load(std::memory_order_relaxed));
+  }
+  bool is_beyond_floor(Seq number) const { return number > floor_.load(std::memory_order_relaxed); }
   // Every member has released it. The same on all members while the job is frozen.
   bool retired() const { return retired_.load(std::memory_order_acquire); }
   void* owner() const { return owner_; }
@@ -42,6 +54,8 @@ class Counter {
 
  private:
   friend class Gate;
+  static constexpr Seq kNoFloor = std::numeric_limits<Seq>::max();
+
   Seq take_number() {
     const Seq number = issued() + 1;
     issued_.store(number, std::memory_order_relaxed);
@@ -55,6 +69,7 @@ class Counter {
   // Written under the gate's lock.
   std::atomic<Seq> target_ = 0;
   std::atomic<Seq> pushed_ = 0;  // nonblocking collectives up to this one may start, beyond the target
+  std::atomic<Seq> floor_ = kNoFloor;
   std::atomic<bool> retired_ = false;
   Seq vote_ = 0;
   Seq known_firm_ = 0;    // firm_, less a number that the hot path stored before it saw the gate closed
@@ -136,8 +151,14 @@ class Gate {
 
   // While frozen: is this rank still exactly at the cut that was announced?
   bool at_cut() const;
-  // While frozen: collectives up to this one are to be started and completed, and later ones left untouched.
-  static Seq target(const Counter& counter) { return counter.target_.load(std::memory_order_relaxed); }
+  // The collectives after counter->cut() and up to `last` have been called here, and wait at no gate.
+  struct Overhang {
+    const Counter* counter;
+    Seq last;
+    std::string label;
+  };
+  // While frozen. Empty unless the cut was lowered.
+  std::vector<Overhang> overhangs() const;
   // In the restored process, before the new control plane attaches.
   void reopen_after_restart();
 
@@ -172,6 +193,8 @@ class Gate {
   void close();
   void reopen();
   void raise_targets(std::span<const Target> targets);
+  void set_floors(std::span<const Target> floors);
+  void lift_floors();
   void permit_hold();
   // Admits all that this rank has voted for.
   void push();
@@ -184,6 +207,7 @@ class Gate {
  private:
   enum class Kind { Blocking, Firm, Repeatable };
 
+  static Seq target(const Counter& counter) { return counter.target_.load(std::memory_order_relaxed); }
   bool still_open() const {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return __builtin_expect(!closed(), 1);
@@ -194,6 +218,7 @@ class Gate {
 
   // These need the lock.
   bool admits(const Counter& counter, Seq number) const;
+  void remove_floors();
   void record_vote(Counter& counter);
   void make_firm(Counter& counter, Seq number);
   void note_change(Counter& counter);
@@ -222,6 +247,7 @@ class Gate {
     std::vector<CommId> pushed;
     std::unordered_set<const Counter*> lagging;  // vote < target
     std::unordered_set<Counter*> ahead;          // a vote is not admitted
+    std::unordered_set<Counter*> lowered;        // it has a floor
     std::uint64_t episode = 0;
     bool behind = false;
     bool moved = false;

@@ -56,6 +56,13 @@ void Ledger::report(Report& report) {
 void Ledger::pass_down(const Poll& poll, std::span<Poll> below) const {
   for (const Target& target : poll.targets) deliver(target, below);
   for (const CommId id : undelivered_) deliver({id, total(entries_.at(id)).max_target}, below);
+  if (poll.order == Order::Lower) {
+    for (const Target& floor : poll.floors) deliver_floor(floor, below);
+    for (const CommId id : incomplete_) deliver_floor({id, 0}, below);
+    for (const CommId id : unsettled_) {
+      if (!incomplete_.contains(id)) deliver_floor({id, total(entries_.at(id)).min_entered}, below);
+    }
+  }
   if (poll.order != Order::Commit && poll.order != Order::Push) return;
   // No member's vote is below this target, so a commit puts nobody behind.
   for (const CommId id : unanimous_) deliver({id, total(entries_.at(id)).min_vote}, below);
@@ -95,6 +102,12 @@ void Ledger::deliver(Target target, std::span<Poll> below) const {
   for (const Part& part : found->second.parts) {
     if (part.summary.min_target < target.seq) below[part.source].targets.push_back(target);
   }
+}
+
+void Ledger::deliver_floor(Target floor, std::span<Poll> below) const {
+  const auto found = entries_.find(floor.id);
+  if (found == entries_.end()) return;
+  for (const Part& part : found->second.parts) below[part.source].floors.push_back(floor);
 }
 
 }  // namespace seqnum

@@ -26,6 +26,7 @@ class Ledger {
   // Adds the summaries that have changed, and how the communicators at home here stand.
   void report(Report& report);
   // Puts the targets of `poll`, and those that this node sets, into the polls of the sources that lack them.
+  // Floors go to all sources that have a member.
   void pass_down(const Poll& poll, std::span<Poll> below) const;
   void forget(CommId id);
 
@@ -43,6 +44,7 @@ class Ledger {
   static Summary total(const Entry& entry);
   void review(CommId id, const Summary& whole, bool at_home);
   void deliver(Target target, std::span<Poll> below) const;
+  void deliver_floor(Target floor, std::span<Poll> below) const;
 
   bool is_root_;
   std::unordered_map<CommId, Entry, CommIdHash> entries_;

@@ -12,6 +12,7 @@ constexpr int kPatienceGrowth = 4;
 
 void merge(Standing& into, const Standing& other) {
   into.unsettled |= other.unsettled;
+  into.holding |= other.holding;
   into.needy |= other.needy;
   into.starved |= other.starved;
   into.can_permit |= other.can_permit;
@@ -47,7 +48,8 @@ std::vector<Poll> Negotiator::pass_down(const Poll& poll, bool live) {
     gate_.raise_targets(below[kSelf].targets);
     if (poll.permit_holds) gate_.permit_hold();
     if (poll.order == Order::Push) gate_.push();
-    if (poll.order == Order::Cut) gate_.end_pushes();
+    if (is_cut(poll.order)) gate_.end_pushes();
+    gate_.set_floors(below[kSelf].floors);
   }
   below.erase(below.begin());
   return below;
@@ -93,6 +95,7 @@ Standing Negotiator::own_standing(const Gate::News& news, base::Deadline now) {
   own.needy = patience_.needy = now >= patience_.needy_at;
   own.starved = patience_.starved = now >= patience_.starved_at;
   own.unsettled = news.holding || news.behind;
+  own.holding = news.holding;
   own.can_permit = news.wants_hold;
   own.can_push = news.can_push;
   if (news.behind) {

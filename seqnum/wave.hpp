@@ -51,6 +51,7 @@ inline constexpr std::size_t kLongestStragglerText = 256;
 // What the root needs to know of a subtree to choose the next step.
 struct Standing {
   bool unsettled = false;             // a rank is short of a target, or holds the cut off
+  bool holding = false;               // a rank is in a hold, or has been permitted one
   bool needy = false;                 // a rank has been behind for long enough to justify commits
   bool starved = false;               // and has stood still for as long, which justifies new holds
   bool moved = false;                 // a rank that was behind has come closer since the last wave
@@ -67,13 +68,17 @@ enum class Order : std::uint8_t {
   Commit,  // also admit what all members have voted for
   Push,    // also have each rank admit what it has voted for itself
   Cut,     // take the last targets; no Report follows
+  Lower,   // the same, but cut below the targets that some member has not reached
 };
+
+constexpr bool is_cut(Order order) { return order >= Order::Cut; }
 
 struct Poll {
   Order order = Order::Ask;
   bool permit_holds = false;  // one for each rank that waits to begin one
   std::vector<Target> targets;
   std::vector<CommId> retired;
+  std::vector<Target> floors{};  // with Lower
 };
 
 struct Report {

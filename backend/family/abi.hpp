@@ -19,6 +19,7 @@ struct Abi {
       .private_libraries = {},
       .bindings = {},
       .shared_memory = {},
+      .progress = {},
       .launchers = {},
       .launcher_files = {},
       .launcher_neighbour = "",

@@ -46,6 +46,14 @@ struct Passing {
   const char* list_variable = "";
 };
 
+// A function of another library that MPI calls again and again while it waits, and before which other calls
+// of MPI may be made.
+struct Progress {
+  const char* function = "";
+  // Then only the calls from the library with the family's mark count, and with threads they hold a lock.
+  bool is_the_networks = false;
+};
+
 struct Facts {
   const char* name;         // in manifests, messages and the names of packages; it never changes
   const char* title;        // as people write it
@@ -57,6 +65,7 @@ struct Facts {
   Names private_libraries;  // parts of MPI that do not define MPI_Init
   Names bindings;           // the libraries for C++ and Fortran
   Names shared_memory;      // the files through which ranks on one host talk
+  Progress progress;
 
   Names launchers;                 // besides mpirun and mpiexec
   Names launcher_files;            // what mpirun and mpiexec may be links to

@@ -29,6 +29,7 @@ struct Mpich {
       .private_libraries = {},
       .bindings = {"libmpichcxx* libmpicxx* libmpichfort* libmpifort* libmpi_ilp64*"},
       .shared_memory = {"mpich_shar*"},
+      .progress = {"ucp_worker_progress", true},
       .launchers = {},
       .launcher_files = {"mpiexec.hydra"},
       .launcher_neighbour = "mpiexec.hydra",

@@ -24,6 +24,7 @@ struct OpenMpi {
       .private_libraries = {"libopen-pal.so* libopen-rte.so*"},
       .bindings = {"libmpi_cxx.so* libmpi_mpifh.so* libmpi_usempi*"},
       .shared_memory = {"vader_segment* sm_segment*"},
+      .progress = {"opal_progress"},
       .launchers = {"orterun prterun"},
       .launcher_files = {"orterun prterun *.openmpi"},
       .launcher_neighbour = "ompi_info",

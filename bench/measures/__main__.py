@@ -8,7 +8,7 @@ from typing import Callable, Iterator
 from harness import Build, Failure
 from harness.build import SOURCE
 
-from . import checkpoints, children, data_sets, files, overhead, plot, scale
+from . import checkpoints, children, data_sets, files, overhead, plot, scale, stragglers
 from .rows import MPI_NAMES, Results, Row, table
 
 GROUPS: dict[str, Callable[[Build, int], Iterator[Row]]] = {
@@ -20,6 +20,7 @@ GROUPS: dict[str, Callable[[Build, int], Iterator[Row]]] = {
     "two-phase": overhead.two_phase,
     "pause": checkpoints.pause,
     "busy": checkpoints.busy,
+    "stragglers": stragglers.stragglers,
     "durable": checkpoints.durable,
     "restart": checkpoints.restart,
     "second": checkpoints.second_checkpoint,

@@ -31,6 +31,7 @@ OPERATIONS = [
     ("barrier", "barrier", 1.04),
     ("window", "64 nonblocking messages + Waitall, each", 1.20),
     ("large", "1 MiB ping-pong", 1.03),
+    ("in-place", "8-byte allreduce in place", 1.03),
 ]
 
 

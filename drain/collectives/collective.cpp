@@ -6,6 +6,8 @@
 #include <map>
 
 #include "base/assert.hpp"
+#include "drain/collectives/blocking.hpp"
+#include "drain/collectives/replay.hpp"
 #include "drain/requests/completion.hpp"
 #include "drain/requests/persistent.hpp"
 
@@ -45,17 +47,24 @@ class Collective final : public Operation {
       while (!world.gate->try_hold("in a nonblocking reduction with a function of its own")) idle_politely();
       ++open_collectives().interpreted_reductions;
     }
-    firm_ = call_->firm || holds_ || comm.remote_size != 0;
+    const Effects& effects = call_->effects;
+    const bool destroys_input = effects.overwritten.count != 0;
+    if (destroys_input && world.checkpointing) input_.emplace(effects.overwritten);
+    firm_ =
+        call_->firm || holds_ || comm.remote_size != 0 || (destroys_input && !(input_ && input_->is_whole()));
   }
 
   static Collective& of(Request& request) { return static_cast<Collective&>(*request.operation); }
 
   void issue(Request& request) {
     const auto next = put_off().lower_bound({&comm_, 0});
-    const bool queued = next != put_off().end() && next->first.first == &comm_;
+    const bool queued = (next != put_off().end() && next->first.first == &comm_) || awaits_replay(comm_);
     if (queued) world.gate->put_off(*comm_.counter);
     const bool passes = !queued && world.gate->pass_nonblocking(*comm_.counter, firm_);
     number_ = comm_.counter->issued();
+    const Part& part = call_->effects.part;
+    if (world.checkpointing && can_be_replayed(comm_, part) && thread_may_log())
+      part_log.add(comm_, part, false);
     if (passes) {
       launch(request);
     } else {
@@ -64,6 +73,8 @@ class Collective final : public Operation {
   }
 
   bool admitted() const { return world.gate->admitted(*comm_.counter, number_); }
+  NativeCall call() const { return {comm_.counter, number_}; }
+  bool is_firm(const Request& request) const { return firm_ && request.real != MPI_REQUEST_NULL; }
 
   void start_late(Request& request) {
     world.gate->started(*comm_.counter, number_, firm_);
@@ -80,7 +91,7 @@ class Collective final : public Operation {
   }
 
   bool settle(Request& request) override {
-    if (number_ > seqnum::Gate::target(*comm_.counter)) return true;
+    if (number_ > comm_.counter->cut()) return true;
     return request.test();
   }
 
@@ -96,8 +107,10 @@ class Collective final : public Operation {
   }
 
   void launch(Request& request) {
+    if (std::exchange(was_launched_, true) && input_ && input_->is_whole()) input_->put_back();
     const int code = call_->start(comm_.real, &request.real);
     if (code == MPI_SUCCESS) return;
+    part_log.drop(call());
     request.finish(empty_status(), code);
     end(request);
   }
@@ -105,6 +118,7 @@ class Collective final : public Operation {
   void end(const Request& request) {
     if (request.error == MPI_SUCCESS) call_->completed();
     call_.reset();
+    input_.reset();
     if (holds_) {
       CKPT_ASSERT(open_collectives().interpreted_reductions > 0);
       --open_collectives().interpreted_reductions;
@@ -117,13 +131,15 @@ class Collective final : public Operation {
   seqnum::Seq number_ = 0;
   bool holds_;
   bool firm_;
+  bool was_launched_ = false;
+  std::optional<InputCopy> input_;
 };
 
 void start_put_off(bool regardless) {
   auto& waiting = put_off();
   for (auto entry = waiting.begin(); entry != waiting.end();) {
     Request& request = *entry->second;
-    if (regardless || Collective::of(request).admitted()) {
+    if (!awaits_replay(*entry->first.first) && (regardless || Collective::of(request).admitted())) {
       entry = waiting.erase(entry);
       Collective::of(request).start_late(request);
     } else {
@@ -145,6 +161,7 @@ void detail::wait_at_gate(seqnum::Counter& counter) {
 
 void detail::enter_slowly(Comm& comm) {
   run_idle_tasks();
+  while (awaits_replay(comm)) idle_politely();
   if (two_phase && comm.size + comm.remote_size > 1 && !comm.foreign) {
     await(start_collective(comm, collective_call([](MPI_Comm real_comm, MPI_Request* real) {
                              return mpi.Ibarrier(real_comm, real);
@@ -183,11 +200,8 @@ Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCa
   enter_collective(comm);
   const seqnum::CommId id = comm.last_call();
   MPI_Comm made = MPI_COMM_NULL;
-  int code = MPI_SUCCESS;
-  {
-    const handles::Unlocked unlocked;
-    code = mpi.Comm_dup(comm.real, &made);
-  }
+  const int code = run_repeatably(*comm.counter, [&] { return mpi.Comm_dup(comm.real, &made); });
+  call->effects.part.counts = nullptr;  // the program's array may be gone when the collective starts
   if (code == MPI_SUCCESS) {
     channel->open(made, id, "a persistent collective");
   } else {
@@ -195,6 +209,16 @@ Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCa
   }
   return make_persistent(comm,
                          [channel, call = std::move(call)] { return start_collective(*channel, call); });
+}
+
+OpenNonblocking open_nonblocking_collectives() {
+  OpenNonblocking open;
+  Request::for_each([&](const Request& request) {
+    const auto* const collective = dynamic_cast<const Collective*>(request.operation.get());
+    if (collective != nullptr && request.is_open())
+      (collective->is_firm(request) ? open.firm : open.repeatable).push_back(collective->call());
+  });
+  return open;
 }
 
 bool interpreted_reduction_open() { return open_collectives().interpreted_reductions != 0; }

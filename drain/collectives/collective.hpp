@@ -1,13 +1,16 @@
 // How collectives pass the gate (seqnum/gate.hpp).
 //
-// A blocking collective waits at the gate, at a safe point, and then runs natively. A nonblocking one never
-// waits: if the gate does not admit it, it is put off and started later, in its communicator's order. Each
-// keeps its arguments, so one that a cut leaves unfinished can be started again after a restart.
+// A blocking collective waits at the gate, at a safe point, and then runs natively (blocking.hpp). A
+// nonblocking one never waits: if the gate does not admit it, it is put off and started later, in its
+// communicator's order. Each keeps its arguments, so one that a cut leaves unfinished can be started again
+// after a restart.
 #pragma once
 
 #include <array>
 #include <memory>
 
+#include "drain/collectives/effects.hpp"
+#include "drain/collectives/native_call.hpp"
 #include "drain/requests/idle.hpp"
 #include "drain/requests/request.hpp"
 #include "handles/op.hpp"
@@ -26,7 +29,7 @@ inline void use_two_phase(bool on) { detail::two_phase = on; }
 // Returns once the caller may make its native call, which it must do before the next safe point. Real handles
 // must be read afterwards: this may return in a restored process.
 inline void enter_collective(Comm& comm) {
-  if (detail::two_phase || idle_tasks.any()) [[unlikely]] {
+  if (detail::two_phase || idle_tasks.any() || comm.is_replaying()) [[unlikely]] {
     detail::enter_slowly(comm);
   } else if (!handles::world.gate->pass(*comm.counter)) [[unlikely]] {
     detail::wait_at_gate(*comm.counter);
@@ -48,13 +51,13 @@ class CollectiveCall {
   // MPI has completed it without error.
   virtual void completed() {}
 
-  void uses_buffer(const void* buffer) { firm |= buffer == MPI_IN_PLACE; }
   void uses_type(MPI_Datatype type) { types_[types_[0] ? 1 : 0] = Ref(handles::Datatype::find(type)); }
   void uses_op(MPI_Op op) { op_ = Ref(handles::Op::find(op)); }
   bool calls_application() const { return static_cast<bool>(op_); }
 
-  // It changes what it reads, or MPI's own state, so it cannot be started a second time.
+  // It changes MPI's own state, so it cannot be started a second time.
   bool firm = false;
+  Effects effects;
 
  private:
   std::array<Ref<handles::Datatype>, 2> types_;
@@ -74,6 +77,12 @@ std::shared_ptr<CollectiveCall> collective_call(Start start) {
 Ref<Request> start_collective(Comm& comm, std::shared_ptr<CollectiveCall> call);
 // Collective over `comm`.
 Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCall> call);
+
+struct OpenNonblocking {
+  std::vector<NativeCall> repeatable;  // a restart would start them
+  std::vector<NativeCall> firm;
+};
+OpenNonblocking open_nonblocking_collectives();
 
 // While one is open, MPI's progress may call an interpreter, and must not be driven from a frozen thread.
 bool interpreted_reduction_open();

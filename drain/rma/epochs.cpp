@@ -1,6 +1,6 @@
 #include "drain/rma/epochs.hpp"
 
-#include "drain/collectives/collective.hpp"
+#include "drain/collectives/blocking.hpp"
 #include "drain/messages/point_to_point.hpp"
 #include "drain/messages/probe.hpp"
 
@@ -62,10 +62,7 @@ void fence(Win& win, bool is_last) {
   flush(*win.data, kAllTargets, Completion::AtTarget);
   synchronize(*win.data);
   enter_collective(*win.comm);
-  {
-    const handles::Unlocked unlocked;
-    check(mpi.Barrier(win.comm->real));
-  }
+  check(barrier(*win.comm));
   synchronize(*win.data);
 }
 

@@ -100,7 +100,11 @@ void Comm_disconnect(MPI_Comm* comm) {
   Comm& on = strip(required(comm));
   drain::enter_collective(on);
   handles::free_spent_receive();
-  natively([&] { return on.foreign ? mpi.Comm_disconnect(&on.real) : mpi.Barrier(on.real); });
+  if (on.foreign) {
+    natively([&] { return mpi.Comm_disconnect(&on.real); });
+  } else {
+    check(drain::barrier(on));
+  }
   const bool spans_wide_world =
       handles::world.first_spawned != 0 && !on.foreign && on.size + on.remote_size == handles::world.size;
   on.free_handle(MPI_ERR_COMM);

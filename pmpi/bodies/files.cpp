@@ -25,7 +25,7 @@ void File_open(MPI_Comm comm, const char* name, int mode, MPI_Info info, MPI_Fil
 
 void File_close(MPI_File* file) {
   File& open = File::at(required(file));
-  drain::enter_collective(*open.comm);
+  drain::enter_together(*open.comm);
   natively([&] {
     open.close();
     return MPI_SUCCESS;
@@ -39,7 +39,7 @@ void File_delete(const char* name, MPI_Info info) { File::remove(name, real_of<I
 
 void File_set_info(MPI_File file, MPI_Info info) {
   File& open = File::at(file);
-  drain::enter_collective(*open.comm);
+  drain::enter_together(*open.comm);
   natively([&] { return mpi.File_set_info(open.real, real_of<Info>(info)); });
   handles::merge_hints(open.hints, hints_of(info));
 }
@@ -47,7 +47,7 @@ void File_set_info(MPI_File file, MPI_Info info) {
 void File_set_view(MPI_File file, MPI_Offset displacement, MPI_Datatype element, MPI_Datatype layout,
                    const char* representation, MPI_Info info) {
   File& open = File::at(file);
-  drain::enter_collective(*open.comm);
+  drain::enter_together(*open.comm);
   natively([&] { return open.set_view(displacement, element, layout, representation, real_of<Info>(info)); });
   open.keep_view_types();
   handles::merge_hints(open.hints, hints_of(info));

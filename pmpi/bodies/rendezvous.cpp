@@ -45,7 +45,9 @@ bool includes_this_rank(const Members& members) { return std::ranges::count(memb
 
 void broadcast(void* bytes, std::size_t size, int root, Comm& comm) {
   drain::enter_collective(comm);
-  natively([&] { return mpi.Bcast(bytes, static_cast<int>(size), MPI_BYTE, root, comm.real); });
+  const int count = static_cast<int>(size);
+  check(drain::run_blocking(comm, effects::Bcast(comm, bytes, count, MPI_BYTE, root),
+                            [&] { return mpi.Bcast(bytes, count, MPI_BYTE, root, comm.real); }));
 }
 
 // What tells one MPI_Intercomm_create from those of other threads, and the size of the group that follows.

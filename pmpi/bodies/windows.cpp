@@ -96,8 +96,8 @@ void Win_free(MPI_Win* win) {
   drain::require_no_epoch(window);
   window.attributes.erase_all(win);
   drain::enter_collective(*window.comm);
+  check(drain::barrier(*window.comm));
   natively([&] {
-    check(mpi.Barrier(window.comm->real));
     window.lock_words->close();
     window.data->close();
     return MPI_SUCCESS;

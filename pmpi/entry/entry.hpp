@@ -5,12 +5,13 @@
 #pragma once
 
 #include "base/export.hpp"
-#include "drain/collectives/collective.hpp"
+#include "drain/collectives/blocking.hpp"
 #include "drain/messages/probe.hpp"
 #include "handles/group.hpp"
 #include "handles/session.hpp"
 #include "pmpi/entry/arrays.hpp"
 #include "pmpi/entry/conversion.hpp"
+#include "pmpi/entry/effects.hpp"
 #include "pmpi/entry/raise.hpp"
 
 namespace pmpi {
@@ -46,7 +47,12 @@ template <class Native>
 Ref<Comm> make_comm(Ref<Comm> child, seqnum::Counter& counter, const char* function, Native native) {
   const seqnum::CommId call = seqnum::derive_id(counter.id(), counter.issued(), {});
   MPI_Comm real = MPI_COMM_NULL;
-  natively([&] { return native(&real); });
+  const auto make = [&] { return native(&real); };
+  if (child->foreign) {
+    natively(make);
+  } else {
+    check(drain::run_repeatably(counter, make));
+  }
   if (real == MPI_COMM_NULL) return {};
   child->open(real, call, function);
   return child;

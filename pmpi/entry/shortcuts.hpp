@@ -43,12 +43,30 @@ int finish(const char* function, const Comm& comm, Rest rest) {
 }
 
 // The communicator is the last argument of a collective. `Native` is a member of backend::Functions.
-template <auto Native, const char* Function, class... Arguments>
+template <auto Native, const char* Function, class EffectsOf, class... Arguments>
 struct Collective {
+  static void run_blocking(Arguments... arguments, Comm& comm) {
+    check(drain::run_blocking(comm, EffectsOf{}(comm, arguments...),
+                              [&] { return (mpi.*Native)(arguments..., comm.real); }));
+  }
+
   [[gnu::noinline]] static int at_closed_gate(Arguments... arguments, Comm& comm) {
     return finish(Function, comm, [&] {
       if (!handles::world.gate->pass_closed(*comm.counter)) drain::detail::wait_at_gate(*comm.counter);
-      check((mpi.*Native)(arguments..., comm.real));
+      run_blocking(arguments..., comm);
+    });
+  }
+
+  [[gnu::noinline, gnu::flatten]] static int in_place_or_large(Arguments... arguments, Comm& comm) {
+    return finish(Function, comm, [&] { run_blocking(arguments..., comm); });
+  }
+
+  [[gnu::cold, gnu::noinline]] static int failed_or_left(int code, Arguments... arguments, Comm& comm) {
+    return finish(Function, comm, [&] {
+      drain::part_log.drop({comm.counter, comm.counter->issued()});
+      if (code != drain::kIssueAgain) check(code);
+      drain::start_put_off_collectives();
+      run_blocking(arguments..., comm);
     });
   }
 
@@ -59,8 +77,15 @@ struct Collective {
       return general(arguments..., handle);
     if (!handles::world.gate->pass_if_open(*comm->counter)) [[unlikely]]
       return at_closed_gate(arguments..., *comm);
-    if (const int code = (mpi.*Native)(arguments..., comm->real); code != MPI_SUCCESS) [[unlikely]]
-      return failed(code, Function, *comm);
+    const drain::Effects effects = EffectsOf{}(*comm, arguments...);
+    if (effects.overwritten.count != 0 || effects.meets_first) return in_place_or_large(arguments..., *comm);
+    const bool logs = drain::can_be_replayed(*comm, effects.part) && handles::world.checkpointing;
+    if (logs && drain::logs_first(effects)) drain::part_log.add(*comm, effects.part, true);
+    const int code =
+        drain::call_leavably_inline(*comm->counter, [&] { return (mpi.*Native)(arguments..., comm->real); });
+    if (code != MPI_SUCCESS) [[unlikely]]
+      return failed_or_left(code, arguments..., *comm);
+    if (logs && !drain::logs_first(effects)) drain::part_log.add(*comm, effects.part, true);
     leave();
     return MPI_SUCCESS;
   }

@@ -77,12 +77,18 @@ class Wrapper:
                     f"natively([&] {{ return {self.call(replaced)}; }});", *adoptions]
         return [*lines, f"check({self.call(replaced)});", *adoptions]
 
+    def effects(self) -> str:
+        """The expression for a collective's drain::Effects, given its communicator as `on`."""
+        names = [p.name for p in self.parameters if p.base not in ("MPI_Comm", "MPI_Info", "MPI_Request")]
+        return f"effects::{self.row.options.get('effects', self.row.name)}({', '.join(['on', *names])})"
+
     def blocking_collective(self) -> list[str]:
         comm = self.first("MPI_Comm")
         lines, replaced = self.type_arrays()
         return [f"Comm& on = Comm::at({comm});", *([self.extent()] if lines else []), *lines,
                 "drain::enter_collective(on);",
-                f"natively([&] {{ return {self.call({**replaced, str(comm): 'on.real'})}; }});"]
+                f"check(drain::run_blocking(on, {self.effects()}, [&] {{",
+                f"  return {self.call({**replaced, str(comm): 'on.real'})};", "}));"]
 
     def started_collective(self) -> list[str]:
         comm, request = str(self.first("MPI_Comm")), str(self.first("MPI_Request", 1))
@@ -93,13 +99,14 @@ class Wrapper:
         replaced = {comm: "real_comm", request: "real",
                     **self.keeping_aliases({name: name for name in arrays})}
         nonblocking = "I" + self.row.name.lower() + ("_c" if self.function.name.endswith("_c") else "")
-        uses = {("void", 1): "buffer", ("MPI_Datatype", 0): "type", ("MPI_Op", 0): "op"}
+        uses = {("MPI_Datatype", 0): "type", ("MPI_Op", 0): "op"}
         begin = "make_persistent_collective" if self.form == "persistent" else "start_collective"
         return [f"Comm& on = Comm::at({comm});", f"MPI_Request& handle = required({request});",
                 *([self.extent()] if arrays else []),
                 f"auto bound = drain::collective_call([{', '.join(['=', *copies])}]"
                 "(MPI_Comm real_comm, MPI_Request* real) mutable {",
                 f"  return {self.call(replaced, nonblocking, ('MPI_Info',))};", "});",
+                f"bound->effects = {self.effects()};",
                 *(f"bound->uses_{uses[p.base, p.depth]}({p.name});"
                   for p in self.parameters if (p.base, p.depth) in uses),
                 f"handle = drain::{begin}(on, std::move(bound)).disown().handle();"]
@@ -116,7 +123,7 @@ class Wrapper:
         if "shared" in self.row.options:
             lines.append("open.shared_pointer_used = true;")
         if "collective" in self.row.options:
-            lines.append("drain::enter_collective(*open.comm);")
+            lines.append("drain::enter_together(*open.comm);")
         if "as" not in self.row.options:
             return [*lines, f"natively([&] {{ return {self.call({file: 'open.real'})}; }});"]
         blocking = self.row.options["as"] + ("_c" if self.function.name.endswith("_c") else "")
@@ -187,8 +194,11 @@ class Wrapper:
         unusual = [f"{self.handles[p.base].cpp}::is_virtual({p.name})"
                    for p in self.parameters[:-1] if p.base in self.handles]
         types = "".join(f", decltype({p.name})" for p in self.parameters[:-1])
+        declarations = "".join(f", auto {p.name}" for p in self.parameters[:-1])
         return [f'static constexpr char kName[] = "{f.symbol}";',
-                f"return shortcut::Collective<&backend::Functions::{f.name}, kName{types}>::run(",
+                f"using EffectsOf = decltype([](const Comm& on{declarations}) {{",
+                f"  return {self.effects()};", "});",
+                f"return shortcut::Collective<&backend::Functions::{f.name}, kName, EffectsOf{types}>::run(",
                 f"    {general}, {' || '.join(unusual) or 'false'}, {f.arguments});"]
 
     def text(self) -> str:

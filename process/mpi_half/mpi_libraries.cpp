@@ -10,10 +10,12 @@
 #include "base/error.hpp"
 #include "platform/glibc/loader.hpp"
 #include "platform/next.hpp"
+#include "process/mpi_half/device_memory.hpp"
 #include "process/mpi_half/guest.hpp"
 #include "process/mpi_half/mpi_memory.hpp"
 #include "process/mpi_half/ownership.hpp"
 #include "process/mpi_half/program_libraries.hpp"
+#include "process/mpi_half/progress.hpp"
 #include "process/mpi_half/rebind.hpp"
 #include "process/mpi_half/redirect.hpp"
 #include "process/mpi_half/reload.hpp"
@@ -56,7 +58,9 @@ Member& admit(Registry& registry, const platform::Library& library) {
 }
 
 void redirect(Member& member, const platform::Library& library) {
-  if (!std::exchange(member.redirected, true)) redirect_imports(library);
+  if (std::exchange(member.redirected, true)) return;
+  redirect_imports(library);
+  watch_progress_of(library);
 }
 
 void set_destructors_size(const platform::Library& library, std::size_t size) {
@@ -161,6 +165,7 @@ void watch_mpi_libraries() {
   set_block_marking(resolves_to_us(all, "free") && resolves_to_us(all, "realloc") &&
                     !registry->has_deep_library);
   registry->watching = true;
+  std::ranges::for_each(all, note_possible_device_driver);
   registry->interposed = precedes_libc(all);
   for (const platform::Library& library : half) {
     redirect(admit(*registry, library), library);
@@ -206,6 +211,10 @@ void* open_library(const void* caller, const char* path, int flags) {
   if (inside_mpi) bind_to_guest(brought);
   wake_libraries(brought);
   if (inside_mpi || is_own_library(opener)) return handle;
+  note_possible_device_driver(*opened);
+  for (const platform::Library& library : all) {
+    if (!platform::is_among(before, library.id())) note_possible_device_driver(library);
+  }
   if (is_deep) bind_to_us(all, *opened, before);
   prepare_opened_libraries(*opened, before);
   if (opened->definition("PMPI_Init") != nullptr && !is_own_library(*opened))

@@ -48,6 +48,7 @@ struct LeadThread {
   // Only the lead thread changes these.
   std::atomic<Task> running{nullptr};
   Task after_task = nullptr;
+  Task sequel = nullptr;
   void* task_stack = nullptr;
   SignalMask mask_outside_task = 0;
   ucontext_t task_context{};
@@ -86,6 +87,12 @@ void run_posted_task(const ucontext_t* interrupted) {
     ::swapcontext(&lead.own_context, &lead.task_context);
     self.handlers_run = handlers_run;
     lead.running = nullptr;
+    if (const Task sequel = std::exchange(lead.sequel, nullptr)) {
+      change_signal_mask(SIG_SETMASK, lead.mask_outside_task);
+      const WaitDeadline deadline = self.deadline;
+      sequel();
+      self.deadline = deadline;
+    }
   }
   change_signal_mask(SIG_SETMASK, mask);
 }
@@ -240,6 +247,8 @@ void post_lead_task(void (*task)()) {
   update_parking_wanted();
   if (lead.retry_timer >= 0 && !signal_thread(lead.tid)) signal_lead_in(1);
 }
+
+void follow_lead_task_with(void (*sequel)()) { lead.sequel = sequel; }
 
 bool withdraw_lead_task() {
   const bool withdrawn = lead.posted.exchange(nullptr) != nullptr;

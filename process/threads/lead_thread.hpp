@@ -28,6 +28,9 @@ pid_t lead_thread_id();
 // point or, if it computes or sleeps, from a signal at a safe instruction. The task runs on a stack of ours,
 // with signals blocked and `where` InsideMpi, and must not throw.
 void post_lead_task(void (*task)());
+// From a task. The lead thread calls `sequel` when the task has ended and the other threads run again, with
+// its own stack and signal mask. The next task may run at a safe point within it.
+void follow_lead_task_with(void (*sequel)());
 // Withdraws a task that has not begun. Returns false if there was none to withdraw.
 bool withdraw_lead_task();
 

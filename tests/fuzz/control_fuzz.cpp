@@ -19,6 +19,7 @@ struct DeafPort final : Node::Port, Coordinator::Port {
   void send_up(Up /*message*/) override {}
   void send_down(std::size_t /*child*/, Down /*message*/) override {}
   void cut_reached(const Attempt& /*attempt*/) override {}
+  void cut_is_late(const Attempt& /*attempt*/) override {}
   void finished(const Attempt& /*attempt*/, const Outcome& /*outcome*/) override {}
   void send(Down /*message*/) override {}
   void begin() override {}

@@ -24,6 +24,10 @@ RULES = {
     "STARTING_PUT_OFF": (SPLIT, NO_CUT),
     "REPEATABLE": (SPLIT, NO_CUT),
     "PUSHES": (NO_CUT,),
+    "LOWERING": (NO_CUT,),
+    "REPEAT_CHECK": (SPLIT,),
+    "FINISHING": (SPLIT,),
+    "WITHDRAWAL": (NO_CUT,),
 }
 
 

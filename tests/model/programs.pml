@@ -7,6 +7,7 @@ Program program[RANKS];
 byte members[COMMS];  /* one bit for each rank */
 byte ranks;
 bool leans;  /* on a collective not synchronising. No other program may need a push */
+bool stalls;  /* a rank never makes its next call */
 
 inline add(r, its_kind, its_what, is_rooted, is_firm) {
   program[r].steps[program[r].length].kind = its_kind;
@@ -24,6 +25,8 @@ inline add(r, its_kind, its_what, is_rooted, is_firm) {
 #define wait(r) add(r, WAIT, 0, false, false)
 #define send(r, to) add(r, SEND, to, false, false)
 #define receive(r) add(r, RECEIVE, 0, false, false)
+#define large_in_place(r, c) add(r, COLLECTIVE, c, false, true)
+#define stall(r) add(r, STALL, 0, false, false)
 #define repeat(r, from) add(r, LOOP, from, false, false)
 
 inline choose_program() {
@@ -55,5 +58,14 @@ inline choose_program() {
        ranks = 2; members[0] = 3; members[1] = 3; leans = true;
        bcast(0, 0); bcast(0, 0); send(0, 1); barrier(0, 1); repeat(0, 0);
        receive(1); bcast(1, 0); bcast(1, 0); barrier(1, 1); repeat(1, 0) }
+  :: d_step { /* Rank 2 stalls, while the others leave a broadcast and wait inside a barrier. */
+       ranks = 3; members[0] = 7; members[1] = 3; stalls = true;
+       barrier(0, 0); bcast(0, 0); barrier(0, 1); barrier(0, 0); repeat(0, 0);
+       barrier(1, 0); bcast(1, 0); barrier(1, 1); barrier(1, 0); repeat(1, 0);
+       barrier(2, 0); stall(2) }
+  :: d_step { /* Rank 0 waits in a call that cannot be issued again. */
+       ranks = 2; members[0] = 3; members[1] = 3;
+       bcast(0, 1); large_in_place(0, 0); repeat(0, 0);
+       bcast(1, 1); large_in_place(1, 0); repeat(1, 0) }
   fi
 }

@@ -3,10 +3,12 @@
  * What comes before the first point happens before the gate closes. The test releases the first and the
  * second point while it is closed, and the third after the job has been stopped and resumed. A rank that
  * cannot reach a point until then passes it beforehand. The small broadcasts and reductions here return
- * without their peers. */
+ * without their peers. A reduction by a function of the program's cannot be replayed, so the cut waits for
+ * the ranks that have yet to call it. */
 #include <sched.h>
 #include <string.h>
 
+#include <stdlib.h>
 #include "mpitest.h"
 
 enum { kValue = 42 };
@@ -19,6 +21,20 @@ static void broadcast(MPI_Comm comm) {
   CHECK_EQ(value, kValue);
 }
 
+static MPI_Op own_sum;
+
+static void add(void* left, void* right, int* count, MPI_Datatype* type) {
+  CHECK(*count == 1 && *type == MPI_INT);
+  *(int*)right += *(int*)left;
+}
+
+static void count_ranks(MPI_Comm comm, int root, int ranks) {
+  const int one = 1;
+  int sum = 0;
+  MPI_Reduce(&one, &sum, 1, MPI_INT, own_sum, root, comm);
+  CHECK(world_rank != root || sum == ranks);
+}
+
 static void tell(int rank) { MPI_Send(NULL, 0, MPI_INT, rank, 0, MPI_COMM_WORLD); }
 
 static void hear(int rank) { MPI_Recv(NULL, 0, MPI_INT, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
@@ -29,9 +45,13 @@ static void pass_points(int count) {
 
 /* Leaves rank 1 behind on its pair, and returns with the gate closed. */
 static void rank_0_goes_ahead(void) {
-  if (world_rank == 0) broadcast(pair);
+  if (world_rank == 0) count_ranks(pair, 1, 2);
   test_meet();
   test_pass();
+}
+
+static void rank_1_catches_up(void) {
+  if (world_rank == 1) count_ranks(pair, 1, 2);
 }
 
 /* Ranks 2 and 3 also make, use and free a communicator behind the closed gate. */
@@ -45,7 +65,7 @@ static void message_after_collective(void) {
   }
   if (world_rank == 2) tell(1);
   if (world_rank == 1) hear(2);
-  if (world_rank == 1) broadcast(pair);
+  rank_1_catches_up();
   test_meet();
 }
 
@@ -55,7 +75,7 @@ static void nonblocking_beyond_target(void) {
   if (world_rank == 2) MPI_Ibarrier(pair, &request);
   if (world_rank == 2) tell(1);
   if (world_rank == 1) hear(2);
-  if (world_rank == 1) broadcast(pair);
+  rank_1_catches_up();
   test_meet();
   if (world_rank == 3) MPI_Ibarrier(pair, &request);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -64,42 +84,40 @@ static void nonblocking_beyond_target(void) {
 static void leans_on_broadcast(void) {
   rank_0_goes_ahead();
   if (world_rank == 1) hear(0);
-  if (world_rank == 1) broadcast(pair);
+  rank_1_catches_up();
   for (int i = 0; i < 5 && world_rank < 2; ++i) broadcast(pair);
   if (world_rank == 0) tell(1);
   test_meet();
 }
 
-static void sum_to_rank_0(void) {
-  int sum = 0;
-  MPI_Reduce(&world_rank, &sum, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
-  CHECK(world_rank != 0 || sum == 6);
-}
-
 /* Rank 0 is inside the reduction before rank 1 votes for the collective that rank 0 has put off. */
 static void put_off_before_blocking(void) {
   MPI_Request request = MPI_REQUEST_NULL;
-  int sum = world_rank + 1;
-  if (world_rank == 3) sum_to_rank_0();
+  /* So much input in place is not copied, so the call is firm once started. */
+  enum { kInts = 300000 };
+  int* sum = test_allocate(kInts * sizeof *sum);
+  *sum = world_rank + 1;
+  if (world_rank == 3) count_ranks(MPI_COMM_WORLD, 0, 4);
   test_meet();
   if (world_rank == 1) test_meet();
-  if (world_rank < 2) MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, pair, &request);
+  if (world_rank < 2) MPI_Iallreduce(MPI_IN_PLACE, sum, kInts, MPI_INT, MPI_SUM, pair, &request);
   if (world_rank != 1) test_pass();
   if (world_rank == 1) MPI_Wait(&request, MPI_STATUS_IGNORE);
-  if (world_rank != 3) sum_to_rank_0();
+  if (world_rank != 3) count_ranks(MPI_COMM_WORLD, 0, 4);
   test_meet();
   MPI_Wait(&request, MPI_STATUS_IGNORE);
-  CHECK(world_rank >= 2 || sum == 3);
+  CHECK(world_rank >= 2 || *sum == 3);
+  free(sum);
 }
 
 static void freed_before_peer_arrives(void) {
   MPI_Comm copy = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_WORLD, &copy);
-  if (world_rank == 0) broadcast(copy);
+  if (world_rank == 0) count_ranks(copy, 1, 4);
   if (world_rank == 0) MPI_Comm_free(&copy);
   test_meet();
   test_pass();
-  if (world_rank != 0) broadcast(copy);
+  if (world_rank != 0) count_ranks(copy, 1, 4);
   if (world_rank == 1) MPI_Comm_free(&copy);
   test_meet();
   if (world_rank >= 2) MPI_Comm_free(&copy);
@@ -107,13 +125,13 @@ static void freed_before_peer_arrives(void) {
 
 static void finalizing_while_peer_is_behind(void) {
   if (world_rank == 0) {
-    broadcast(pair);
+    count_ranks(pair, 1, 2);
     pass_points(3);
     return;
   }
   test_meet();
   test_pass();
-  if (world_rank == 1) broadcast(pair);
+  rank_1_catches_up();
   test_meet();
 }
 
@@ -128,19 +146,20 @@ static void saved_at_the_gate(void) {
 
 static void completes_after_the_cut(void) {
   MPI_Request request = MPI_REQUEST_NULL;
-  int value = world_rank == 0 ? kValue : 0;
+  const int one = 1;
+  int sum = 0;
   if (world_rank == 0) {
-    MPI_Ibcast(&value, 1, MPI_INT, 0, pair, &request);
+    MPI_Ireduce(&one, &sum, 1, MPI_INT, own_sum, 1, pair, &request);
     test_meet();
     MPI_Wait(&request, MPI_STATUS_IGNORE);
   } else {
     test_pass();
   }
   test_meet();
-  if (world_rank == 1) MPI_Ibcast(&value, 1, MPI_INT, 0, pair, &request);
+  if (world_rank == 1) MPI_Ireduce(&one, &sum, 1, MPI_INT, own_sum, 1, pair, &request);
   test_meet();
   MPI_Wait(&request, MPI_STATUS_IGNORE);
-  CHECK(world_rank >= 2 || value == kValue);
+  CHECK(world_rank != 1 || sum == 2);
 }
 
 /* The test has the checkpoint given up while rank 0 polls. */
@@ -168,6 +187,15 @@ static void put_off_while_polling_a_window(void) {
   MPI_Win_free(&win);
 }
 
+/* The first point is released when a lowered cut has been announced. */
+static void arrives_after_the_lowered_cut(void) {
+  int sum = world_rank + 1;
+  if (world_rank == 1) test_meet();
+  pass_points(world_rank == 1 ? 1 : 2);
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  CHECK_EQ(sum, 10);
+}
+
 #define SCENARIO(function) \
   { #function, function }
 
@@ -183,6 +211,7 @@ static const struct {
     SCENARIO(finalizing_while_peer_is_behind),
     SCENARIO(saved_at_the_gate),
     SCENARIO(completes_after_the_cut),
+    SCENARIO(arrives_after_the_lowered_cut),
     SCENARIO(put_off_while_polling_a_window),
 };
 
@@ -191,6 +220,7 @@ int main(int argc, char** argv) {
   CHECK(argc == 2 && world_size == 4);
   MPI_Comm_split(MPI_COMM_WORLD, world_rank / 2, 0, &pair);
   MPI_Comm_set_name(pair, "pair");
+  MPI_Op_create(add, 1, &own_sum);
   test_exercise(pair);
   test_exercise(MPI_COMM_WORLD);
   for (int i = 0; i < LENGTH(kScenarios); ++i) {

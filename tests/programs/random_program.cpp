@@ -25,11 +25,12 @@ void combine(void* left, void* right, int* count, MPI_Datatype* /*type*/) {
   }
 }
 
-// One rank falls behind the others.
+// One rank falls behind the others, now and then for so long that a cut is lowered.
 void dawdle(Script& script) {
   const int rank = script.pick(world_size);
-  const std::chrono::microseconds span(script.pick(300));
-  const bool sleeps = script.one_in(2);
+  const bool straggles = script.one_in(40);
+  const std::chrono::microseconds span(script.pick(straggles ? 200'000 : 300));
+  const bool sleeps = straggles || script.one_in(2);
   if (rank != world_rank) return;
   if (sleeps) return std::this_thread::sleep_for(span);
   const auto end = std::chrono::steady_clock::now() + span / 8;

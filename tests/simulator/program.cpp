@@ -105,7 +105,7 @@ class IslandWriter {
 
   void collective(int comm, Shape shape) {
     catch_up(comm);
-    add_to_all(comm, {Kind::Collective, comm, shape});
+    add_to_all(comm, {Kind::Collective, comm, shape, pick(random_, 8) == 0});
   }
 
   // Some members start it only after calls on other communicators.

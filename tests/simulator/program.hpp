@@ -24,7 +24,7 @@ struct Step {
   Kind kind = Kind::Compute;
   int what = 0;  // microseconds, a communicator, or a peer
   Shape shape = Shape::All;
-  bool firm = false;
+  bool firm = false;  // it cannot be issued again
   int request = 0;
   std::optional<int> only_in_pass = std::nullopt;
 };

@@ -92,6 +92,8 @@ void World::finalize(int rank) {
   on_rank(ranks_[rank], [&] { ranks_[rank].node->finalize(); });
 }
 
+void World::straggle(int rank, base::Seconds span) { ranks_[rank].busy_until = control::after(now_, span); }
+
 void World::cut_link(int rank, base::Seconds span, bool noticed) {
   Rank& child = ranks_[rank];
   Rank& parent = ranks_[control::parent_of(rank)];
@@ -131,6 +133,12 @@ void World::Rank::cut_reached(const control::Attempt& attempt) {
   });
 }
 
+void World::Rank::cut_is_late(const control::Attempt& attempt) {
+  world.at(world.now_, [this, number = attempt.number] {
+    if (std::exchange(summoned, 0) != 0) world.on_rank(*this, [&] { node->give_up_cut(number); });
+  });
+}
+
 void World::Rank::finished(const control::Attempt& attempt, const control::Outcome& /*outcome*/) {
   if (attempt.number != ++heard) base::fail("rank {} hears of attempt {} out of turn", rank, attempt.number);
   ++world.heard_by_[attempt.number];
@@ -142,7 +150,8 @@ void World::Rank::gate_has_news() {
 
 void World::send(control::Down message) {
   if (const auto* wave = std::get_if<control::Wave>(&message); wave != nullptr && wave->attempt != 0) {
-    ++(wave->poll.order == seqnum::Order::Cut ? counts_.cuts : counts_.waves);
+    ++(is_cut(wave->poll.order) ? counts_.cuts : counts_.waves);
+    counts_.lowered += wave->poll.order == seqnum::Order::Lower ? 1 : 0;
     counts_.commits += wave->poll.order == seqnum::Order::Commit ? 1 : 0;
     counts_.pushes += wave->poll.order == seqnum::Order::Push ? 1 : 0;
   }
@@ -233,7 +242,7 @@ void World::wake(Rank& rank) {
 
 void World::run(Rank& rank) {
   if (rank.frozen_for != 0) return;
-  if (rank.summoned != 0 && !application_.inside_native_call(rank.rank)) {
+  if (rank.summoned != 0 && application_.can_freeze(rank.rank)) {
     rank.frozen_for = std::exchange(rank.summoned, 0);
     return on_rank(rank, [&] { vote(rank, Agreement::Frozen); });
   }
@@ -246,7 +255,13 @@ void World::run(Rank& rank) {
 
 void World::vote(Rank& rank, Agreement step) {
   rank.step = step;
-  rank.node->vote(rank.frozen_for, step, {.sums = {1}, .failure = {}});
+  control::Tally tally{.sums = {1}, .failure = {}};
+  if (step == Agreement::Frozen && rank.node->is_open(rank.frozen_for)) {
+    const std::string obstacle = application_.why_not_at_cut(rank.rank);
+    tally.again = !obstacle.empty();
+    if (tally.again) tally.notes = {obstacle};
+  }
+  rank.node->vote(rank.frozen_for, step, tally);
 }
 
 void World::follow_verdict(Rank& rank) {

@@ -28,7 +28,8 @@ struct Counts {
   std::uint64_t waves = 0;
   std::uint64_t commits = 0;
   std::uint64_t pushes = 0;
-  std::uint64_t cuts = 0;  // announced; more than one for a checkpoint if the freeze had to be repeated
+  std::uint64_t cuts = 0;     // announced; more than one for a checkpoint if the freeze had to be repeated
+  std::uint64_t lowered = 0;  // of those
   std::uint64_t messages = 0;
   std::uint64_t root_bytes = 0;  // received
   std::uint64_t rounds = 0;      // the longest chain of messages, each sent after the one before had come
@@ -51,6 +52,8 @@ class World final : control::Coordinator::Port {
   void signal(int rank, bool stop);
   control::AttemptNumber request(int rank, bool stop);
   void finalize(int rank);
+  // The rank takes no step for so long, or until a restart.
+  void straggle(int rank, base::Seconds span);
   // Holds back what travels between a rank and its parent. If `noticed`, both ends learn of it.
   void cut_link(int rank, base::Seconds span, bool noticed);
   // Frees the root's state, so that its size can be seen. Nothing may run afterwards.
@@ -69,6 +72,7 @@ class World final : control::Coordinator::Port {
     void send_up(control::Up message) override;
     void send_down(std::size_t child, control::Down message) override;
     void cut_reached(const control::Attempt& attempt) override;
+    void cut_is_late(const control::Attempt& attempt) override;
     void finished(const control::Attempt& attempt, const control::Outcome& outcome) override;
     void fence_all_threads() override {}
     void gate_has_news() override;

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 import harness
 
 STRAGGLER = "rank 1 on pair (it has called"
+OBSTACLE = "since rank 0 cannot repeat collective"
 
 
 class LateCut(harness.TestCase):
@@ -18,7 +19,8 @@ class LateCut(harness.TestCase):
         job.run()
         job.wait_until_running()
         request = job.command("checkpoint")
-        job.wait_until(lambda: STRAGGLER in job.command("status").expect_exit(0), "the status to name rank 1")
+        for text in STRAGGLER, OBSTACLE:
+            job.wait_until(lambda: text in job.command("status").expect_exit(0), f"the status to say {text!r}")
         job.release(1)
         request.expect_exit(0)
         job.finish(3)
@@ -27,7 +29,7 @@ class LateCut(harness.TestCase):
         job = self.job("interleavings", "message_after_collective", ranks=4, env={"CKPT_TIMEOUT": "5s"})
         job.run()
         job.wait_until_running()
-        job.command("checkpoint", "--stop").expect_failure("CKPT_TIMEOUT", STRAGGLER)
+        job.command("checkpoint", "--stop").expect_failure("CKPT_TIMEOUT", STRAGGLER, OBSTACLE, "two-phase")
         self.assertEqual(job.checkpoints(), [])
         job.release(1)
         job.finish(3)

@@ -12,7 +12,8 @@ class Interleavings(harness.TestCase):
     def ask_to_stop(self, scenario, *held):
         """Returns once the gate is closed on every rank."""
         self.the_job = job = self.job("interleavings", scenario, ranks=4)
-        self.holds = job.hold("protocol.gate_closed", "protocol.committed", "protocol.pushed", "protocol.cut")
+        self.holds = job.hold("protocol.gate_closed", "protocol.committed", "protocol.pushed", "protocol.cut",
+                              "protocol.lowered")
         self.holds.only = lambda arrival: arrival.name in held and arrival.rank == 0
         job.run()
         job.wait_until_running()
@@ -46,7 +47,7 @@ class Interleavings(harness.TestCase):
         self.let_rank_1_catch_up("leans_on_broadcast")
         self.assertGreater(self.count("protocol.pushed"), 0)
 
-    def test_a_root_broadcasts_and_frees_before_its_peers_arrive(self):
+    def test_a_rank_reduces_and_frees_before_its_peers_arrive(self):
         self.let_rank_1_catch_up("freed_before_peer_arrives")
 
     def test_a_rank_is_in_finalize_while_its_peer_is_behind(self):
@@ -78,6 +79,14 @@ class Interleavings(harness.TestCase):
         job.release(2)
         self.resume()
         self.assertEqual(self.count("protocol.cut"), 2 * job.ranks)
+
+    def test_a_straggler_arrives_between_the_lowered_cut_and_the_freeze(self):
+        job = self.ask_to_stop("arrives_after_the_lowered_cut", "protocol.lowered")
+        self.holds.wait("protocol.lowered")
+        job.release(1)
+        job.launch.wait_for(r"@test pass 2 1 ")
+        self.holds.release_all()
+        self.resume()
 
     def test_what_was_put_off_starts_while_its_rank_polls_a_window(self):
         job = self.ask_to_stop("put_off_while_polling_a_window", "protocol.cut")

@@ -45,6 +45,7 @@ HELD_ELSEWHERE = {
     "members.parked": "member_races",
     "init.entered": "start_up",  # before the first checkpoint can be asked for
     "protocol.committed": "interleavings",  # needs a rank that is behind
+    "protocol.lowered": "interleavings",
     "protocol.pushed": "interleavings",
     "rollback.step": "files",  # needs files that have changed since the checkpoint
 }

@@ -63,6 +63,45 @@ TEST(Simulation, CorrectProgramsAreCutWithoutAPushAndSurviveRestarts) {
   EXPECT_GT(all.cuts, checkpoints) << "no freeze had to be repeated";
 }
 
+TEST(Simulation, CutsAreLoweredForStragglersAndSurviveRestarts) {
+  std::size_t prompt = 0;
+  std::size_t left = 0;
+  std::size_t replayed = 0;
+  std::size_t restarts = 0;
+  for_random_worlds([&](World& world, Random& random, int ranks) {
+    for (int round = 0; round < 2; ++round, ++restarts) {
+      world.straggle(pick(random, ranks), Micros(30'000 + pick(random, 70'000)));
+      world.run_for(Micros(pick(random, 2000)));
+      const std::uint64_t lowered = world.counts().lowered;
+      const base::Seconds began = world.elapsed();
+      world.restart();
+      prompt += world.counts().lowered > lowered && world.elapsed() - began < 60ms ? 1 : 0;
+    }
+    expect_durable(world.checkpoint());
+    expect_progress(world);
+    left += world.application().calls_left();
+    replayed += world.application().calls_replayed();
+  });
+  EXPECT_GT(prompt, restarts / 10);
+  EXPECT_GT(left, 0);
+  EXPECT_GT(replayed, 0);
+}
+
+TEST(Simulation, AStragglerOfMinutesCostsOneLoweredCut) {
+  Program program = grid_program(8);
+  program.steps[27].front().what = 300'000'000;
+  World world(std::move(program), {.jitter = 20us}, 1);
+  for (int restart = 1; restart <= 3; ++restart) {
+    world.straggle(27, 300s);
+    world.run_for(10ms);
+    const base::Seconds began = world.elapsed();
+    world.restart();
+    EXPECT_LT(world.elapsed() - began, 50ms);
+    EXPECT_EQ(world.counts().cuts, restart);
+  }
+  EXPECT_GT(world.application().calls_replayed(), 0);
+}
+
 TEST(Simulation, ALostLinkCostsAtMostTheCheckpoint) {
   int given_up = 0;
   for_random_worlds([&](World& world, Random& random, int ranks) {
@@ -97,17 +136,20 @@ TEST(Simulation, RanksRunOnWhenTheRootGoesSilentAndTheRootNamesWhoIsSilent) {
 }
 
 TEST(Simulation, ATimeoutNamesTheStragglerAndItsCommunicator) {
-  World world(two_ranks({{Kind::Collective, 1}}, {{Kind::Compute, 10'000'000}, {Kind::Collective, 1}}),
+  World world(two_ranks({{Kind::Collective, 1, Shape::All, true}},
+                        {{Kind::Compute, 10'000'000}, {Kind::Collective, 1}}),
               {.timeout = 2s}, 1);
   world.run_for(1ms);
   world.request(0, false);
   world.run_for(1s);
-  const std::string straggler = "rank 1 on comm 1 (it has called 0 of 1 collectives)";
-  EXPECT_EQ(world.status().phase, control::Phase::Negotiating);
+  const std::string straggler =
+      "rank 1 on comm 1 (it has called 0 of 1 collectives), since rank 0 is in a call in which it cannot be "
+      "saved";
   EXPECT_EQ(world.status().waits_for, straggler);
-  EXPECT_LE(world.counts().waves, 3) << "a wait must cost no messages";
+  EXPECT_LE(world.counts().waves, 3 + world.counts().lowered) << "a wait must cost no messages";
+  EXPECT_LE(world.counts().lowered, 4) << "the tries must come later and later";
   world.run_for(2s);
-  EXPECT_TRUE(world.results().at(0).outcome.why.ends_with(straggler));
+  EXPECT_NE(world.results().at(0).outcome.why.find(straggler), std::string::npos);
   expect_progress(world);
 }
 
@@ -115,7 +157,7 @@ TEST(Simulation, AProgramThatLeansOnBroadcastsNotSynchronisingIsPushed) {
   for (const bool blocking : {true, false}) {
     std::vector<Step> root;
     for (int i = 0; i < 200; ++i) {
-      root.push_back({blocking ? Kind::Collective : Kind::Start, 0, Shape::FromRoot});
+      root.push_back({blocking ? Kind::Collective : Kind::Start, 0, Shape::FromRoot, true});
       if (!blocking) root.push_back({Kind::Wait});
     }
     std::vector<Step> peer = root;
@@ -131,7 +173,7 @@ TEST(Simulation, AProgramThatLeansOnBroadcastsNotSynchronisingIsPushed) {
 
 TEST(Simulation, APushDoesNotMakeAStopSignalHoldUpTheCut) {
   const Step stop_signal{.kind = Kind::Start, .what = 1, .only_in_pass = 1};
-  const Step broadcast{Kind::Collective, 0, Shape::FromRoot};
+  const Step broadcast{Kind::Collective, 0, Shape::FromRoot, true};
   World world(two_ranks({stop_signal, broadcast, {Kind::Compute, 1000}},
                         {{Kind::Compute, 900'000, {}, false, 0, 0}, broadcast}),
               {}, 1);
