@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include <pthread.h>
 #include "backend/family/families.hpp"
 #include "process/mpi_half/ownership.hpp"
 #include "process/mpi_half/rebind.hpp"
@@ -18,9 +19,48 @@ using ProgressFunction = int (*)(void*);
 constinit std::array<ProgressFunction, family::kAll.size()> real_progress{};
 constinit std::add_pointer_t<void(bool)> progress_visitor = nullptr;
 
+// With threads MPI holds a mutex while it polls the network. A thread then stops before it takes the next.
+// Global for the stubs.
+struct MpiMutexes {
+  int held = 0;
+  bool has_polled = false;  // under the last one
+};
+constinit thread_local MpiMutexes mpi_mutexes __attribute__((tls_model("initial-exec")));
+
+int lock_stub(pthread_mutex_t* mutex) {
+  if (mpi_mutexes.has_polled && mpi_mutexes.held == 0) [[unlikely]] {
+    mpi_mutexes.has_polled = false;
+    if (progress_visitor != nullptr) progress_visitor(false);
+  }
+  ++mpi_mutexes.held;
+  return ::pthread_mutex_lock(mutex);
+}
+
+int trylock_stub(pthread_mutex_t* mutex) {
+  const int error = ::pthread_mutex_trylock(mutex);
+  if (error == 0) ++mpi_mutexes.held;
+  return error;
+}
+
+int unlock_stub(pthread_mutex_t* mutex) {
+  --mpi_mutexes.held;
+  return ::pthread_mutex_unlock(mutex);
+}
+
+void count_mutexes_of(const platform::Library& library) {
+  rebind(library, [&](const platform::Symbol& symbol) -> std::uintptr_t {
+    const std::string_view name = library.name_of(symbol);
+    if (name == "pthread_mutex_lock") return reinterpret_cast<std::uintptr_t>(lock_stub);
+    if (name == "pthread_mutex_trylock") return reinterpret_cast<std::uintptr_t>(trylock_stub);
+    return name == "pthread_mutex_unlock" ? reinterpret_cast<std::uintptr_t>(unlock_stub) : 0;
+  });
+}
+
 template <std::size_t Family>
 [[gnu::cold, gnu::noinline]] int visit_and_progress(void* argument) {
-  if (progress_visitor != nullptr) progress_visitor(family::kAll[Family]->progress.is_the_networks);
+  constexpr bool kIsTheNetworks = family::kAll[Family]->progress.is_the_networks;
+  mpi_mutexes.has_polled = kIsTheNetworks && mpi_mutexes.held == 1;
+  if (progress_visitor != nullptr) progress_visitor(kIsTheNetworks);
   return real_progress[Family](argument);
 }
 
@@ -59,10 +99,14 @@ void watch_progress_of(const platform::Library& library) {
     const std::string_view function = facts.progress.function;
     if (function.empty() || (facts.progress.is_the_networks && library.definition(facts.mark) == nullptr))
       continue;
-    rebind(library, [&](const platform::Symbol& symbol) {
+    bool polls = false;
+    rebind(library, [&](const platform::Symbol& symbol) -> std::uintptr_t {
       const char* const name = library.name_of(symbol);
-      return *name == function.front() && name == function ? stub_for(library, index) : 0;
+      if (*name != function.front() || name != function) return 0;
+      polls = true;
+      return stub_for(library, index);
     });
+    if (polls && facts.progress.is_the_networks) count_mutexes_of(library);
   }
 }
 

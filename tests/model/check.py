@@ -29,6 +29,8 @@ RULES = {
     "FINISHING": (SPLIT,),
     "WITHDRAWAL": (NO_CUT,),
 }
+# Only these need a cut that is lowered at any moment. The others fail sooner without one.
+OF_LOWERED_CUTS = {"REPEAT_CHECK", "FINISHING", "WITHDRAWAL"}
 
 
 def verify(without: Optional[str]) -> str:
@@ -42,7 +44,8 @@ def verify(without: Optional[str]) -> str:
 
         for source in HERE.glob("*.pml"):
             shutil.copy(source, scratch)
-        run("spin", *([f"-DWITHOUT_{without}"] if without else []), "-a", "cut.pml")
+        mutation = [f"-DWITHOUT_{without}", f"-DLOWERS={int(without in OF_LOWERED_CUTS)}"]
+        run("spin", *(mutation if without else []), "-a", "cut.pml")
         run("cc", "-O0" if without else "-O1", "-w", "-DNFAIR=3", "-DNOREDUCE", "-o", "pan", "pan.c")
         return run("./pan", "-a", "-f", "-n", "-m200000", "-w22")
 

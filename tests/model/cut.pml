@@ -334,8 +334,12 @@ proctype coordinator() {
 init {
   byte r;
   atomic {
-    choose_program();
+#ifdef LOWERS
+    may_lower = LOWERS;
+#else
     if :: may_lower = true :: skip fi;
+#endif
+    choose_program();
     for (r : 0 .. ranks - 1) { rank[r].stage = BEFORE; run application(r) }
     run coordinator()
   }

@@ -20,23 +20,26 @@ static void make_pairs(void) {
   }
 }
 
-static void run(collective_kind kind, MPI_Comm comm, collective_form form) {
+static void run_from(int root, collective_kind kind, MPI_Comm comm, collective_form form) {
   collective c;
   collective_describe(&c, kind, comm);
+  c.root = root;
   collective_fill(&c, 2 * points + (int)form);
   collective_call(&c, form);
   MPI_Wait(&c.request, MPI_STATUS_IGNORE);
   collective_check(&c);
 }
 
+static void run(collective_kind kind, MPI_Comm comm, collective_form form) { run_from(1, kind, comm, form); }
+
 /* The peer's part in each of these ends without rank 0. */
 static void run_all_that_are_left(int peer) {
   for (collective_form form = BLOCKING; form <= NONBLOCKING; ++form) {
-    run(BCAST, pairs[1][peer], form);
+    run_from(0, BCAST, pairs[0][peer], form);
     run(GATHER, pairs[0][peer], form);
-    run(SCATTER, pairs[1][peer], form);
-    run(GATHERV, pairs[0][peer], form);
-    run(SCATTERV, pairs[1][peer], form);
+    run_from(0, SCATTER, pairs[0][peer], form);
+    run_from(0, GATHERV, pairs[1][peer], form);
+    run_from(0, SCATTERV, pairs[0][peer], form);
     run(REDUCE, pairs[0][peer], form);
   }
 }
@@ -73,7 +76,7 @@ static void straggle_on_world(collective_kind kind, collective_form form, int st
   } else {
     test_pass();
   }
-  run(BCAST, MPI_COMM_WORLD, BLOCKING);
+  run_from(0, BCAST, MPI_COMM_WORLD, BLOCKING);
   run(kind, MPI_COMM_WORLD, form);
   MPI_Barrier(MPI_COMM_WORLD);
 }

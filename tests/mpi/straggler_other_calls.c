@@ -84,7 +84,7 @@ static MPI_Datatype every_other(int ints) {
   return type;
 }
 
-/* The peer leaves it, and frees its type. */
+/* Under Open MPI the peer leaves it, and frees its type. */
 static void broadcast_derived(pair* with) {
   int values[3] = {world_rank, -1, 2 * world_rank};
   MPI_Datatype type = every_other(2);

@@ -190,8 +190,8 @@ static void put_off_while_polling_a_window(void) {
 /* The first point is released when a lowered cut has been announced. */
 static void arrives_after_the_lowered_cut(void) {
   int sum = world_rank + 1;
-  if (world_rank == 1) test_meet();
-  pass_points(world_rank == 1 ? 1 : 2);
+  if (world_rank == 0) test_meet();
+  pass_points(world_rank == 0 ? 1 : 2);
   MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   CHECK_EQ(sum, 10);
 }

@@ -84,7 +84,7 @@ class Interleavings(harness.TestCase):
         job = self.ask_to_stop("arrives_after_the_lowered_cut", "protocol.lowered")
         self.holds.wait("protocol.lowered")
         job.release(1)
-        job.launch.wait_for(r"@test pass 2 1 ")
+        job.launch.wait_for(r"@test pass 2 0 ")
         self.holds.release_all()
         self.resume()
 
