@@ -28,12 +28,14 @@ std::size_t detail::ask_element_size(MPI_Datatype type) {
   return bytes;
 }
 
-bool detail::pack(const Data& data, std::byte* to, std::size_t bytes) {
+bool copy_out(const Data& data, std::byte* to, std::size_t bytes) {
+  if (bytes == 0) return true;
+  if (process::may_have_device_memory.load(std::memory_order_relaxed)) return false;
+  if (!Datatype::is_virtual(data.type))
+    return data.buffer != nullptr && std::memcpy(to, data.buffer, bytes) == to;
   int position = 0;
-  return bytes == 0 ||
-         (Datatype::is_virtual(data.type) &&
-          mpi.Pack(data.buffer, static_cast<int>(data.count), handles::real_of<Datatype>(data.type), to,
-                   static_cast<int>(bytes), &position, handles::world.private_comm) == MPI_SUCCESS);
+  return mpi.Pack(data.buffer, static_cast<int>(data.count), handles::real_of<Datatype>(data.type), to,
+                  static_cast<int>(bytes), &position, handles::world.private_comm) == MPI_SUCCESS;
 }
 
 bool InputCopy::take_large() {

@@ -24,7 +24,6 @@ inline KnownExtent& known_extent(MPI_Datatype type) {
   return known_extents[(bits ^ bits >> 9) % known_extents.size()];
 }
 std::size_t ask_element_size(MPI_Datatype type);
-bool pack(const Data& data, std::byte* to, std::size_t bytes);
 }  // namespace detail
 
 // What one element takes in a copy: a predefined type's extent, or the data of a derived one. 0 if the type
@@ -35,17 +34,27 @@ inline std::size_t element_size(MPI_Datatype type) {
 }
 
 // `bytes` is the count times element_size(). False if the data cannot be read.
-inline bool copy_out(const Data& data, std::byte* to, std::size_t bytes) {
-  if (process::may_have_device_memory.load(std::memory_order_relaxed)) [[unlikely]]
-    return false;
-  if (handles::Datatype::is_virtual(data.type) || data.buffer == nullptr) [[unlikely]]
-    return detail::pack(data, to, bytes);
-  if (bytes == sizeof(double)) {
-    std::memcpy(to, data.buffer, sizeof(double));
+bool copy_out(const Data& data, std::byte* to, std::size_t bytes);
+
+// For the shortcuts, whose types are predefined. 0 where element_size() would have to ask MPI.
+inline std::size_t known_element_size(MPI_Datatype type) {
+  const detail::KnownExtent& known = detail::known_extent(type);
+  return known.type == type ? known.bytes : 0;
+}
+
+inline constexpr std::size_t kFewBytes = 64;
+
+inline bool can_copy_few(const void* from, std::size_t bytes) {
+  return bytes - 1 < kFewBytes && from != nullptr &&
+         !process::may_have_device_memory.load(std::memory_order_relaxed);
+}
+
+inline void copy_few(std::byte* to, const void* from, std::size_t bytes) {
+  if (bytes == sizeof(double)) [[likely]] {
+    std::memcpy(to, from, sizeof(double));
   } else {
-    std::memcpy(to, data.buffer, bytes);
+    std::memcpy(to, from, bytes);
   }
-  return true;
 }
 
 // Of the input of a call in place.
@@ -77,7 +86,7 @@ class InputCopy {
   std::size_t bytes_ = 0;
   bool is_whole_ = true;
   std::vector<std::byte> large_;
-  std::array<std::byte, 64> small_;
+  std::array<std::byte, kFewBytes> small_;
 };
 
 }  // namespace drain

@@ -6,6 +6,21 @@ namespace drain {
 
 PartLog part_log;
 
+void PartLog::add(const Comm& comm, const Part& part, bool is_blocking) {
+  const std::size_t element = element_size(part.data.type);
+  if (static_cast<std::uint64_t>(part.data.count) > kMostReceived || element - 1 >= kMostReceived) return;
+  std::size_t bytes = part.data.count * element;
+  if (!part.sends) {
+    if (bytes > kMostReceived) return;
+    bytes = 0;
+  } else if (part.kind == Part::Kind::Scatter || part.kind == Part::Kind::Scatterv) {
+    if (!add_pieces(comm, part, element, bytes)) return;
+  } else if (bytes > kMostSent || !copy_out(part.data, make_room(bytes), bytes)) {
+    return;
+  }
+  note(comm, part, element, bytes, is_blocking);
+}
+
 void PartLog::drop(const NativeCall& call) {
   for (LoggedPart& part : parts_) {
     if (part.number == call.number && part.comm() == call.counter->id()) part.kind = Part::Kind::None;

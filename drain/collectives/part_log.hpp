@@ -35,33 +35,23 @@ struct LoggedPart {
 class PartLog {
  public:
   // The latest collective on `comm`.
-  [[gnu::always_inline]] void add(const Comm& comm, const Part& part, bool is_blocking) {
-    const std::size_t element = element_size(part.data.type);
-    if (static_cast<std::uint64_t>(part.data.count) > kMostReceived || element - 1 >= kMostReceived)
-        [[unlikely]]
-      return;
-    std::size_t bytes = part.data.count * element;
+  void add(const Comm& comm, const Part& part, bool is_blocking);
+
+  // The same for a shortcut, if it is a matter of a few bytes. `part` then stays in registers.
+  [[gnu::always_inline]] bool add_quickly(const Comm& comm, Part part) {
+    const std::size_t element = known_element_size(part.data.type);
+    const std::size_t bytes = part.data.count * element;
     if (!part.sends) {
-      if (bytes > kMostReceived) [[unlikely]]
-        return;
-      bytes = 0;
-    } else if (part.kind == Part::Kind::Scatter || part.kind == Part::Kind::Scatterv) {
-      if (!add_pieces(comm, part, element, bytes)) return;
-    } else if (bytes > kMostSent || !copy_out(part.data, make_room(bytes), bytes)) [[unlikely]] {
-      return;
+      if (bytes - 1 >= kMostReceived) [[unlikely]]
+        return false;
+      note(comm, part, element, 0, true);
+      return true;
     }
-    parts_[added_++ % kParts] = {comm.counter->id().hi,
-                                 comm.counter->id().lo,
-                                 comm.counter->issued(),
-                                 end_ - bytes,
-                                 part.data.type,
-                                 part.op,
-                                 static_cast<std::uint32_t>(part.data.count),
-                                 static_cast<std::uint32_t>(element),
-                                 static_cast<std::uint32_t>(bytes),
-                                 part.root,
-                                 part.kind,
-                                 is_blocking};
+    if (part.kind == Part::Kind::Scatter || !can_copy_few(part.data.buffer, bytes)) [[unlikely]]
+      return false;
+    copy_few(make_room(bytes), part.data.buffer, bytes);
+    note(comm, part, element, bytes, true);
+    return true;
   }
 
   // The call has failed, so its peers expect nothing of it.
@@ -82,6 +72,22 @@ class PartLog {
 
   // What begins near the end of the ring runs on beyond it. It counts as covering the start too.
   std::byte* make_room(std::size_t bytes) { return &sent_[std::exchange(end_, end_ + bytes) % kRing]; }
+  [[gnu::always_inline]] void note(const Comm& comm, Part part, std::size_t element, std::size_t bytes,
+                                   bool is_blocking) {
+    LoggedPart& logged = parts_[added_++ % kParts];
+    logged.comm_high = comm.counter->id().hi;
+    logged.comm_low = comm.counter->id().lo;
+    logged.number = comm.counter->issued();
+    logged.offset = end_ - bytes;
+    logged.type = part.data.type;
+    logged.op = part.op;
+    logged.count = static_cast<std::uint32_t>(part.data.count);
+    logged.element_size = static_cast<std::uint32_t>(element);
+    logged.bytes = static_cast<std::uint32_t>(bytes);
+    logged.root = part.root;
+    logged.kind = part.kind;
+    logged.is_blocking = is_blocking;
+  }
   bool add_pieces(const Comm& comm, const Part& part, std::size_t element, std::size_t& bytes);
 
   std::uint64_t added_;

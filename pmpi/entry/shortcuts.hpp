@@ -42,7 +42,9 @@ int finish(const char* function, const Comm& comm, Rest rest) {
   return finish(function, comm, [&] { check(code); });
 }
 
-// The communicator is the last argument of a collective. `Native` is a member of backend::Functions.
+// The communicator is the last argument of a collective. `Native` is a member of backend::Functions. run()
+// does what drain::run_blocking() does, for a few bytes. None of these has a part to log when it works in
+// place.
 template <auto Native, const char* Function, class EffectsOf, class... Arguments>
 struct Collective {
   static void run_blocking(Arguments... arguments, Comm& comm) {
@@ -57,14 +59,21 @@ struct Collective {
     });
   }
 
-  [[gnu::noinline, gnu::flatten]] static int in_place_or_large(Arguments... arguments, Comm& comm) {
+  [[gnu::noinline]] static int with_much_input(Arguments... arguments, Comm& comm) {
     return finish(Function, comm, [&] { run_blocking(arguments..., comm); });
   }
 
-  [[gnu::cold, gnu::noinline]] static int failed_or_left(int code, Arguments... arguments, Comm& comm) {
+  [[gnu::noinline]] static void log_slowly(Arguments... arguments, Comm& comm) {
+    if (handles::world.checkpointing) drain::part_log.add(comm, EffectsOf{}(comm, arguments...).part, true);
+  }
+
+  [[gnu::cold, gnu::noinline]] static int failed_or_left(int code, const std::byte* input,
+                                                         Arguments... arguments, Comm& comm) {
     return finish(Function, comm, [&] {
       drain::part_log.drop({comm.counter, comm.counter->issued()});
       if (code != drain::kIssueAgain) check(code);
+      if (const drain::Data lost = EffectsOf{}(comm, arguments...).overwritten; lost.count != 0)
+        std::memcpy(lost.buffer, input, lost.count * drain::element_size(lost.type));
       drain::start_put_off_collectives();
       run_blocking(arguments..., comm);
     });
@@ -78,14 +87,24 @@ struct Collective {
     if (!handles::world.gate->pass_if_open(*comm->counter)) [[unlikely]]
       return at_closed_gate(arguments..., *comm);
     const drain::Effects effects = EffectsOf{}(*comm, arguments...);
-    if (effects.overwritten.count != 0 || effects.meets_first) return in_place_or_large(arguments..., *comm);
-    const bool logs = drain::can_be_replayed(*comm, effects.part) && handles::world.checkpointing;
-    if (logs && drain::logs_first(effects)) drain::part_log.add(*comm, effects.part, true);
+    if (effects.meets_first) [[unlikely]]
+      return with_much_input(arguments..., *comm);
+    std::array<std::byte, drain::kFewBytes> input;
+    if (const drain::Data& lost = effects.overwritten; lost.count != 0) {
+      const std::size_t bytes = lost.count * drain::known_element_size(lost.type);
+      if (!drain::can_copy_few(lost.buffer, bytes)) [[unlikely]]
+        return with_much_input(arguments..., *comm);
+      drain::copy_few(input.data(), lost.buffer, bytes);
+    }
+    const bool logs = effects.part.kind != drain::Part::Kind::None && comm->remote_size == 0;
+    if (logs && !effects.part.sends && !drain::part_log.add_quickly(*comm, effects.part))
+      log_slowly(arguments..., *comm);
     const int code =
         drain::call_leavably_inline(*comm->counter, [&] { return (mpi.*Native)(arguments..., comm->real); });
     if (code != MPI_SUCCESS) [[unlikely]]
-      return failed_or_left(code, arguments..., *comm);
-    if (logs && !drain::logs_first(effects)) drain::part_log.add(*comm, effects.part, true);
+      return failed_or_left(code, input.data(), arguments..., *comm);
+    if (logs && effects.part.sends && !drain::part_log.add_quickly(*comm, effects.part))
+      log_slowly(arguments..., *comm);
     leave();
     return MPI_SUCCESS;
   }

@@ -32,7 +32,7 @@ static void run_from(int root, collective_kind kind, MPI_Comm comm, collective_f
 
 static void run(collective_kind kind, MPI_Comm comm, collective_form form) { run_from(1, kind, comm, form); }
 
-/* The peer's part in each of these ends without rank 0. */
+/* The peer's part in each of these ends without rank 0, while MPI has room for its messages. */
 static void run_all_that_are_left(int peer) {
   for (collective_form form = BLOCKING; form <= NONBLOCKING; ++form) {
     run_from(0, BCAST, pairs[0][peer], form);
@@ -53,17 +53,19 @@ static void run_one(int number, int peer) {
   MPI_Barrier(comm);
 }
 
-static void straggle_on_pairs(int first) {
-  if (world_rank != 0) {
-    run_all_that_are_left(world_rank);
+static void point(int straggler) {
+  if (world_rank == straggler) {
+    test_checkpoint();
+  } else {
     test_pass();
-    if (first == 0) test_pass();
-    run_one(first + world_rank - 1, world_rank);
-    return;
   }
-  test_checkpoint();
-  if (first == 0) test_checkpoint(); /* what was issued again is saved again */
+}
+
+static void straggle_on_pairs(int first) {
+  point(0);
+  if (first == 0) point(0); /* what was issued again is saved again */
   for (int peer = 1; peer <= kPeers; ++peer) {
+    if (world_rank != 0 && world_rank != peer) continue;
     run_all_that_are_left(peer);
     run_one(first + peer - 1, peer);
   }
@@ -71,11 +73,7 @@ static void straggle_on_pairs(int first) {
 
 /* The peers have combined each other's input by then, or have passed it on. */
 static void straggle_on_world(collective_kind kind, collective_form form, int straggler) {
-  if (world_rank == straggler) {
-    test_checkpoint();
-  } else {
-    test_pass();
-  }
+  point(straggler);
   run_from(0, BCAST, MPI_COMM_WORLD, BLOCKING);
   run(kind, MPI_COMM_WORLD, form);
   MPI_Barrier(MPI_COMM_WORLD);
@@ -83,13 +81,12 @@ static void straggle_on_world(collective_kind kind, collective_form form, int st
 
 /* Ranks that have freed the communicator, and are in MPI_Finalize, still owe their parts. */
 static void straggle_at_the_end(void) {
-  if (world_rank == 0) test_checkpoint();
+  point(0);
   for (int peer = 1; peer <= kPeers; ++peer) {
     if (world_rank != 0 && world_rank != peer) continue;
     run_all_that_are_left(peer);
     for (int side = 0; side < 2; ++side) MPI_Comm_free(&pairs[side][peer]);
   }
-  if (world_rank != 0) test_pass();
 }
 
 int main(void) {
