@@ -11,6 +11,7 @@ from .job import Job
 from .waiting import DEADLINE, require
 
 RESULT = re.compile(r"rank (\d+) made (\d+) rounds with digest (\w+)")
+OVERHANG = re.compile(r"was saved in (\d+) collectives, and replays (\d+)")
 CHECKPOINTS_PER_RESTART = 10
 
 
@@ -20,6 +21,8 @@ class Tally:
     checkpoints: int = 0
     restarts: int = 0
     rounds: int = 0
+    left: int = 0  # native collectives that a restart has issued again
+    replayed: int = 0
 
 
 def durable(job: Job) -> int:
@@ -37,6 +40,9 @@ def weather(job: Job, restarts: int, dice: random.Random, tally: Tally) -> None:
             job.wait_until(lambda: durable(job) > count, "the next checkpoint")
         time.sleep(dice.uniform(0, 0.05))  # chooses the moment; nothing depends on it
         tally.checkpoints += durable(job)
+        for left, replayed in OVERHANG.findall(job.launch.output):
+            tally.left += int(left)
+            tally.replayed += int(replayed)
         if launch == restarts:
             job.finish()
         elif dice.random() < 0.3:
@@ -50,7 +56,7 @@ def try_program(build: Build, seed: int, restarts: int, tally: Tally, ranks: Opt
     """The seed also chooses the number of ranks and the protocol."""
     dice = random.Random(seed)
     ranks = dice.choice((2, 3, 3, 4, 5)) if ranks is None else ranks
-    settings = {"CKPT_INTERVAL": "0.01s", "CKPT_TIMEOUT": str(DEADLINE / 2),
+    settings = {"CKPT_INTERVAL": "0.01s", "CKPT_TIMEOUT": str(DEADLINE / 2), "CKPT_LOG": "debug",
                 "CKPT_PROTOCOL": "two-phase" if seed % 4 == 0 else "hybrid"}
     print(f"seed {seed} on {ranks} ranks of {build.mpi}, {settings['CKPT_PROTOCOL']}", flush=True)
     began = time.monotonic()

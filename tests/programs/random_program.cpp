@@ -25,12 +25,20 @@ void combine(void* left, void* right, int* count, MPI_Datatype* /*type*/) {
   }
 }
 
-// One rank falls behind the others, now and then for so long that a cut is lowered.
+// One rank falls so far behind that a cut is lowered, and the others go ahead.
+void straggle(Script& script, Communicators& comms) {
+  const int rank = script.pick(world_size);
+  const std::chrono::milliseconds span(script.pick(250));
+  if (script.one_in(2)) script.run_all_left();
+  if (rank == world_rank) std::this_thread::sleep_for(span);
+  for (int count = script.pick(6); count > 0; --count) Collective::loose_event(script, comms.any_intra());
+}
+
+// One rank falls behind the others.
 void dawdle(Script& script) {
   const int rank = script.pick(world_size);
-  const bool straggles = script.one_in(40);
-  const std::chrono::microseconds span(script.pick(straggles ? 200'000 : 300));
-  const bool sleeps = straggles || script.one_in(2);
+  const std::chrono::microseconds span(script.pick(300));
+  const bool sleeps = script.one_in(2);
   if (rank != world_rank) return;
   if (sleeps) return std::this_thread::sleep_for(span);
   const auto end = std::chrono::steady_clock::now() + span / 8;
@@ -48,6 +56,7 @@ void event(Script& script, Communicators& comms, MPI_Op own_op) {
   if (draw < 87) return shift(script, comms.any_intra());
   if (draw < 90) return sparse_exchange(script, comms.any_intra());
   if (draw < 92) return cancelled_receive(script, comms.any());
+  if (script.one_in(12)) return straggle(script, comms);
   dawdle(script);
 }
 

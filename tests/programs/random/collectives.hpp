@@ -1,6 +1,8 @@
 // Collective events: blocking, or nonblocking and started by some members later than by others.
 #pragma once
 
+#include <array>
+
 #include "script.hpp"
 
 class Collective {
@@ -13,6 +15,22 @@ class Collective {
         root_(script.any_of(comm_->first)),
         op_(script.one_in(4) ? own_op : MPI_SUM),
         in_place_(script.one_in(4) && !comm_->is_inter()) {}
+
+  // A small one that some members can finish without the others.
+  static void loose_event(Script& script, const CommPtr& comm) {
+    constexpr std::array kLoose{Kind::Broadcast, Kind::Reduce, Kind::Gather, Kind::Scan};
+    script.run_left_before(comm, Script::Before::NextCollective);
+    Collective self(script, comm, MPI_SUM);
+    self.kind_ = kLoose[script.pick(kLoose.size())];
+    self.count_ = 1 + script.pick(40);
+    if (script.one_in(2)) {
+      self.call(nullptr);
+      self.absorb();
+    } else {
+      self.call(&self.request_);
+      self.finish();
+    }
+  }
 
   static void event(Script& script, const CommPtr& comm, MPI_Op own_op) {
     script.run_left_before(comm, Script::Before::NextCollective);
