@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include <algorithm>
 #include "base/scope_exit.hpp"
 #include "handles/failure.hpp"
 #include "process/continuity/neighbours.hpp"
@@ -131,6 +132,17 @@ MPI_Comm intercomm_of(const Members& local, const Members& remote, int tag) {
   check(mpi.Intercomm_create(side, 0, world.private_comm, remote.front(), tag + 1, &comm));
   check(mpi.Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
   return comm;
+}
+
+int meet(const Members& members, int tag) {
+  const std::size_t size = members.size();
+  const std::size_t own = std::ranges::find(members, world.rank) - members.begin();
+  int code = MPI_SUCCESS;
+  for (std::size_t step = 1; step < size && code == MPI_SUCCESS; step *= 2) {
+    code = mpi.Sendrecv(nullptr, 0, MPI_BYTE, members[(own + step) % size], tag, nullptr, 0, MPI_BYTE,
+                        members[(own + size - step) % size], tag, world.private_comm, MPI_STATUS_IGNORE);
+  }
+  return code;
 }
 
 void progress() {

@@ -62,6 +62,8 @@ MPI_Group group_of(const Members& members);
 MPI_Comm comm_of(const Members& members, int tag);
 // The same for an intercommunicator.
 MPI_Comm intercomm_of(const Members& local, const Members& remote, int tag);
+// A barrier over `members`, among which this rank is. Returns MPI's error code.
+int meet(const Members& members, int tag);
 
 // That request keeps its communicator, so call this before freeing one.
 inline void free_spent_receive() {

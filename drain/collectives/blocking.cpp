@@ -6,6 +6,8 @@
 
 namespace drain {
 
+constinit int detail::open_constructors = 0;
+
 void detail::await_turn(const NativeCall& call) {
   while (awaits_replay(*call.counter)) {
     const handles::Unlocked for_the_lead_thread;

@@ -3,6 +3,7 @@
 // afresh, since it may be called again in a restored process.
 #pragma once
 
+#include "base/scope_exit.hpp"
 #include "drain/collectives/collective.hpp"
 #include "drain/collectives/native_call.hpp"
 #include "drain/collectives/part_log.hpp"
@@ -12,6 +13,8 @@ namespace drain {
 namespace detail {
 // Returns once all that came before the call has been issued again.
 void await_turn(const NativeCall& call);
+// Interposer state.
+extern constinit int open_constructors;
 }  // namespace detail
 
 // `native` destroys no input, or else `input` has it.
@@ -24,6 +27,14 @@ int run_repeatably(const seqnum::Counter& counter, const Native& native, const I
     detail::await_turn(call);
     if (input != nullptr) input->put_back();
   }
+}
+
+// The same for a call that makes a communicator.
+template <class Native>
+int run_constructor(const seqnum::Counter& counter, const Native& native) {
+  ++detail::open_constructors;
+  const base::ScopeExit leave([] { --detail::open_constructors; });
+  return run_repeatably(counter, native);
 }
 
 inline int barrier(Comm& comm) {

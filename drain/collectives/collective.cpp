@@ -50,8 +50,8 @@ class Collective final : public Operation {
     const Effects& effects = call_->effects;
     const bool destroys_input = effects.overwritten.count != 0;
     if (destroys_input && world.checkpointing) input_.emplace(effects.overwritten);
-    firm_ =
-        call_->firm || holds_ || comm.remote_size != 0 || (destroys_input && !(input_ && input_->is_whole()));
+    firm_ = call_->makes_communicator || holds_ || comm.remote_size != 0 ||
+            (destroys_input && !(input_ && input_->is_whole()));
   }
 
   static Collective& of(Request& request) { return static_cast<Collective&>(*request.operation); }
@@ -73,6 +73,7 @@ class Collective final : public Operation {
   }
 
   bool admitted() const { return world.gate->admitted(*comm_.counter, number_); }
+  bool makes_communicator() const { return call_->makes_communicator && number_ <= comm_.counter->cut(); }
   NativeCall call() const { return {comm_.counter, number_}; }
   bool is_firm(const Request& request) const { return firm_ && request.real != MPI_REQUEST_NULL; }
 
@@ -156,7 +157,7 @@ constinit bool detail::two_phase = false;
 void detail::wait_at_gate(seqnum::Counter& counter) {
   const seqnum::Seq number = counter.issued();
   while (!world.gate->admitted(counter, number)) idle_politely();
-  start_put_off_collectives();
+  await_turn({&counter, number});  // it may have been saved at the gate
 }
 
 void detail::enter_slowly(Comm& comm) {
@@ -200,7 +201,7 @@ Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCa
   enter_collective(comm);
   const seqnum::CommId id = comm.last_call();
   MPI_Comm made = MPI_COMM_NULL;
-  const int code = run_repeatably(*comm.counter, [&] { return mpi.Comm_dup(comm.real, &made); });
+  const int code = run_constructor(*comm.counter, [&] { return mpi.Comm_dup(comm.real, &made); });
   call->effects.part.counts = nullptr;  // the program's array may be gone when the collective starts
   if (code == MPI_SUCCESS) {
     channel->open(made, id, "a persistent collective");
@@ -215,8 +216,9 @@ OpenNonblocking open_nonblocking_collectives() {
   OpenNonblocking open;
   Request::for_each([&](const Request& request) {
     const auto* const collective = dynamic_cast<const Collective*>(request.operation.get());
-    if (collective != nullptr && request.is_open())
-      (collective->is_firm(request) ? open.firm : open.repeatable).push_back(collective->call());
+    if (collective == nullptr || !request.is_open()) return;
+    (collective->is_firm(request) ? open.firm : open.repeatable).push_back(collective->call());
+    open.makes_communicator |= collective->makes_communicator();
   });
   return open;
 }

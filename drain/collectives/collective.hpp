@@ -55,8 +55,8 @@ class CollectiveCall {
   void uses_op(MPI_Op op) { op_ = Ref(handles::Op::find(op)); }
   bool calls_application() const { return static_cast<bool>(op_); }
 
-  // It changes MPI's own state, so it cannot be started a second time.
-  bool firm = false;
+  // That changes MPI's own state, so it cannot be started a second time.
+  bool makes_communicator = false;
   Effects effects;
 
  private:
@@ -81,6 +81,7 @@ Ref<Request> make_persistent_collective(Comm& comm, std::shared_ptr<CollectiveCa
 struct OpenNonblocking {
   std::vector<NativeCall> repeatable;  // a restart would start them
   std::vector<NativeCall> firm;
+  bool makes_communicator = false;  // one that the drain would complete
 };
 OpenNonblocking open_nonblocking_collectives();
 

@@ -6,8 +6,9 @@
 #include <set>
 
 #include "base/log.hpp"
-#include "drain/collectives/collective.hpp"
+#include "drain/collectives/blocking.hpp"
 #include "drain/collectives/replay.hpp"
+#include "handles/win.hpp"
 #include "process/threads/parking.hpp"
 
 namespace drain {
@@ -54,22 +55,34 @@ Plan plan_overhang() {
   return plan;
 }
 
+bool holds_lock() {
+  bool holds = false;
+  handles::Win::for_each([&](const handles::Win& win) { holds |= !win.lock_for_all && !win.locks.empty(); });
+  return holds;
+}
+
 }  // namespace
 
 std::string why_not_at_cut() {
+  finish_replays();
   const auto is_before_cut = [](const NativeCall& call) {
     return !call.counter->is_beyond_floor(call.number);
   };
   if (std::ranges::any_of(calls_stopped_in(), is_before_cut) ||
       std::ranges::any_of(open_replays(), is_before_cut))
     return fmt::format("rank {} has yet to finish a collective", handles::world.rank);
+  // MPI numbers one new communicator at a time.
+  if (detail::open_constructors != 0 && open_nonblocking_collectives().makes_communicator)
+    return fmt::format("rank {} makes two communicators at once", handles::world.rank);
   const Plan plan = plan_overhang();
+  if (!plan.obstacle.empty() || plan.replays.empty()) return plan.obstacle;
   // Another thread might call MPI during a replay.
-  if (plan.obstacle.empty() && !plan.replays.empty() && handles::world.provided == MPI_THREAD_SERIALIZED &&
-      !process::parked_application_threads().empty()) {
+  if (handles::world.provided == MPI_THREAD_SERIALIZED && !process::parked_application_threads().empty())
     return fmt::format("rank {} cannot repeat a collective under MPI_THREAD_SERIALIZED", handles::world.rank);
-  }
-  return plan.obstacle;
+  // A replay may wait for the straggler, and the straggler for the lock.
+  if (holds_lock())
+    return fmt::format("rank {} cannot repeat a collective while it locks a window", handles::world.rank);
+  return {};
 }
 
 void take_back_overhang() {

@@ -4,6 +4,9 @@
 #include <map>
 #include <numeric>
 
+#include <sched.h>
+#include <list>
+#include "base/clock.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "drain/collectives/collective.hpp"
@@ -25,11 +28,11 @@ class Replay {
     in_.assign(sent.begin(), sent.end());
   }
 
+  Comm& comm() const { return *comm_; }
   NativeCall call() const { return {comm_->counter, part_.number}; }
   bool is_issued() const { return is_issued_; }
-  bool has_ended() const { return is_issued_ && request_ == MPI_REQUEST_NULL; }
 
-  // Both return false if the process has been restored meanwhile.
+  // False if the process has been restored meanwhile.
   bool issue() {
     out_.resize(std::max<std::size_t>(1, std::size_t{part_.count} * part_.element_size));
     MPI_Datatype type = part_.type;
@@ -38,30 +41,31 @@ class Replay {
       mpi.Type_contiguous(static_cast<int>(part_.element_size), MPI_BYTE, &type);
       mpi.Type_commit(&type);
     }
-    if (!run([&] { return call_mpi(type); })) return false;
+    const int code = call_leavably(call(), [&] { return call_mpi(type); });
+    if (code == kIssueAgain) return false;
+    require_success(code);
     if (type != part_.type) mpi.Type_free(&type);
-    if (part_.is_blocking) out_ = std::vector<std::byte>();
     is_issued_ = true;
     return true;
   }
 
-  bool finish() {
-    return run([&] { return mpi.Wait(&request_, MPI_STATUS_IGNORE); });
+  bool test() {
+    int is_complete = 0;
+    if (is_issued_ && request_ != MPI_REQUEST_NULL)
+      require_success(mpi.Test(&request_, &is_complete, MPI_STATUS_IGNORE));
+    return is_issued_ && request_ == MPI_REQUEST_NULL;
   }
 
  private:
   bool is_root() const { return part_.root == comm_->rank; }
 
-  bool run(const auto& native) const {
-    const int code = call_leavably(call(), native);
-    if (code != MPI_SUCCESS && code != kIssueAgain) {
-      base::error(
-          "rank {} cannot resume: MPI fails to repeat a collective for its peers ({}). The checkpoint is "
-          "untouched",
-          handles::world.rank, handles::Failure(code, MPI_COMM_NULL).what());
-      mpi.Abort(MPI_COMM_WORLD, 1);
-    }
-    return code != kIssueAgain;
+  static void require_success(int code) {
+    if (code == MPI_SUCCESS) return;
+    base::error(
+        "rank {} cannot resume: MPI fails to repeat a collective for its peers ({}). The checkpoint is "
+        "untouched",
+        handles::world.rank, handles::Failure(code, MPI_COMM_NULL).what());
+    mpi.Abort(MPI_COMM_WORLD, 1);
   }
 
   int call_mpi(MPI_Datatype type) {
@@ -111,23 +115,14 @@ class Replay {
 
 // Interposer state.
 struct Replays {
-  std::vector<Replay> in_order;
+  std::list<Replay> in_order;  // those that have not ended
   bool are_running = false;
 };
 Replays& replays() { return base::immortal<Replays>(); }
 
-// Nonblocking ones are all started before any is waited for, since ranks may have waited in any order.
-bool run_planned_replays() {
-  // NOLINTBEGIN(readability-use-anyofallof): a restart in the middle replaces the list
-  for (Replay& replay : replays().in_order) {
-    if (!replay.issue()) return false;
-  }
-  start_put_off_collectives();
-  for (Replay& replay : replays().in_order) {
-    if (!replay.finish()) return false;
-  }
-  // NOLINTEND(readability-use-anyofallof)
-  return true;
+Replay* next_to_issue() {
+  const auto next = std::ranges::find(replays().in_order, false, &Replay::is_issued);
+  return next != replays().in_order.end() ? &*next : nullptr;
 }
 
 void run_replays() {
@@ -138,11 +133,19 @@ void run_replays() {
     const process::NoParking only_the_replays_have_safe_points;
     call.emplace();
   }
-  while (!run_planned_replays()) continue;
-  replays() = {};
-  Comm::for_each([](Comm& comm) {
-    if (comm.is_replaying()) comm.end_replay();
-  });
+  while (Replay* const replay = next_to_issue()) {
+    if (!replay->issue()) continue;  // the restart has replaced the list
+    start_put_off_collectives();
+    finish_replays();
+  }
+  replays().are_running = false;
+  // The program has seen a nonblocking one complete, and may not call MPI again for long. But it never waited
+  // for it, so neither may this.
+  constexpr base::Seconds kTimeToPassOn{0.5};
+  for (const base::Deadline end = base::deadline_in(kTimeToPassOn);
+       !replays().in_order.empty() && base::Clock::now() < end; ::sched_yield()) {
+    finish_replays();
+  }
 }
 
 }  // namespace
@@ -162,11 +165,28 @@ void plan_replays(const std::vector<LoggedPart>& parts) {
   process::follow_lead_task_with(run_replays);
 }
 
+void finish_replays() {
+  std::list<Replay>& open = replays().in_order;
+  for (auto replay = open.begin(); replay != open.end();) {
+    if (!replay->test()) {
+      ++replay;
+      continue;
+    }
+    Comm& comm = replay->comm();
+    replay = open.erase(replay);
+    if (std::ranges::none_of(open, [&](const Replay& other) { return &other.comm() == &comm; }))
+      comm.end_replay();
+  }
+  if (std::ranges::any_of(open, &Replay::is_issued)) {
+    idle_tasks.add(IdleTask::FinishReplays, finish_replays);
+  } else {
+    idle_tasks.remove(IdleTask::FinishReplays);
+  }
+}
+
 std::vector<NativeCall> open_replays() {
   std::vector<NativeCall> open;
-  for (const Replay& replay : replays().in_order) {
-    if (!replay.has_ended()) open.push_back(replay.call());
-  }
+  for (const Replay& replay : replays().in_order) open.push_back(replay.call());
   return open;
 }
 

@@ -1,8 +1,8 @@
 // After a restart from a lowered cut: this rank's parts in collectives that it had finished, and that a peer
 // has yet to call. The lead thread issues them again from the log, into scratch memory, before it goes on.
 //
-// A replay may wait for that peer like any collective, and the rank can be saved in it. Later collectives on
-// its communicator wait for it, on every thread.
+// A blocking one may wait for that peer, as on another network, and the rank can be saved in it. Later
+// collectives on its communicator wait until it has been issued, on every thread.
 #pragma once
 
 #include "drain/collectives/native_call.hpp"
@@ -12,6 +12,8 @@ namespace drain {
 
 // In a restored process, before its communicators are rebuilt. `parts` replace any that were still to come.
 void plan_replays(const std::vector<LoggedPart>& parts);
+// Tests the nonblocking ones. An idle task does that too.
+void finish_replays();
 // Those that have not ended.
 std::vector<NativeCall> open_replays();
 // Whether one has yet to be issued.

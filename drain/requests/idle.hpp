@@ -9,7 +9,12 @@
 namespace drain {
 
 // In the order in which they run.
-enum class IdleTask : unsigned { StartPutOffCollectives, AnswerLateNotices, PairPartitionedReceives };
+enum class IdleTask : unsigned {
+  FinishReplays,
+  StartPutOffCollectives,
+  AnswerLateNotices,
+  PairPartitionedReceives
+};
 
 // The tasks that are due. Each runs between all polls until it is removed, which it may do itself.
 class IdleTasks {

@@ -41,7 +41,7 @@ void duplicate(Comm& parent, Hints hints, MPI_Comm& handle) {
 
 class Duplication final : public drain::CollectiveCall {
  public:
-  explicit Duplication(Ref<Comm> copy) : copy_(std::move(copy)) { firm = true; }
+  explicit Duplication(Ref<Comm> copy) : copy_(std::move(copy)) { makes_communicator = true; }
 
   int start(MPI_Comm real_comm, MPI_Request* real) override { return mpi.Comm_idup(real_comm, &made_, real); }
   void completed() override { copy_->open(made_, call, "MPI_Comm_idup"); }

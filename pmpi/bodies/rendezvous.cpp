@@ -19,7 +19,8 @@ struct Key {
   int tag;  // for building the communicator out of the private world; it and the next are this key's
 };
 
-// Returns once the gate has admitted the call.
+// Returns once all members have come. They wait for each other where they can be saved, and not inside the
+// call: Open MPI sends messages there that the drain would take for the program's.
 Key enter(Members members, const Members& others, seqnum::CommId context, std::span<const int> tag) {
   constexpr seqnum::CommId kRendezvous{1, 0};
   constexpr std::uint64_t kTagPairs = 16000;
@@ -36,7 +37,10 @@ Key enter(Members members, const Members& others, seqnum::CommId context, std::s
                                fmt::format("a group of {} ranks that makes a communicator", members.size()));
   }
   drain::enter_collective(*counter);
-  return {*counter, static_cast<int>(2 * (id.lo % kTagPairs))};
+  const Key key{*counter, static_cast<int>(2 * (id.lo % kTagPairs))};
+  if (world.checkpointing)
+    check(drain::run_repeatably(*counter, [&] { return handles::meet(members, key.tag); }));
+  return key;
 }
 
 Members members_of(MPI_Group group) { return handles::members_of(handles::real_of<handles::Group>(group)); }

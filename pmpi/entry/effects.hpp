@@ -6,6 +6,7 @@
 
 #include <limits>
 #include "drain/collectives/effects.hpp"
+#include "drain/collectives/input_copy.hpp"
 
 namespace pmpi::effects {
 
@@ -71,17 +72,24 @@ Effects Reduce_scatter(const Comm& comm, const void* in, void* out, const Count*
   return reduction(comm, in_place(in, out), out, all, type);
 }
 
+// The same holds for a rank's own piece of a gather.
+inline bool in_place(const void* in, const void* out, MPI_Count displacement, Type type) {
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(in) - reinterpret_cast<std::uintptr_t>(out);
+  return in == MPI_IN_PLACE || offset == displacement * drain::element_size(type);
+}
+
 // Some algorithms move this rank's own piece while they work.
 inline Effects Allgather(const Comm& comm, const void* in, MPI_Count, Type, void* out, MPI_Count count,
                          Type type) {
-  if (in != MPI_IN_PLACE) return {};
+  if (comm.remote_size != 0 || !in_place(in, out, comm.rank * count, type)) return {};
   return {.overwritten = piece_of(out, comm.rank * count, count, type)};
 }
 
 template <class Count, class Displacement>
 Effects Allgatherv(const Comm& comm, const void* in, MPI_Count, Type, void* out, const Count* counts,
                    const Displacement* displacements, Type type) {
-  if (in != MPI_IN_PLACE || counts == nullptr || displacements == nullptr) return {};
+  if (comm.remote_size != 0 || counts == nullptr || displacements == nullptr) return {};
+  if (!in_place(in, out, displacements[comm.rank], type)) return {};
   return {.overwritten = piece_of(out, displacements[comm.rank], counts[comm.rank], type)};
 }
 

@@ -42,26 +42,30 @@ typename T::Handle hand_out(Ref<T> object) {
   return object ? object.disown().handle() : T::null();
 }
 
-// Runs `native(&real)`, the collective that is next on `counter`, and returns the communicator that it made.
-template <class Native>
-Ref<Comm> make_comm(Ref<Comm> child, seqnum::Counter& counter, const char* function, Native native) {
+// `make(&real)` runs the collective that is next on `counter`. Returns the communicator that it made.
+template <class Make>
+Ref<Comm> open_made(Ref<Comm> child, seqnum::Counter& counter, const char* function, Make make) {
   const seqnum::CommId call = seqnum::derive_id(counter.id(), counter.issued(), {});
   MPI_Comm real = MPI_COMM_NULL;
-  const auto make = [&] { return native(&real); };
-  if (child->foreign) {
-    natively(make);
-  } else {
-    check(drain::run_repeatably(counter, make));
-  }
+  make(&real);
   if (real == MPI_COMM_NULL) return {};
   child->open(real, call, function);
   return child;
 }
 
+// For members that have met.
+template <class Native>
+Ref<Comm> make_comm(Ref<Comm> child, seqnum::Counter& counter, const char* function, Native native) {
+  return open_made(std::move(child), counter, function,
+                   [&](MPI_Comm* real) { natively([&] { return native(real); }); });
+}
+
 template <class Native>
 Ref<Comm> make_comm(Comm& parent, const char* function, Native native) {
   drain::enter_collective(parent);
-  return make_comm(parent.make_child(), *parent.counter, function, native);
+  return open_made(parent.make_child(), *parent.counter, function, [&](MPI_Comm* real) {
+    check(drain::run_constructor(*parent.counter, [&] { return native(real); }));
+  });
 }
 
 // Windows and files have one each, whose counter counts their collective calls.

@@ -176,10 +176,14 @@ int main(void) {
       MPI_File_open(with->comm, name, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &with->file);
   }
   for (int first = 0; first < LENGTH(kCalls); first += kPeers) {
+    MPI_Request message = MPI_REQUEST_NULL; /* so that the drain looks for messages everywhere */
+    MPI_Isend(NULL, 0, MPI_INT, next_rank, 0, MPI_COMM_WORLD, &message);
     point();
     for (int i = 0; i < kPeers; ++i) {
       if (pairs[i].comm != MPI_COMM_NULL) kCalls[first + i](&pairs[i]);
     }
+    MPI_Recv(NULL, 0, MPI_INT, previous_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&message, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);
   }
   if (pairs[1].comm != MPI_COMM_NULL) close_file(&pairs[1]);

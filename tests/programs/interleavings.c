@@ -135,6 +135,18 @@ static void finalizing_while_peer_is_behind(void) {
   test_meet();
 }
 
+static void two_communicators_at_once(void) {
+  MPI_Comm copies[2];
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_idup(MPI_COMM_WORLD, &copies[0], &request);
+  if (world_rank == 1) test_meet();
+  pass_points(world_rank == 1 ? 1 : 2);
+  MPI_Comm_dup(pair, &copies[1]);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  test_meet();
+  for (int i = 0; i < 2; ++i) test_exercise(copies[i]);
+}
+
 /* From here on, the first point is released when the cut has been announced. */
 
 static void saved_at_the_gate(void) {
@@ -209,6 +221,7 @@ static const struct {
     SCENARIO(put_off_before_blocking),
     SCENARIO(freed_before_peer_arrives),
     SCENARIO(finalizing_while_peer_is_behind),
+    SCENARIO(two_communicators_at_once),
     SCENARIO(saved_at_the_gate),
     SCENARIO(completes_after_the_cut),
     SCENARIO(arrives_after_the_lowered_cut),

@@ -53,6 +53,12 @@ class Interleavings(harness.TestCase):
     def test_a_rank_is_in_finalize_while_its_peer_is_behind(self):
         self.let_rank_1_catch_up("finalizing_while_peer_is_behind")
 
+    def test_the_drain_does_not_make_a_communicator_beside_one_that_waits_for_a_straggler(self):
+        job = self.ask_to_stop("two_communicators_at_once")
+        wait_for_status(job, "rank 0 makes two communicators at once")
+        job.release(1)
+        self.resume()
+
     def test_what_was_put_off_starts_before_a_blocking_collective(self):
         job = self.ask_to_stop("put_off_before_blocking")
         wait_for_status(job, "rank 0 on MPI_COMM_WORLD")
