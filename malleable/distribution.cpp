@@ -83,6 +83,30 @@ void copy_each(Strides strides, const std::byte* source, std::byte* target) {
   }
 }
 
+// `strands` have the same step in the target, and are ordered by their place there.
+void weave_strands(std::span<const Transfer> strands, std::byte* target) {
+  constexpr std::int64_t kTile = 4096;
+  constexpr std::int64_t kLeastRepeats = 32;
+  constexpr std::int64_t kLine = 64;
+  const Strides& first = strands.front().strides;
+  const std::int64_t at_once = std::max(kTile / first.to_step, kLeastRepeats);
+  std::int64_t most = 0;
+  for (const Transfer& strand : strands) most = std::max(most, strand.strides.repeats);
+  for (std::int64_t done = 0; done < most; done += at_once) {
+    if (first.to_step * at_once <= kTile && done + 2 * at_once < first.repeats) {
+      const std::byte* const next = target + first.to + (done + at_once) * first.to_step;
+      for (std::int64_t at = 0; at < at_once * first.to_step; at += kLine) __builtin_prefetch(next + at, 1);
+    }
+    for (const Transfer& strand : strands) {
+      Strides part = strand.strides;
+      part.from += done * part.from_step;
+      part.to += done * part.to_step;
+      part.repeats = std::min(at_once, part.repeats - done);
+      if (part.repeats > 0) copy(part, strand.source, target);
+    }
+  }
+}
+
 }  // namespace
 
 std::int64_t Comb::local(std::int64_t global) const {
@@ -146,6 +170,9 @@ void overlap(const Comb& source, std::int64_t offset, std::int64_t size, const C
 }
 
 void copy(const Strides& strides, const std::byte* source, std::byte* target) {
+  if (strides.from_step == strides.length && strides.to_step == strides.length) {
+    return copy_each<0>({strides.from, strides.to, strides.bytes()}, source, target);
+  }
   switch (strides.length) {
     case 1:
       return copy_each<1>(strides, source, target);
@@ -159,6 +186,20 @@ void copy(const Strides& strides, const std::byte* source, std::byte* target) {
       return copy_each<16>(strides, source, target);
     default:
       return copy_each<0>(strides, source, target);
+  }
+}
+
+void weave(std::span<Transfer> transfers, std::byte* target) {
+  std::ranges::sort(transfers, {},
+                    [](const Transfer& each) { return std::pair(each.strides.to_step, each.strides.to); });
+  while (!transfers.empty()) {
+    const Strides& first = transfers.front().strides;
+    const auto others = std::ranges::find_if(transfers.subspan(1), [&](const Transfer& each) {
+      return each.strides.to_step != first.to_step || each.strides.to - first.to >= 2 * first.to_step;
+    });
+    const std::span strands(transfers.begin(), others);
+    strands.size() == 1 ? copy(first, strands.front().source, target) : weave_strands(strands, target);
+    transfers = transfers.subspan(strands.size());
   }
 }
 

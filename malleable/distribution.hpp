@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace malleable {
@@ -64,5 +65,14 @@ void overlap(const Comb& source, std::int64_t offset, std::int64_t size, const C
              std::vector<Strides>& shared);
 
 void copy(const Strides& strides, const std::byte* source, std::byte* target);
+
+struct Transfer {
+  Strides strides;
+  const std::byte* source = nullptr;
+};
+// Does all `transfers`, whose places in `target` do not overlap. Those that lie among one another go
+// together, a little of each at a time, so that the cache fetches each line of `target` once. Reorders
+// `transfers`.
+void weave(std::span<Transfer> transfers, std::byte* target);
 
 }  // namespace malleable

@@ -1,6 +1,8 @@
 #include "malleable/redistribute.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "malleable/schedule.hpp"
 
@@ -9,8 +11,8 @@ namespace {
 
 constexpr auto kStoredBlock = static_cast<std::int64_t>(store::kBlockSize);
 
-// So that a rank goes on reading while a peer is late.
-constexpr std::size_t kRoundsInFlight = 3;
+// The rounds that are put into place together bring about this much at most, unless one alone brings more.
+constexpr std::int64_t kMostWoven = std::int64_t{4} << 20;
 
 // Small enough for the cache while messages stay worth sending, and so that counts fit an int.
 std::int64_t piece_size_for(int ranks) {
@@ -24,29 +26,16 @@ struct Messages {
   explicit Messages(int ranks)
       : stretches(static_cast<std::size_t>(ranks)), counts(stretches.size()), offsets(stretches.size()) {}
 
-  // A rank's own part is copied directly and needs no message.
-  void lay_out(std::size_t own) {
+  // Gives all stretches a place in the buffer, one behind the other, but for those of the rank `left_out`.
+  void lay_out(std::optional<std::size_t> left_out) {
     int total = 0;
     for (std::size_t peer = 0; peer < stretches.size(); ++peer) {
       offsets[peer] = total;
       for (const Strides& strides : stretches[peer])
-        total += peer == own ? 0 : static_cast<int>(strides.bytes());
+        total += peer == left_out ? 0 : static_cast<int>(strides.bytes());
       counts[peer] = total - offsets[peer];
     }
     buffer.resize(std::max(buffer.size(), static_cast<std::size_t>(total) + 1));
-  }
-
-  // Calls `move` with each stretch and its place in the buffer.
-  template <class Move>
-  void for_each(Move move) const {
-    for (std::size_t peer = 0; peer < stretches.size(); ++peer) {
-      if (counts[peer] == 0) continue;
-      std::int64_t at = offsets[peer];
-      for (const Strides& strides : stretches[peer]) {
-        move(strides, at);
-        at += strides.bytes();
-      }
-    }
   }
 
   std::vector<std::vector<Strides>> stretches;
@@ -59,35 +48,60 @@ struct Messages {
 struct Exchange {
   explicit Exchange(int ranks) : out(ranks), in(ranks) {}
 
-  // The stretches of both sides have been filled in.
-  void start(const Group& group, const std::byte* piece, std::byte* into) {
-    const auto own = static_cast<std::size_t>(group.rank());
+  // The stretches of both sides have been filled in. A rank's own part needs no message.
+  void lay_out(std::size_t own) {
     out.lay_out(own);
-    in.lay_out(own);
-    out.for_each([&](Strides strides, std::int64_t at) {
-      strides.to = at;
-      strides.to_step = strides.length;
-      copy(strides, piece, out.buffer.data());
-    });
-    MPI_Ialltoallv(out.buffer.data(), out.counts.data(), out.offsets.data(), MPI_BYTE, in.buffer.data(),
-                   in.counts.data(), in.offsets.data(), MPI_BYTE, group.comm(), &request);
-    for (const Strides& strides : in.stretches[own]) copy(strides, piece, into);
+    in.lay_out(std::nullopt);
+    in.counts[own] = 0;
   }
 
-  void complete(std::byte* into) {
+  void pack(std::size_t own, const std::byte* piece) {
+    for (std::size_t peer = 0; peer < out.stretches.size(); ++peer) {
+      Messages& side = peer == own ? in : out;
+      std::int64_t at = side.offsets[peer];
+      for (Strides strides : out.stretches[peer]) {
+        strides.to = std::exchange(at, at + strides.bytes());
+        strides.to_step = strides.length;
+        copy(strides, piece, side.buffer.data());
+      }
+    }
+  }
+
+  void start(const Group& group) {
+    MPI_Ialltoallv(out.buffer.data(), out.counts.data(), out.offsets.data(), MPI_BYTE, in.buffer.data(),
+                   in.counts.data(), in.offsets.data(), MPI_BYTE, group.comm(), &request);
+  }
+
+  // Adds what has arrived to `transfers`.
+  void complete(std::vector<Transfer>& transfers) {
     if (request == MPI_REQUEST_NULL) return;
     finish(request);
-    in.for_each([&](Strides strides, std::int64_t at) {
-      strides.from = at;
-      strides.from_step = strides.length;
-      copy(strides, in.buffer.data(), into);
-    });
+    std::int64_t at = 0;
+    for (const std::vector<Strides>& of_peer : in.stretches) {
+      for (Strides strides : of_peer) {
+        strides.from = std::exchange(at, at + strides.bytes());
+        strides.from_step = strides.length;
+        transfers.push_back({strides, in.buffer.data()});
+      }
+    }
   }
 
   Messages out;
   Messages in;
   MPI_Request request = MPI_REQUEST_NULL;
 };
+
+// Hands `use` the piece, which is copied to `spare` only if the store has it in parts.
+template <class Use>
+void with_piece(store::RankReader& reader, const std::string& stream, const Schedule::Piece& piece,
+                std::vector<std::byte>& spare, Use use) {
+  spare.clear();
+  reader.read(stream, piece.offset, piece.size, [&](std::span<const std::byte> bytes) {
+    if (std::ssize(bytes) == piece.size) return use(bytes.data());
+    spare.insert(spare.end(), bytes.begin(), bytes.end());
+    if (std::ssize(spare) == piece.size) use(spare.data());
+  });
+}
 
 }  // namespace
 
@@ -138,23 +152,30 @@ void Redistributor::read_own_share(const Description& saved, const Distribution&
   }
 }
 
-// A rank that meets damage stops reading, but takes part in every round.
+// Two sets of rounds are in flight, so that a rank goes on reading while a peer is late. A rank that meets
+// damage stops reading, but takes part in every round.
 Failure Redistributor::read_and_deal(const Description& saved, const Distribution& wanted, std::byte* into) {
   const std::int64_t piece_size = piece_size_for(group_.size());
   const Schedule schedule(saved.distribution, group_.size(), piece_size);
+  const auto rank = static_cast<std::size_t>(group_.rank());
   const Comb own = wanted.held_by(group_.rank());
   const std::string stream = saved.stream();
-  std::vector<std::byte> bytes(static_cast<std::size_t>(piece_size));
-  std::vector<Exchange> exchanges(kRoundsInFlight, Exchange(group_.size()));
+  const std::int64_t per_set =
+      std::max<std::int64_t>(std::min(kMostWoven / piece_size, schedule.rounds_per_turn()), 1);
+  std::vector<Exchange> exchanges(static_cast<std::size_t>(2 * per_set), Exchange(group_.size()));
+  std::vector<Transfer> transfers;
+  const auto put_in_place = [&](std::span<Exchange> set) {
+    transfers.clear();
+    for (Exchange& exchange : set) exchange.complete(transfers);
+    weave(transfers, into);
+  };
+  std::vector<std::byte> spare;
   Failure failure;
   for (std::int64_t round = 0; round < schedule.rounds(); ++round) {
+    const auto place = static_cast<std::size_t>(round % std::ssize(exchanges));
+    if (round % per_set == 0) put_in_place(std::span(exchanges).subspan(place, per_set));
+    Exchange& exchange = exchanges[place];
     const Schedule::Piece mine = schedule.piece(group_.rank(), round);
-    if (mine.size > 0 && failure.code == 0) {
-      failure = attempt_reading(
-          [&] { reader(mine.saved_rank).read(stream, mine.offset, std::span(bytes).first(mine.size)); });
-    }
-    Exchange& exchange = exchanges[static_cast<std::size_t>(round) % kRoundsInFlight];
-    exchange.complete(into);
     bool idle = true;
     for (int peer = 0; peer < group_.size(); ++peer) {
       const Schedule::Piece theirs = schedule.piece(peer, round);
@@ -164,9 +185,17 @@ Failure Redistributor::read_and_deal(const Description& saved, const Distributio
       overlap(saved.distribution.saved_by(theirs.saved_rank), theirs.offset, theirs.size, own,
               exchange.in.stretches[peer]);
     }
-    if (!idle) exchange.start(group_, bytes.data(), into);
+    if (idle) continue;
+    exchange.lay_out(rank);
+    if (mine.size > 0 && failure.code == 0) {
+      failure = attempt_reading([&] {
+        with_piece(reader(mine.saved_rank), stream, mine, spare,
+                   [&](const std::byte* piece) { exchange.pack(rank, piece); });
+      });
+    }
+    exchange.start(group_);
   }
-  for (Exchange& exchange : exchanges) exchange.complete(into);
+  put_in_place(exchanges);
   return failure;
 }
 

@@ -26,6 +26,8 @@ class Schedule {
   Schedule(const Distribution& saved, int readers, std::int64_t piece_size);
 
   std::int64_t rounds() const;
+  // So many rounds in a row fill one stretch of the array together.
+  std::int64_t rounds_per_turn() const { return batch_; }
   Piece piece(int reader, std::int64_t round) const;
 
  private:
