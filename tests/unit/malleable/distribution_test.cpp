@@ -90,6 +90,33 @@ TEST(Redistribution, EveryByteIsReadOnceAndReachesItsPlaceOnce) {
   }));
 }
 
+// Long enough for several tiles, with strands that begin and end at different places.
+TEST(Redistribution, WeavingFillsWhatCopyingEachWould) {
+  EXPECT_TRUE(rc::check([] {
+    const std::int64_t count = pick(0, 6000);
+    const std::int64_t element_size = pick(0, 1) == 0 ? 1 << pick(0, 4) : pick(1, 13);
+    const Distribution saved{count, element_size, pick(1, 3), static_cast<int>(pick(1, 7)), {}};
+    const Distribution wanted{count, element_size, pick(1, 3), static_cast<int>(pick(1, 3)), {}};
+    std::vector<Bytes> sources(saved.ranks);
+    std::vector<malleable::Transfer> transfers;
+    std::vector<malleable::Strides> shared;
+    Bytes copied(wanted.held_by(0).size());
+    Bytes woven = copied;
+    for (int rank = 0; rank < saved.ranks; ++rank) {
+      sources[rank] = share_of(saved, rank);
+      const std::int64_t offset = pick(0, std::min<std::int64_t>(std::ssize(sources[rank]), 20));
+      const std::int64_t size = pick(0, std::ssize(sources[rank]) - offset);
+      overlap(saved.saved_by(rank), offset, size, wanted.held_by(0), shared);
+      for (const malleable::Strides& strides : shared) {
+        copy(strides, sources[rank].data() + offset, copied.data());
+        transfers.push_back({strides, sources[rank].data() + offset});
+      }
+    }
+    weave(transfers, woven.data());
+    RC_ASSERT(bool{woven == copied});
+  }));
+}
+
 TEST(Redistribution, HugeArraysMapExactlyInFewStrides) {
   EXPECT_TRUE(rc::check([] {
     const std::int64_t count = pick(std::int64_t{1} << 31, std::int64_t{1} << 56);
