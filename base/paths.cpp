@@ -19,12 +19,15 @@ namespace {
 constexpr int kMostLinks = 40;
 
 std::optional<std::string> resolve_directory(int at, const std::string& path) {
+  std::array<char, PATH_MAX> resolved;
+  if (at == AT_FDCWD && path == "." && ::syscall(SYS_getcwd, resolved.data(), resolved.size()) > 0 &&
+      resolved.front() == '/')
+    return resolved.data();
   const base::ScopedFd directory(::openat(at, path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (directory) return link_target(proc_path(directory.get()));
   if (errno != EMFILE && errno != ENFILE) return std::nullopt;
   // Removing and renaming still work without a free descriptor, so they must not pass unseen.
   const std::string whole = at == AT_FDCWD || path.starts_with('/') ? path : joined_path(proc_path(at), path);
-  std::array<char, PATH_MAX> resolved;
   if (::realpath(whole.c_str(), resolved.data()) == nullptr) return std::nullopt;
   return resolved.data();
 }
