@@ -93,7 +93,11 @@ void Unsynced::insert(const std::string& path, ino_t inode) {
 }
 
 void Unsynced::add(const std::string& path, ino_t inode) {
-  if (!paths_.contains(path)) insert(base::parent_of(path));
+  if (const auto known = paths_.find(path); known != paths_.end()) {
+    known->second = inode;
+    return;
+  }
+  insert(base::parent_of(path));
   insert(path, inode);
 }
 

@@ -104,7 +104,8 @@ class Collector {
 
  private:
   void end_batch(const Record& ticket) {
-    const std::uint64_t place = (ticket.mode & kEarly) != 0 ? ticket.number : kAfterEarly + ticket.number;
+    const std::uint64_t in_period = 2 * ticket.number + ((ticket.mode & kFollowing) != 0 ? 1 : 0);
+    const std::uint64_t place = (ticket.mode & kEarly) != 0 ? ticket.number : kAfterEarly + in_period;
     while (with_ticket_ < records_.size()) records_[with_ticket_++].ticket = place;
     if (!is_synced_ticket(ticket)) return;
     hurried_until_.reset();

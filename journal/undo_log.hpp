@@ -23,6 +23,10 @@
 // Invariant: a process reads what it is about to change, then takes a ticket, then writes the batch, and
 // only then makes the change. So a batch that saw another process's change has the higher ticket, and undoing
 // by falling ticket ends with the oldest contents. This needs no lock and no common clock.
+//
+// New files need no order among themselves. So a batch that only announces one may *follow* the highest
+// ticket instead of taking the next: its place is after all batches of that ticket, and before those of the
+// next.
 #pragma once
 
 #include <array>
@@ -98,9 +102,10 @@ struct Visit {
 };
 
 enum TicketFlags : std::uint32_t {
-  kUnsynced = 1,  // no sync followed this batch
-  kHurried = 2,   // later records may have no sync, for kLongestHurry
-  kEarly = 4,     // from before MPI_Init, where there are no tickets: the number is the time
+  kUnsynced = 1,   // no sync followed this batch
+  kHurried = 2,    // later records may have no sync, for kLongestHurry
+  kEarly = 4,      // from before MPI_Init, where there are no tickets: the number is the time
+  kFollowing = 8,  // the batch has taken no ticket, and follows this one
 };
 
 // The job's first change was not to empty or replace the file, so the file may be a database that others use.

@@ -14,6 +14,7 @@ NAMES = {
     "overwrite": "overwriting 64 MiB in place, the first time after a checkpoint",
     "overwrite_again": "overwriting it again",
 }
+TARGETS = {"create": 1.5}
 
 
 def _times(build: Build, library: bool) -> list[float]:
@@ -28,6 +29,6 @@ def _times(build: Build, library: bool) -> list[float]:
 
 def files(build: Build, repeats: int) -> Iterator[Row]:
     runs = [(_times(build, True), _times(build, False)) for _ in range(repeats)]
-    for index, name in enumerate(NAMES.values()):
+    for index, (key, name) in enumerate(NAMES.items()):
         ours, plain = (min(run[side][index] for run in runs) for side in (0, 1))
-        yield Row(name, "no library", ours, plain)
+        yield Row(name, "no library", ours, plain, TARGETS.get(key))

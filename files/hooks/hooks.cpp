@@ -66,12 +66,15 @@ Change outcome_of(Naming::Change change) {
   return change == Naming::Change::Exchange ? Change::Exchanged : Change::Made;
 }
 
-void note_write(State& state, int fd, std::string_view bytes = {}) {
-  const std::optional<base::Status> status = base::status_of(fd);
-  const std::optional<std::string> name = status ? state.open_files.current_name(fd, *status) : std::nullopt;
-  const bool appends = (::fcntl(fd, F_GETFL) & O_APPEND) != 0;
-  if (name) note_change(state, appends ? Change::Appended : Change::Written, *name);
-  if (name && appends) state.usage.sample_append(*name, bytes);
+bool has_append_flag(int fd) { return (::fcntl(fd, F_GETFL) & O_APPEND) != 0; }
+
+Journal::Target note_write(State& state, int fd, bool appends, std::string_view bytes = {}) {
+  const base::Status status = identify(fd, "").value_or(Identity{}).status;
+  const std::optional<std::string> name = state.journal->current_name(fd, status);
+  if (!name) return Journal::target_of(status, {});
+  note_change(state, appends ? Change::Appended : Change::Written, *name, {}, status.st_ino);
+  if (appends) state.usage.sample_append(*name, bytes);
+  return Journal::target_of(status, *name);
 }
 
 // A thread that has passed its descriptor's watch may yet write, and the visit must cover that.
@@ -111,7 +114,7 @@ void Writing::record(Watch& watch, int fd, std::int64_t offset, Bytes bytes, Pau
   std::uint64_t free_from = is_current ? watch.free_from.load(std::memory_order_relaxed) : kEachWrite;
   if (free_from == 0 || bytes.size == 0) return;
   const auto kept = keep_errno();
-  const bool appends = is_current ? free_from == kEachAppend : (::fcntl(fd, F_GETFL) & O_APPEND) != 0;
+  const bool appends = is_current ? free_from == kEachAppend : has_append_flag(fd);
   moves_position_ = appends && offset == kAtPosition;
   if (!appends && offset == kAtPosition) offset = ::lseek(fd, 0, SEEK_CUR);
   if (!appends && (offset < 0 || static_cast<std::uint64_t>(offset) >= free_from)) return;
@@ -119,10 +122,12 @@ void Writing::record(Watch& watch, int fd, std::int64_t offset, Bytes bytes, Pau
 
   const Locked state;
   if (!state->journal) return;
-  if (!is_current) note_write(*state, fd, appends ? std::string_view(bytes.data, bytes.size) : "");
+  std::optional<Journal::Target> first;
+  if (!is_current)
+    first = note_write(*state, fd, appends, appends ? std::string_view(bytes.data, bytes.size) : "");
   const auto position = static_cast<std::uint64_t>(offset);
   if (has_data || appends) {
-    write_ = {fd, {bytes.data, bytes.size}, appends ? std::nullopt : std::optional(position), !is_current};
+    write_ = {fd, {bytes.data, bytes.size}, appends ? std::nullopt : std::optional(position), first};
     claim_ = state->journal->before_write(write_, free_from);
     if (claim_.log != nullptr) free_from = appends ? kEachAppend : kEachWrite;
   } else {
@@ -148,7 +153,7 @@ Reshaping::Reshaping(int fd, journal::Extent extent, By by) {
   changing_.emplace();
   const Locked state;
   if (!state->journal) return;
-  note_write(*state, fd);
+  note_write(*state, fd, has_append_flag(fd));
   state->journal->before_change(fd, extent);
   if (by == By::Mapping) state->journal->before_mapping(base::link_target(base::proc_path(fd)));
 }
@@ -180,7 +185,9 @@ void Opening::prepare(Place place) {
   const auto kept = keep_errno();
   const bool nameless = (flags_ & O_TMPFILE) == O_TMPFILE;
   base::Status status{};
-  bool exists = ::fstatat(place.directory, place.path, &status, 0) == 0;
+  bool exists = ::fstatat(place.directory, place.path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+  const bool is_link = exists && S_ISLNK(status.st_mode);
+  if (is_link) exists = ::fstatat(place.directory, place.path, &status, 0) == 0;
   // Opening a pipe or a device may block, and changes no file.
   if (exists ? !S_ISREG(status.st_mode) && !nameless : (flags_ & O_CREAT) == 0) return;
   changing_.emplace();
@@ -194,7 +201,8 @@ void Opening::prepare(Place place) {
   const bool empties = (flags_ & O_TRUNC) != 0 && (flags_ & O_EXCL) == 0 && !is_stream;
   const bool may_be_left_in_place = (flags_ & O_CREAT) != 0 && state->journal->may_find_left_in_place();
   if (recorded_ && exists && !empties && !may_be_left_in_place) return;
-  const std::optional<std::string> path = base::resolve(place.directory, place.path, base::LastLink::Follow);
+  const std::optional<std::string> path =
+      base::resolve(place.directory, place.path, is_link ? base::LastLink::Follow : base::LastLink::Keep);
   recorded_ = recorded_ || is_mpi_file(*state, path);
   if (!recorded_ || !path) return;
   if (exists && may_be_left_in_place && state->journal->claim_left_in_place(*path)) exists = false;
@@ -202,18 +210,20 @@ void Opening::prepare(Place place) {
   // Another rank may just have made it.
   found_ = exists || base::status_of(*path) ? Found::File : Found::Nothing;
   if (found_ == Found::File && empties) state->journal->before_change(*path, from_offset(0));
+  if (found_ == Found::Nothing) created_ = *path;
 }
 
-void Opening::note_written(int fd, const base::Status& status) const {
+void Opening::note_written(int fd, const Identity& file) const {
   const Locked state;
   follow_stdio(*state);
-  if (status.st_nlink == 0) return;
-  const std::string path = base::link_target(base::proc_path(fd));
-  if (found_ != Found::File) note_change(*state, Change::Made, path);
-  if (found_ == Found::File && (flags_ & O_TRUNC) != 0) note_change(*state, Change::Written, path);
+  if (file.status.st_nlink == 0) return;
+  const std::string path = created_.empty() ? base::link_target(base::proc_path(fd)) : created_;
+  const ino_t inode = file.status.st_ino;
+  if (found_ != Found::File) note_change(*state, Change::Made, path, {}, inode);
+  if (found_ == Found::File && (flags_ & O_TRUNC) != 0) note_change(*state, Change::Written, path, {}, inode);
   if (!state->journal || found_ == Found::File || !changing_->is_same_journal()) return;
-  if (found_ == Found::NotLookedFor) return state->journal->created_unannounced(path, status);
-  state->journal->created(fd, status, claim_);
+  if (found_ == Found::NotLookedFor) return state->journal->created_unannounced(path, file.status);
+  state->journal->created(path, file, claim_);
 }
 
 int Opening::done(int fd) {
@@ -221,12 +231,13 @@ int Opening::done(int fd) {
   const auto kept = keep_errno();
   // A vfork child shares the labels but not the descriptors.
   if (holds_state() && ::syscall(SYS_getpid) != state_pid()) return fd;
-  const std::optional<base::Status> status = base::status_of(fd);
+  const std::optional<Identity> made = created_.empty() ? std::nullopt : identify(fd, "");
+  const std::optional<base::Status> status = made ? made->status : base::status_of(fd);
   if (!status) return fd;
   const bool is_regular = S_ISREG(status->st_mode);
   bool watched = recorded_ && is_regular && (flags_ & O_ACCMODE) != O_RDONLY;
   if (recorded_ && is_regular) {
-    note_written(fd, *status);
+    note_written(fd, made.value_or(Identity{*status}));
     watched = watched && std::ranges::count(Locked()->streams, base::id_of(*status)) == 0;
   }
   if (is_regular && owner_ == Owner::Application && path_ != nullptr) note_opened(fd, *status, path_, flags_);
@@ -335,6 +346,16 @@ void end_visit(std::optional<base::FileId> file) {
   const Locked state;
   if (state->journal && state->journal->visitor().stay(*file, -1) && may_end_visits(*state, file))
     state->journal->visitor().leave(*file);
+}
+
+void end_visit_through(int fd) {
+  if (watch_of(fd) == nullptr || !is_usable()) return;
+  const auto is_visiting = [] {
+    const Unparkable unparkable(Pause::Never);
+    const Locked state;
+    return state->journal && state->journal->visitor().is_visiting();
+  };
+  if (is_visiting()) end_visit(visited_through(fd));
 }
 
 void flags_changed(int fd) {

@@ -98,7 +98,7 @@ class Opening {
   enum class Found { NotLookedFor, Nothing, File };
 
   void prepare(Place place);
-  void note_written(int fd, const base::Status& status) const;
+  void note_written(int fd, const Identity& file) const;
 
   int flags_;
   Owner owner_;
@@ -106,6 +106,7 @@ class Opening {
   bool recorded_ = false;  // changes through this descriptor go into the journal
   bool is_named_input_ = false;
   Found found_ = Found::NotLookedFor;
+  std::string created_;  // the resolved path, if a file is expected to appear there
   Claim claim_;
   std::optional<Changing> changing_;
 };
@@ -152,5 +153,6 @@ class Permitting {
 void before_lock_call();
 std::optional<base::FileId> visited_through(int fd);
 void end_visit(std::optional<base::FileId> file);
+void end_visit_through(int fd);
 
 }  // namespace files

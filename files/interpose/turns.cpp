@@ -11,7 +11,7 @@
 #include "process/interpose/interpose.hpp"
 
 CKPT_EXPORT int close(int fd) {
-  files::end_visit(files::visited_through(fd));
+  files::end_visit_through(fd);
   return CKPT_NEXT(close)(fd);
 }
 

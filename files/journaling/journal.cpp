@@ -31,11 +31,6 @@ std::optional<std::string> listing_of(const std::string& directory) {
 
 }  // namespace
 
-bool is_same_file(const std::string& path, const base::Status& status) {
-  const std::optional<base::Status> other = base::status_of(path);
-  return other && base::id_of(*other) == base::id_of(status);
-}
-
 Journal::Journal(const base::Settings& settings, OpenFiles& open_files,
                  std::function<bool(const std::string&)> is_excluded)
     : settings_(settings), open_files_(open_files), is_excluded_(std::move(is_excluded)), logs_(settings) {}
@@ -81,12 +76,14 @@ void Journal::record_lost(const std::string& path, const std::string& why) noexc
 
 void Journal::settle(const std::string& path) {
   if (const auto directory = base::status_of(base::parent_of(path)))
-    settled_.emplace(base::id_of(*directory), path);
+    settled_.emplace(path, base::id_of(*directory));
 }
 
 bool Journal::is_settled(const std::string& path) const {
+  const auto first = settled_.lower_bound({path, {}});
+  if (first == settled_.end() || first->first != path) return false;
   const std::optional<base::Status> directory = base::status_of(base::parent_of(path));
-  return directory && settled_.contains({base::id_of(*directory), path});
+  return directory && settled_.contains({path, base::id_of(*directory)});
 }
 
 // A record that a crash of the host may lose needs an earlier list of the directory, so that the restart
@@ -94,7 +91,8 @@ bool Journal::is_settled(const std::string& path) const {
 //
 // Ranks often make the same directory at once. The loser's record would be undone too early, along with what
 // the winner has moved there, so it looks again once its place in the order is fixed.
-bool Journal::record_creation(const std::string& path, const std::function<void(LogWriter&)>& add) noexcept {
+bool Journal::record_creation(const std::string& path, Creation kind,
+                              const std::function<void(LogWriter&)>& add) noexcept {
   if (is_excluded_(path)) return false;
   const std::string directory = base::parent_of(path);
   int& until_listed = until_listed_.try_emplace(directory, kSyncedBeforeListing).first->second;
@@ -109,7 +107,7 @@ bool Journal::record_creation(const std::string& path, const std::function<void(
   return record(path, sync,
                 [&](LogWriter& log) {
                   if (listing) log.add({.fact = journal::Fact::Listed, .path = directory}, *listing);
-                  log.take_ticket();
+                  kind == Creation::File && !listing ? log.follow_tickets() : log.take_ticket();
                   is_added = !base::status_of(path);
                   if (is_added) add(log);
                 }) &&
@@ -119,7 +117,7 @@ bool Journal::record_creation(const std::string& path, const std::function<void(
 Claim Journal::before_create_file(const std::string& path) noexcept {
   Claim claim;
   if (is_settled(path)) return claim;
-  const bool is_recorded = record_creation(path, [&](LogWriter& log) {
+  const bool is_recorded = record_creation(path, Creation::File, [&](LogWriter& log) {
     claim = {&log, log.new_handle()};
     log.add({.fact = journal::Fact::Made, .path = path, .mode = claim.handle});
   });
@@ -128,15 +126,17 @@ Claim Journal::before_create_file(const std::string& path) noexcept {
 
 // Always recorded: it could otherwise pass for an old directory that was removed from the same place.
 void Journal::before_create_directory(const std::string& path) noexcept {
-  if (record_creation(
-          path, [&](LogWriter& log) { log.add({.fact = journal::Fact::MadeDirectory, .path = path}); })) {
+  if (record_creation(path, Creation::Other, [&](LogWriter& log) {
+        log.add({.fact = journal::Fact::MadeDirectory, .path = path});
+      })) {
     until_listed_.try_emplace(path, 0);
   }
 }
 
 void Journal::before_create_other(const std::string& path) noexcept {
   if (is_settled(path)) return;
-  if (record_creation(path, [&](LogWriter& log) { log.add({.fact = journal::Fact::Absent, .path = path}); }))
+  if (record_creation(path, Creation::Other,
+                      [&](LogWriter& log) { log.add({.fact = journal::Fact::Absent, .path = path}); }))
     settle(path);
 }
 
@@ -216,6 +216,7 @@ void Journal::before_remove(const std::string& path) noexcept {
 }
 
 bool Journal::before_rename(const std::string& from, const std::string& to) noexcept {
+  last_created_ = {};
   const std::optional<base::Status> source = base::status_of(from);
   if (!source || is_same_file(to, *source)) return false;
   const std::optional<base::Status> target = base::status_of(to);

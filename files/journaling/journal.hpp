@@ -61,11 +61,20 @@ class Journal {
   void before_mapping(const std::string& path) noexcept;
   void before_permissions_change(const std::string& path) noexcept;
 
+  // As OpenFiles::current_name(), and quicker for the file that was created last.
+  std::optional<std::string> current_name(int fd, const base::Status& status) const;
+
+  struct Target {
+    base::FileId file{};
+    bool is_chained = false;  // as its name tells
+  };
+  static Target target_of(const base::Status& status, std::string_view name);
+
   struct Write {
     int fd = -1;
     std::string_view data;
     std::optional<std::uint64_t> offset;  // none with O_APPEND
-    bool is_first = false;                // through this descriptor in this period
+    std::optional<Target> first;          // set for the first through this descriptor in this period
   };
   // Returns a claim if the write is recorded as an append, and otherwise what before_change() returns.
   Claim before_write(const Write& write, std::uint64_t& free_from) noexcept;
@@ -77,7 +86,7 @@ class Journal {
   Claim before_create_file(const std::string& path) noexcept;
   void before_create_directory(const std::string& path) noexcept;
   void before_create_other(const std::string& path) noexcept;
-  void created(int fd, const base::Status& status, const Claim& claim) noexcept;
+  void created(const std::string& path, const Identity& file, const Claim& claim) noexcept;
   // For a name that libc has chosen, and that is known only afterwards.
   void created_unannounced(const std::string& path, const base::Status& status) noexcept;
   bool may_find_left_in_place();
@@ -131,7 +140,9 @@ class Journal {
   void add_copy(LogWriter& log, const File& file);
 
   void add_removal(LogWriter& log, const std::string& path, const base::Status& status);
-  bool record_creation(const std::string& path, const std::function<void(LogWriter&)>& add) noexcept;
+  enum class Creation { File, Other };
+  bool record_creation(const std::string& path, Creation kind,
+                       const std::function<void(LogWriter&)>& add) noexcept;
   void record_vacated(const std::string& path, std::uint32_t mode = 0) noexcept;  // whatever is there by now
   bool take_if_new(const std::string& path, const base::Status& status, std::uint32_t mode = 0);
   void settle(const std::string& path);
@@ -145,8 +156,9 @@ class Journal {
   std::uint32_t process_ = 0;  // counts forks
   std::uint64_t bytes_saved_ = 0;
   std::map<base::FileId, Contents> contents_;
-  // A rollback clears these entries, by directory and path, whatever is made there.
-  std::set<std::pair<base::FileId, std::string>> settled_;
+  // A rollback clears these entries, by path and directory, whatever is made there.
+  std::set<std::pair<std::string, base::FileId>> settled_;
+  std::pair<base::FileId, std::string> last_created_;  // until the next rename
   // For each directory, how many more creations are synced before it is listed; -1 afterwards.
   std::map<std::string, int> until_listed_;
   std::optional<bool> may_find_left_in_place_;
@@ -161,6 +173,5 @@ struct Unsavable : std::runtime_error {
 };
 
 inline std::string kept_name(const base::Status& status) { return fmt::format("kept-{}", status.st_ino); }
-bool is_same_file(const std::string& path, const base::Status& status);
 
 }  // namespace files

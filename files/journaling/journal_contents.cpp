@@ -128,12 +128,25 @@ std::optional<Journal::File> Journal::file_at(int fd, const base::Status& status
   return kept.empty() ? std::nullopt : std::optional(File{kept, status, fd});
 }
 
-void Journal::created(int fd, const base::Status& status, const Claim& claim) noexcept {
-  contents_[base::id_of(status)] = {.is_new = true, .appending = claim, .process = process_};
+std::optional<std::string> Journal::current_name(int fd, const base::Status& status) const {
+  const auto& [file, path] = last_created_;
+  if (file == base::id_of(status) && is_same_file(path, status)) return path;
+  return open_files_.current_name(fd, status);
+}
+
+Journal::Target Journal::target_of(const base::Status& status, std::string_view name) {
+  return {base::id_of(status), is_chained(name)};
+}
+
+// Only the file's appends need this record, so in a hurry it is written with the next.
+void Journal::created(const std::string& path, const Identity& file, const Claim& claim) noexcept {
+  contents_[base::id_of(file.status)] = {.is_new = true, .appending = claim, .process = process_};
+  last_created_ = {base::id_of(file.status), path};
   if (claim.log == nullptr) return;
   logs_.attempt([&] {
-    claim.log->add(about_write(journal::Fact::Born, claim), journal::bytes_of(measure(fd, "", status).mark));
-    claim.log->commit(Sync::Later);
+    const journal::FileMark mark{file.status.st_ino, file.born};
+    claim.log->add(about_write(journal::Fact::Born, claim), journal::bytes_of(mark));
+    if (!claim.log->is_hurried()) claim.log->commit(Sync::Later);
   });
 }
 
@@ -166,7 +179,7 @@ Journal::Contents* Journal::begin_appending(const Write& write, const base::Stat
 Claim Journal::before_write(const Write& write, std::uint64_t& free_from) noexcept {
   free_from = 0;
   if (!logs_.is_recording()) return {};
-  Contents* contents = known(journal::cached_id(write.fd));
+  Contents* contents = known(write.first ? write.first->file : journal::cached_id(write.fd));
   const bool is_first_append = contents == nullptr;
   if (is_first_append ||
       (contents->appending.log != nullptr && write.offset.value_or(contents->end) != contents->end)) {
@@ -176,11 +189,11 @@ Claim Journal::before_write(const Write& write, std::uint64_t& free_from) noexce
     // Others have appended since, and the application has gone to the end again.
     if (!is_first_append && write.offset == base::size_of(*status)) contents->end = *write.offset;
   }
-  if (contents != nullptr && write.is_first) {
-    const base::Status status = base::status_of(write.fd).value_or(base::Status{});
-    if (visitor_.has_visited(base::id_of(status))) visit(write.fd, status);
-    const bool is_one_piece = contents->is_new && contents->end == 0 && write.offset &&
-                              is_chained(open_files_.current_name(write.fd, status).value_or(""));
+  if (contents != nullptr && write.first) {
+    if (visitor_.has_visited(write.first->file))
+      visit(write.fd, base::status_of(write.fd).value_or(base::Status{}));
+    const bool is_one_piece =
+        contents->is_new && contents->end == 0 && write.offset && write.first->is_chained;
     contents->in_row = is_one_piece ? kMostInRow : 0;
   }
   const bool is_append = contents != nullptr && contents->appending.log != nullptr &&

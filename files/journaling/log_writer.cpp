@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/assert.hpp"
+#include "base/host.hpp"
 #include "journal/activity.hpp"
 #include "platform/procfs.hpp"
 #include "store/checksum.hpp"
@@ -51,6 +52,7 @@ void LogWriter::store(OutageGuard& guard) {
       store::sync_dir(above);
     make_directory(order);
   });
+  sees_all_tickets_ = base::is_on_local_file_system(directory_);
   if (has_news_) sync();
 }
 
@@ -63,31 +65,47 @@ void LogWriter::add(const journal::Record& record, std::string_view data) {
 
 void LogWriter::take_ticket() {
   if (is_stored()) {
-    guard_->insist([&] { find_ticket(); });
+    guard_->insist([&] { claim_next_ticket(); });
   } else {
     last_ticket_ = std::max(last_ticket_ + 1, static_cast<std::uint64_t>(journal::wall_time()));
   }
+  following_ = 0;
   has_ticket_ = true;
 }
 
-// Tickets are taken without gaps, so the first free one is found by doubling and halving. Processes that ask
-// at the same moment may share a ticket, since neither can have seen the other's change. The first collision
-// proves no such thing: a network file system may have answered the search from its cache.
-void LogWriter::find_ticket() {
-  const auto name = [&](std::uint64_t ticket) { return fmt::format("{}/order/{}", directory_, ticket); };
+void LogWriter::follow_tickets() {
+  if (!sees_all_tickets_) return take_ticket();
+  guard_->insist([&] { find_last_ticket(); });
+  following_ = journal::kFollowing;
+  has_ticket_ = true;
+}
+
+std::string LogWriter::ticket_path(std::uint64_t ticket) const {
+  return fmt::format("{}/order/{}", directory_, ticket);
+}
+
+// Tickets are taken without gaps, so the last is found by doubling and halving.
+void LogWriter::find_last_ticket() {
   const auto is_taken = [&](std::uint64_t ticket) {
-    const std::string path = name(ticket);
+    const std::string path = ticket_path(ticket);
     if (base::status_of(path)) return true;
     if (errno != ENOENT) base::fail_errno("cannot look for {}", path);
     return false;
   };
+  std::uint64_t step = 1;
+  for (; is_taken(last_ticket_ + step); step *= 2) last_ticket_ += step;
+  while ((step /= 2) > 0) {
+    if (is_taken(last_ticket_ + step)) last_ticket_ += step;
+  }
+}
+
+// Processes that ask at the same moment may share a ticket, since neither can have seen the other's change.
+// The first collision proves no such thing: a network file system may have answered the search from its
+// cache.
+void LogWriter::claim_next_ticket() {
   for (int attempt = 0; attempt < 2; ++attempt) {
-    std::uint64_t step = 1;
-    for (; is_taken(last_ticket_ + step); step *= 2) last_ticket_ += step;
-    while ((step /= 2) > 0) {
-      if (is_taken(last_ticket_ + step)) last_ticket_ += step;
-    }
-    const std::string path = name(last_ticket_ + 1);
+    find_last_ticket();
+    const std::string path = ticket_path(last_ticket_ + 1);
     const bool is_ours = static_cast<bool>(store::open_private(path.c_str(), O_WRONLY | O_EXCL));
     if (!is_ours && errno != EEXIST) base::fail_errno("cannot create {}", path);
     ++last_ticket_;
@@ -106,7 +124,7 @@ void LogWriter::commit(Sync when) {
     return sync();
   }
   if (std::exchange(needs_ticket_, false)) {
-    const std::uint32_t flags = is_stored() ? journal::kUnsynced : journal::kUnsynced | journal::kEarly;
+    const std::uint32_t flags = journal::kUnsynced | (is_stored() ? following_ : journal::kEarly);
     journal::encode({.fact = journal::Fact::Ticket, .number = last_ticket_, .mode = flags}, {},
                     file_.unsynced());
   }
@@ -124,7 +142,7 @@ void LogWriter::sync() {
   journal::encode({.fact = journal::Fact::Ticket,
                    .number = last_ticket_,
                    .modified = now,
-                   .mode = is_hurried_ ? journal::kHurried : 0U},
+                   .mode = following_ | (is_hurried_ ? journal::kHurried : 0U)},
                   {}, file_.unsynced());
   needs_ticket_ = has_news_ = false;
   guard_->insist([&] { file_.sync(); });

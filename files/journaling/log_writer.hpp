@@ -38,6 +38,8 @@ class LogWriter {
 
   // Fixes the place of the next batch in the order. commit() does so if this has not.
   void take_ticket();
+  // The same, more cheaply, for a batch that only announces a new file: see journal/undo_log.hpp.
+  void follow_tickets();
   // Writes what has been added, if anything.
   void commit(Sync sync);
 
@@ -47,7 +49,9 @@ class LogWriter {
   void discard() noexcept { file_.discard(); }
 
  private:
-  void find_ticket();
+  std::string ticket_path(std::uint64_t ticket) const;
+  void find_last_ticket();
+  void claim_next_ticket();
   void sync();
   void note_end() const;
 
@@ -57,6 +61,8 @@ class LogWriter {
   journal::LogFile file_;
   std::uint32_t last_handle_ = 0;
   std::uint64_t last_ticket_ = 0;
+  std::uint32_t following_ = 0;    // journal::kFollowing, if the batch only follows that ticket
+  bool sees_all_tickets_ = false;  // no cache can hide one
   bool has_ticket_ = false;
   bool needs_ticket_ = false;
   bool has_news_ = false;

@@ -1,6 +1,7 @@
 #include "files/journaling/open_files.hpp"
 
 #include <fcntl.h>
+#include <sys/sysmacros.h>
 
 #include <set>
 
@@ -13,18 +14,33 @@ constexpr std::size_t kMostFurtherNames = 4096;
 
 }  // namespace
 
+std::optional<Identity> identify(int at, const char* path) {
+  struct statx found {};
+  constexpr unsigned kWanted = STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_INO | STATX_BTIME;
+  if (::statx(at, path, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, kWanted, &found) != 0) return std::nullopt;
+  Identity identity;
+  identity.status.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor);
+  identity.status.st_ino = found.stx_ino;
+  identity.status.st_mode = found.stx_mode;
+  identity.status.st_nlink = found.stx_nlink;
+  if ((found.stx_mask & STATX_BTIME) != 0)
+    identity.born = found.stx_btime.tv_sec * 1'000'000'000 + found.stx_btime.tv_nsec;
+  return identity;
+}
+
+bool is_same_file(const std::string& path, const base::Status& status) {
+  const std::optional<Identity> other = path.empty() ? std::nullopt : identify(AT_FDCWD, path.c_str());
+  return other && base::id_of(other->status) == base::id_of(status);
+}
+
 std::optional<std::string> OpenFiles::current_name(int fd, const base::Status& status) const {
   if (status.st_nlink == 0) return std::nullopt;
   std::string path = base::link_target(base::proc_path(fd));
   // NFS gives a removed file such a name for as long as it is open.
   if (base::name_of(path).starts_with(".nfs")) return std::nullopt;
-  const auto leads_there = [&](const std::string& name) {
-    const std::optional<base::Status> named = base::status_of(name);
-    return named && base::id_of(*named) == base::id_of(status);
-  };
-  if (leads_there(path)) return path;
+  if (is_same_file(path, status)) return path;
   const auto other = further_names_.find(base::id_of(status));
-  if (other != further_names_.end() && leads_there(other->second)) return other->second;
+  if (other != further_names_.end() && is_same_file(other->second, status)) return other->second;
   return std::nullopt;
 }
 

@@ -9,6 +9,16 @@
 
 namespace files {
 
+// What a file is, without its size and its times of change. Asking for those makes its next write dearer:
+// Linux then stamps it anew, and a network file system flushes it.
+struct Identity {
+  base::Status status{};  // only the device, inode, mode and number of links
+  std::int64_t born = 0;  // 0 where the file system does not tell
+};
+// As base::fresh_status() finds the file. Not for a thread that counts as the application's.
+std::optional<Identity> identify(int at, const char* path);
+bool is_same_file(const std::string& path, const base::Status& status);
+
 // Not thread-safe.
 class OpenFiles {
  public:

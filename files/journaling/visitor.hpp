@@ -20,6 +20,7 @@ class Visitor {
  public:
   explicit Visitor(PeriodLogs& logs) : logs_(logs) {}
 
+  bool is_visiting() const { return !open_.empty(); }
   bool has_visited(base::FileId file) const { return visited_.contains(file); }
   // Whether a visit is under way. If so it goes on, now also through `fd`, unless that is -1.
   bool stay(base::FileId file, int fd);

@@ -33,21 +33,23 @@ void add_to_trail(State& state, const std::string& entry) {
   }
 }
 
-void apply_change(State& state, Change change, const std::string& path, const std::string& other) {
+void apply_change(State& state, Change change, const std::string& path, const std::string& other,
+                  ino_t inode = 0) {
   if (change == Change::ReadInput) return add_childs_input(std::string_view(path).substr(1));
   if (change == Change::Read) {
     if (const std::optional<base::Status> status = base::status_of(path)) state.usage.read(path, *status);
     return;
   }
-  const auto sync_later = [&](const std::string& name) {
-    if (!name.empty() && !state.excluded.contains(name)) state.written.add(name, base::inode_at(name));
+  const auto sync_later = [&](const std::string& name, ino_t known) {
+    if (!name.empty() && !state.excluded.contains(name))
+      state.written.add(name, known != 0 ? known : base::inode_at(name));
   };
   if (change != Change::Removed && change != Change::Renamed) {
-    sync_later(path);
+    sync_later(path, inode);
   } else if (!state.excluded.contains(path)) {
     state.written.remove(path);
   }
-  sync_later(other);
+  sync_later(other, 0);
   if (change == Change::Made) state.usage.made(path);
   if (change == Change::Written) state.usage.changed(path);
   if (change == Change::Appended) state.usage.appended(path);
@@ -58,16 +60,17 @@ void apply_change(State& state, Change change, const std::string& path, const st
 
 }  // namespace
 
-void note_change(State& state, Change change, const std::string& path, const std::string& other) noexcept {
+void note_change(State& state, Change change, const std::string& path, const std::string& other,
+                 ino_t inode) noexcept {
   if (!state.journal) return;
   PeriodLogs& logs = state.journal->logs();
   if (!state.is_descendant) {
     // The rank may be passing on what a child has made.
     if (change == Change::Renamed || change == Change::Removed) catch_up_with_children(state);
-    return apply_change(state, change, path, other);
+    return apply_change(state, change, path, other, inode);
   }
   if (journal::is_kernel_path(path)) return;
-  if (change != Change::ReadInput) apply_change(state, change, path, other);
+  if (change != Change::ReadInput) apply_change(state, change, path, other, inode);
   const std::string entry = static_cast<char>(change) + path + '\0' + other + '\0';
   logs.attempt([&] { logs.insist([&] { add_to_trail(state, entry); }); });
 }

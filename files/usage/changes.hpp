@@ -5,6 +5,8 @@
 // rank reads before it needs them.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 
 namespace files {
@@ -22,9 +24,10 @@ enum class Change : char {
   ReadInput = 'i',  // from the rank's standard input; in place of a path, '=' and the bytes in hexadecimal
 };
 
-// Once the change has succeeded. Paths are resolved ones.
-void note_change(State& state, Change change, const std::string& path,
-                 const std::string& other = {}) noexcept;
+// Once the change has succeeded. Paths are resolved ones. `inode` is of what is at `path`, or 0 if the caller
+// does not know.
+void note_change(State& state, Change change, const std::string& path, const std::string& other = {},
+                 ino_t inode = 0) noexcept;
 
 // For a member that is about to end. A step is skipped only while its inputs are the same.
 void report_inputs(State& state) noexcept;
