@@ -9,6 +9,7 @@ from .checkpoints import PATIENCE
 from .rows import Row, figures
 
 MPICH_COMMUNICATORS = 2000  # it cannot make more than 2048
+LINEAR = 11.0  # ten times as many may cost this much
 
 
 def _costs(build: Build, kind: str, count: int) -> list[float]:
@@ -25,13 +26,15 @@ def _costs(build: Build, kind: str, count: int) -> list[float]:
         return [paused, figures(job, "stamp")[0] - start, figures(job, "finish")[0]]
 
 
-def scale(build: Build, _repeats: int) -> Iterator[Row]:
+def scale(build: Build, repeats: int) -> Iterator[Row]:
     for kind, count, name in [
         ("requests", 100_000, "100,000 open requests"),
         ("communicators", MPICH_COMMUNICATORS if build.mpi == "mpich" else 10_000,
          f"10,000 communicators (MPICH: {MPICH_COMMUNICATORS:,})"),
         ("messages", 1_000_000, "1,000,000 messages in flight"),
     ]:
-        costs = zip(_costs(build, kind, count), _costs(build, kind, count // 10))
-        for what, (large, small) in zip(("pause", "restart", "finishing them afterwards"), costs):
-            yield Row(f"{name}: {what}", "a tenth as many", large, small)
+        runs = [(_costs(build, kind, count), _costs(build, kind, count // 10)) for _ in range(repeats)]
+        for index, what in enumerate(("pause", "restart", "finishing them afterwards")):
+            large, small = (min(run[side][index] for run in runs) for side in (0, 1))
+            target = LINEAR if kind == "messages" and what != "pause" else None
+            yield Row(f"{name}: {what}", "a tenth as many", large, small, target)

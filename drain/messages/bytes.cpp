@@ -7,6 +7,18 @@
 #include "drain/messages/native.hpp"
 
 namespace drain {
+namespace {
+
+// Whether `size` packed bytes are whole elements, and lie in `data` just as they are.
+bool is_laid_out_as_packed(const Data& data, MPI_Count room, MPI_Count size) {
+  if (handles::Datatype::is_virtual(data.type) || data.buffer == nullptr || room == 0) return false;
+  MPI_Aint lower_bound = 0;
+  MPI_Aint extent = 0;
+  check(mpi.Type_get_extent(data.type, &lower_bound, &extent));
+  return lower_bound == 0 && extent * data.count == room && size % extent == 0;
+}
+
+}  // namespace
 
 int copy_between(const Data& from, const Data& to, MPI_Status* status) {
   const Peer self{handles::world.rank, 0};
@@ -43,12 +55,17 @@ Bytes::Bytes(const Data& data) : Bytes(packed_size(data)) {
 }
 
 int Bytes::unpack(const Data& data, MPI_Status* status) const {
+  const MPI_Count room = packed_size(data);
   // Open MPI does not report that it has truncated a message which a rank sent to itself.
-  if (const MPI_Count room = packed_size(data); room < size_) {
+  if (room < size_) {
     const Bytes fitting(room);
     std::memcpy(fitting.memory_, memory_, room);
     const int code = fitting.unpack(data, status);
     return code != MPI_SUCCESS ? code : MPI_ERR_TRUNCATE;
+  }
+  if (is_laid_out_as_packed(data, room, size_)) {
+    std::memcpy(data.buffer, memory_, size_);
+    return status == MPI_STATUS_IGNORE ? MPI_SUCCESS : mpi.Status_set_elements_x(status, MPI_BYTE, size_);
   }
   const Packed packed(*this);
   return copy_between({memory_, packed.count, packed.type}, data, status);

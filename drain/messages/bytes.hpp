@@ -1,6 +1,7 @@
 // A message's data as plain bytes, of any length. They hold nothing that is private to one MPI.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "drain/requests/request.hpp"
@@ -9,12 +10,15 @@ namespace drain {
 
 class Bytes {
  public:
-  explicit Bytes(MPI_Count size) : size_(size), memory_(pool()->allocate(size)) {}
+  explicit Bytes(MPI_Count size)
+      : size_(size), memory_(is_small() ? small_.data() : pool()->allocate(size)) {}
   // A packed copy of `data`.
   explicit Bytes(const Data& data);
   Bytes(const Bytes&) = delete;
   Bytes& operator=(const Bytes&) = delete;
-  ~Bytes() { pool()->deallocate(memory_, size_); }
+  ~Bytes() {
+    if (!is_small()) pool()->deallocate(memory_, size_);
+  }
 
   MPI_Count size() const { return size_; }
   void* memory() const { return memory_; }
@@ -24,6 +28,10 @@ class Bytes {
   int unpack(const Data& data, MPI_Status* status) const;
 
  private:
+  bool is_small() const { return size_ <= std::ssize(small_); }
+
+  // Spares a short message an allocation.
+  std::array<std::byte, sizeof(double)> small_{};
   MPI_Count size_;
   void* memory_;
 };
