@@ -21,8 +21,8 @@ inline bool inside_mpi() { return process::where == process::Where::InsideMpi; }
 
 // True if a thread that waits in the layer has to call pause() between its polls.
 inline bool pause_wanted() {
-  return (call_mode.load(std::memory_order_relaxed) |
-          static_cast<unsigned>(process::parking_wanted.load(std::memory_order_relaxed))) != 0;
+  return call_mode.load(std::memory_order_relaxed) != 0 ||
+         process::parking_wanted.load(std::memory_order_relaxed);
 }
 
 // Lets other threads into the layer, and offers a safe point. May return in a restored process.

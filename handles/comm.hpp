@@ -27,7 +27,8 @@ class Comm : public Object<Comm, MPI_Comm, Kind::Comm> {
 
   // Also finds the predefined communicators, once MPI runs.
   static Comm* lookup(MPI_Comm handle) {
-    if (handle == MPI_COMM_WORLD) return permanent_.world;
+    if (handle == MPI_COMM_WORLD) [[likely]]
+      return permanent_.world;
     if (Comm* comm = find(handle)) [[likely]]
       return comm->real != MPI_COMM_NULL ? comm : nullptr;
     return handle == MPI_COMM_SELF ? permanent_.self : nullptr;

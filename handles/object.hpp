@@ -65,6 +65,19 @@ class Object {
   // Whether create() needs no memory.
   static bool has_vacancy() { return table_.vacant != nullptr; }
 
+  // As find(), for a loop that creates no object: the table is looked at once.
+  class Finder {
+   public:
+    T* find(H handle) const {
+      const std::uintptr_t index = index_of(handle);
+      return index < size_ ? slots_[index] : nullptr;
+    }
+
+   private:
+    std::uint32_t size_ = table_.size.load(std::memory_order_acquire);
+    T* const* slots_ = table_.slots.load(std::memory_order_relaxed);
+  };
+
   // The caller owns the first reference.
   template <class... Args>
   static T& create(Args&&... args) {
