@@ -25,11 +25,11 @@ LAMMPS_STEPS = 1000
 
 # The name in bench/latency.c, the name in the table, and the target.
 OPERATIONS = [
-    ("ping-pong", "8-byte ping-pong", 1.05),
-    ("allreduce", "8-byte allreduce", 1.04),
-    ("broadcast", "8-byte broadcast", 1.04),
-    ("barrier", "barrier", 1.04),
-    ("window", "64 nonblocking messages + Waitall, each", 1.20),
+    ("ping-pong", "8-byte ping-pong", 1.03),
+    ("allreduce", "8-byte allreduce", 1.03),
+    ("broadcast", "8-byte broadcast", 1.03),
+    ("barrier", "barrier", 1.03),
+    ("window", "64 nonblocking messages + Waitall, each", 1.10),
     ("large", "1 MiB ping-pong", 1.03),
 ]
 

@@ -31,13 +31,21 @@ inline void count_send(Comm& comm, Peer to) {
 
 inline bool needs_mpi_only(Peer from, const Comm& comm) { return from.rank != MPI_PROC_NULL && !comm.inbox; }
 
+inline void describe_receive(Request& request, const Data& data, Peer from) {
+  request.data = data;
+  request.source = from;
+  request.turn = ++receives_posted;
+}
+
 inline Ref<Request> track_receive(const Data& data, Peer from, Comm& comm, MPI_Request real) {
-  Ref<Request> request = Request::native(Request::Role::Receive, &comm, real);
-  if (handles::Datatype::is_virtual(data.type)) request->kept_type = Ref(handles::Datatype::find(data.type));
-  request->data = data;
-  request->source = from;
-  request->turn = ++receives_posted;
-  return request;
+  Request& request = Request::new_receive(comm);
+  request.real = real;
+  if (handles::Datatype::is_virtual(data.type)) {
+    request.kept_type = Ref(handles::Datatype::find(data.type));
+    request.may_be_spare = false;
+  }
+  describe_receive(request, data, from);
+  return Ref<Request>::adopt(request);
 }
 
 // True once `real` is complete. False if the caller has to stop polling, and wait as a Request with idle().

@@ -12,7 +12,7 @@ using State = Request::State;
 
 // How many real requests MPI is given at once.
 constexpr std::size_t kBatch = 128;
-constexpr int kFew = 4;
+constexpr std::size_t kFew = 4;
 
 // Null for a null or inactive request.
 Request* active(MPI_Request handle) {
@@ -89,12 +89,6 @@ class Batch {
     reals_[size_++] = request.real;
   }
 
-  // Only for wait_all(), to keep the statuses in step.
-  void add_gap() {
-    requests_[size_] = nullptr;
-    reals_[size_++] = MPI_REQUEST_NULL;
-  }
-
   void test_some() {
     if (size_ == 0) return;
     std::array<int, kBatch> indices;
@@ -107,35 +101,6 @@ class Batch {
     }
     size_ = 0;
     if (count <= 0) check(code);
-  }
-
-  // False if a request failed or the thread is wanted elsewhere. The table is then up to date. With true the
-  // requests are gone.
-  bool wait_all(MPI_Status* statuses) {
-    if (size_ == 0) return true;
-    int complete = 0;
-    int code = MPI_SUCCESS;
-    // A poll of one request costs far less than a poll of all, and the last is as a rule the last to end.
-    while (size_ > kFew &&
-           mpi.Request_get_status(reals_[size_ - 1], &complete, MPI_STATUS_IGNORE) == MPI_SUCCESS &&
-           complete == 0 && !idle_wanted()) {
-    }
-    do {
-      code = mpi.Testall(size_, reals_.data(), &complete, statuses);
-    } while (complete == 0 && code == MPI_SUCCESS && !idle_wanted());
-    if (complete != 0 && code == MPI_SUCCESS) [[likely]] {
-      for (Request* request : std::span(requests_).first(size_)) {
-        if (request != nullptr) request->destroy();
-      }
-      return true;
-    }
-    for (int i = 0; i < size_; ++i) {
-      if (requests_[i] == nullptr || reals_[i] != MPI_REQUEST_NULL) continue;
-      const bool ignored = statuses == MPI_STATUSES_IGNORE;
-      requests_[i]->finish(ignored ? empty_status() : statuses[i],
-                           ignored || code == MPI_SUCCESS ? code : statuses[i].MPI_ERROR);
-    }
-    return false;
   }
 
  private:
@@ -182,22 +147,56 @@ void report_all(Requests handles, MPI_Status* statuses, Collect collect, Outcome
   }
 }
 
-// False if some request is not plain, or the wait was disturbed.
-[[gnu::flatten]] bool wait_for_plain(Requests handles, MPI_Status* statuses) {
-  Batch batch;
-  const MPI_Request ended = Request::ended_send();
-  for (const MPI_Request handle : handles) {
-    if (handle == ended || handle == MPI_REQUEST_NULL) {
-      if (statuses != MPI_STATUSES_IGNORE) batch.add_gap();
-      continue;
-    }
-    Request* const request = Request::find(handle);
-    if (request == nullptr || request->state != State::Native) return false;
-    batch.add(*request);
+// Polls until all are complete, one has failed or the thread is wanted elsewhere. True in the first case.
+bool poll_all(std::span<MPI_Request> reals, MPI_Status* statuses, int& code) {
+  int complete = 0;
+  // A poll of one request costs far less than a poll of all, and the last is as a rule the last to end.
+  while (reals.size() > kFew &&
+         mpi.Request_get_status(reals.back(), &complete, MPI_STATUS_IGNORE) == MPI_SUCCESS && complete == 0 &&
+         !idle_wanted()) {
   }
-  if (!batch.wait_all(statuses)) return false;
-  std::ranges::fill(handles, MPI_REQUEST_NULL);
-  return true;
+  do {
+    code = mpi.Testall(static_cast<int>(reals.size()), reals.data(), &complete, statuses);
+  } while (complete == 0 && code == MPI_SUCCESS && !idle_wanted());
+  return complete != 0 && code == MPI_SUCCESS;
+}
+
+// For at most kBatch requests. False if one is not plain or has failed, or if the wait was disturbed. The
+// table is then up to date. With true the requests are gone.
+template <bool kHasStatuses>
+[[gnu::flatten]] bool wait_for_plain(Requests handles, MPI_Status* statuses) {
+  // With statuses, MPI gets a null request for each handle that needs no wait, to keep them in step.
+  std::array<MPI_Request, kBatch> reals;
+  std::array<Request*, kBatch> requests;
+  std::size_t count = 0;
+  const MPI_Request ended = Request::ended_send();
+  const Request::Finder finder;
+  for (std::size_t i = 0; i < handles.size(); ++i) {
+    Request* const request = finder.find(handles[i]);
+    if (request != nullptr && request->state == State::Native) [[likely]] {
+      reals[kHasStatuses ? i : count] = request->real;
+      requests[count++] = request;
+    } else if (handles[i] != ended && handles[i] != MPI_REQUEST_NULL) {
+      return false;
+    } else if (kHasStatuses) {
+      reals[i] = MPI_REQUEST_NULL;
+    }
+  }
+  const std::span<MPI_Request> polled(reals.data(), kHasStatuses ? handles.size() : count);
+  int code = MPI_SUCCESS;
+  if (polled.empty() || poll_all(polled, statuses, code)) [[likely]] {
+    Request::retire({requests.data(), count});
+    std::ranges::fill(handles, MPI_REQUEST_NULL);
+    return true;
+  }
+  for (std::size_t i = 0, next = 0; next < count; ++i) {
+    if (kHasStatuses && handles[i] != requests[next]->handle()) continue;
+    Request& request = *requests[next++];
+    if (reals[i] != MPI_REQUEST_NULL) continue;
+    request.finish(kHasStatuses ? statuses[i] : empty_status(),
+                   kHasStatuses && code != MPI_SUCCESS ? statuses[i].MPI_ERROR : code);
+  }
+  return false;
 }
 
 }  // namespace
@@ -267,7 +266,7 @@ void complete_some(Requests handles, int& count, int* indices, MPI_Status* statu
     } while (complete == 0 && code == MPI_SUCCESS && !idle_wanted());
     if (complete != 0 || code != MPI_SUCCESS) [[likely]] {
       const Result result{code, code == MPI_SUCCESS ? MPI_COMM_NULL : request->culprit()};
-      request->destroy();
+      Request::retire({&request, 1});
       handle = MPI_REQUEST_NULL;
       throw_if_failed(result);
       return;
@@ -282,7 +281,8 @@ void wait_all(Requests handles, MPI_Status* statuses) {
   for (std::size_t first = 0; first < handles.size(); first += kBatch) {
     const Requests batch = handles.subspan(first, std::min(kBatch, handles.size() - first));
     MPI_Status* const batch_statuses = statuses == MPI_STATUSES_IGNORE ? statuses : statuses + first;
-    if (wait_for_plain(batch, batch_statuses)) [[likely]] {
+    if (statuses == MPI_STATUSES_IGNORE ? wait_for_plain<false>(batch, statuses)
+                                        : wait_for_plain<true>(batch, batch_statuses)) [[likely]] {
       if (statuses == MPI_STATUSES_IGNORE) continue;
       for (MPI_Status& status : std::span(batch_statuses, batch.size())) status.MPI_ERROR = MPI_SUCCESS;
       continue;

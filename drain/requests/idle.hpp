@@ -44,7 +44,11 @@ inline void run_idle_tasks() {
 }
 
 // While this is false a waiting thread may skip idle(), and so keep real handles on its stack.
-inline bool idle_wanted() { return idle_tasks.any() || handles::pause_wanted(); }
+inline bool idle_wanted() {
+  if (idle_tasks.any()) [[unlikely]]
+    return true;
+  return handles::pause_wanted();
+}
 
 // Between two polls. Has a safe point.
 inline void idle() {

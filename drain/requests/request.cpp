@@ -35,6 +35,10 @@ Ref<Request> Request::driven_by(std::unique_ptr<Operation> operation, Comm* comm
   return request;
 }
 
+void Request::drop_spares() {
+  while (spares_ != nullptr) take_spare().destroy();
+}
+
 bool Request::test() {
   if (state == State::Done) return true;
   if (!operation) return test_real();
@@ -47,6 +51,8 @@ bool Request::test_real() {
   MPI_Status outcome = empty_status();
   const int code = mpi.Test(&real, &complete, &outcome);
   if (complete == 0 && code == MPI_SUCCESS) return false;
+  // A blocking receive may have begun as a persistent request, which a test does not free.
+  if (complete != 0 && role == Role::Receive && real != MPI_REQUEST_NULL) mpi.Request_free(&real);
   finish(outcome, code);
   return true;
 }
@@ -112,6 +118,7 @@ void detach(Ref<Request> request) {
 }
 
 void abandon_detached() {
+  Request::drop_spares();
   for (const Ref<Request>& request : detached()) {
     if (!request->test() && request->role == Request::Role::Send) mpi.Request_free(&request->real);
   }

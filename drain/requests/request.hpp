@@ -2,9 +2,14 @@
 //
 // Invariant: every real request that is open at a safe point belongs to a Request in the table, so the drain
 // finds them all. An operation that is made of several messages keeps a Request for each.
+//
+// A plain receive that has ended stays in the table as a *spare*, with its communicator, so that the next has
+// little to fill in. Invariant: a spare's communicator still has the application's handle, so no spare keeps
+// one alive.
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "drain/requests/pool.hpp"
 #include "handles/comm.hpp"
@@ -70,6 +75,7 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
     Native,    // nothing but `real` stands between it and Done
     Pending,
     Done,
+    Spare,
   };
   // What the drain does with `real`.
   enum class Role : std::uint8_t {
@@ -82,7 +88,7 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   static MPI_Request null() { return MPI_REQUEST_NULL; }
   static Request& at(MPI_Request handle) {
     Request* const request = find(handle);
-    if (request == nullptr) [[unlikely]]
+    if (request == nullptr || request->state == State::Spare) [[unlikely]]
       fail(MPI_ERR_REQUEST);
     return *request;
   }
@@ -92,6 +98,41 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   }
   static Ref<Request> done(Comm* comm, const MPI_Status& status, int error = MPI_SUCCESS);
   static Ref<Request> driven_by(std::unique_ptr<Operation> operation, Comm* comm);
+
+  // Native, with Role::Receive and no `real` yet.
+  static Request& new_receive(Comm& comm) {
+    if (spares_ == nullptr) {
+      Request& made = create(State::Native, Role::Receive, &comm, MPI_REQUEST_NULL);
+      made.may_be_spare = true;
+      return made;
+    }
+    if (spares_->comm.get() != &comm) spares_->comm = Ref(&comm);
+    return take_spare();
+  }
+  // The one that take_spare() would return, or null.
+  static Request* next_spare() { return spares_; }
+  static Request& take_spare() {
+    Request& taken = *std::exchange(spares_, spares_->below_);
+    taken.state = State::Native;
+    return taken;
+  }
+  // Call before a communicator's handle is freed.
+  static void drop_spares();
+  // Ends Native requests whose real ones are gone, and which only the application holds.
+  static void retire(std::span<Request* const> requests) {
+    Request* top = spares_;
+    for (Request* const request : requests) {
+      if (request->may_be_spare && !request->comm->handle_freed()) [[likely]] {
+        request->state = State::Spare;
+        request->below_ = std::exchange(top, request);
+      } else {
+        spares_ = top;
+        request->destroy();
+        top = spares_;
+      }
+    }
+    spares_ = top;
+  }
 
   // One request, always Done, that the application gets for every send that is over at once. It is not
   // counted.
@@ -121,6 +162,7 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
   State state;
   Role role;
   bool cancelling = false;
+  bool may_be_spare = false;  // a receive without `kept_type`
   MPI_Request real;
   Ref<Comm> comm;
   std::unique_ptr<Operation> operation;
@@ -140,6 +182,9 @@ class Request : public handles::Object<Request, MPI_Request, handles::Kind::Requ
 
   // Interposer state.
   static inline constinit Request* ended_send_ = nullptr;
+  static inline constinit Request* spares_ = nullptr;  // a stack
+
+  Request* below_;  // State::Spare
 };
 
 MPI_Status empty_status();
@@ -149,7 +194,7 @@ void copy_status(const MPI_Status& status, MPI_Status* out);
 
 // The application has let go of `request`, or never had it. It lives until it is Done.
 void detach(Ref<Request> request);
-// Before the real MPI_Finalize: leaves the detached sends to MPI.
+// Before the real MPI_Finalize: leaves the detached sends to MPI, and drops the spares.
 void abandon_detached();
 
 }  // namespace drain

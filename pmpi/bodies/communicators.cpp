@@ -72,6 +72,11 @@ Comm& strip(MPI_Comm handle) {
   return comm;
 }
 
+void free_handle_of(Comm& comm) {
+  drain::Request::drop_spares();
+  comm.free_handle(MPI_ERR_COMM);
+}
+
 }  // namespace
 
 void Comm_dup(MPI_Comm comm, MPI_Comm* copy) {
@@ -91,7 +96,7 @@ void Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm* copy, MPI_Reque
 }
 
 void Comm_free(MPI_Comm* comm) {
-  strip(required(comm)).free_handle(MPI_ERR_COMM);
+  free_handle_of(strip(required(comm)));
   *comm = MPI_COMM_NULL;
   Comm::collect_retired();
 }
@@ -103,7 +108,7 @@ void Comm_disconnect(MPI_Comm* comm) {
   natively([&] { return on.foreign ? mpi.Comm_disconnect(&on.real) : mpi.Barrier(on.real); });
   const bool spans_wide_world =
       handles::world.first_spawned != 0 && !on.foreign && on.size + on.remote_size == handles::world.size;
-  on.free_handle(MPI_ERR_COMM);
+  free_handle_of(on);
   *comm = MPI_COMM_NULL;
   forget_parent_if_freed();
   if (spans_wide_world) part_if_disconnected();

@@ -75,10 +75,8 @@ struct Collective {
   return nullptr;
 }
 
-[[gnu::always_inline]] inline Comm* enter_to_receive(MPI_Comm handle, MPI_Datatype type, int from,
-                                                     bool is_unusual) {
-  Comm* const comm =
-      enter(handle, is_unusual || handles::Datatype::is_virtual(type) || from == MPI_PROC_NULL);
+[[gnu::always_inline]] inline Comm* enter_to_receive(MPI_Comm handle, MPI_Datatype type, int from) {
+  Comm* const comm = enter(handle, handles::Datatype::is_virtual(type) || from == MPI_PROC_NULL);
   if (comm == nullptr || !comm->inbox) [[likely]]
     return comm;
   leave();
@@ -125,30 +123,47 @@ struct Collective {
   return MPI_SUCCESS;
 }
 
-[[gnu::cold, gnu::noinline]] inline int failed_irecv(int code, drain::Request& posted, MPI_Request* request) {
-  const Comm& comm = *posted.comm;
+[[gnu::cold, gnu::noinline]] inline int failed_irecv(int code, MPI_Request* request) {
+  drain::Request& posted = *drain::Request::find(std::exchange(*request, MPI_REQUEST_NULL));
+  Comm& comm = *posted.comm;
+  ++comm.balance;
   posted.release();
-  *request = MPI_REQUEST_NULL;
   return failed(code, "MPI_Irecv", comm);
 }
 
-// The request is filled in first, so that no argument is needed after the call.
-[[gnu::always_inline]] inline int Irecv(auto general, void* buffer, int count, MPI_Datatype type, int from,
-                                        int tag, MPI_Comm handle, MPI_Request* request) {
-  Comm* const comm = enter_to_receive(handle, type, from, request == nullptr);
-  if (comm == nullptr || !drain::Request::has_vacancy()) [[unlikely]] {
-    if (comm != nullptr) leave();
-    return general(buffer, count, type, from, tag, handle, request);
-  }
-  drain::Request& posted =
-      drain::detail::track_receive({buffer, count, type}, {from, tag}, *comm, {}).disown();
+// All is noted first, so that only one argument is needed after the call.
+[[gnu::always_inline]] inline int post(drain::Request& posted, void* buffer, int count, MPI_Datatype type,
+                                       int from, int tag, Comm& comm, MPI_Request* request) {
+  drain::detail::describe_receive(posted, {buffer, count, type}, {from, tag});
+  --comm.balance;
   *request = posted.handle();
-  if (const int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
+  if (const int code = mpi.Irecv(buffer, count, type, from, tag, comm.real, &posted.real);
       code != MPI_SUCCESS) [[unlikely]]
-    return failed_irecv(code, posted, request);
-  --posted.comm->balance;
+    return failed_irecv(code, request);
   leave();
   return MPI_SUCCESS;
+}
+
+[[gnu::noinline, gnu::flatten]] inline int post_without_fitting_spare(void* buffer, int count,
+                                                                      MPI_Datatype type, int from, int tag,
+                                                                      Comm& comm, MPI_Request* request) {
+  return post(drain::Request::new_receive(comm), buffer, count, type, from, tag, comm, request);
+}
+
+[[gnu::always_inline]] inline int Irecv(auto general, void* buffer, int count, MPI_Datatype type, int from,
+                                        int tag, MPI_Comm handle, MPI_Request* request) {
+  if (request == nullptr) [[unlikely]]
+    return general(buffer, count, type, from, tag, handle, request);
+  Comm* const comm = enter_to_receive(handle, type, from);
+  if (comm == nullptr) [[unlikely]]
+    return general(buffer, count, type, from, tag, handle, request);
+  const drain::Request* const spare = drain::Request::next_spare();
+  if (spare != nullptr && spare->comm.get() == comm) [[likely]]
+    return post(drain::Request::take_spare(), buffer, count, type, from, tag, *comm, request);
+  if (spare != nullptr || drain::Request::has_vacancy())
+    return post_without_fitting_spare(buffer, count, type, from, tag, *comm, request);
+  leave();
+  return general(buffer, count, type, from, tag, handle, request);
 }
 
 struct Posted {
@@ -160,16 +175,30 @@ struct Posted {
   int complete;
 };
 
-// Freeing a request while the next receive waits takes that off the latency. Its completion is then found by
-// MPI_Request_get_status, which must not hide an error.
-inline bool frees_later() { return backend::Home::kGetStatusReturnsErrors && backend::at_home; }
+// Freeing a request while the next receive waits takes that off the latency. So its completion must be found
+// without freeing it, and without hiding an error: by MPI_Request_get_status where that returns errors, and
+// otherwise by testing a persistent request.
+enum class Ending { Freed, Looked, Persistent };
+inline constexpr Ending kEndingAtHome =
+    backend::Home::kGetStatusReturnsErrors ? Ending::Looked : Ending::Persistent;
 
-inline int poll(Posted& posted) {
-  if (!frees_later()) return mpi.Test(&posted.real, &posted.complete, posted.status);
-  if (mpi.Request_get_status(posted.real, &posted.complete, posted.status) != MPI_SUCCESS) [[unlikely]]
-    return mpi.Test(&posted.real, &posted.complete, posted.status);
-  if (posted.complete != 0) handles::world.spent_receive = posted.real;
-  return MPI_SUCCESS;
+template <Ending kEnding>
+int start_receive(void* buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
+                  MPI_Request* real) {
+  if constexpr (kEnding != Ending::Persistent) return mpi.Irecv(buffer, count, type, from, tag, comm, real);
+  int code = mpi.Recv_init(buffer, count, type, from, tag, comm, real);
+  if (code == MPI_SUCCESS && (code = mpi.Start(real)) != MPI_SUCCESS) [[unlikely]]
+    mpi.Request_free(real);
+  return code;
+}
+
+template <Ending kEnding>
+int poll(Posted& posted) {
+  if constexpr (kEnding == Ending::Looked) {
+    if (mpi.Request_get_status(posted.real, &posted.complete, posted.status) == MPI_SUCCESS) [[likely]]
+      return MPI_SUCCESS;
+  }
+  return mpi.Test(&posted.real, &posted.complete, posted.status);
 }
 
 [[gnu::cold, gnu::noinline]] inline int finish_receive(const Posted& posted) {
@@ -179,26 +208,39 @@ inline int poll(Posted& posted) {
   });
 }
 
+template <Ending kEnding>
+[[gnu::always_inline]] inline int receive(void* buffer, int count, MPI_Datatype type, int from, int tag,
+                                          Comm& comm, MPI_Status* status) {
+  Posted posted{{buffer, count, type}, {from, tag}, &comm, status, {}, 0};
+  int code = start_receive<kEnding>(buffer, count, type, from, tag, comm.real, &posted.real);
+  if (code != MPI_SUCCESS) [[unlikely]]
+    return failed(code, "MPI_Recv", *posted.comm);
+  --posted.comm->balance;
+  if (kEnding != Ending::Freed) handles::free_spent_receive();
+  while ((code = poll<kEnding>(posted)) == MPI_SUCCESS && posted.complete == 0) {
+    if (drain::idle_wanted()) [[unlikely]]
+      return finish_receive(posted);
+  }
+  if (kEnding != Ending::Freed) handles::world.spent_receive = posted.real;
+  if (code != MPI_SUCCESS) [[unlikely]]
+    return failed(code, "MPI_Recv", *posted.comm);
+  leave();
+  return MPI_SUCCESS;
+}
+
+[[gnu::noinline, gnu::flatten]] inline int receive_away(void* buffer, int count, MPI_Datatype type, int from,
+                                                        int tag, Comm& comm, MPI_Status* status) {
+  return receive<Ending::Freed>(buffer, count, type, from, tag, comm, status);
+}
+
 [[gnu::always_inline]] inline int Recv(auto general, void* buffer, int count, MPI_Datatype type, int from,
                                        int tag, MPI_Comm handle, MPI_Status* status) {
-  Comm* const comm = enter_to_receive(handle, type, from, false);
+  Comm* const comm = enter_to_receive(handle, type, from);
   if (comm == nullptr) [[unlikely]]
     return general(buffer, count, type, from, tag, handle, status);
-  Posted posted{{buffer, count, type}, {from, tag}, comm, status, {}, 0};
-  int code = mpi.Irecv(buffer, count, type, from, tag, comm->real, &posted.real);
-  if (code == MPI_SUCCESS) [[likely]] {
-    --posted.comm->balance;
-    if (frees_later()) handles::free_spent_receive();
-    while ((code = poll(posted)) == MPI_SUCCESS) {
-      if (posted.complete != 0) {
-        leave();
-        return MPI_SUCCESS;
-      }
-      if (drain::idle_wanted()) [[unlikely]]
-        return finish_receive(posted);
-    }
-  }
-  return failed(code, "MPI_Recv", *posted.comm);
+  if (!backend::at_home) [[unlikely]]
+    return receive_away(buffer, count, type, from, tag, *comm, status);
+  return receive<kEndingAtHome>(buffer, count, type, from, tag, *comm, status);
 }
 
 }  // namespace pmpi::shortcut
