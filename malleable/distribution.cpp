@@ -85,7 +85,8 @@ void copy_each(Strides strides, const std::byte* source, std::byte* target) {
 
 // `strands` have the same step in the target, and are ordered by their place there.
 void weave_strands(std::span<const Transfer> strands, std::byte* target) {
-  constexpr std::int64_t kTile = 4096;
+  constexpr std::int64_t kTile = 1024;
+  constexpr std::int64_t kMostPrefetched = 4096;
   constexpr std::int64_t kLeastRepeats = 32;
   constexpr std::int64_t kLine = 64;
   const Strides& first = strands.front().strides;
@@ -93,7 +94,7 @@ void weave_strands(std::span<const Transfer> strands, std::byte* target) {
   std::int64_t most = 0;
   for (const Transfer& strand : strands) most = std::max(most, strand.strides.repeats);
   for (std::int64_t done = 0; done < most; done += at_once) {
-    if (first.to_step * at_once <= kTile && done + 2 * at_once < first.repeats) {
+    if (first.to_step * at_once <= kMostPrefetched && done + 2 * at_once < first.repeats) {
       const std::byte* const next = target + first.to + (done + at_once) * first.to_step;
       for (std::int64_t at = 0; at < at_once * first.to_step; at += kLine) __builtin_prefetch(next + at, 1);
     }
