@@ -72,6 +72,15 @@ std::optional<Seconds> duration_or_never(std::string_view text) {
   return span > Seconds::zero() ? std::optional(span) : std::nullopt;
 }
 
+void read_interval(std::string_view text, Settings& into) {
+  into.auto_interval = lower_case(text) == "auto";
+  try {
+    if (!into.auto_interval) into.interval = duration_or_never(text);
+  } catch (const Error& error) {
+    fail("{}; or 'auto'", error.what());
+  }
+}
+
 // What a value is read against.
 class Context {
  public:
@@ -198,7 +207,8 @@ constexpr auto kVariables = std::to_array<Variable>({
      [](const Reading& r) {
        r.into.stop_on_signal = choose<bool>(r.text, {{"continue", false}, {"stop", true}});
      }},
-    {"CKPT_INTERVAL", [](const Reading& r) { r.into.interval = duration_or_never(r.text); }},
+    {"CKPT_INTERVAL", [](const Reading& r) { read_interval(r.text, r.into); }},
+    {"CKPT_MTBF", [](const Reading& r) { r.into.host_mtbf = positive_duration(r.text); }},
     {"CKPT_WALLTIME", [](const Reading& r) { r.into.walltime = duration_or_never(r.text); }},
     {"CKPT_KEEP", [](const Reading& r) { r.into.keep = parse_count(r.text, 1, kMostKept); }},
     {"CKPT_TIMEOUT", [](const Reading& r) { r.into.timeout = positive_duration(r.text); }},

@@ -37,6 +37,8 @@ struct Settings {
   std::vector<int> signals{SIGUSR2};
   bool stop_on_signal = false;
   std::optional<Seconds> interval;
+  bool auto_interval = false;            // `interval` is then unset
+  Seconds host_mtbf{365.0 * 24 * 3600};  // the mean time between two failures of one host
   std::optional<Seconds> walltime;
   int keep = 2;
   Seconds timeout{300};

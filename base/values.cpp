@@ -23,11 +23,12 @@ struct Unit {
   double factor;
 };
 
-constexpr std::array<Unit, 5> kTimeUnits{{{"ms msec", 1e-3},
+constexpr std::array<Unit, 6> kTimeUnits{{{"ms msec", 1e-3},
                                           {"s sec secs second seconds", 1},
                                           {"m min mins minute minutes", kMinute},
                                           {"h hr hrs hour hours", kHour},
-                                          {"d day days", kDay}}};
+                                          {"d day days", kDay},
+                                          {"y year years", 365 * kDay}}};
 constexpr std::array<Unit, 5> kSizeUnits{{{"b byte bytes", 1},
                                           {"k kb kib", 0x1p10},
                                           {"m mb mib", 0x1p20},

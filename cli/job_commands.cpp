@@ -6,6 +6,7 @@
 #include "cli/output.hpp"
 #include "cli/survey.hpp"
 #include "control/client.hpp"
+#include "job/interval.hpp"
 #include "job/lock.hpp"
 #include "job/place.hpp"
 #include "job/resize.hpp"
@@ -103,6 +104,15 @@ std::string report_activity(const std::string& dir, JsonObject& object) {
   return text;
 }
 
+// Likewise.
+std::string report_interval(const job::IntervalBasis& basis, JsonObject& object) {
+  object.insert(object.end(), {{"interval_seconds", basis.interval().count()},
+                               {"cost_seconds", basis.cost ? JsonValue(basis.cost->count()) : nullptr},
+                               {"mtbf_seconds", basis.mtbf().count()},
+                               {"failures", basis.failures}});
+  return "checkpoints come " + basis.describe();
+}
+
 bool runs_with(const std::string& dir, int ranks) {
   const std::optional<store::JobRecord> job = job::Place(dir).record();
   return job && job->ranks == ranks && has_open_data_set(dir);
@@ -189,6 +199,7 @@ int status(const std::string& dir, Format format) {
   if (owner) {
     object.emplace_back("owner", *owner);
     text += fmt::format(" ({})\n{}", *owner, report_activity(dir, object));
+    if (const auto basis = job::present_interval(dir)) text += '\n' + report_interval(*basis, object);
   }
   object.emplace_back("last_checkpoint", newest ? JsonValue(newest->checkpoint.id) : JsonValue(nullptr));
   text += newest ? "\nthe newest is " + newest->name() : "\nit has no checkpoint to go on from";

@@ -294,9 +294,17 @@ void Plane::Engine::ask_host_to_begin() {
 }
 
 void Plane::Engine::commit(CheckpointId id, const Totals& totals) {
-  ask_host([this, id, totals]() -> Reply {
+  if (!coordinator_) return;
+  const Status status = coordinator_->status(Clock::now());
+  const base::Deadline began = base::deadline_in(base::Seconds(-status.seconds));
+  ask_host([this, id, totals, began, is_last = status.stop || coordinator_->is_ending()]() -> Reply {
     host_.commit(id, totals);
-    return &Coordinator::committed;
+    if (!config_.next_interval) return &Coordinator::committed;
+    const base::Seconds interval = config_.next_interval(Clock::now() - began, is_last);
+    return [interval](Coordinator& coordinator, base::Deadline now) {
+      coordinator.schedule().set_interval(std::min(interval, base::Seconds(kLongestSeconds)));
+      coordinator.committed(now);
+    };
   });
 }
 

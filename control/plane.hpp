@@ -28,6 +28,9 @@ struct Config {
   std::optional<base::Seconds> write_time;       // of this job's last checkpoint, if it has one
   std::optional<base::Seconds> walltime_left{};  // of CKPT_WALLTIME alone
   base::Seconds interval_used{};                 // under an earlier plane of this launch
+  // If set, it gives the next interval. It is called like Host::commit(), right after it, and must not throw.
+  // `is_last`: the checkpoint is for a stop or a SIGTERM.
+  std::function<base::Seconds(base::Seconds took, bool is_last)> next_interval{};
 };
 
 // Implemented by the runtime. Called on the control thread only, in order, with no lock held that the other

@@ -26,6 +26,8 @@ class Schedule {
   std::optional<base::Seconds> time_left() const { return plan_.time_left; }
   // Slurm's limit can change while the job runs.
   void allocation_ends_in(base::Seconds left, base::Deadline now);
+  // It counts from the end of the attempt that is under way.
+  void set_interval(base::Seconds interval) { plan_.interval = interval; }
   void stop_requested() { stop_requested_ = true; }
   // While the job grows, so does the estimate. It has no effect once a checkpoint has been measured.
   void estimate(base::Seconds cost);

@@ -13,6 +13,7 @@
 #include "base/log.hpp"
 #include "base/temporary_dirs.hpp"
 #include "job/data_sets.hpp"
+#include "job/interval.hpp"
 #include "job/journal_place.hpp"
 #include "job/launch.hpp"
 #include "job/moves.hpp"
@@ -97,6 +98,7 @@ Job Job::start(const base::Settings& settings, const std::vector<store::JobIdent
   }
   Place place(settings.dir);
   if (place.is_finished()) mark_data_sets_finished(settings.dir);
+  if (settings.restart == base::RestartPolicy::Never) forget_failures(settings.dir);
   discard_earlier_work(place, settings.restart);
   place.set_finished(false);
   place.remove_other_meetings("");
@@ -236,6 +238,7 @@ bool record_success(const std::string& dir, std::uint64_t launch, int rank, int 
       Place(dir).set_finished(true);
     });
     store::remove_tree(place);
+    forget_failures(dir);
     note_end_of_owner(dir);
     return true;
   } catch (const std::exception& error) {

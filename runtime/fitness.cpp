@@ -21,7 +21,7 @@ namespace {
 constexpr base::Seconds kTimeToRehearse{300};
 
 const char* wish_for_checkpoints(const base::Settings& settings) {
-  if (settings.interval) return "CKPT_INTERVAL";
+  if (settings.interval || settings.auto_interval) return "CKPT_INTERVAL";
   if (settings.walltime) return "CKPT_WALLTIME";
   if (settings.stop_on_signal) return "CKPT_ON_SIGNAL";
   return settings.restart == base::RestartPolicy::Require ? "CKPT_RESTART" : nullptr;

@@ -5,6 +5,7 @@
 #include "base/scoped_fd.hpp"
 #include "binding/binding.hpp"
 #include "control/allocation.hpp"
+#include "job/interval.hpp"
 #include "job/lock.hpp"
 #include "job/place.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
@@ -98,6 +99,19 @@ std::optional<base::Seconds> last_write_time(const std::string& dir) {
   return base::Seconds(last.manifest->totals.write_seconds);
 }
 
+// At the root. Other hosts are taken to have as many ranks as its own.
+void choose_intervals(const Rank& rank, control::Config& config) {
+  const int hosts = (rank.ranks + rank.ranks_on_host - 1) / rank.ranks_on_host;
+  job::AutoInterval chooser(rank.settings.dir,
+                            {rank.settings.host_mtbf, hosts, rank.launched, config.write_time});
+  base::info("checkpointing {}", chooser.basis().describe());
+  config.interval = chooser.basis().interval();
+  config.next_interval = [chooser](base::Seconds took, bool is_last) mutable {
+    chooser.note_checkpoint(took, is_last);
+    return chooser.basis().interval();
+  };
+}
+
 }  // namespace
 
 void link_control_plane(Rank& rank) {
@@ -117,6 +131,7 @@ void link_control_plane(Rank& rank) {
     config.time_left = control::time_left(settings.walltime, base::Clock::now() - rank.launched);
     if (settings.walltime) config.walltime_left = *settings.walltime - (base::Clock::now() - rank.launched);
     config.write_time = last_write_time(settings.dir);
+    if (settings.auto_interval) choose_intervals(rank, config);
   });
   broadcast(terms);
   rank.launch = terms.launch;

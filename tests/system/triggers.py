@@ -86,6 +86,24 @@ class Triggers(harness.TestCase):
         job.finish()
         self.assertEqual(len(self.ids(job)), 2)
 
+    def test_an_automatic_interval_follows_the_cost_and_the_failures(self):
+        job = self.job(env={"CKPT_INTERVAL": "auto"})
+        job.run()
+        self.assertEqual(job.report_of("status")["interval_seconds"], 600)
+        job.checkpoint()
+        status = job.report_of("status")
+        self.assertGreaterEqual(status["cost_seconds"], job.checkpoints()[-1]["write_seconds"])
+        young = (2 * status["cost_seconds"] * 365 * 86400) ** 0.5
+        self.assertAlmostEqual(status["interval_seconds"] / young, 1, places=2)
+        job.stop()
+        job.resume()
+        self.assertRegex(job.command("status").expect_exit(0), "checkpoint takes .*CKPT_MTBF of 365.0 days")
+        job.kill()
+        job.resume()
+        job.wait_for_checkpoint(3)  # two that nobody has asked for
+        self.assertRegex(job.command("status").expect_exit(0), r"every [\d.]+ s: .*1 failure in")
+        job.finish()
+
     def test_a_signal_to_the_launcher(self):
         # MPICH's launcher forwards only SIGUSR1, for which its library has a handler of its own.
         number = signal.SIGUSR1 if self.build.mpi == "mpich" else signal.SIGUSR2

@@ -87,6 +87,14 @@ TEST(Settings, EachVariableReachesItsField) {
   EXPECT_TRUE(settings.warnings.empty());
 }
 
+TEST(Settings, TheIntervalMayBeLeftToTheJob) {
+  const Settings settings = read({"CKPT_INTERVAL= Auto", "CKPT_MTBF=2 years"});
+  EXPECT_TRUE(settings.auto_interval && !settings.interval);
+  EXPECT_EQ(settings.host_mtbf, Seconds(2 * 365 * 86400));
+  EXPECT_NE(complaint("CKPT_INTERVAL=often").find("'auto'"), std::string::npos);
+  EXPECT_NE(complaint("CKPT_MTBF=0").find("CKPT_MTBF"), std::string::npos);
+}
+
 TEST(Settings, TheDirectoryBecomesAbsoluteAndStaysText) {
   EXPECT_EQ(read({"CKPT_DIR=./ckpt//"}).dir, "/home/u/run/ckpt");
   EXPECT_EQ(read({"CKPT_DIR=."}).dir, "/home/u/run");
