@@ -295,6 +295,13 @@ std::vector<std::string> find_journal_damage(const std::string& dir, std::uint64
   return damage;
 }
 
+bool concerns_own_disks(const std::string& dir, std::uint64_t checkpoint) {
+  return std::ranges::any_of(periods_from(dir, checkpoint), [&](std::uint64_t id) {
+    return std::ranges::any_of(sections_of(dir, id),
+                               [](const Section& section) { return section.domain != kSharedDomain; });
+  });
+}
+
 bool PendingChanges::touches(const std::string& path) const { return is_within_any(path, touched); }
 
 bool PendingChanges::brings_back(const std::string& path) const { return is_within_any(path, brought_back); }

@@ -54,6 +54,9 @@ namespace journal {
 [[nodiscard]] std::function<void()> plan_roll_back(const std::string& dir, std::uint64_t checkpoint, int rank,
                                                    const base::Settings& settings);
 
+// If not, only rank 0 need call plan_roll_back(). Throws base::Error.
+bool concerns_own_disks(const std::string& dir, std::uint64_t checkpoint);
+
 // The period to roll back to, if the newest run in `dir` has changed files and has no checkpoint. It stays
 // the same until all ranks of a launch are in MPI_Init, and is gone after that rollback. Throws base::Error.
 std::optional<std::uint64_t> unfinished_start(const std::string& dir);
