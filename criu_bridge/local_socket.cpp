@@ -2,6 +2,7 @@
 
 #include <sys/un.h>
 
+#include <fcntl.h>
 #include <array>
 #include <cstddef>
 #include <cstring>
@@ -11,12 +12,12 @@ namespace {
 
 using Attach = int (*)(int, const sockaddr*, socklen_t);
 
-base::ScopedFd attached_socket(std::string_view address, Attach attach) {
+base::ScopedFd attached_socket(std::string_view address, Attach attach, int flags = 0) {
   sockaddr_un name{};
   name.sun_family = AF_UNIX;
   const std::size_t length = address.copy(name.sun_path, sizeof name.sun_path - 1);
   if (address.starts_with('@')) name.sun_path[0] = '\0';
-  base::ScopedFd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  base::ScopedFd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + length);
   if (!socket || attach(socket.get(), reinterpret_cast<const sockaddr*>(&name), size) != 0) return {};
   return socket;
@@ -39,6 +40,12 @@ base::ScopedFd listen_at(std::string_view address) {
 }
 
 base::ScopedFd connect_to(std::string_view address) { return attached_socket(address, ::connect); }
+
+base::ScopedFd connect_without_waiting(std::string_view address) {
+  base::ScopedFd socket = attached_socket(address, ::connect, SOCK_NONBLOCK);
+  if (socket && ::fcntl(socket.get(), F_SETFL, 0) != 0) return {};
+  return socket;
+}
 
 void limit_waits(int socket, base::Seconds limit) {
   const timeval span{static_cast<time_t>(limit.count()), 0};

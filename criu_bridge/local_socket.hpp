@@ -13,6 +13,8 @@ namespace criu_bridge {
 // An address that starts with '@' is abstract. Both return no descriptor, with errno set, on failure.
 base::ScopedFd listen_at(std::string_view address);
 base::ScopedFd connect_to(std::string_view address);
+// Fails with EAGAIN if the listener's queue is full. The socket that it returns does block.
+base::ScopedFd connect_without_waiting(std::string_view address);
 
 // Makes each later read and write on `socket` fail after that long.
 void limit_waits(int socket, base::Seconds limit);
