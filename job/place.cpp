@@ -76,11 +76,7 @@ void Place::write_contact(std::string_view contact) const {
 
 void Place::remove_contact() const { ::unlink(file(kContactName).c_str()); }
 
-std::string Place::make_meeting_dir(std::string_view key) const {
-  std::string path = file("launches/" + meeting_name(key));
-  store::make_private_dir(path);
-  return path;
-}
+std::string Place::meeting_dir(std::string_view key) const { return file("launches/" + meeting_name(key)); }
 
 void Place::remove_other_meetings(std::string_view key) const {
   for (const std::string& name : store::entries_of(file("launches"))) {

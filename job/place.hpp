@@ -47,8 +47,8 @@ class Place {
   void write_contact(std::string_view contact) const;
   void remove_contact() const;  // throws nothing
 
-  // Makes and returns the directory where the shepherds of one launch meet. `key` is any text.
-  std::string make_meeting_dir(std::string_view key) const;
+  // Where the shepherds of one launch meet. `key` is any text.
+  std::string meeting_dir(std::string_view key) const;
   // For the holder of the lock: removes those of all other launches.
   void remove_other_meetings(std::string_view key) const;
 

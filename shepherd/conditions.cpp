@@ -87,11 +87,10 @@ bool has_same_input(const base::Records& records, streams::Feed& input) {
   return !record || input.matches(*record);
 }
 
-void require_transcript(const base::Settings& settings, const store::Manifest& manifest, int rank,
-                        const base::Records& records) {
+void require_transcript(const base::Settings& settings, const store::Manifest& manifest, job::StepId step,
+                        int rank, const base::Records& records) {
   const auto mark = records.find(streams::kOutputRecord);
   if (mark == records.end() || settings.accept.files) return;
-  const job::StepId step = job::step_of_run(settings.dir, manifest.job.run);
   // Without its step the checkpoint is one that a later job has left behind, or was copied alone.
   if (step == 0) return;
   const std::string place = job::transcript_dir(settings.dir, step);
@@ -107,7 +106,8 @@ void require_conditions(const Resumption& resumption) {
   require_same_place(resumption);
   require_same_variables(resumption);
   require_same_input(resumption);
-  require_transcript(resumption.settings, resumption.manifest, resumption.rank, resumption.records);
+  require_transcript(resumption.settings, resumption.manifest, resumption.step, resumption.rank,
+                     resumption.records);
   require_needs(resumption);
 }
 

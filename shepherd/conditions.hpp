@@ -11,6 +11,7 @@
 
 #include "base/records.hpp"
 #include "base/settings.hpp"
+#include "job/steps.hpp"
 #include "shepherd/variables.hpp"
 #include "store/rank_reader.hpp"
 #include "store/rank_writer.hpp"
@@ -27,6 +28,8 @@ struct Resumption {
   const std::string& room;                // scratch space that the shepherds of this launch share
   const store::JobIdentity* launched_as;  // null for `ckptpmpi restart`
   streams::Feed& input;
+  job::StepId step = 0;       // that the checkpoint belongs to
+  bool may_be_parted = true;  // from a rank that was on its host
 };
 
 // Empty, or a phrase that says which variable differs.
@@ -36,8 +39,8 @@ std::optional<streams::InputRecord> input_in(const base::Records& records);
 bool has_same_input(const base::Records& records, streams::Feed& input);
 
 // The one condition that does not depend on the launch, so that `verify` and `list` can ask too.
-void require_transcript(const base::Settings& settings, const store::Manifest& manifest, int rank,
-                        const base::Records& records);
+void require_transcript(const base::Settings& settings, const store::Manifest& manifest, job::StepId step,
+                        int rank, const base::Records& records);
 
 void require_conditions(const Resumption& resumption);
 

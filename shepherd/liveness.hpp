@@ -8,7 +8,7 @@
 
 namespace shepherd {
 
-// Each shepherd locks a byte of one file. The kernel lets go of it when the process dies, but not when it is
+// Each delegate locks a byte of one file. The kernel lets go of it when the process dies, but not when it is
 // slow or stopped. Some file systems do not show one host's locks to another, so only a lock that has once
 // been seen says anything.
 class SignOfLife {

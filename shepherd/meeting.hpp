@@ -1,42 +1,31 @@
-// How the shepherds of one launch agree, without MPI, through files in the checkpoint directory.
+// How the shepherds of one launch agree, without MPI.
 //
-// In each round every rank leaves a note and rank 0 answers with the gravest. A dead launch may have left
-// notes and answers under the same key, so rank 0 opens a room with a random name, and the others trust a
-// room only once its first answer repeats the random number in their own first note. The key need only keep
-// launches apart that run at the same time.
+// In each round every rank gives a note, and rank 0 answers with the gravest. The notes of one host go to its
+// delegate (neighbours.hpp), and only delegates use the checkpoint directory (room.hpp). So the files there,
+// and rank 0's work, grow with the hosts. roles.hpp has each shepherd's part.
 //
 // A restore may take long, so a thread keeps watch between the rounds. If another rank refuses or dies
 // meanwhile, it ends this process, and with it CRIU and the restored rank.
 #pragma once
 
-#include <sys/types.h>
-
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "base/clock.hpp"
-#include "shepherd/liveness.hpp"
-#include "shepherd/waiting.hpp"
+#include "shepherd/roles.hpp"
 
 namespace shepherd {
-
-struct Note {
-  enum class Kind : char { Fine = '0', Damaged = '1', Refused = '2' };  // by gravity
-
-  Kind kind = Kind::Fine;
-  std::string text;
-};
 
 // Everything throws base::Error if the directory fails, or if rank 0 does not answer in time.
 class Meeting {
  public:
   // Returns once all ranks have come.
-  Meeting(std::string place, int rank, int ranks, base::Seconds patience);
+  Meeting(const Venue& venue, base::Seconds patience);
   Meeting(const Meeting&) = delete;
   Meeting& operator=(const Meeting&) = delete;
   ~Meeting() { end_watch(); }
@@ -51,42 +40,23 @@ class Meeting {
 
   // Names this launch and no other.
   const std::string& room() const { return room_; }
+  // A directory in it for the ranks of this host, which is there once they have agreed on anything. Their
+  // files would lengthen what rank 0 lists.
+  const std::string& corner() const { return corner_; }
   // By rank; equal for ranks on one host.
   const std::vector<std::uint64_t>& hosts() const { return hosts_; }
 
  private:
-  void require_launcher() const;
-  void require_room() const;
-  void open_room(base::Seconds patience);
-  void find_room(base::Seconds patience);
-  bool has_died(int rank) const;
-  void next_round();
-
-  // For rank 0. The first reads the notes that have come, and returns the ranks whose have not.
-  std::vector<int> collect();
-  std::optional<Note> refusal_so_far(const std::vector<int>& missing) const;
-  Note decide(const Note& own, base::Seconds patience);
-  void announce(const Note& verdict) const;
-  // For the others.
-  std::optional<Note> verdict_so_far() const;
-  Note await_verdict(base::Seconds patience) const;
-
   void keep_watch();
-  void look_out(Wait& wait);
   void end_watch();
 
-  std::string place_;
-  int rank_;
-  int ranks_;
-  pid_t launcher_;
   std::string room_;
+  std::string corner_;
   std::vector<std::uint64_t> hosts_;
-  std::optional<SignOfLife> sign_;
-  std::vector<bool> was_seen_;  // by rank: whether its sign of life shows here
 
   std::mutex mutex_;  // for all below; agree() holds it
+  std::unique_ptr<Role> role_;
   int round_ = 0;
-  std::vector<std::string> notes_;  // of this round by rank, empty where none has come
   bool is_over_ = false;
   std::condition_variable wake_;
   std::thread watch_;

@@ -69,8 +69,19 @@ class SharingBoard {
 
 }  // namespace
 
+bool is_parted_from_old_host(Team& team, const base::Records& records) {
+  const auto record = records.find(files::kSharingRecord);
+  const criu_bridge::Fields sharing(record != records.end() ? record->second : "");
+  const std::string from =
+      sharing.has("host") ? fmt::format("{:x}>", store::checksum(sharing.text("host"))) : "";
+  const std::set<std::string> moves =
+      team.pool(from.empty() ? "" : fmt::format("{}{:x}", from, team.meeting().hosts().at(team.rank())));
+  return !from.empty() &&
+         std::ranges::count_if(moves, [&](const std::string& move) { return move.starts_with(from); }) > 1;
+}
+
 void require_placement(const Resumption& resumption, const criu_bridge::Fields& sharing) {
-  if (!sharing.has("host")) return;
+  if (!resumption.may_be_parted || !sharing.has("host")) return;
   const SharingBoard board(resumption, sharing);
   const Shareables own = shareables_in(sharing);
   const auto host_of = [&](int rank) { return resumption.hosts[static_cast<std::size_t>(rank)]; };

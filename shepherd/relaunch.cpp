@@ -42,8 +42,7 @@ void Relaunch::look_around() {
     identity->arguments.assign(
         request.command.begin() + std::min<std::ptrdiff_t>(2, std::ssize(request.command)),
         request.command.end());
-    if (const std::optional<store::JobRecord> job = job::Place(settings.dir).record()) follow_moves(*job);
-  } else if (store->ids().empty()) {
+  } else if (!store::exists(job::Place(settings.dir).bookkeeping_dir()) && store->ids().empty()) {
     base::fail("there is no checkpoint in {}", settings.dir);
   }
   store::require_private(settings.dir);

@@ -11,11 +11,11 @@
 #include "image/rank_restore.hpp"
 #include "job/job.hpp"
 #include "job/spawning.hpp"
-#include "journal/rollback.hpp"
 #include "script/steps.hpp"
 #include "shepherd/conditions.hpp"
 #include "shepherd/mpi_choice.hpp"
 #include "shepherd/output.hpp"
+#include "shepherd/placement.hpp"
 #include "shepherd/spawned.hpp"
 #include "shepherd/stale_caches.hpp"
 #include "shepherd/supervise.hpp"
@@ -48,11 +48,11 @@ class Resumer {
  private:
   void restore_newest_whole() {
     for (std::size_t tried = 0;; ++tried) {
-      const store::CheckpointId id =
-          std::stoull(team_.first_says([&] { return std::to_string(propose(tried)); }));
+      store::Checkpoint proposal;  // rank 0's
+      const store::CheckpointId id = team_.first_counts([&] { return (proposal = propose(tried)).id; });
       const std::string context =
           fmt::format("cannot restart rank {} from checkpoint {}: ", team_.rank(), id);
-      const std::optional<std::string> damage = team_.all_try(context, [&] { restore(id); });
+      const std::optional<std::string> damage = try_to_restore(proposal, context);
       if (!damage) return team_.set_context(context);
       attempt_.reset();
       has_fallen_back_ = true;
@@ -60,9 +60,27 @@ class Resumer {
     }
   }
 
+  // Returns the damage that any rank has met. Only rank 0 reads what is the same for all.
+  std::optional<std::string> try_to_restore(const store::Checkpoint& proposal, const std::string& context) {
+    CKPT_ASSERT(!attempt_);  // it refers to the manifest
+    const std::string manifest =
+        team_.first_says([&] { return proposal.manifest ? store::encode(*proposal.manifest) : ""; });
+    if (manifest.empty()) return proposal.damage;
+    manifest_ = store::decode_manifest(manifest);
+    CKPT_ASSERT(!team_.is_first() || manifest_ == proposal.manifest);
+    team_.allow_more_time(
+        base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond));
+    std::optional<std::string> damage = team_.all_try(context, [&] { open_image(); });
+    if (damage) return damage;
+    step_ = team_.first_counts([&] { return step_; });
+    const bool is_parted = is_parted_from_old_host(team_, records_);
+    return team_.all_try(context, [&] { restore(is_parted); });
+  }
+
   // For rank 0: the next checkpoint to try.
-  store::CheckpointId propose(std::size_t tried) const {
+  store::Checkpoint propose(std::size_t tried) const {
     const std::vector<store::Checkpoint> all = candidates();
+    if (tried == 0 && all.empty()) base::fail("there is no checkpoint in {}", settings_.dir);
     if (tried >= all.size() && launch_.request.checkpoint != 0) {
       base::fail("checkpoint {} is damaged. Leave --id out to take the newest that is whole",
                  launch_.request.checkpoint);
@@ -79,7 +97,7 @@ class Resumer {
                  manifest->id, settings_.dir, manifest->job.launched(), team_.ranks(),
                  manifest->job.launched());
     }
-    return all[tried].id;
+    return all[tried];
   }
 
   std::vector<store::Checkpoint> candidates() const {
@@ -92,22 +110,20 @@ class Resumer {
     return {launch_.store->describe(wanted)};
   }
 
-  void restore(store::CheckpointId id) {
-    CKPT_ASSERT(!attempt_);  // it refers to the manifest
-    const store::Checkpoint checkpoint = launch_.store->describe(id);
-    if (!checkpoint.manifest) throw store::Damaged(checkpoint.damage);
-    manifest_ = *checkpoint.manifest;
-    const Meeting& meeting = team_.meeting();
-    team_.allow_more_time(
-        base::Seconds(static_cast<double>(manifest_.totals.image_bytes) / kSlowestBytesPerSecond));
-    if (!restorer_)
-      restorer_.emplace(criu_bridge::choose_criu(criu_bridge::find_criu(settings_.criu)), meeting.room());
+  void open_image() {
     launch_.follow_moves(manifest_.job);
-    attempt_.emplace(settings_, *launch_.store, manifest_, team_.rank(), meeting.hosts());
+    attempt_.emplace(settings_, *launch_.store, manifest_, team_.rank(), team_.meeting().hosts());
     settings_.path_map = attempt_->full_path_map();
     records_ = attempt_->records();
+    if (team_.is_first()) step_ = job::step_of_run(settings_.dir, manifest_.job.run);
+  }
+
+  void restore(bool is_parted) {
+    const Meeting& meeting = team_.meeting();
+    if (!restorer_)
+      restorer_.emplace(criu_bridge::choose_criu(criu_bridge::find_criu(settings_.criu)), meeting.corner());
     require_conditions({settings_, manifest_, team_.rank(), records_, meeting.hosts(), meeting.room(),
-                        launch_.identity ? &*launch_.identity : nullptr, *launch_.input});
+                        launch_.identity ? &*launch_.identity : nullptr, *launch_.input, step_, is_parted});
     check_spawned_images(*launch_.store, manifest_, team_.rank());
     choose_mpi(handover_, manifest_.job.mpi, records_);
     attempt_->before_rollback(*restorer_);
@@ -115,9 +131,7 @@ class Resumer {
   }
 
   void roll_files_back() {
-    Team::Step undo;
-    team_.all_do(
-        [&] { undo = journal::plan_roll_back(settings_.dir, manifest_.id, team_.rank(), settings_); });
+    const Team::Step undo = plan_for_all_hosts(team_, settings_, manifest_.id);
     team_.first_does([&] { job::adopt(settings_.dir, manifest_); });
     undo_for_all_hosts(team_, undo, settings_, manifest_.id);
     team_.all_do([&] { launch_.scratch(team_.ranks()).repeat_removals(records_); });
@@ -128,17 +142,16 @@ class Resumer {
   }
 
   void put_streams_back() {
-    const job::StepId step = job::step_of_run(settings_.dir, manifest_.job.run);
-    put_output_back(launch_, team_, step, manifest_.id, EarlierRanks::TheSame);
+    put_output_back(launch_, team_, step_, manifest_.id, EarlierRanks::TheSame);
     team_.all_do([&] {
       launch_.input->go_on(input_in(records_));
       if (!team_.is_first()) return;
-      script::note_progress(settings_.dir, launch_.script, step);
+      script::note_progress(settings_.dir, launch_.script, step_);
       job::forget_spawns(settings_.dir);
       if (manifest_.job.spawned > 0) note_hosts_of_parents(settings_.dir, team_.meeting().hosts());
-      if (step == 0) return;
+      if (step_ == 0) return;
       // Those of ranks that were spawned and had gone by the cut, or came after it.
-      const std::string place = job::transcript_dir(settings_.dir, step);
+      const std::string place = job::transcript_dir(settings_.dir, step_);
       for (const int rank : streams::ranks_in_transcripts(place)) {
         if (rank >= manifest_.job.ranks) streams::cut_transcript(place, rank, manifest_.id);
       }
@@ -173,6 +186,7 @@ class Resumer {
   criu_bridge::Handover handover_;
   store::Manifest manifest_;
   base::Records records_;
+  job::StepId step_ = 0;  // that the checkpoint belongs to
   bool has_fallen_back_ = false;
   std::optional<criu_bridge::Restorer> restorer_;
   std::optional<image::RankRestore> attempt_;

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/paths.hpp"
 #include "criu_bridge/lineage.hpp"
+#include "job/place.hpp"
 #include "platform/exit.hpp"
 #include "script/results.hpp"
 #include "shepherd/resume.hpp"
@@ -44,6 +45,16 @@ criu_bridge::Handover inherit_from_launcher(const criu_bridge::ShepherdRequest& 
   return handover;
 }
 
+// Only rank 0 reads the job's record.
+void follow_moves_of_job(Relaunch& launch, Team& team) {
+  if (!launch.identity) return;
+  const std::string record = team.first_says([&] {
+    const std::optional<store::JobRecord> job = job::Place(launch.settings.dir).record();
+    return job ? store::encode(*job) : "";
+  });
+  if (!record.empty()) launch.follow_moves(store::decode_job_record(record));
+}
+
 StepChoice agree_on_step(Relaunch& launch, Team& team) {
   if (!launch.identity) return {};
   return StepChoice::decode(team.first_says([&] {
@@ -58,6 +69,7 @@ int carry_out_launch(const criu_bridge::ShepherdRequest& request) {
   Relaunch launch(request);
   if (base::was_spawned() && request.checkpoint != 0) return resume_spawned(launch, std::move(handover));
   Team team(launch.settings, launch.place.rank, [&] { return launch.count_ranks(); });
+  follow_moves_of_job(launch, team);
   StepChoice choice = agree_on_step(launch, team);
   if (choice.action != StepChoice::Action::Skip && choice.action != StepChoice::Action::SkipDone)
     team.first_does([&] { script::Results(launch.settings.dir).take_back(); });
@@ -78,7 +90,7 @@ int carry_out_launch(const criu_bridge::ShepherdRequest& request) {
     case StepChoice::Action::GoOn:
       break;
   }
-  if (launch.identity && !launch.has_image()) start_again(launch, team);
+  if (launch.identity && !team.first_finds([&] { return launch.has_image(); })) start_again(launch, team);
   return resume(launch, team, std::move(handover));
 }
 

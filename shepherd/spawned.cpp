@@ -61,7 +61,8 @@ int resume_spawned(Relaunch& launch, criu_bridge::Handover handover) {
   std::optional<image::RankRestore> attempt;
   Team::Step undo = [] {};
   team.all_do([&] {
-    restorer.emplace(criu_bridge::choose_criu(criu_bridge::find_criu(settings.criu)), room);
+    restorer.emplace(criu_bridge::choose_criu(criu_bridge::find_criu(settings.criu)),
+                     team.meeting().corner());
     launch.follow_moves(manifest.job);
     attempt.emplace(settings, *launch.store, manifest, rank, hosts);
     settings.path_map = attempt->full_path_map();

@@ -34,6 +34,17 @@ void ask_server_about(const std::string& path) {
 
 }  // namespace
 
+Team::Step plan_for_all_hosts(Team& team, const base::Settings& settings, std::uint64_t checkpoint) {
+  const bool needs_all =
+      team.first_finds([&] { return journal::concerns_own_disks(settings.dir, checkpoint); });
+  Team::Step undo = [] {};
+  team.all_do([&] {
+    if (needs_all || team.is_first())
+      undo = journal::plan_roll_back(settings.dir, checkpoint, team.rank(), settings);
+  });
+  return undo;
+}
+
 void undo_for_all_hosts(Team& team, const Team::Step& undo, const base::Settings& settings,
                         std::uint64_t checkpoint) {
   const std::vector<std::uint64_t>& hosts = team.meeting().hosts();

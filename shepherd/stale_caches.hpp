@@ -9,7 +9,10 @@
 
 namespace shepherd {
 
-// On all ranks. `undo` is from journal::plan_roll_back().
+// On all ranks: journal::plan_roll_back() on those that may have something to undo.
+Team::Step plan_for_all_hosts(Team& team, const base::Settings& settings, std::uint64_t checkpoint);
+
+// On all ranks. `undo` is from that.
 void undo_for_all_hosts(Team& team, const Team::Step& undo, const base::Settings& settings,
                         std::uint64_t checkpoint);
 

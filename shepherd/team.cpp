@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <csignal>
 
+#include <unistd.h>
 #include "base/assert.hpp"
 #include "base/hold_point.hpp"
+#include "base/host.hpp"
+#include "base/paths.hpp"
 #include "criu_bridge/lineage.hpp"
 #include "job/place.hpp"
+#include "store/checksum.hpp"
 
 namespace shepherd {
 namespace {
@@ -33,6 +37,17 @@ void allow_interruption(const base::Settings& settings) {
   ::pthread_sigmask(SIG_UNBLOCK, &ending, nullptr);
 }
 
+// Ranks of one host may see different directories under one name, as in containers.
+Venue venue_of(const job::Place& place, const std::string& key, int rank, int ranks) {
+  const base::FileId dir = base::id_of(base::status_of(place.dir() + "/.").value_or(base::Status{}));
+  return {.place = place.meeting_dir(key),
+          .launch = fmt::format("{} {} {}", dir.device, dir.inode, key),
+          .host = store::checksum(base::host_name()),
+          .rank = rank,
+          .ranks = ranks,
+          .launcher = ::getppid()};
+}
+
 }  // namespace
 
 // A launch that does not get the lock still meets, so that all its ranks learn of it.
@@ -48,7 +63,7 @@ Team::Team(const base::Settings& settings, int rank, const std::function<int()>&
   });
   allow_interruption(settings);
   ranks_ = count_ranks();
-  meeting_.emplace(place.make_meeting_dir(key), rank_, ranks_, patience_);
+  meeting_.emplace(venue_of(place, key, rank_, ranks_), patience_);
   base::hold_point("restart.met");
   agree(ownership);
   CKPT_ASSERT(lock_.has_value() == (is_first() && lock == Lock::Take));
@@ -71,12 +86,22 @@ std::string Team::first_says(const Speech& step) {
   return all_say([&] { return is_first() ? step() : std::string(); });
 }
 
+bool Team::first_finds(const std::function<bool()>& question) { return first_counts(question) != 0; }
+
+std::uint64_t Team::first_counts(const std::function<std::uint64_t()>& question) {
+  return std::stoull(first_says([&] { return std::to_string(question()); }));
+}
+
 void Team::all_do(const Step& step) {
   all_say([&] { return step(), ""; });
 }
 
 void Team::first_does(const Step& step) {
   first_says([&] { return step(), ""; });
+}
+
+std::set<std::string> Team::pool(const std::string& word) {
+  return agree({Note::Kind::Fine, "", word.empty() ? std::set<std::string>() : std::set{word}}).words;
 }
 
 std::optional<std::string> Team::all_try(const std::string& context, const Step& step) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include <set>
 #include "base/settings.hpp"
 #include "job/lock.hpp"
 #include "shepherd/meeting.hpp"
@@ -36,9 +37,13 @@ class Team {
 
   void all_do(const Step& step);
   void first_does(const Step& step);
-  // Both return what rank 0's call has returned.
+  // These return what rank 0's call has returned.
   std::string all_say(const Speech& step);
   std::string first_says(const Speech& step);
+  bool first_finds(const std::function<bool()>& question);
+  std::uint64_t first_counts(const std::function<std::uint64_t()>& question);
+  // The different words that the ranks have given. One may be empty, and none may hold a space.
+  std::set<std::string> pool(const std::string& word);
   // Like all_do(), where there is something older to go back to: returns the text of a store::Damaged that
   // any rank has met. `context` goes before the text of any other error.
   std::optional<std::string> all_try(const std::string& context, const Step& step);

@@ -1,7 +1,6 @@
 #include "shepherd/waiting.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "base/error.hpp"
 #include "base/host.hpp"
@@ -34,8 +33,8 @@ std::string name_ranks(const std::vector<int>& ranks) {
 
 }  // namespace
 
-void Wait::nap() {
-  std::this_thread::sleep_for(std::clamp(so_far() / 16, base::Seconds(0.0002), base::Seconds(0.5)));
+base::Seconds Wait::next_nap(base::Seconds shortest) {
+  return std::clamp(so_far() / 16, shortest, base::Seconds(0.5));
 }
 
 base::Seconds Wait::so_far() {

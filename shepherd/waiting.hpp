@@ -12,7 +12,7 @@ namespace shepherd {
 class Wait {
  public:
   // Naps are short at first and grow, so that a wait costs a sixteenth more and a file server little.
-  void nap();
+  base::Seconds next_nap(base::Seconds shortest = base::Seconds(0.001));
   base::Seconds so_far();
   // True about once a second, from the first second on: for what is too dear to ask at each turn.
   bool is_time_to_look();
@@ -24,6 +24,9 @@ class Wait {
   base::Seconds next_report_{3};
 };
 
+// A launcher takes far longer than this to start its ranks.
+inline constexpr base::Seconds kShortestNapToJoin{0.01};
+
 // The wait for ranks that have yet to come to the meeting.
 class WaitToJoin {
  public:
@@ -31,7 +34,7 @@ class WaitToJoin {
 
   // Throws base::Error, naming a rank, once it is clear that it will not come.
   void require_hope(const std::vector<int>& missing, bool is_speaker);
-  void nap() { wait_.nap(); }
+  base::Seconds next_nap() { return wait_.next_nap(kShortestNapToJoin); }
 
  private:
   int ranks_;

@@ -24,11 +24,7 @@ std::optional<std::uint64_t> start_of_run(const Relaunch& launch, Team& team) {
 // Rank 0 calls `adopt` once no rank can refuse any more, and before any file changes.
 void take_files_back(const Relaunch& launch, Team& team, std::optional<std::uint64_t> period,
                      const Team::Step& adopt) {
-  Team::Step undo;
-  if (period) {
-    team.all_do(
-        [&] { undo = journal::plan_roll_back(launch.settings.dir, *period, team.rank(), launch.settings); });
-  }
+  const Team::Step undo = period ? plan_for_all_hosts(team, launch.settings, *period) : nullptr;
   team.first_does(adopt);
   if (period) undo_for_all_hosts(team, undo, launch.settings, *period);
 }
@@ -83,7 +79,8 @@ void start_again(Relaunch& launch, Team& team) {
   take_files_back(launch, team, commits.has_commits ? commits.period : start_of_run(launch, team),
                   commits.adopt);
   const std::uint64_t cut = commits.has_commits ? commits.period.value_or(streams::kWholeTranscript) : 0;
-  put_output_back(launch, team, job::newest_step(launch.settings.dir), cut, EarlierRanks::Any);
+  put_output_back(launch, team, team.first_counts([&] { return job::newest_step(launch.settings.dir); }), cut,
+                  EarlierRanks::Any);
   become_program(launch, team, true);
 }
 

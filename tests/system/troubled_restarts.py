@@ -59,6 +59,25 @@ class TroubledRestarts(harness.TestCase):
         job.resume()
         job.finish()
 
+    def test_one_rank_speaks_for_another_host_and_names_the_slow_and_the_dead(self):
+        cluster = Cluster(self.build)
+        self.addCleanup(cluster.close)
+        job = self.job(ranks=5)
+        holds = job.hold("restart.restoring")
+        job.run()
+        job.stop()
+        cluster.place(job, 2)
+        holds.only = lambda held: held.rank == 4
+        # Rank 4 comes once its host has a delegate, and its wrapper hides its death from the launcher.
+        script = ('[ "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}" = 4 ] || exec "$@"; '
+                  'until ls "$CKPT_DIR"/*/launches/*/*/[23].0.* >/dev/null 2>&1; do sleep 0.05; done; '
+                  '"$@"; sleep 1000')
+        launch = job.start("sh", "-c", script, "sh", *job.line)
+        launch.wait_for("waiting for rank 4 to do its part")
+        self.assertEqual(len({path.name[0] for path in job.dir.glob("*/launches/*/*/[0-9].*")}), 1)
+        holds.wait("restart.restoring", 4).process.signal(signal.SIGKILL)
+        launch.wait_for("rank 4 has died in the restart", PROMPTLY)
+
     def test_a_file_that_cannot_be_read_is_no_reason_to_fall_back(self):
         job = self.job(ordinary_user=True)
         job.run()
