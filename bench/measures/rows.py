@@ -17,7 +17,7 @@ class Row:
     value: float
     baseline: float
     target: Optional[float] = None  # of value / baseline, or for "growth" of value - baseline
-    kind: str = "time"  # or "share" and "size", of bytes as a ratio; or "growth", of bytes as a difference
+    kind: str = "time"  # or "count"; "share" and "size", of bytes as a ratio; "growth", as a difference
 
     @property
     def figure(self) -> float:
@@ -29,11 +29,13 @@ class Row:
         return f"{figure:.1%}" if self.kind == "share" else f"{figure:.2f}x"
 
     def cell(self) -> str:
+        missed = " **missed**" if self.target is not None and self.figure > self.target else ""
+        if self.kind == "count":
+            return f"{self.show(self.figure)} ({self.value:,.0f} / {self.baseline:,.0f}){missed}"
         units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")] if self.kind == "time" else [(float(MIB), "MiB")]
         scale, unit = next((each for each in units if self.baseline >= each[0]), units[-1])
         value, baseline = (f"{x / scale:.{0 if x / scale >= 100 else 3}{'f' if x / scale >= 100 else 'g'}}"
                            for x in (self.value, self.baseline))
-        missed = " **missed**" if self.target is not None and self.figure > self.target else ""
         return f"{self.show(self.figure)} ({value} / {baseline} {unit}){missed}"
 
 

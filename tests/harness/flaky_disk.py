@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import shutil
 import time
 from typing import Optional
@@ -30,6 +31,7 @@ class FlakyDisk:
         program = (build or Build.current()).program("flaky_disk")  # an ordinary user's copy lacks it
         server = job.spawn("unshare", "--mount", program, self.path, switch, trait)
         server.wait_for("^mounted")
+        self._server = server
         job.prefix = ["nsenter", f"--mount=/proc/{server.process.pid}/ns/mnt", "env", "-C", str(job.work),
                       *as_user]
 
@@ -48,6 +50,10 @@ class FlakyDisk:
     def lose_writes(self, error: int) -> None:
         """What is written meanwhile is lost, and only a sync or a close gives that error. 0 ends it."""
         self._switch[LATE_ERROR] = error
+
+    def requests(self) -> list[tuple[str, str]]:
+        """With the trait `logged`: the operation and the path of each so far."""
+        return re.findall(r"^on_(\w+) (.*)\n", self._server.output, re.MULTILINE)
 
     def failures(self) -> int:
         """How many calls have failed so far."""

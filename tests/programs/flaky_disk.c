@@ -1,6 +1,7 @@
 /* flaky_disk DIRECTORY SWITCH [TRAIT]: mounts a FUSE file system over the directory, which passes everything
  * on to what is underneath, or fails with EIO as the file SWITCH says. tests/harness/flaky_disk.py shares
  * that file. With the trait no-locks it has no locks, and with near-links no hard links across directories.
+ * With the trait logged it prints each request.
  * test-flags: -lfuse3 */
 #define FUSE_USE_VERSION 31
 #include <dirent.h>
@@ -23,9 +24,11 @@ struct Switch {
 
 static struct Switch* faults;
 static int root;
+static int is_logged;
 
 /* Every operation begins with this, and so acts as its caller. */
-static int fails(void) {
+static int fails(const char* operation, const char* path) {
+  if (is_logged) dprintf(STDOUT_FILENO, "%s %s\n", operation, path != NULL ? path : "/");
   setfsgid(fuse_get_context()->gid);
   setfsuid(fuse_get_context()->uid);
   struct timespec now;
@@ -37,7 +40,7 @@ static int fails(void) {
 }
 
 static int result_of(long value) { return value < 0 ? -errno : (int)value; }
-#define PASS_ON(call) (fails() ? -EIO : result_of(call))
+#define PASS_ON(call) (fails(__func__, path) ? -EIO : result_of(call))
 
 static const char* below(const char* path) { return path[1] != '\0' ? path + 1 : "."; }
 
@@ -53,14 +56,19 @@ static int on_readlink(const char* path, char* text, size_t size) {
   return 0;
 }
 
-static int on_create(const char* path, mode_t mode, struct fuse_file_info* file) {
-  const int fd = PASS_ON(openat(root, below(path), file->flags & ~O_DIRECT, mode));
+static int hand_out(int fd, struct fuse_file_info* file) {
   if (fd < 0) return fd;
   file->fh = (unsigned)fd;
   return 0;
 }
 
-static int on_open(const char* path, struct fuse_file_info* file) { return on_create(path, 0, file); }
+static int on_create(const char* path, mode_t mode, struct fuse_file_info* file) {
+  return hand_out(PASS_ON(openat(root, below(path), file->flags & ~O_DIRECT, mode)), file);
+}
+
+static int on_open(const char* path, struct fuse_file_info* file) {
+  return hand_out(PASS_ON(openat(root, below(path), file->flags & ~O_DIRECT)), file);
+}
 
 static int on_release(const char* path, struct fuse_file_info* file) {
   (void)path;
@@ -68,20 +76,18 @@ static int on_release(const char* path, struct fuse_file_info* file) {
 }
 
 static int on_read(const char* path, char* bytes, size_t size, off_t offset, struct fuse_file_info* file) {
-  (void)path;
   return PASS_ON(pread((int)file->fh, bytes, size, offset));
 }
 
 static int on_write(const char* path, const char* bytes, size_t size, off_t offset,
                     struct fuse_file_info* file) {
-  (void)path;
   if (faults->late_error) return (int)size;
   return PASS_ON(pwrite((int)file->fh, bytes, size, offset));
 }
 
 /* The host underneath never crashes. */
 static int on_sync_directory(const char* path, int only_data, struct fuse_file_info* file) {
-  (void)path, (void)only_data, (void)file;
+  (void)only_data, (void)file;
   return PASS_ON(0);
 }
 
@@ -128,8 +134,8 @@ static int on_rmdir(const char* path) { return PASS_ON(unlinkat(root, below(path
 static int on_symlink(const char* text, const char* path) {
   return PASS_ON(symlinkat(text, root, below(path)));
 }
-static int on_link(const char* from, const char* to) {
-  return PASS_ON(linkat(root, below(from), root, below(to), 0));
+static int on_link(const char* path, const char* to) {
+  return PASS_ON(linkat(root, below(path), root, below(to), 0));
 }
 
 static int link_within_directory(const char* from, const char* to) {
@@ -137,8 +143,8 @@ static int link_within_directory(const char* from, const char* to) {
   return strrchr(to, '/') - to == length && strncmp(from, to, length) == 0 ? on_link(from, to) : -EPERM;
 }
 
-static int on_rename(const char* from, const char* to, unsigned flags) {
-  return PASS_ON(renameat2(root, below(from), root, below(to), flags));
+static int on_rename(const char* path, const char* to, unsigned flags) {
+  return PASS_ON(renameat2(root, below(path), root, below(to), flags));
 }
 
 static int on_chmod(const char* path, mode_t mode, struct fuse_file_info* file) {
@@ -151,10 +157,7 @@ static int on_utimens(const char* path, const struct timespec times[2], struct f
   return PASS_ON(utimensat(root, below(path), times, AT_SYMLINK_NOFOLLOW));
 }
 
-static int on_statfs(const char* path, struct statvfs* status) {
-  (void)path;
-  return PASS_ON(fstatvfs(root, status));
-}
+static int on_statfs(const char* path, struct statvfs* status) { return PASS_ON(fstatvfs(root, status)); }
 
 static void* on_init(struct fuse_conn_info* connection, struct fuse_config* config) {
   (void)connection;
@@ -191,6 +194,7 @@ int main(int argc, char** argv) {
   const char* const trait = argc > 3 ? argv[3] : "";
   if (strcmp(trait, "no-locks") == 0) operations.lock = refuse_lock;
   if (strcmp(trait, "near-links") == 0) operations.link = link_within_directory;
+  is_logged = strcmp(trait, "logged") == 0;
   root = open(argv[1], O_RDONLY | O_DIRECTORY);
   faults = mmap(NULL, sizeof *faults, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[2], O_RDWR), 0);
   if (root < 0 || faults == MAP_FAILED) {
