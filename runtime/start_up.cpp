@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include "base/hold_point.hpp"
 #include "base/launcher.hpp"
+#include "base/words.hpp"
 #include "binding/binding.hpp"
 #include "binding/runtime.hpp"
 #include "criu_bridge/child.hpp"
@@ -25,6 +26,7 @@
 #include "job/launch.hpp"
 #include "job/moves.hpp"
 #include "members/member.hpp"
+#include "platform/processes.hpp"
 #include "process/continuity/binding.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/continuity/variables.hpp"
@@ -116,6 +118,15 @@ bool is_child_program() {
          });
 }
 
+// Slurm runs these with a rank's variables. It leaves the prolog's mark set for the task too, but while the
+// prolog runs, the task's process is still Slurm's own.
+bool is_task_prolog_or_epilog() {
+  const std::string_view context = base::variable("SLURM_SCRIPT_CONTEXT");
+  const auto task = static_cast<pid_t>(base::to_number(base::variable("SLURM_TASK_PID")));
+  return context == "epilog_task" ||
+         (context == "prolog_task" && platform::program_name(task) == "slurmstepd");
+}
+
 __attribute__((constructor)) void start_library() {
   if (const auto inheritance = files::Inheritance::take(files::kWholeLibrary)) {
     start_below_head(*inheritance);
@@ -125,7 +136,7 @@ __attribute__((constructor)) void start_library() {
   const std::optional<criu_bridge::SentAfresh> sent = criu_bridge::take_shepherds_word();
   process::start();
   process::note_first_launch();
-  if (is_child_program()) return;
+  if (is_child_program() || is_task_prolog_or_epilog()) return;
   const base::LaunchPlace place = base::launch_place();
   Rank& rank = this_rank();
   rank.launched = base::Clock::now();
