@@ -47,6 +47,7 @@ foreach(family IN LISTS CKPT_FAMILIES)
     endforeach()
   endblock()
 endforeach()
+add_subdirectory(slurm)
 include(Library)
 include(Packaging)
 

@@ -2,6 +2,8 @@
 // throws base::Error. docs/commands.md describes them.
 #pragma once
 
+#include <sys/wait.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +13,13 @@
 namespace cli {
 
 inline constexpr int kExitUsage = 2;
+inline constexpr int kExitCannotRun = 127;
+inline constexpr int kExitBySignal = 128;
+
+// As a shell reports a status of wait().
+inline int exit_code_of(int status) {
+  return WIFEXITED(status) ? WEXITSTATUS(status) : kExitBySignal + WTERMSIG(status);
+}
 
 enum class Format { Text, Json };
 
@@ -28,6 +37,7 @@ struct RunOptions {
   int max_restarts = 3;
   bool requeue = true;
   bool mpi_only = false;
+  bool batch = false;  // see script_guard.hpp
 };
 
 int run(const RunOptions& options);

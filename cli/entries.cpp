@@ -5,8 +5,11 @@
 
 #include "base/error.hpp"
 #include "base/paths.hpp"
+#include "base/settings.hpp"
 #include "base/words.hpp"
+#include "cli/script_guard.hpp"
 #include "cli/supply.hpp"
+#include "criu_bridge/child.hpp"
 #include "criu_bridge/kin.hpp"
 #include "criu_bridge/mpi_record.hpp"
 #include "criu_bridge/tool.hpp"
@@ -15,6 +18,15 @@
 #include "shepherd/shepherd.hpp"
 
 namespace cli {
+namespace {
+
+// For Slurm's plugin, before a job is submitted. Throws base::Error.
+void check_settings(std::vector<std::string> assignments) {
+  assignments.emplace_back("SLURM_JOB_ID=1");
+  base::read_settings(criu_bridge::as_argv(assignments).data());
+}
+
+}  // namespace
 
 int restart(const std::string& dir, std::optional<store::CheckpointId> id, const std::string& mpi) {
   if (id == 0) base::fail("there is no checkpoint 0: they are numbered from 1");
@@ -32,6 +44,9 @@ std::optional<int> run_internal(int argc, char** argv) {
     return criu_bridge::reap_when_root_ends({base::to_number(words[2]), base::to_number(words[3])}), 0;
   if (words.size() > 3 && words[1] == criu_bridge::kLauncherCommand)
     become_launcher(words[2], {words.begin() + 3, words.end()});
+  if (words.size() > 3 && words[1] == kGuardCommand) guard(words[2], {words.begin() + 3, words.end()});
+  if (words.size() > 1 && words[1] == "internal-check-settings")
+    return check_settings({words.begin() + 2, words.end()}), 0;
   if (words.size() < 2 || words[1] != criu_bridge::kShepherdCommand) return std::nullopt;
   shepherd::tend(criu_bridge::read_shepherd_request(std::span(words).subspan(2)));
 }

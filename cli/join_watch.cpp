@@ -15,7 +15,8 @@ constexpr std::string_view kHowRanksJoin =
 
 }  // namespace
 
-JoinWatch::JoinWatch(std::string dir) : dir_(std::move(dir)), deadline_(base::deadline_in(kTimeToJoin)) {}
+JoinWatch::JoinWatch(std::string dir, bool is_batch_script)
+    : dir_(std::move(dir)), deadline_(base::deadline_in(kTimeToJoin)), is_waiting_(!is_batch_script) {}
 
 JoinWatch::Traces JoinWatch::traces() const {
   const job::Place place(dir_);
@@ -34,13 +35,14 @@ bool JoinWatch::has_anyone_joined() const {
 void JoinWatch::look() {
   if (!is_waiting_ || base::Clock::now() < deadline_) return;
   is_waiting_ = false;
+  has_looked_ = true;
   if (has_anyone_joined()) return;
   base::warn("no rank has joined after {:.0f} s, and until one does the job cannot be saved. {}",
              kTimeToJoin.count(), kHowRanksJoin);
 }
 
 void JoinWatch::end() {
-  if (std::exchange(is_waiting_, false) && !has_anyone_joined())
+  if (!has_looked_ && !has_anyone_joined())
     base::warn("the command has ended and no rank had joined, so it could not have been saved. {}",
                kHowRanksJoin);
 }

@@ -12,7 +12,8 @@ namespace cli {
 
 class JoinWatch {
  public:
-  explicit JoinWatch(std::string dir);  // before the launch
+  // Before the launch. A batch script may work for long before it starts any rank.
+  JoinWatch(std::string dir, bool is_batch_script);
 
   // While it is, call look() a few times a second.
   bool is_waiting() const { return is_waiting_; }
@@ -29,7 +30,8 @@ class JoinWatch {
   std::string dir_;
   Traces before_ = traces();
   base::Deadline deadline_;
-  bool is_waiting_ = true;
+  bool is_waiting_;
+  bool has_looked_ = false;
 };
 
 }  // namespace cli

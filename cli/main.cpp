@@ -130,6 +130,8 @@ class CommandLine {
                   "Under Slurm, requeue a job that has stopped at a checkpoint (the default)");
     run->add_flag("--mpi-only", options.mpi_only,
                   "Save only the MPI program and its children, and rerun any script around it");
+    run->add_flag("--batch", options.batch,
+                  "The line is a job script that knows nothing of checkpoints: end it when its job stops");
     run->footer("The launch line follows '--', as in: ckptpmpi run --dir ckpt -- mpirun -n 4 ./app");
   }
 

@@ -17,17 +17,21 @@
 #include "cli/commands.hpp"
 #include "cli/countdown.hpp"
 #include "cli/join_watch.hpp"
+#include "cli/launch_end.hpp"
 #include "cli/launch_line.hpp"
 #include "cli/limit_watch.hpp"
+#include "cli/script_guard.hpp"
 #include "cli/slurm.hpp"
 #include "cli/supply.hpp"
 #include "cli/survey.hpp"
+#include "control/allocation.hpp"
 #include "control/client.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/tool.hpp"
 #include "job/lock.hpp"
 #include "job/place.hpp"
 #include "job/resize.hpp"
+#include "platform/processes.hpp"
 #include "streams/destination.hpp"
 #include "streams/feeder.hpp"
 
@@ -36,17 +40,13 @@ namespace {
 
 constexpr std::array kEndingSignals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 constexpr int kExitOfRefusal = 1;
-constexpr int kExitCannotRun = 127;
-constexpr int kExitBySignal = 128;
+// Ignored by default, so a site may send it to any job.
+constexpr int kResizeSignal = SIGURG;
 constexpr base::Seconds kLongestDeath{30};
 constexpr base::Seconds kLongestRequeue{120};
 constexpr timespec kSignalWait{0, 50'000'000};
 
 bool is_ending(int signal) { return std::ranges::count(kEndingSignals, signal) != 0; }
-
-int exit_code_of(int status) {
-  return WIFEXITED(status) ? WEXITSTATUS(status) : kExitBySignal + WTERMSIG(status);
-}
 
 // As CKPT_DIR has to spell it.
 std::string escaped(std::string_view dir) {
@@ -67,6 +67,8 @@ class Supervisor {
       if (inherited.sa_handler != SIG_IGN) ::sigaddset(&taken_, signal);  // as nohup leaves it
     }
     for (const int signal : settings_.signals) ::sigaddset(&taken_, signal);
+    if (control::is_in_allocation()) ::sigaddset(&taken_, kResizeSignal);
+    if (options_.batch) ::sigaddset(&taken_, guards_signal());
     ::signal(SIGCHLD, SIG_DFL);
     ::sigprocmask(SIG_BLOCK, &taken_, &inherited_mask_);
   }
@@ -86,42 +88,49 @@ class Supervisor {
     // A job that changes its size starts from the beginning each time.
     const bool is_whole = !options_.mpi_only && !line_.has_rank_placeholder();
     ::setenv(criu_bridge::kWholeJob, is_whole ? criu_bridge::kWithoutLauncher : "", 1);
+    if (options_.batch) offer_to_guard();
     const streams::HeldOutput output;
     streams::RepeatedInput input(job::Place(dir_).bookkeeping_dir());
     int size_that_ran = ranks_;
     for (int restarts = 0;;) {
       const std::optional<store::JobRecord> earlier = job::Place(dir_).record();
-      const Watermark before(dir_);
+      const LaunchTraces traces(dir_);
       const std::optional<std::string> rival = job::live_owner(dir_);
       if (!rival) job::take_stopping_note(dir_);
-      const std::optional<std::string> old_contact = job::Place(dir_).contact();
       input.rewind();
       streams::export_destinations();
-      const int code = supervise(line_.words_for(ranks_));
+      const int code = supervise(line_.words_for(ranks_), traces);
       if (rival && rival == job::live_owner(dir_)) return code;  // the launch was refused, and has said why
       if (job::Place(dir_).record() != earlier) {
         resume_from_now_on();
         size_that_ran = ranks_;
       }
 
-      const bool was_told = job::take_stopping_note(dir_) && (code == 0 || code == base::kExitStopped);
+      LaunchEnd end =
+          interruption_ ? *std::exchange(interruption_, {}) : traces.examine(code, ending_.has_value());
+      if (end.has_stopped && resize_is_coming_) end.change = await_resize();
+      const bool is_for_resize = std::exchange(resize_is_coming_, false) && end.has_stopped;
       const std::optional<int> wanted = job::requested_ranks(dir_);
-      const bool has_stopped = ends_a_stop(before.newer(), was_told);
-      if ((has_stopped || was_told) && wanted && resizable && !stop_asked_ && !ending_) {
+      if (end.change.is_preempted) return requeue("Slurm is preempting the job");
+      if (!ending_ && !stop_asked_ && (is_for_resize || !end.change.nodes_left.empty())) {
+        go_on_with(end.change.nodes_left);
+        size_that_ran = ranks_;
+      } else if ((end.has_stopped || end.was_told) && wanted && resizable && !stop_asked_ && !ending_) {
         base::info("the job has stopped; going on with {} ranks", ranks_ = *wanted);
         job::withdraw_resize(dir_);
-      } else if (has_stopped) {
-        return requeue();
+      } else if (end.has_stopped) {
+        return requeue("the job has stopped at a durable checkpoint");
       } else if (!has_crashed(code)) {
         return final_code(code);
       } else if (ranks_ != size_that_ran) {
         base::warn("the job cannot start with {} ranks; going back to {}", ranks_, size_that_ran);
         ranks_ = size_that_ran;
-      } else if (code == kExitOfRefusal && !has_come_up(old_contact)) {
+      } else if (code == kExitOfRefusal && !traces.has_come_up()) {
         return code;  // it has said why, and would say so again
       } else if (restarts == options_.max_restarts) {
-        base::error("the job failed with status {}; giving up after {} relaunches (--max-restarts)", code,
-                    restarts);
+        if (restarts > 0)
+          base::error("the job failed with status {}; giving up after {} relaunches (--max-restarts)", code,
+                      restarts);
         return code;
       } else {
         base::warn("the job failed with status {}; relaunch {} of at most {}", code, ++restarts,
@@ -152,6 +161,25 @@ class Supervisor {
     if (!settings_.walltime) return;
     const double left = settings_.walltime->count() - base::seconds_since(started_);
     line_.set("CKPT_WALLTIME", fmt::format("{:.1f}s", std::max(left, 1.0)));
+  }
+
+  AllocationChange await_resize() {
+    base::info("the job has stopped for a resize, and waits for Slurm to take nodes away");
+    // The job must still have time to resume, stop and requeue itself.
+    const auto left = control::time_left(settings_.walltime, base::Clock::now() - started_);
+    return await_change(left ? std::min(settings_.timeout, *left / 2) : settings_.timeout, [this] {
+      take_signal(0, &kSignalWait);
+      return !ending_;
+    });
+  }
+
+  void go_on_with(const std::string& nodes_left) {
+    request_pending_ = false;
+    if (nodes_left.empty()) return base::info("no node has been taken away in time; going on as before");
+    const bool is_malleable = !job::Place(dir_).data_set_names().empty();
+    move_onto(nodes_left, is_malleable ? Ranks::GoWithTheirNodes : Ranks::Stay);
+    if (is_malleable) ranks_ = std::min(ranks_, tasks_from_slurm());
+    base::info("the allocation has shrunk; going on with {} tasks on {}", tasks_from_slurm(), nodes_left);
   }
 
   bool is_request(int signal) const { return std::ranges::count(settings_.signals, signal) != 0; }
@@ -186,6 +214,10 @@ class Supervisor {
     if (is_request(signal)) {
       request_pending_ = true;
       stop_asked_ = settings_.stop_on_signal;
+    } else if (signal == kResizeSignal) {
+      request_pending_ = resize_is_coming_ = true;
+    } else if (signal == guards_signal()) {
+      questions_.push_back(info);
     } else if (signal == SIGTERM) {
       take_termination(launcher);
     } else if (launcher > 0 && info.si_code != SI_KERNEL) {  // the terminal signals the whole group itself
@@ -259,8 +291,13 @@ class Supervisor {
       if (!contact || contact == silent_contact_) return;
       request_pending_ = false;
       silent_contact_ = contact;
-      control::ask_checkpoint(*contact, settings_.stop_on_signal,
-                              [&](const control::Status&) { attend(launcher); });
+      const bool is_for_resize = resize_is_coming_;
+      const control::Outcome outcome =
+          control::ask_checkpoint(*contact, settings_.stop_on_signal || is_for_resize,
+                                  [&](const control::Status&) { attend(launcher); })
+              .outcome;
+      if (is_for_resize)
+        resize_is_coming_ = outcome.durable || outcome.why.ends_with(control::kStopsThroughProbe);
       silent_contact_.reset();
     } catch (const base::Error& error) {
       base::warn("the request for a checkpoint got no answer: {}", error.what());
@@ -268,35 +305,57 @@ class Supervisor {
     }
   }
 
-  int supervise(const std::vector<std::string>& words) {
-    JoinWatch joining(dir_);
+  // Returns false if the script must not go on.
+  bool answer_guards(const LaunchTraces& traces) {
+    for (const siginfo_t& question : std::exchange(questions_, {})) {
+      const LaunchEnd end = traces.examine(question.si_value.sival_int, ending_.has_value());
+      if (end.is_interruption()) {
+        interruption_ = end;
+        return false;
+      }
+      let_script_go_on(question);
+    }
+    return true;
+  }
+
+  // With --batch the script's orphans are children too.
+  bool has_ended(pid_t launcher, int& status) const {
+    pid_t ended = 0;
+    do {
+      ended = ::waitpid(options_.batch ? -1 : launcher, &status, WNOHANG);
+    } while (ended > 0 && ended != launcher);
+    return ended != 0;
+  }
+
+  // Slurm signals a job's processes one by one, and kills the rest as soon as this one has exited.
+  void outlast_terminated_script() {
+    ending_ = SIGTERM;
+    countdown_.begin();
+    save_before_termination(0);
+    countdown_.end();
+  }
+
+  int supervise(const std::vector<std::string>& words, const LaunchTraces& traces) {
+    JoinWatch joining(dir_, options_.batch);
+    const std::vector<pid_t> helpers = platform::family_of(::getpid());
     const pid_t launcher = spawn(words, With::Library);
     const LimitWatch limit(dir_);
     int status = 0;
-    for (bool may_wait = false; ::waitpid(launcher, &status, WNOHANG) == 0;) {
+    for (bool may_wait = false; !has_ended(launcher, status);) {
       if (may_wait) take_signal(launcher, request_pending_ || joining.is_waiting() ? &kSignalWait : nullptr);
       joining.look();
       // Delivering may take the launcher's SIGCHLD, so look again before waiting.
       const bool was_pending = request_pending_ || termination_pending_;
       if (request_pending_ && !termination_pending_) deliver_request(launcher);
       if (termination_pending_) terminate(launcher);
+      if (!answer_guards(traces)) kill_script(helpers);
       may_wait = !was_pending || request_pending_;
     }
     if (status == 0) joining.end();
+    if (options_.batch && !ending_ && WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM)
+      outlast_terminated_script();
     attend(0);  // the signal that has ended the launcher may have been meant for us too
-    return exit_code_of(status);
-  }
-
-  // By what is on the disk: a launcher does not always pass the ranks' status on.
-  bool ends_a_stop(const std::optional<Entry>& written, bool was_told) const {
-    return written && (was_told || written->checkpoint.manifest.value().totals.stop) &&
-           !job::Place(dir_).is_finished();
-  }
-
-  // Each launch that gets as far as running the program leaves a contact of its own.
-  bool has_come_up(const std::optional<std::string>& old_contact) const {
-    const std::optional<std::string> contact = job::Place(dir_).contact();
-    return contact && contact != old_contact;
+    return interruption_ ? base::kExitStopped : exit_code_of(status);
   }
 
   bool has_crashed(int code) const {
@@ -322,10 +381,10 @@ class Supervisor {
   }
 
   // SIGTERM is how Slurm cancels a job, which must then stay cancelled.
-  int requeue() {
+  int requeue(const char* why) {
     const std::string job = slurm_job_name();
     if (job.empty() || !options_.requeue || ending_) return base::kExitStopped;
-    base::info("the job has stopped at a durable checkpoint; requeueing Slurm job {}", job);
+    base::info("{}; requeueing Slurm job {}", why, job);
     int status = 0;
     ::waitpid(spawn({"scontrol", "requeue", job}), &status, 0);
     // Slurm may end this very allocation before scontrol has returned.
@@ -357,6 +416,9 @@ class Supervisor {
   int ranks_ = 0;
   bool request_pending_ = false;
   bool stop_asked_ = false;
+  bool resize_is_coming_ = false;
+  std::vector<siginfo_t> questions_;           // of guards
+  std::optional<LaunchEnd> interruption_;      // for which the script has been killed
   std::optional<std::string> silent_contact_;  // it has left a request without an answer
   base::TerminationCount terminations_;
   bool termination_pending_ = false;  // the launcher is owed a SIGTERM

@@ -21,15 +21,22 @@ int leading_number(std::string_view text) {
 
 }  // namespace
 
-// SLURM_NTASKS keeps its first value when a job is requeued at another size. This list, as in "4(x2),3", does
-// not.
-int tasks_from_slurm() {
-  std::int64_t tasks = 0;
-  for (const std::string_view item : base::split_list(base::variable("SLURM_TASKS_PER_NODE"), ",")) {
+std::vector<int> counts_by_node(std::string_view list) {
+  std::vector<int> counts;
+  for (const std::string_view item : base::split_list(list, ",")) {
     const std::size_t times = item.find('x');
     const int nodes = times == std::string_view::npos ? 1 : leading_number(item.substr(times + 1));
-    tasks = std::min<std::int64_t>(tasks + std::int64_t{leading_number(item)} * nodes, store::kMostRanks);
+    const int room = store::kMostRanks - static_cast<int>(counts.size());
+    counts.insert(counts.end(), std::clamp(nodes, 0, room), leading_number(item));
   }
+  return counts;
+}
+
+// SLURM_NTASKS keeps its first value when a job is requeued at another size. This list does not.
+int tasks_from_slurm() {
+  std::int64_t tasks = 0;
+  for (const int count : counts_by_node(base::variable("SLURM_TASKS_PER_NODE")))
+    tasks = std::min<std::int64_t>(tasks + count, store::kMostRanks);
   return tasks > 0 ? static_cast<int>(tasks) : leading_number(base::variable("SLURM_NTASKS"));
 }
 

@@ -2,8 +2,13 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace cli {
+
+// "4(x2),3" is 4, 4 and 3.
+std::vector<int> counts_by_node(std::string_view list);
 
 // How many tasks the allocation has; 0 outside one.
 int tasks_from_slurm();

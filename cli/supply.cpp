@@ -12,6 +12,7 @@
 #include "base/settings.hpp"
 #include "base/values.hpp"
 #include "cli/launch_line.hpp"
+#include "cli/script_guard.hpp"
 #include "criu_bridge/child.hpp"
 #include "criu_bridge/driver/locate.hpp"
 #include "criu_bridge/tool.hpp"
@@ -244,8 +245,11 @@ void become_launcher(const std::string& program, Words words) {
     if (!is_ours(path)) add_to_list(kPreload, ':', std::string(path));
   }
   if (!tell_launcher(words, program, own_library())) set_or_unset(kPreload, preload);
-  ::execv(program.c_str(), criu_bridge::as_argv(words).data());
-  base::fail_errno("cannot run {}", program);
+  // The guard starts anew, to shed the library.
+  const std::string next = is_guard_wanted() ? base::link_target("/proc/self/exe") : program;
+  if (next != program) words.insert(words.begin(), {next, kGuardCommand, program});
+  ::execv(next.c_str(), criu_bridge::as_argv(words).data());
+  base::fail_errno("cannot run {}", next);
 }
 
 }  // namespace cli

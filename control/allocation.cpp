@@ -42,8 +42,7 @@ std::vector<std::string> environment_for_slurm() {
 std::string end_time_of(std::string_view job) {
   // One element of a job array shares its id with the array, and then the others are listed too.
   const std::string lines =
-      '\n' + base::output_of({"squeue", "--noheader", "--format=%A %e", "--jobs", std::string(job)},
-                             environment_for_slurm(), kTimeForSlurm);
+      '\n' + ask_slurm({"squeue", "--noheader", "--format=%A %e", "--jobs", std::string(job)});
   const std::string key = fmt::format("\n{} ", job);
   const std::size_t found = lines.find(key);
   if (found == std::string::npos) base::fail("squeue does not list it");
@@ -69,6 +68,10 @@ std::string slurm_setting(std::string_view configuration, std::string_view name)
 }
 
 }  // namespace
+
+std::string ask_slurm(const std::vector<std::string>& words) {
+  return base::output_of(words, environment_for_slurm(), kTimeForSlurm);
+}
 
 bool is_in_allocation() { return whole_number(base::variable("SLURM_JOB_ID")).has_value(); }
 
@@ -97,8 +100,7 @@ std::optional<base::Seconds> time_left(std::optional<base::Seconds> walltime, ba
 MemoryAccounting memory_accounting() {
   if (!is_in_allocation() || memory_of_allocation_here() == 0) return {};
   try {
-    const std::string all =
-        base::output_of({"scontrol", "show", "config"}, environment_for_slurm(), kTimeForSlurm);
+    const std::string all = ask_slurm({"scontrol", "show", "config"});
     const std::string both =
         slurm_setting(all, "JobAcctGatherType") + slurm_setting(all, "JobAcctGatherParams");
     const auto has = [&](const char* word) { return both.find(word) != std::string::npos; };

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include <string>
+#include <vector>
 #include "base/clock.hpp"
 
 namespace control {
@@ -18,6 +20,10 @@ bool is_in_allocation();
 // Within an allocation: what squeue says is left of it now, or nothing if it has no limit. Throws
 // base::Error.
 std::optional<base::Seconds> ask_for_time_left();
+
+// Within an allocation: what one of Slurm's commands prints, with times as seconds since 1970. Throws
+// base::Error.
+std::string ask_slurm(const std::vector<std::string>& words);
 
 // How Slurm measures the job's memory, where it does not leave the limit to a cgroup.
 struct MemoryAccounting {

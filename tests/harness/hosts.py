@@ -1,7 +1,7 @@
-"""Two hosts on one machine: network, host-name, IPC and mount namespaces, joined by a veth pair.
+"""Hosts on one machine: network, host-name, IPC and mount namespaces, joined by veth pairs.
 
 They share the file system, as the nodes of a cluster do, but not /dev/shm or /run. Nothing that they send
-can leave the pair.
+can leave the cluster.
 """
 
 import os
@@ -57,7 +57,7 @@ class Host:
 class Cluster:
     """A context manager. Jobs are launched from `first`, and must be closed before the cluster is."""
 
-    def __init__(self, build: Build, names: tuple[str, str] = ("alpha", "beta"), network: int = 1) -> None:
+    def __init__(self, build: Build, names: tuple[str, ...] = ("alpha", "beta"), network: int = 1) -> None:
         if os.geteuid() != 0:
             raise unittest.SkipTest("making hosts needs root")
         self._build = build
@@ -65,10 +65,11 @@ class Cluster:
             self._cleanup = stack
             self.root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ckpt-hosts-")))
             self.root.chmod(0o755)
-            addresses = [f"10.213.{network}.{number}" for number in (1, 2)]
+            addresses = [f"10.213.{network}.{number}" for number in range(1, len(names) + 1)]
             entries = zip(["127.0.0.1", *addresses], ["localhost", *names])
             (self.root / "hosts").write_text("".join(f"{address} {name}\n" for address, name in entries))
-            self.first, self.second = self.hosts = [self._boot(name) for name in names]
+            self.hosts = [self._boot(name) for name in names]
+            self.first, self.second = self.hosts[:2]
             self._wire(addresses)
             self._write_remote_shell()
             self._cleanup = stack.pop_all()
@@ -87,12 +88,22 @@ class Cluster:
         return Host(name, launch.process)
 
     def _wire(self, addresses: list[str]) -> None:
-        self.first.run(*"ip link add eth0 type veth peer eth0 netns".split(), self.second.init.pid)
+        if len(self.hosts) == 2:
+            self.first.run(*"ip link add eth0 type veth peer eth0 netns".split(), self.second.init.pid)
+        else:
+            self._plug_into_switch()
         for host, address in zip(self.hosts, addresses):
             host.run("ip", "address", "add", f"{address}/24", "dev", "eth0")
             host.connect(True)
         state = "root/sys/class/net/eth0/operstate"
         wait_until(lambda: all(host.init.read(state) == b"up\n" for host in self.hosts), "the link to be up")
+
+    def _plug_into_switch(self) -> None:
+        switch = self._boot("switch")
+        switch.run(*"ip link add switch up type bridge".split())
+        for number, host in enumerate(self.hosts):
+            switch.run(*f"ip link add port{number} up master switch type veth peer eth0 netns".split(),
+                       host.init.pid)
 
     def _write_remote_shell(self) -> None:
         """Like ssh, it runs its words as a shell command in a clean environment."""

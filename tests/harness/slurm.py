@@ -1,4 +1,4 @@
-"""A real Slurm of one node, on the first host of a Cluster."""
+"""A real Slurm on a Cluster, whose first host has the controller."""
 
 import re
 import shutil
@@ -8,12 +8,14 @@ from .job import Job, Word
 from .waiting import require, wait_until
 
 # A requeued job waits for its credentials to expire; five seconds is the least that Slurm accepts.
+# PMIx needs a TmpFS that the nodes do not share.
 CONFIGURATION = """\
 ClusterName=ckptpmpi
 SlurmctldHost={host}
 SlurmUser=root
 StateSaveLocation=/run/slurm-state
 SlurmdSpoolDir=/run/slurm-spool
+TmpFS=/dev/shm
 AuthInfo=cred_expire=5
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
@@ -22,26 +24,36 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=5
-NodeName={host} CPUs=16
-PartitionName=all Nodes={host} Default=YES
+NodeName={nodes} CPUs={cpus}
+PartitionName=all Nodes={nodes} Default=YES
 """
 
 
 class Slurm:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, nodes: int = 1, cpus: int = 16, more: str = "") -> None:
+        """`more` is added to slurm.conf. A plugstack.conf in the cluster's root counts."""
         require(shutil.which("slurmctld", path=PATH), "Slurm is not installed. Run ci/setup.")
         self._host = cluster.first
+        hosts = cluster.hosts[:nodes]
         self._configuration = cluster.root / "slurm.conf"
-        self._configuration.write_text(CONFIGURATION.format(host=self._host.name))
+        names = ",".join(host.name for host in hosts)
+        usual = CONFIGURATION.format(host=self._host.name, nodes=names, cpus=cpus)
+        self._configuration.write_text(usual + more)
         (cluster.root / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-        self._host.run("mkdir", "/run/munge", "/run/slurm-state", "/run/slurm-spool")
-        self._host.run("mungekey", "--create", "--keyfile=/run/munge/key")
-        munged = ["munged", "--foreground", "--key-file=/run/munge/key", "--seed-file=/run/munge/seed"]
-        cluster.start("munged", *self._host.enter, *munged).wait_for("Created .* work thread")
-        for daemon, ready in (("slurmctld", "Running as primary"), ("slurmd", "slurmd started")):
-            cluster.start(daemon, *self._host.enter, daemon, "-D",
+        key = cluster.root / "munge.key"
+        self._host.run("mungekey", "--create", f"--keyfile={key}")
+        for host in hosts:
+            host.run("mkdir", "/run/munge", "/run/slurm-state", "/run/slurm-spool")
+            host.run("cp", key, "/run/munge/key")
+            munged = ["munged", "--foreground", "--key-file=/run/munge/key", "--seed-file=/run/munge/seed"]
+            cluster.start(f"munged-{host.name}", *host.enter, *munged).wait_for("Created .* work thread")
+        daemons = [(self._host, "slurmctld", "Running as primary"),
+                   *((host, "slurmd", "slurmd started") for host in hosts)]
+        for host, daemon, ready in daemons:
+            cluster.start(f"{daemon}-{host.name}", *host.enter, daemon, "-D",
                           SLURM_CONF=str(self._configuration)).wait_for(ready)
-        wait_until(lambda: self.run("sinfo", "--noheader", "--format=%t") == "idle\n", "an idle node")
+        states = ["sinfo", "--noheader", "--format=%t"]
+        wait_until(lambda: set(self.run(*states).split()) == {"idle"}, "idle nodes")
 
     def run(self, *line: Word) -> str:
         """A command of Slurm's, as its administrator."""

@@ -30,7 +30,7 @@ class Installed(harness.TestCase):
 
     def expect_every_library(self, prefix):
         for name in ("libckptpmpi.so", "libckptpmpi-child.so", "ckptpmpi/guest-mpich.so",
-                     "ckptpmpi/guest-openmpi.so"):
+                     "ckptpmpi/guest-openmpi.so", "ckptpmpi/enter.so", "ckptpmpi/spank.so"):
             self.assertTrue((prefix / "lib" / name).is_file(), f"{prefix} lacks {name}")
 
     def run_demo(self, prefix):

@@ -1,6 +1,8 @@
 """`ckptpmpi run`. tests/system/slurm.py has it requeue under a real Slurm."""
 
 import os
+import re
+import shlex
 import signal
 import sys
 
@@ -120,6 +122,19 @@ class Run(harness.TestCase):
         job = self.job()
         slurm = {"CKPT_DIR": str(job.dir), "SLURM_NTASKS": "2", "SLURM_TASKS_PER_NODE": "4(x2),3"}
         self.assertIn("-n11\n", self.supervise(job, line=["echo", "-n{n}"], env=slurm).expect_exit(0))
+
+    def test_a_batch_script_does_not_go_on_after_its_job_has_stopped(self):
+        job = self.job()
+        failing = shlex.join(job.launch_line("sh", "-c", "exit 3", ranks=1))
+        script = f'{failing}; echo "first $?"; {shlex.join(job.launch_line())}; echo "second $?"'
+        options = ("--batch", "--dir", job.dir)
+        self.supervise(job, *options, line=["sh", "-c", script])
+        job.wait_at(1)
+        job.stop()
+        self.supervise(job, *options, line=["sh", "-c", script])
+        job.finish()
+        self.assertEqual(re.findall(r"(?m)^(?:first|second) \d+", job.output),
+                         ["first 3", "first 3", "second 0"])
 
     def test_relaunches_are_capped_and_words_stay_words(self):
         job = self.job()
