@@ -231,6 +231,12 @@ static int have_script_enter_run(spank_t spank) {
   return is_set ? 0 : complain("cannot set the job's variables");
 }
 
+/* Slurm ignores the failure of an `optional` plugin, and the job would run unsaved. */
+static int or_exit(int result) {
+  if (result != 0) _exit(EXIT_FAILURE);
+  return 0;
+}
+
 int slurm_spank_init(spank_t spank, int count, char** site_words) {
   (void)count, (void)site_words;
   /* salloc would hand the options to every srun below it, also to those that start mpirun's daemons. */
@@ -249,10 +255,10 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char** site_words) {
   if (!is_wanted) return 0;
   if (spank_context() == S_CTX_ALLOCATOR) {
     if (is_in_batch) unsetenv("CKPT_DIR"); /* it is that of the job which submits this one */
-    return prepare(count, site_words) == 0 ? check_settings() : kFailure;
+    return or_exit(prepare(count, site_words) == 0 ? check_settings() : kFailure);
   }
   if (spank_context() != S_CTX_LOCAL || is_in_batch || getenv("CKPTPMPI_STEP") != NULL) return 0;
-  return prepare(count, site_words) == 0 ? start_again_under_run() : kFailure;
+  return or_exit(prepare(count, site_words) == 0 ? start_again_under_run() : kFailure);
 }
 
 int slurm_spank_task_init(spank_t spank, int count, char** site_words) {
@@ -260,5 +266,5 @@ int slurm_spank_task_init(spank_t spank, int count, char** site_words) {
   if (spank_get_item(spank, S_JOB_STEPID, &step) != ESPANK_SUCCESS || step != SLURM_BATCH_SCRIPT) return 0;
   if (!is_wanted) take_options_from_job(spank);
   if (!is_wanted) return 0;
-  return prepare(count, site_words) == 0 ? have_script_enter_run(spank) : kFailure;
+  return or_exit(prepare(count, site_words) == 0 ? have_script_enter_run(spank) : kFailure);
 }

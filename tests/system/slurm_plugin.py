@@ -40,7 +40,7 @@ class Plugin(harness.TestCase):
 
     @classmethod
     def configure(cls, words):
-        (cls.cluster.root / "plugstack.conf").write_text(f"required {cls.plugin} {words}\n")
+        (cls.cluster.root / "plugstack.conf").write_text(f"optional {cls.plugin} {words}\n")
 
     def tearDown(self):
         self.slurm.run("scancel", "--user=nobody")
