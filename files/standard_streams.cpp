@@ -194,7 +194,9 @@ void Printing::begin(int fd, std::span<const iovec> parts, From from) {
 
 ssize_t Printing::done(ssize_t written) {
   const auto printed = static_cast<std::size_t>(std::max<ssize_t>(written, 0));
-  if (printed >= size_) return written;
+  // Ranks outlive a launcher that was killed, and may still be saved. What they print then is kept.
+  const bool reader_has_gone = written < 0 && (errno == EPIPE || errno == EIO);
+  if (printed >= size_ || reader_has_gone) return written;
   const auto kept = keep_errno();
   const Locked state;
   the_streams->transcript.add_short_write(time_, printed);

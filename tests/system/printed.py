@@ -151,6 +151,12 @@ class Printed(harness.TestCase):
         self.assertEqual((job.read("first"), job.read("second")), ("1\n", "2\n"))
         self.assertEqual(job.command("output").expect_exit(0), "1\n2\n")
 
+    def test_what_is_printed_after_the_reader_has_gone_is_kept(self):
+        wrapper = 'trap "" PIPE; mkfifo $$; exec 3<>$$ >$$ 3<&-; rm $$; exec "$0" "$@"'
+        job = self.script(f"\"${{MPIRUN[@]}}\" sh -c '{wrapper}' \"$STEP\" a print=1 gate=save")
+        job.stop_at("save")
+        self.assertEqual(job.command("output").expect_exit(0), "1\n")
+
     def test_a_batch_systems_file_is_never_cut(self):
         job = self.script("SLURM_JOB_ID=7 CKPT_WALLTIME=1h "
                           "step a print=1 gate=save print=2 gate=die >>slurm-7.out")
