@@ -195,7 +195,7 @@ void Printing::begin(int fd, std::span<const iovec> parts, From from) {
 ssize_t Printing::done(ssize_t written) {
   const auto printed = static_cast<std::size_t>(std::max<ssize_t>(written, 0));
   // Ranks outlive a launcher that was killed, and may still be saved. What they print then is kept.
-  const bool reader_has_gone = written < 0 && (errno == EPIPE || errno == EIO);
+  const bool reader_has_gone = written <= 0 && (errno == EPIPE || errno == EIO);
   if (printed >= size_ || reader_has_gone) return written;
   const auto kept = keep_errno();
   const Locked state;
