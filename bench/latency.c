@@ -73,10 +73,10 @@ static struct {
 
 int main(void) {
   const operation operations[] = {
-      {"ping-pong", ping_pong, 500, 2},          {"allreduce", allreduce, 1000, 1},
-      {"broadcast", broadcast, 1000, 1},         {"barrier", barrier, 1000, 1},
-      {"window", window, 50, kWindow},           {"large", large_ping_pong, 4, 2},
-      {"in-place", allreduce_in_place, 1000, 1},
+      {"ping-pong", ping_pong, 500, 2},  {"allreduce", allreduce, 1000, 1},
+      {"broadcast", broadcast, 1000, 1}, {"barrier", barrier, 1000, 1},
+      {"window", window, 50, kWindow},   {"in-place", allreduce_in_place, 1000, 1},
+      {"large", large_ping_pong, 4, 2},
   };
   test_init();
   CHECK_EQ(world_size, 2);

@@ -27,11 +27,11 @@ LAMMPS_STEPS = 1000
 OPERATIONS = [
     ("ping-pong", "8-byte ping-pong", 1.03),
     ("allreduce", "8-byte allreduce", 1.03),
+    ("in-place", "8-byte allreduce in place", 1.03),
     ("broadcast", "8-byte broadcast", 1.03),
     ("barrier", "barrier", 1.03),
     ("window", "64 nonblocking messages + Waitall, each", 1.10),
     ("large", "1 MiB ping-pong", 1.03),
-    ("in-place", "8-byte allreduce in place", 1.03),
 ]
 
 

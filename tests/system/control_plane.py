@@ -20,7 +20,7 @@ class LateCut(harness.TestCase):
         job.wait_until_running()
         request = job.command("checkpoint")
         for text in STRAGGLER, OBSTACLE:
-            job.wait_until(lambda: text in job.command("status").expect_exit(0), f"the status to say {text!r}")
+            job.wait_until(lambda: text in job.command("status").expect_exit(0), f"{text!r} in the status")
         job.release(1)
         request.expect_exit(0)
         job.finish(3)
