@@ -75,6 +75,7 @@ void RankRestore::restore(criu_bridge::Restorer& restorer) {
   const std::string stream = std::string(store::kRecordStreamPrefix).append(criu_bridge::kMemberRecord);
   criu_bridge::MemberRecord members =
       criu_bridge::decode_member_record(reader_->size(stream) ? reader_->get(stream) : "");
+  reader_->spare_cache();
   std::uint64_t total = 0;
   std::uint64_t done = 0;
   base::Deadline next_report = base::deadline_in(kProgressEvery);

@@ -5,6 +5,9 @@ find_library(CKPT_ZSTD_LIBRARY zstd REQUIRED)
 
 ckpt_layer(store USES ckpt_platform)
 target_include_directories(ckpt_store SYSTEM PRIVATE ${CKPT_JSON_INCLUDE} ${CKPT_XXHASH_INCLUDE})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 # Only job/ sees its headers, to choose it. So nothing else can know the layout of a checkpoint.
 ckpt_layer(store_directory FOLDERS directory USES ckpt_store)

@@ -8,16 +8,25 @@
 
 #include "base/error.hpp"
 #include "base/scoped_fd.hpp"
+#include "store/checksum_avx2.hpp"
 #include "store/outage.hpp"
 
 namespace store {
 
 Digest digest(std::span<const std::byte> bytes) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return avx2::digest(bytes.data(), bytes.size());
+#endif
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return {hash.low64, hash.high64};
 }
 
-std::uint64_t checksum(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+std::uint64_t checksum(std::span<const std::byte> bytes) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return avx2::checksum(bytes.data(), bytes.size());
+#endif
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
 
 RunningChecksum::RunningChecksum() {
   static_assert(sizeof(XXH3_state_t) <= sizeof state_ && alignof(XXH3_state_t) <= alignof(RunningChecksum));

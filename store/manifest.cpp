@@ -139,13 +139,13 @@ JobRecord job_from_json(const Json& record) {
 
 }  // namespace
 
-void require_known_format(std::uint64_t format) {
+void require_known_format(std::uint64_t format, std::uint32_t newest) {
   if (format == 0) throw Damaged("it has no format version");
-  if (format > kFormatVersion) {
+  if (format > newest) {
     throw Damaged(
         fmt::format("it has format version {}, which is newer than version {} that ckptpmpi {} reads; use a "
                     "newer release",
-                    format, kFormatVersion, CKPT_VERSION));
+                    format, newest, CKPT_VERSION));
   }
 }
 

@@ -16,7 +16,7 @@ namespace store {
 // Grows with each attempt, from 1, and is not used twice in a store.
 using CheckpointId = std::uint64_t;
 
-// Of manifests, job records and chunk indexes. A newer one is refused by name.
+// Of manifests and job records. A newer one is refused by name.
 inline constexpr std::uint32_t kFormatVersion = 1;
 
 // Stored bytes cannot be used: missing, cut short, altered, or of a newer format. Try an older checkpoint.
@@ -25,8 +25,8 @@ class Damaged : public base::Error {
   using base::Error::Error;
 };
 
-// Throws Damaged, naming both formats, unless this release can read `format`.
-void require_known_format(std::uint64_t format);
+// Throws Damaged, naming both formats, unless `format` is one of those up to `newest`.
+void require_known_format(std::uint64_t format, std::uint32_t newest = kFormatVersion);
 
 inline constexpr std::size_t kLargestRecord = std::size_t{16} << 20;
 inline constexpr int kMostRanks = 1 << 24;

@@ -39,6 +39,10 @@ class RankReader {
   std::string get(std::string_view name);  // a whole small stream
   base::Records records();                 // what RankWriter::put_records() was given
 
+  // For a caller that reads each byte once. What it has read leaves the page cache, whose pages are used
+  // again.
+  virtual void spare_cache() = 0;
+
   // Checks everything that read() could need.
   virtual void check() = 0;
 

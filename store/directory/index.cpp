@@ -23,6 +23,9 @@ void transcribe(Codec& codec, AnIndex& index) {
     codec.fields(pack.id, pack.chunks, pack.digests);
     codec.array(pack.blocks);
     codec.array(pack.parity);
+    if (index.format == 1) return;
+    codec.array(pack.columns);
+    codec.fields(pack.seal.inode, pack.seal.modified, pack.turn);
   });
   codec.list(index.streams, [&](auto& stream) {
     codec.array(stream.name);
@@ -39,7 +42,7 @@ std::uint64_t groups_of(std::uint64_t size, std::uint64_t count) {
   return count / size + (count % size != 0 ? 1 : 0);
 }
 
-// The pieces must tile the file: each group's blocks, then its parity, and last the digests.
+// The pieces must tile the file: each row's blocks and then its parity, the digests, and the columns' parity.
 void validate(const Pack& pack) {
   require(pack.blocks.size() == groups_of(kChunksPerBlock, pack.chunks) &&
               pack.parity.size() == groups_of(kBlocksPerParity, pack.blocks.size()),
@@ -57,6 +60,9 @@ void validate(const Pack& pack) {
   }
   const std::uint64_t digests_size = std::min(pack.chunks, kMostDigests) * sizeof(Digest);
   follow(pack.digests, digests_size, digests_size);
+  require(pack.columns.empty() || (pack.columns.size() == kBlocksPerParity && pack.parity.size() > 1),
+          "a pack has the wrong number of columns");
+  for (const Piece& column : pack.columns) follow(column, 1, kBlockSize);
 }
 
 void validate(const StreamEntry& stream, const std::vector<Pack>& packs) {
@@ -79,7 +85,7 @@ std::size_t Pack::plain_size(std::size_t block) const {
 
 std::string encode(const Index& index) {
   Encoder encoder{std::string(kMagic)};
-  encoder.fields(kFormatVersion);
+  encoder.fields(index.format);
   transcribe(encoder, index);
   encoder.fields(checksum(encoder.bytes));
   if (encoder.bytes.size() > kLargestIndex) base::fail("the chunk index exceeds {} bytes", kLargestIndex);
@@ -95,11 +101,12 @@ Index decode_index(std::string_view bytes) {
   const std::string_view body = bytes.substr(0, bytes.size() - sizeof sum);
   Decoder decoder(body.substr(kMagic.size()));
   decoder.fields(format);
-  require_known_format(format);
+  require_known_format(format, kIndexFormat);
   Decoder(bytes.substr(body.size())).fields(sum);
   require(sum == checksum(body), "its checksum does not match");
 
   Index index;
+  index.format = format;
   transcribe(decoder, index);
   require(decoder.rest.empty(), "it has bytes to spare");
   require(index.packs.size() <= kMostPacks, "it has too many packs");

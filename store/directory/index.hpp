@@ -18,7 +18,8 @@ namespace store {
 inline constexpr std::size_t kChunkSize = 4096;
 inline constexpr std::uint32_t kChunksPerBlock = 64;
 static_assert(kBlockSize == kChunkSize * kChunksPerBlock);
-inline constexpr std::size_t kBlocksPerParity = 32;
+inline constexpr std::size_t kBlocksPerParity = 32;  // a row
+inline constexpr std::uint32_t kIndexFormat = 2;
 inline constexpr std::size_t kMostPacks = 8;
 inline constexpr std::uint32_t kMostDigests = 1U << 23;  // later chunks of a pack are stored, never shared
 inline constexpr std::size_t kLargestIndex = std::size_t{1} << 30;
@@ -30,14 +31,28 @@ struct Piece {
   std::uint64_t checksum = 0;
 };
 
+// What the file system said of a pack when it was last known to be sound. Any write or copy changes it.
+struct Seal {
+  std::uint64_t inode = 0;
+  std::int64_t modified = 0;
+
+  bool operator==(const Seal&) const = default;
+};
+
 struct Pack {
   CheckpointId id = 0;
   std::uint32_t chunks = 0;
-  std::vector<Piece> blocks;  // kChunksPerBlock each, but for the last; compressed if shorter than those
-  std::vector<Piece> parity;  // the XOR of each kBlocksPerParity stored blocks
-  Piece digests;              // of the first kMostDigests chunks; ends the file
+  std::vector<Piece> blocks;     // kChunksPerBlock each, but for the last; compressed if shorter than those
+  std::vector<Piece> parity;     // the XOR of each row of stored blocks
+  Piece digests;                 // of the first kMostDigests chunks
+  std::vector<Piece> columns{};  // none, or the XOR of the first blocks of all rows, of the second, and so on
+  Seal seal{};
+  std::uint32_t turn = 0;  // how many checkpoints have linked it
 
-  std::uint64_t file_size() const { return digests.offset + digests.size; }
+  std::uint64_t file_size() const {
+    const Piece& last = columns.empty() ? digests : columns.back();
+    return last.offset + last.size;
+  }
   std::size_t plain_size(std::size_t block) const;
 };
 
@@ -68,6 +83,7 @@ struct Index {
   std::vector<Pack> packs;
   std::vector<StreamEntry> streams;
   std::vector<KeptFile> files;
+  std::uint32_t format = kIndexFormat;
 };
 
 std::string encode(const Index& index);

@@ -7,7 +7,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <cstring>
+#include <set>
 #include "base/log.hpp"
+#include "base/scope_exit.hpp"
 #include "store/disk.hpp"
 #include "store/outage.hpp"
 
@@ -20,34 +23,59 @@ constexpr int kZstdLevel = 1;
 constexpr std::size_t kQuartersKept = 3;
 constexpr unsigned kLongestSkip = 64;
 constexpr std::size_t kCachedBlocks = 8;
+// Columns take 8 MiB, and spare later checkpoints the reading of the pack. That pays from these sizes on.
+constexpr std::size_t kLeastBlocksForColumns = 2 * kBlocksPerParity;
+constexpr std::uint64_t kLeastChunksOfRankForColumns = (std::uint64_t{128} << 20) / kChunkSize;
+constexpr std::size_t kPiecesReadAhead = 16;
+constexpr std::uint64_t kSparedAtOnce = std::uint64_t{8} << 20;
 
-// Lengthens `sum` with zeros if need be.
-void xor_into(std::vector<std::byte>& sum, std::span<const std::byte> bytes) {
-  using Lane = std::uint64_t __attribute__((vector_size(16), aligned(1), may_alias));
-  sum.resize(std::max(sum.size(), bytes.size()));
-  auto* to = reinterpret_cast<Lane*>(sum.data());
-  const auto* from = reinterpret_cast<const Lane*>(bytes.data());
-  const std::size_t lanes = bytes.size() / sizeof(Lane);
-  for (std::size_t lane = 0; lane < lanes; ++lane) to[lane] ^= from[lane];
-  for (std::size_t at = lanes * sizeof(Lane); at < bytes.size(); ++at) sum[at] ^= bytes[at];
+// Lengthens the sums with zeros if need be. All in one pass, which is bound by the speed of memory.
+template <class... Sums>
+void xor_into(std::span<const std::byte> bytes, Sums&... sums) {
+  using Line = std::uint64_t __attribute__((vector_size(64), aligned(1), may_alias));
+  constexpr std::size_t kLinesAhead = 32;
+  (sums.resize(std::max(sums.size(), bytes.size())), ...);
+  const std::size_t lines = bytes.size() / sizeof(Line);
+  const auto add_lines = [lines, from = bytes.data()](auto*... to) {
+    for (std::size_t line = 0; line < lines; ++line) {
+      const Line value = reinterpret_cast<const Line*>(from)[line];
+      (__builtin_prefetch(to + std::min(line + kLinesAhead, lines) * sizeof(Line), 1), ...);
+      ((reinterpret_cast<Line*>(to)[line] ^= value), ...);
+    }
+  };
+  add_lines(sums.data()...);
+  for (std::size_t at = lines * sizeof(Line); at < bytes.size(); ++at) ((sums[at] ^= bytes[at]), ...);
+}
+
+// Each row and column with its parity. The pieces of each sum to zero.
+std::vector<std::vector<Piece>> parity_groups(const Pack& pack) {
+  std::vector<std::vector<Piece>> groups;
+  for (const std::vector<Piece>* sums : {&pack.parity, &pack.columns}) {
+    for (const Piece& sum : *sums) groups.push_back({sum});
+  }
+  for (std::size_t block = 0; block < pack.blocks.size(); ++block) {
+    groups[block / kBlocksPerParity].push_back(pack.blocks[block]);
+    if (!pack.columns.empty())
+      groups[pack.parity.size() + block % kBlocksPerParity].push_back(pack.blocks[block]);
+  }
+  return groups;
 }
 
 }  // namespace
 
 PackWriter::PackWriter(std::string path, CheckpointId id, base::Compression compression)
-    : path_(std::move(path)),
-      file_(create_private_file(path_)),
+    : file_(std::move(path)),
       compression_(compression),
       zstd_(ZSTD_createCCtx(), ZSTD_freeCCtx),
       compressed_(ZSTD_compressBound(kBlockSize)) {
   if (!zstd_) throw std::bad_alloc();
   pack_.id = id;
-  block_.reserve(kBlockSize);
 }
 
 std::uint32_t PackWriter::add(Chunk chunk) {
-  if (pack_.chunks == UINT32_MAX) base::fail("{} would exceed the format's limit of 16 TiB", path_);
-  block_.insert(block_.end(), chunk.begin(), chunk.end());
+  if (pack_.chunks == UINT32_MAX) base::fail("{} would exceed the format's limit of 16 TiB", file_.path());
+  block_ = {block_.empty() ? file_.room().data() : block_.data(), block_.size() + kChunkSize};
+  std::memcpy(block_.last<kChunkSize>().data(), chunk.data(), kChunkSize);
   if (block_.size() == kBlockSize) flush_block();
   return pack_.chunks++;
 }
@@ -72,18 +100,18 @@ std::span<const std::byte> PackWriter::shrink(std::span<const std::byte> plain) 
 }
 
 Piece PackWriter::write(std::span<const std::byte> bytes) {
-  write_to(file_.get(), bytes, path_);
-  const Piece piece{size_, bytes.size(), checksum(bytes)};
-  size_ += bytes.size();
-  syncer_.grown_to(size_);
+  const Piece piece{file_.size(), bytes.size(), checksum(bytes)};
+  file_.append(bytes);
   return piece;
 }
 
 void PackWriter::flush_block() {
   const std::span<const std::byte> stored = shrink(block_);
-  xor_into(parity_, stored);
-  pack_.blocks.push_back(write(stored));
-  block_.clear();
+  xor_into(stored, parity_, columns_[pack_.blocks.size() % kBlocksPerParity]);
+  pack_.blocks.push_back({file_.size(), stored.size(), checksum(stored)});
+  if (stored.data() != block_.data()) std::memcpy(block_.data(), stored.data(), stored.size());
+  file_.grow(stored.size());
+  block_ = {};
   if (pack_.blocks.size() % kBlocksPerParity == 0) flush_parity();
 }
 
@@ -92,11 +120,15 @@ void PackWriter::flush_parity() {
   parity_.clear();
 }
 
-Pack PackWriter::finish(std::span<const Digest> digests) {
+Pack PackWriter::finish(std::span<const Digest> digests, std::uint64_t linked_chunks) {
   if (!block_.empty()) flush_block();
   if (!parity_.empty()) flush_parity();
   pack_.digests = write(std::as_bytes(digests));
-  syncer_.finish();
+  if (pack_.blocks.size() >= kLeastBlocksForColumns &&
+      pack_.chunks + linked_chunks >= kLeastChunksOfRankForColumns) {
+    for (const std::vector<std::byte>& column : columns_) pack_.columns.push_back(write(column));
+  }
+  pack_.seal = file_.finish();
   return std::move(pack_);
 }
 
@@ -134,7 +166,27 @@ bool PackReader::read(std::span<std::byte> bytes, std::uint64_t offset) {
 
 bool PackReader::load(const Piece& piece, std::vector<std::byte>& into) {
   into.resize(piece.size);
-  return read(into, piece.offset) && checksum(into) == piece.checksum;
+  if (read(into, piece.offset) && checksum(into) == piece.checksum) return true;
+  ::futimens(file_.get(), nullptr);
+  return false;
+}
+
+void PackReader::advise(const Piece& piece, int advice) const {
+  ::posix_fadvise(file_.get(), static_cast<off_t>(piece.offset), static_cast<off_t>(piece.size), advice);
+}
+
+bool PackReader::are_sound(std::span<const Piece> pieces) {
+  const Piece whole{0, pack_->file_size()};
+  advise(whole, POSIX_FADV_DONTNEED);
+  advise(whole, POSIX_FADV_RANDOM);
+  const base::ScopeExit as_before([&] { advise(whole, POSIX_FADV_NORMAL); });
+  for (std::size_t next = 0, asked = 0; next < pieces.size(); ++next) {
+    for (; asked < std::min(pieces.size(), next + kPiecesReadAhead); ++asked)
+      advise(pieces[asked], POSIX_FADV_WILLNEED);
+    if (!is_sound(pieces[next])) return false;
+    advise(pieces[next], POSIX_FADV_DONTNEED);
+  }
+  return true;
 }
 
 bool PackReader::is_sound(const Piece& piece) { return load(piece, scratch_); }
@@ -148,24 +200,51 @@ std::vector<Digest> PackReader::digests() {
   return digests;
 }
 
-// A group's blocks and its parity sum to zero, so any one of them is the sum of the others.
-bool PackReader::rebuild(const Piece& piece, std::vector<std::byte>& into) {
-  const auto parity = std::ranges::lower_bound(pack_->parity, piece.offset, {}, &Piece::offset);
-  if (parity == pack_->parity.end()) return false;
-  const std::size_t first = static_cast<std::size_t>(parity - pack_->parity.begin()) * kBlocksPerParity;
-  std::vector<Piece> group{*parity};
-  for (std::size_t block = first; block < std::min(first + kBlocksPerParity, pack_->blocks.size()); ++block) {
-    group.push_back(pack_->blocks[block]);
-  }
+bool PackReader::sum_others(std::span<const Piece> group, const Piece& piece, std::vector<std::byte>& into) {
   into.clear();
   std::vector<std::byte> bytes;
   for (const Piece& other : group) {
     if (other.offset == piece.offset) continue;
-    if (!load(other, bytes)) return false;
-    xor_into(into, bytes);
+    const auto known = rebuilt_.find(other.offset);
+    if (known == rebuilt_.end() && !load(other, bytes)) return false;
+    xor_into(known == rebuilt_.end() ? bytes : known->second, into);
   }
   into.resize(piece.size);
   return checksum(into) == piece.checksum;
+}
+
+// A piece that its column gives back may leave a row with one gap only, and the other way round.
+void PackReader::rebuild_all(const std::vector<std::vector<Piece>>& groups) {
+  std::set<std::uint64_t> lost;
+  for (const Piece& piece : damaged_pieces([](std::uint64_t) {})) lost.insert(piece.offset);
+  const auto is_lost = [&](const Piece& piece) { return lost.contains(piece.offset); };
+  for (std::size_t before = 0; std::exchange(before, lost.size()) != lost.size();) {
+    for (const std::vector<Piece>& group : groups) {
+      if (std::ranges::count_if(group, is_lost) != 1) continue;
+      const Piece& piece = *std::ranges::find_if(group, is_lost);
+      std::vector<std::byte> bytes;
+      if (!sum_others(group, piece, bytes)) continue;
+      rebuilt_[piece.offset] = std::move(bytes);
+      lost.erase(piece.offset);
+    }
+  }
+}
+
+bool PackReader::rebuild(const Piece& piece, std::vector<std::byte>& into) {
+  if (!has_rebuilt_all_) {
+    const std::vector<std::vector<Piece>> groups = parity_groups(*pack_);
+    for (const std::vector<Piece>& group : groups) {
+      if (std::ranges::find(group, piece.offset, &Piece::offset) != group.end() &&
+          sum_others(group, piece, into))
+        return true;
+    }
+    if (pack_->columns.empty()) return false;
+    rebuild_all(groups);
+    has_rebuilt_all_ = true;
+  }
+  const auto known = rebuilt_.find(piece.offset);
+  if (known != rebuilt_.end()) into = known->second;
+  return known != rebuilt_.end();
 }
 
 void PackReader::load_block(std::size_t block, std::vector<std::byte>& into) {
@@ -174,6 +253,13 @@ void PackReader::load_block(std::size_t block, std::vector<std::byte>& into) {
   if (on_damage_ == OnDamage::Throw || !rebuild(piece, into)) throw damage_at(piece);
   if (!std::exchange(warned_, true))
     base::warn("{}; it has been rebuilt from parity", damage_at(piece).what());
+}
+
+// After a jump, what lies between has yet to be read.
+void PackReader::spare_behind(std::uint64_t offset) {
+  const std::uint64_t end = offset - offset % kSparedAtOnce;
+  if (end == spared_ + kSparedAtOnce) advise({spared_, kSparedAtOnce}, POSIX_FADV_DONTNEED);
+  spared_ = end;
 }
 
 void PackReader::check_block(std::size_t block) { load_block(block, scratch_); }
@@ -194,6 +280,7 @@ std::span<const std::byte> PackReader::plain_block(std::size_t block) {
       throw Damaged(fmt::format("{} is damaged: block {} cannot be decompressed", path_, block));
     }
     cached->block = block;
+    if (spares_cache_) spare_behind(pack_->blocks[block].offset);
   }
   cached->last_use = ++uses_;
   return cached->bytes;
@@ -214,6 +301,7 @@ std::vector<Piece> PackReader::damaged_pieces(const std::function<void(std::uint
   std::vector<Piece> pieces{pack_->digests};
   pieces.insert(pieces.end(), pack_->blocks.begin(), pack_->blocks.end());
   pieces.insert(pieces.end(), pack_->parity.begin(), pack_->parity.end());
+  pieces.insert(pieces.end(), pack_->columns.begin(), pack_->columns.end());
   std::ranges::sort(pieces, {}, &Piece::offset);
   std::erase_if(pieces, [&](const Piece& piece) {
     advance(piece.size);

@@ -1,5 +1,8 @@
 // A pack file: the chunks that one rank was the first to write in one checkpoint. Never changed afterwards,
 // except to repair it.
+//
+// Its blocks form rows of 32, and each row has a parity block. A large pack also has one for each column.
+// With both, any 32 blocks on end can be rebuilt, and any two pieces wherever they are.
 #pragma once
 
 #include <functional>
@@ -8,11 +11,13 @@
 #include <string>
 #include <vector>
 
+#include <array>
+#include <map>
 #include "base/scoped_fd.hpp"
 #include "base/settings.hpp"
 #include "store/checksum.hpp"
+#include "store/directory/growing_file.hpp"
 #include "store/directory/index.hpp"
-#include "store/directory/syncer.hpp"
 
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
@@ -26,9 +31,10 @@ class PackWriter {
  public:
   PackWriter(std::string path, CheckpointId id, base::Compression compression);
 
-  void spare_cache() { syncer_.spare_cache(); }
+  void spare_cache() { file_.spare_cache(); }
   std::uint32_t add(Chunk chunk);  // returns its number
-  Pack finish(std::span<const Digest> digests);
+  // `linked_chunks` are those of the other packs that its checkpoint holds.
+  Pack finish(std::span<const Digest> digests, std::uint64_t linked_chunks);
 
  private:
   std::span<const std::byte> shrink(std::span<const std::byte> plain);
@@ -36,16 +42,14 @@ class PackWriter {
   void flush_block();
   void flush_parity();
 
-  std::string path_;
-  base::ScopedFd file_;
+  GrowingFile file_;
   base::Compression compression_;
   std::unique_ptr<ZSTD_CCtx_s, std::size_t (*)(ZSTD_CCtx_s*)> zstd_;
   Pack pack_;
-  std::vector<std::byte> block_;
+  std::span<std::byte> block_;  // so far; it lies in the file's room
   std::vector<std::byte> compressed_;
   std::vector<std::byte> parity_;
-  std::uint64_t size_ = 0;
-  Syncer syncer_{file_.get(), path_};
+  std::array<std::vector<std::byte>, kBlocksPerParity> columns_;
   unsigned blocks_to_skip_ = 0;
   unsigned next_skip_ = 1;
 };
@@ -61,7 +65,14 @@ class PackReader {
   const Pack& pack() const { return *pack_; }
   const std::string& path() const { return path_; }
 
+  Seal seal() const { return seal_of(file_.get(), path_); }
+  // Has what plain_block() has read straight through leave the page cache.
+  void spare_cache() { spares_cache_ = true; }
+
+  // Whoever finds damage also breaks the pack's seal, so that no later checkpoint trusts it.
   bool is_sound(const Piece& piece);
+  // Reads them from the disk, whatever the page cache holds, and leaves none there.
+  bool are_sound(std::span<const Piece> pieces);
   std::vector<Digest> digests();
   // Checks the stored bytes without decompressing them.
   void check_block(std::size_t block);
@@ -87,6 +98,10 @@ class PackReader {
   // False at the end of the file. Throws Unreadable.
   bool read(std::span<std::byte> bytes, std::uint64_t offset);
   bool load(const Piece& piece, std::vector<std::byte>& into);
+  void advise(const Piece& piece, int advice) const;
+  void spare_behind(std::uint64_t offset);
+  bool sum_others(std::span<const Piece> group, const Piece& piece, std::vector<std::byte>& into);
+  void rebuild_all(const std::vector<std::vector<Piece>>& groups);
   bool rebuild(const Piece& piece, std::vector<std::byte>& into);
   void load_block(std::size_t block, std::vector<std::byte>& into);
 
@@ -99,6 +114,10 @@ class PackReader {
   std::vector<Cached> cache_;
   std::uint64_t uses_ = 0;
   bool warned_ = false;
+  bool spares_cache_ = false;
+  std::uint64_t spared_ = 0;  // up to this offset
+  bool has_rebuilt_all_ = false;
+  std::map<std::uint64_t, std::vector<std::byte>> rebuilt_;  // by offset
 };
 
 }  // namespace store

@@ -61,6 +61,10 @@ class IndexedReader final : public RankReader {
     }
   }
 
+  void spare_cache() override {
+    for (PackReader& pack : packs_) pack.spare_cache();
+  }
+
   void check() override {
     for (std::uint32_t position = 0; position < packs_.size(); ++position) {
       PackReader& reader = packs_[position];

@@ -3,8 +3,7 @@
 // Bytes pass once through checksum, de-duplication and compression. Streams are cut into chunks of one page,
 // counted from the stream's start. Chunks of zeros are not stored, and a chunk that this checkpoint or the
 // rank's previous one already has is not stored again. The older file is then hard-linked into this
-// checkpoint, so deleting any checkpoint leaves the others whole, and it is read back first, so a new
-// checkpoint never leans on damaged bytes.
+// checkpoint, so deleting any checkpoint leaves the others whole. old_pack.hpp says how it is checked first.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -15,7 +14,7 @@
 #include "store/directory/directory_store.hpp"
 #include "store/directory/kept_files.hpp"
 #include "store/directory/layout.hpp"
-#include "store/directory/pack.hpp"
+#include "store/directory/old_pack.hpp"
 #include "store/disk.hpp"
 
 namespace store {
@@ -27,43 +26,13 @@ constexpr std::uint64_t kLeastSharedBytes = std::uint64_t{4} << 20;
 // While writing, the new pack is number 0 and those of the previous checkpoint follow.
 constexpr std::uint32_t kOwnPack = 0;
 
-// A pack of the previous checkpoint, and how this one has used it so far.
-struct OldPack {
-  explicit OldPack(PackReader from)
-      : reader(std::move(from)), checked(reader.pack().blocks.size()), used(reader.pack().chunks) {}
+constexpr std::size_t kChunksAtOnce = 8;
 
-  std::uint64_t used_bytes() const {
-    return used_count == 0 ? 0 : reader.pack().file_size() / reader.pack().chunks * used_count;
-  }
-
-  // Reads a block back at its first use. After any damage the pack offers nothing more.
-  bool can_lend(std::size_t block) {
-    if (lending && !checked[block]) {
-      lending = reader.is_sound(reader.pack().blocks[block]);
-      checked[block] = true;
-      if (!lending) base::warn("{} is damaged; the new checkpoint does not use it", reader.path());
-    }
-    return lending;
-  }
-
-  bool is_sound() {
-    for (std::size_t block = 0; block < checked.size(); ++block) {
-      if (!can_lend(block)) return false;
-    }
-    return std::ranges::all_of(reader.pack().parity,
-                               [this](const Piece& one) { return reader.is_sound(one); });
-  }
-
-  PackReader reader;
-  std::vector<bool> checked;
-  std::vector<bool> used;
-  std::uint64_t used_count = 0;
-  bool lending = true;
-};
-
-bool is_zero(Chunk chunk) {
+// Nothing for zeros.
+std::optional<Digest> key_of(Chunk chunk) {
   static constexpr std::array<std::byte, kChunkSize> kZeros{};
-  return std::memcmp(chunk.data(), kZeros.data(), kChunkSize) == 0;
+  if (std::memcmp(chunk.data(), kZeros.data(), kChunkSize) == 0) return std::nullopt;
+  return digest(chunk);
 }
 
 void extend(std::vector<Extent>& extents, const Extent& next) {
@@ -109,12 +78,12 @@ class IndexingWriter final : public RankWriter {
     std::vector<std::byte>& tail = tails_[static_cast<std::size_t>(stream)];
     entry.size += bytes.size();
     while (!bytes.empty()) {
-      const std::span<const std::byte> part = bytes.first(std::min(bytes.size(), kChunkSize - tail.size()));
-      bytes = bytes.subspan(part.size());
-      if (part.size() == kChunkSize) {
-        extend(entry.extents, place(Chunk(part)));
+      if (tail.empty() && bytes.size() >= kChunkSize) {
+        bytes = bytes.subspan(place_some(entry, bytes));
         continue;
       }
+      const std::span<const std::byte> part = bytes.first(std::min(bytes.size(), kChunkSize - tail.size()));
+      bytes = bytes.subspan(part.size());
       tail.insert(tail.end(), part.begin(), part.end());
       if (tail.size() == kChunkSize) flush_tail(entry, tail);
     }
@@ -130,9 +99,9 @@ class IndexingWriter final : public RankWriter {
       if (!tails_[stream].empty()) flush_tail(index_.streams[stream], tails_[stream]);
       written_.image_bytes += index_.streams[stream].size;
     }
-    link_worthy_packs();
+    const std::uint64_t linked_chunks = link_worthy_packs();
     for (StreamEntry& stream : index_.streams) copy_from_other_packs(stream);
-    list_packs(own_.finish(table_.digests_of(kOwnPack)));
+    list_packs(own_.finish(table_.digests_of(kOwnPack), linked_chunks));
 
     CKPT_ASSERT(index_.packs.size() <= kMostPacks);
     const std::string encoded = encode(index_);
@@ -148,7 +117,7 @@ class IndexingWriter final : public RankWriter {
     try {
       previous_ = read_index(dir, *previous.manifest, rank_);
       for (const Pack& pack : previous_.packs) {
-        // Mending serves a block that was sound when it was lent and is damaged by the time it is copied.
+        // Mending serves a damaged block that has been lent, and must be copied after all.
         PackReader reader(checkpoint_dir(dir, previous.id) + '/' + pack_name(rank_, pack.id), pack,
                           PackReader::OnDamage::Mend);
         table_.add_pack(static_cast<std::uint32_t>(old_.size() + 1), reader.digests());
@@ -165,10 +134,33 @@ class IndexingWriter final : public RankWriter {
     tail.clear();
   }
 
-  Extent place(Chunk chunk) {
-    if (is_zero(chunk)) return {Extent::kZeros, 0, 1};
-    const Digest key = digest(chunk);
-    if (const auto found = table_.find(key); found && (found->pack == kOwnPack || borrow(*found))) {
+  // A few at a time, so that the table's entries are fetched while the next chunks are summed. Returns how
+  // many bytes it has taken.
+  std::size_t place_some(StreamEntry& stream, std::span<const std::byte> bytes) {
+    std::array<std::optional<Digest>, kChunksAtOnce> keys;
+    const std::size_t count = std::min(keys.size(), bytes.size() / kChunkSize);
+    const auto chunk = [&](std::size_t number) {
+      return bytes.subspan(number * kChunkSize).first<kChunkSize>();
+    };
+    for (std::size_t number = 0; number < count; ++number) {
+      if (const auto& key = keys[number] = key_of(chunk(number))) table_.expect(*key);
+    }
+    for (std::size_t number = 0; number < count; ++number)
+      extend(stream.extents, place(chunk(number), keys[number]));
+    return count * kChunkSize;
+  }
+
+  Extent place(Chunk chunk) { return place(chunk, key_of(chunk)); }
+
+  Extent place(Chunk chunk, const std::optional<Digest>& unless_zeros) {
+    if (!unless_zeros) return {Extent::kZeros, 0, 1};
+    const Digest& key = *unless_zeros;
+    // Memory mostly comes in the same order as last time, and a search of the table misses the processor's
+    // cache.
+    ++expected_.chunk;
+    if (table_.has_at(expected_, key) && borrow(expected_)) return {expected_.pack, expected_.chunk, 1};
+    if (const auto found = table_.find(key); found && borrow(*found)) {
+      if (found->pack != kOwnPack) expected_ = *found;
       return {found->pack, found->chunk, 1};
     }
     table_.add(kOwnPack, key);
@@ -176,43 +168,46 @@ class IndexingWriter final : public RankWriter {
   }
 
   bool borrow(ChunkTable::Place place) {
-    OldPack& pack = old_[place.pack - 1];
-    if (!pack.can_lend(place.chunk / kChunksPerBlock)) return false;
-    if (!pack.used[place.chunk]) ++pack.used_count;
-    pack.used[place.chunk] = true;
-    return true;
+    return place.pack == kOwnPack || old_[place.pack - 1].borrow(place.chunk);
   }
 
   // Afterwards exactly the linked packs are lending. Each is at least half in use, which bounds the space
-  // that a checkpoint holds at twice its contents, and is sound in every byte.
-  void link_worthy_packs() {
+  // that a checkpoint holds at twice its contents. Returns how many chunks they have.
+  std::uint64_t link_worthy_packs() {
     std::vector<OldPack*> worthy;
     std::uint64_t shared = 0;
     for (OldPack& pack : old_) {
-      pack.lending = pack.lending && pack.used_count > 0 && 2 * pack.used_count >= pack.reader.pack().chunks;
-      if (!pack.lending) continue;
+      if (!pack.is_half_used()) pack.stop_lending();
+      if (!pack.is_lending()) continue;
       worthy.push_back(&pack);
       shared += pack.used_bytes();
     }
     std::ranges::sort(worthy, std::greater(), &OldPack::used_bytes);
     std::size_t linked = 0;
+    std::uint64_t chunks = 0;
     for (OldPack* pack : worthy) {
-      const std::string name = place_ + '/' + pack_name(rank_, pack->reader.pack().id);
-      pack->lending = shared >= kLeastSharedBytes && linked + 1 < kMostPacks && pack->is_sound() &&
-                      ::link(pack->reader.path().c_str(), name.c_str()) == 0;
-      linked += pack->lending ? 1 : 0;
+      const PackReader& reader = pack->reader();
+      const std::string name = place_ + '/' + pack_name(rank_, reader.pack().id);
+      if (shared >= kLeastSharedBytes && linked + 1 < kMostPacks && pack->may_be_linked() &&
+          ::link(reader.path().c_str(), name.c_str()) == 0) {
+        ++linked;
+        chunks += reader.pack().chunks;
+      } else {
+        pack->stop_lending();
+      }
     }
+    return chunks;
   }
 
   void copy_from_other_packs(StreamEntry& stream) {
     std::vector<Extent> extents;
     for (const Extent& extent : stream.extents) {
-      if (extent.pack == Extent::kZeros || extent.pack == kOwnPack || old_[extent.pack - 1].lending) {
+      if (extent.pack == Extent::kZeros || extent.pack == kOwnPack || old_[extent.pack - 1].is_lending()) {
         extend(extents, extent);
         continue;
       }
       for (std::uint32_t chunk = extent.first; chunk < extent.first + extent.chunks; ++chunk) {
-        extend(extents, place(old_[extent.pack - 1].reader.plain_chunk(chunk)));
+        extend(extents, place(old_[extent.pack - 1].reader().plain_chunk(chunk)));
       }
     }
     stream.extents = std::move(extents);
@@ -223,7 +218,7 @@ class IndexingWriter final : public RankWriter {
     index_.packs.push_back(std::move(own));
     for (const OldPack& pack : old_) {
       position.push_back(static_cast<std::uint32_t>(index_.packs.size()));
-      if (pack.lending) index_.packs.push_back(pack.reader.pack());
+      if (pack.is_lending()) index_.packs.push_back(pack.as_linked());
     }
     for (StreamEntry& stream : index_.streams) {
       for (Extent& extent : stream.extents) {
@@ -240,7 +235,8 @@ class IndexingWriter final : public RankWriter {
   Index previous_;
   std::vector<OldPack> old_;
   ChunkTable table_;
-  std::vector<std::vector<std::byte>> tails_;  // each stream's incomplete chunk
+  ChunkTable::Place expected_{kOwnPack + 1, 0};  // where the last chunk would have been
+  std::vector<std::vector<std::byte>> tails_;    // each stream's incomplete chunk
   Written written_;
 };
 

@@ -263,10 +263,10 @@ TEST_F(StreamsTest, ReadsACheckpointOfTheFirstRelease) {
 TEST(Index, RefusesANewerFormatAndReferencesOutOfRange) {
   store::Index index;
   std::string bytes = store::encode(index);
-  bytes[8] = 2;
+  bytes[8] = 3;
   EXPECT_THROW(
       try { store::decode_index(bytes); } catch (const store::Damaged& damage) {
-        EXPECT_MENTIONS(damage.what(), "format version 2");
+        EXPECT_MENTIONS(damage.what(), "format version 3");
         throw;
       },
       store::Damaged);
