@@ -12,4 +12,11 @@ inline bool blames_suspension(std::string_view failure) {
   return failure.find(kWhileSuspended) != std::string_view::npos;
 }
 
+// A snapshot that was lost for lack of memory is taken again too, and this time the job waits for the write.
+inline constexpr std::string_view kWhileShortOfMemory = " (the job ran on, and used up the room for it)";
+
+inline bool blames_lack_of_room(std::string_view failure) {
+  return failure.find(kWhileShortOfMemory) != std::string_view::npos;
+}
+
 }  // namespace base

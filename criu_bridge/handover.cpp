@@ -92,7 +92,7 @@ Handover receive_handover() {
 void send_handover(pid_t pid, const Handover& handover) {
   std::uint64_t key = 0;
   if (::getrandom(&key, sizeof key, 0) != sizeof key) base::fail_errno("cannot get random bytes");
-  key |= kEnterUserNamespace << 1;
+  key |= kLeastWakeKey;
   const base::ScopedFd listener = listen_at(address_for(key));
   if (!listener) base::fail_errno("cannot listen for the restored process");
   send_order(pid, key);

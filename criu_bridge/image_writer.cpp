@@ -16,6 +16,7 @@
 namespace criu_bridge {
 namespace {
 
+constexpr int kMillisecondsToStart = 60000;
 constexpr int kMillisecondsToDie = 2000;
 constexpr std::size_t kLongestFailure = 3000;  // keeps a report within one atomic write to a pipe
 
@@ -29,6 +30,10 @@ std::string encode(const WriteRequest& request) {
   message.add("log_level", static_cast<std::uint64_t>(request.log_level));
   if (request.compression != base::Compression::Auto) {
     message.add("compress", request.compression == base::Compression::Zstd ? "zstd" : "none");
+  }
+  if (const Guard& guard = request.guard; guard.reserve != 0) {
+    message.add("guarded", static_cast<std::uint64_t>(guard.rank)).add("reserve", guard.reserve);
+    message.add("cores", guard.cores).add("tight", guard.is_tight ? 1 : 0);
   }
   for (const pid_t member : request.members) message.add("member", static_cast<std::uint64_t>(member));
   for (const std::string& path : request.files_to_sync) message.add("sync", path);
@@ -61,6 +66,10 @@ WriteRequest read_write_request(int fd) {
   request.log_level = static_cast<base::LogLevel>(message.number("log_level"));
   for (const std::uint64_t member : message.numbers("member"))
     request.members.push_back(static_cast<pid_t>(member));
+  if (message.has("guarded")) {
+    request.guard = {static_cast<pid_t>(message.number("guarded")), message.number("reserve"),
+                     message.number("cores"), message.number("tight") != 0};
+  }
   request.files_to_sync = message.all("sync");
   for (const std::string& name : message.all("record")) {
     std::optional<std::string> contents = read_frame(fd);
@@ -77,6 +86,7 @@ void report_write_state(int fd, const WriteState& state) {
     message.add("failure", std::string_view(state.failure).substr(0, kLongestFailure));
     message.add("stored_bytes", state.stored_bytes);
     message.add("microseconds", static_cast<std::uint64_t>(state.seconds * 1e6));
+    message.add("held_microseconds", static_cast<std::uint64_t>(state.held_seconds * 1e6));
   }
   const std::string bytes = frame(message.bytes());
   base::write_all(fd, bytes.data(), bytes.size());
@@ -107,6 +117,13 @@ ImageWriter::~ImageWriter() {
   if (!state_.ended) ::poll(&gone, 1, kMillisecondsToDie);
 }
 
+// Its first report says so.
+void ImageWriter::await_guard() const {
+  pollfd reported{reports_.get(), POLLIN, 0};
+  if (TEMP_FAILURE_RETRY(::poll(&reported, 1, kMillisecondsToStart)) <= 0)
+    base::fail("the image writer does not start");
+}
+
 const WriteState& ImageWriter::update() {
   try {
     std::array<char, 4096> piece{};
@@ -134,6 +151,7 @@ void ImageWriter::take_reports() {
     state_.failure = message.text("failure");
     state_.stored_bytes = message.number("stored_bytes");
     state_.seconds = static_cast<double>(message.number("microseconds")) / 1e6;
+    state_.held_seconds = static_cast<double>(message.number("held_microseconds")) / 1e6;
     state_.ended = true;
   }
   unread_.erase(0, unread_.size() - rest.size());

@@ -18,6 +18,14 @@
 
 namespace criu_bridge {
 
+// What the writer needs in order to hold the rank while memory is short (hold.hpp).
+struct Guard {
+  pid_t rank = 0;
+  std::uint64_t reserve = 0;  // of room; 0 if the rank is not to be held
+  std::uint64_t cores = 0;    // that may be using it up
+  bool is_tight = false;      // a second copy of the job would not fit
+};
+
 struct WriteRequest {
   pid_t snapshot = 0;  // the kernel's pid; it need not have reached wait_for_restore() yet
   std::vector<pid_t>
@@ -30,6 +38,7 @@ struct WriteRequest {
   bool job_runs_on = true;                 // the writer then yields to the rank
   std::vector<std::string> files_to_sync;  // files or directories; those that are gone are skipped
   base::Records records;
+  Guard guard;
   base::LogLevel log_level = base::LogLevel::Info;
 };
 
@@ -40,6 +49,7 @@ struct WriteState {
   std::uint64_t expected_bytes = 0;
   std::uint64_t stored_bytes = 0;  // once ended
   double seconds = 0;              // once ended
+  double held_seconds = 0;         // once ended
 };
 
 // The helper's end. It reads its request from standard input and reports on standard output.
@@ -55,6 +65,9 @@ class ImageWriter {
 
   // Readable when update() has news.
   int fd() const { return reports_.get(); }
+
+  // Returns once the helper guards the rank's room, or has ended.
+  void await_guard() const;
 
   // Never blocks or throws. A helper that dies, or whose CRIU stalls, ends with a failure.
   const WriteState& update();

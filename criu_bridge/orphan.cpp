@@ -79,6 +79,11 @@ int start_helper_and_leave(void* argument) {
 
 }  // namespace
 
+void schedule_as_this_process(pid_t other) {
+  Scheduling own;
+  if (::syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) == 0) ::syscall(SYS_sched_setattr, other, &own, 0);
+}
+
 pid_t spawn_orphan(const std::vector<std::string>& words, int input, int output, bool gives_way) {
   const std::vector<std::string> environment = environment_for_tool();
   const std::vector<char*> argv = as_argv(words);

@@ -13,4 +13,7 @@ namespace criu_bridge {
 // base::Error.
 pid_t spawn_orphan(const std::vector<std::string>& words, int input, int output, bool gives_way);
 
+// In a helper: has another process give way as much as this one does. Best effort.
+void schedule_as_this_process(pid_t other);
+
 }  // namespace criu_bridge

@@ -16,6 +16,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "criu_bridge/page_window.hpp"
 #include "platform/arch.hpp"
 #include "platform/glibc/threads.hpp"
 #include "platform/procfs.hpp"
@@ -136,12 +137,17 @@ bool enter_user_namespace() {
          ::syscall(SYS_capset, &header, none.data()) == 0;
 }
 
-std::uint64_t next_order() {
+struct Order {
+  std::uint64_t value;
+  pid_t sender;
+};
+
+Order next_order() {
   while (true) {
     siginfo_t signal{};
     if (::syscall(SYS_rt_sigtimedwait, &kAllSignals, &signal, nullptr, sizeof kAllSignals) == kOrderSignal &&
         signal.si_code == SI_QUEUE) {
-      return reinterpret_cast<std::uintptr_t>(signal.si_value.sival_ptr);
+      return {reinterpret_cast<std::uintptr_t>(signal.si_value.sival_ptr), signal.si_pid};
     }
   }
 }
@@ -167,10 +173,17 @@ void wait_for_restore() {
   // Before Linux 5.13 CRIU cannot dump a thread that has them. The restored one registers them again.
   platform::glibc::register_restartable_sequences(kUnregisterSequences);
   detach_from_deleted_files();
-  set_name(kNameWhenReady);
-  while ((last_wake_key = next_order()) <= kEnterUserNamespace) {
-    set_name(enter_user_namespace() ? kNameWhenEntered : kNameWhenRefused);
+  set_name(kNameWhenServing);
+  Order order = next_order();
+  for (; order.value < kLeastWakeKey; order = next_order()) {
+    if (order.value < kServePages) {
+      set_name(enter_user_namespace() ? kNameWhenEntered : kNameWhenRefused);
+    } else {
+      serve_pages(order.sender, static_cast<int>(order.value - kServePages));
+      set_name(kNameWhenReady);
+    }
   }
+  last_wake_key = order.value;
   set_name(name.data());
 }
 

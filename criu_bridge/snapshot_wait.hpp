@@ -33,9 +33,14 @@ std::uint64_t wake_key();
 
 inline constexpr int kOrderSignal = 64;
 inline constexpr std::uint64_t kPrepare = 0;
-inline constexpr std::uint64_t kEnterUserNamespace = 1;           // any greater order is a wake key
+inline constexpr std::uint64_t kEnterUserNamespace = 1;
+// Plus the sender's descriptor of a PageWindow. Only for a snapshot that has kNameWhenServing.
+inline constexpr std::uint64_t kServePages = 2;
+inline constexpr std::uint64_t kLeastWakeKey = std::uint64_t{1} << 32;
 inline constexpr const char* kNameWhenForked = "ckpt-snapshot.";  // a member's
 inline constexpr const char* kNameWhenReady = "ckpt-snapshot";
+// Ready too, and able to serve its pages first. Those of earlier releases are not.
+inline constexpr const char* kNameWhenServing = "ckpt-snapshot>";
 inline constexpr const char* kNameWhenEntered = "ckpt-snapshot+";
 inline constexpr const char* kNameWhenRefused = "ckpt-snapshot-";
 

@@ -20,28 +20,12 @@ namespace criu_bridge {
 namespace {
 
 constexpr std::size_t kPieceSize = 256 << 10;
-constexpr std::string_view kSnapshotDied =
-    "the snapshot was killed before it could be dumped, perhaps for lack of memory";
 
-// Waits until the snapshot's name is one that `is_awaited` accepts, and returns it.
-template <class Test>
-std::string await_name(pid_t snapshot, const Test& is_awaited) {
-  const base::ScopedFd end = watch_for_end(snapshot);
-  const base::Clock::time_point start = base::Clock::now();
-  while (base::Clock::now() - start < kLongestStall) {
-    std::string name = platform::process_name(snapshot);
-    pollfd ended{end.get(), POLLIN, 0};
-    if (::poll(&ended, 1, 0) > 0) base::fail(kSnapshotDied);
-    if (is_awaited(name)) return name;
-    std::this_thread::sleep_for(std::chrono::microseconds(200) + (base::Clock::now() - start) / 16);
-  }
-  base::fail("the snapshot never became ready to be dumped");
-}
+bool is_ready(const std::string& name) { return name == kNameWhenReady || name == kNameWhenServing; }
 
 Namespaces move_to_user_namespace(pid_t snapshot) {
   send_order(snapshot, kEnterUserNamespace);
-  if (await_name(snapshot, [](const std::string& name) { return name != kNameWhenReady; }) !=
-      kNameWhenEntered) {
+  if (await_name(snapshot, [](const std::string& name) { return !is_ready(name); }) != kNameWhenEntered) {
     throw NoNamespace("CRIU has no privilege, and this host does not let users make a user namespace");
   }
   Namespaces where = namespaces_for_dump(snapshot);
@@ -101,6 +85,7 @@ class Collector {
     if (got < 0) base::fail_errno("cannot read {} from CRIU", stream.name);
     const auto size = static_cast<std::size_t>(got);
     if (is_pages(stream.name)) {
+      if (size > 0 && !std::exchange(has_begun_, true)) base::hold_point("writer.dumping");
       sink_(std::span(piece_).first(size));
     } else {
       images_[stream.name].append(reinterpret_cast<const char*>(piece_.data()), size);
@@ -114,13 +99,25 @@ class Collector {
   std::vector<Stream> open_;
   Images images_;
   bool has_pages_ = false;
+  bool has_begun_ = false;
 };
 
 }  // namespace
 
-void await_snapshot(pid_t snapshot) {
-  await_name(snapshot, [](const std::string& name) { return name == kNameWhenReady; });
+std::string await_name(pid_t snapshot, const std::function<bool(const std::string&)>& is_awaited) {
+  const base::ScopedFd end = watch_for_end(snapshot);
+  const base::Clock::time_point start = base::Clock::now();
+  while (base::Clock::now() - start < kLongestStall) {
+    std::string name = platform::process_name(snapshot);
+    pollfd ended{end.get(), POLLIN, 0};
+    if (::poll(&ended, 1, 0) > 0) base::fail(kSnapshotDied);
+    if (is_awaited(name)) return name;
+    std::this_thread::sleep_for(std::chrono::microseconds(200) + (base::Clock::now() - start) / 16);
+  }
+  base::fail("the snapshot never became ready to be dumped");
 }
+
+void await_snapshot(pid_t snapshot) { await_name(snapshot, is_ready); }
 
 void prepare_snapshot(pid_t snapshot) {
   send_order(snapshot, kPrepare);

@@ -12,6 +12,11 @@
 
 namespace criu_bridge {
 
+inline constexpr std::string_view kSnapshotDied =
+    "the snapshot was killed before it could be dumped, perhaps for lack of memory";
+
+// Waits until the snapshot's name is one that `is_awaited` accepts, and returns it.
+std::string await_name(pid_t snapshot, const std::function<bool(const std::string&)>& is_awaited);
 // Returns once the snapshot has shed all that is not to be saved.
 void await_snapshot(pid_t snapshot);
 // The same for a rank's snapshot, which first has to be told to get ready.

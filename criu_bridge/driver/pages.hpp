@@ -5,6 +5,9 @@
 // mappings, and the neighbourhood of its stack and thread pointers. The insides of large anonymous mappings
 // are then written into the sleeper directly. A mapping that was almost wholly in use is advised to take huge
 // pages, which costs little memory and makes both this restore and the next fork faster.
+//
+// As a rule those pages have left by the same way (bulk.hpp). They then come first among the snapshot's
+// pages, and an image of our own lists their addresses.
 #pragma once
 
 #include <sys/types.h>
@@ -15,6 +18,8 @@
 #include <span>
 #include <vector>
 
+#include <array>
+#include "base/range.hpp"
 #include "criu_bridge/driver/images.hpp"
 
 namespace criu_bridge {
@@ -39,8 +44,17 @@ struct PagePlan {
   std::vector<PageRange> direct;
 };
 
-inline PagePlan all_through_criu(std::uint64_t total_size) { return {{{0, total_size, 0}}, {}}; }
-// Takes the direct ranges out of the images. Both throw base::Error.
+inline constexpr std::uint64_t kSmallestBulk = std::uint64_t{8} << 20;  // of mappings
+// The parts that a sleeper with these stack and thread pointers can do without, in order.
+std::vector<base::Range> insides_of(base::Range mapping, std::array<std::uint64_t, 2> pointers);
+bool is_all_zeros(std::span<const std::byte> bytes);
+
+// Notes the addresses of the pages that came before CRIU's.
+void list_bulk(Images& images, std::span<const base::Range> ranges);
+
+// These throw base::Error. The first two take the direct ranges out of the images, and the first leaves CRIU
+// all that it has dumped.
+PagePlan all_through_criu(Images& images, std::uint64_t total_size);
 PagePlan divide_pages(Images& images, std::uint64_t total_size);
 void write_directly(pid_t sleeper, const std::vector<PageRange>& ranges, const PageSource& source);
 

@@ -13,6 +13,7 @@
 #include "base/paths.hpp"
 #include "base/scope_exit.hpp"
 #include "criu_bridge/child.hpp"
+#include "criu_bridge/driver/bulk.hpp"
 #include "criu_bridge/driver/dump.hpp"
 #include "criu_bridge/driver/restore.hpp"
 #include "criu_bridge/handover.hpp"
@@ -61,9 +62,12 @@ void rehearse(const Criu& criu, const std::vector<std::string>& files) {
   await_snapshot(child);
   const std::string executable = executable_name(child);
   std::string pages;
-  Images images = dump(criu, child, "", [&](std::span<const std::byte> piece) {
+  const auto keep = [&](std::span<const std::byte> piece) {
     pages.append(reinterpret_cast<const char*>(piece.data()), piece.size());
-  });
+  };
+  const Bulk bulk = take_bulk(child, keep, [] { return false; });
+  Images images = dump(criu, child, "", keep);
+  list_bulk(images, bulk.ranges);
 
   redirect_files(images, {{executable, base::link_target("/proc/self/exe")}});
   Restorer restorer(criu, fmt::format("rehearsal {}", ::getpid()));

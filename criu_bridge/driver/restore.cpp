@@ -202,7 +202,7 @@ PagesByName plan_pages(std::vector<ToRestore>& processes) {
     if (process.status) continue;
     const std::uint64_t size = process.pages.size;
     pages[pages_of_branch(index)] = {&process.pages, sharing.contains(index)
-                                                         ? all_through_criu(size)
+                                                         ? all_through_criu(process.images, size)
                                                          : divide_pages(process.images, size)};
   }
   return pages;
