@@ -12,6 +12,7 @@
 #include "base/patience.hpp"
 #include "base/quiet_thread.hpp"
 #include "base/scope_exit.hpp"
+#include "base/suspension.hpp"
 #include "control/fence.hpp"
 #include "control/limits.hpp"
 #include "control/tree.hpp"
@@ -44,6 +45,8 @@ Config bounded(Config config) {
 
 void log_result(const Result& result, base::Seconds took, const Coordinator& coordinator) {
   const bool ending = coordinator.is_ending();
+  if (coordinator.tries_again() && base::blames_lack_of_room(result.outcome.why))
+    return base::info("checkpoint {} ran out of memory while the job ran on, and is taken again", result.id);
   if (coordinator.tries_again())
     return base::info("checkpoint {} was disturbed by a suspension, and is taken again", result.id);
   if (!result.outcome.durable) {

@@ -123,7 +123,7 @@ class Procedure {
     const bool job_runs_on = !checkpoint_.is_last() && !short_of_memory;
     if (short_of_memory && !checkpoint_.is_last() && rank.is_root()) {
       base::info(
-          "there is too little room for a second copy of the job's memory or temporary files, so it waits "
+          "there is too little room for copies of the job's memory or temporary files, so it waits "
           "while checkpoint {} is written",
           attempt().id);
     }

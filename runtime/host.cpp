@@ -6,11 +6,11 @@
 
 #include "base/hold_point.hpp"
 #include "base/signal_text.hpp"
+#include "base/suspension.hpp"
 #include "files/files.hpp"
 #include "files/objects/objects.hpp"
 #include "journal/rollback.hpp"
 #include "process/process.hpp"
-#include "process/snapshot/memory_room.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/termination.hpp"
 #include "runtime/checkpoint.hpp"
@@ -64,7 +64,11 @@ void Dump::start(const Cut& cut, std::vector<std::string> files_to_sync, base::R
   request.job_runs_on = job_runs_on;
   request.files_to_sync = std::move(files_to_sync);
   request.records = std::move(records);
+  if (job_runs_on)
+    request.guard = {process::kernel_pid(), cut.room.reserve, cut.room.cores,
+                     cut.room.kind == process::Room::Tight};
   writer_ = std::make_unique<criu_bridge::ImageWriter>(rank.tool, request);
+  if (request.guard.is_tight) writer_->await_guard();
   job_runs_on_ = job_runs_on;
   pause_seconds_ = base::seconds_since(cut.reached);
 }
@@ -77,13 +81,14 @@ control::Written Dump::read() {
         fmt::format("rank {}: {}, so the job ends. Launch it again once that file system has room and works",
                     this_rank().number, state.failure));
   }
+  if (base::blames_lack_of_room(state.failure)) this_rank().host->note_lack_of_room();
   // Its memory is wanted back at once, however long the other ranks take.
   if (state.ended && state.failure.empty()) end_snapshot();
   return {.done = state.ended,
           .totals = {.stored_bytes = state.stored_bytes,
                      .image_bytes = state.image_bytes,
                      .expected_bytes = state.expected_bytes,
-                     .pause_seconds = pause_seconds_ + (job_runs_on_ ? 0 : state.seconds),
+                     .pause_seconds = pause_seconds_ + (job_runs_on_ ? state.held_seconds : state.seconds),
                      .write_seconds = state.seconds},
           .failure = state.failure};
 }
@@ -96,7 +101,7 @@ control::CheckpointId Host::begin() {
 }
 
 void Host::cut_reached(const control::Attempt& attempt) {
-  const Cut cut{attempt, base::Clock::now(), process::copy_on_write_fits(this_rank().ranks_on_host)};
+  const Cut cut{attempt, base::Clock::now(), process::room_for_copies(this_rank().ranks_on_host)};
   stopping_ = attempt.stop;
   {
     const std::lock_guard lock(mutex_);

@@ -12,17 +12,20 @@
 #include <mutex>
 #include <optional>
 
+#include <atomic>
 #include "control/plane.hpp"
 #include "criu_bridge/image_writer.hpp"
 #include "members/company.hpp"
 #include "process/mpi_half/mpi_libraries.hpp"
 #include "process/process.hpp"
+#include "process/snapshot/memory_room.hpp"
 
 namespace runtime {
 
 struct Cut {
   control::Attempt attempt;
   base::Clock::time_point reached;
+  process::Room room;
   bool copy_on_write_fits = true;
 };
 
@@ -68,6 +71,9 @@ class Host final : public control::Host {
   static std::string why_no_image();
   // For the lead thread: whether the attempt should be cut again, in the hope that `obstacle` goes.
   bool has_patience(const control::Attempt& attempt, const base::PassingError& obstacle);
+  // Whether a snapshot has been lost since the job could not be held in time. It then waits for every write.
+  bool has_run_out_of_room() const { return has_run_out_of_room_; }
+  void note_lack_of_room() { has_run_out_of_room_ = true; }
   // For the lead thread. Nothing if the attempt has been given up meanwhile.
   std::optional<Cut> take_cut();
   // Has the control thread follow a dump that has started, and end it with the attempt.
@@ -84,6 +90,7 @@ class Host final : public control::Host {
   control::CheckpointId patient_with_ = 0;  // the lead thread's own, as is the next
   base::Deadline end_of_patience_{};
   bool stopping_ = false;  // the control thread's own
+  std::atomic<bool> has_run_out_of_room_ = false;
   const bool program_probes_ = process::application_imports("ckpt_data_probe_resize");
 };
 

@@ -1,21 +1,28 @@
-// How much more memory this process and its neighbours may use.
+// Whether there is room for the pages that are copied while snapshots live.
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 namespace process {
 
 // What the helpers of one rank take while its image is written.
 inline constexpr std::uint64_t kForWriterAndCriu = std::uint64_t{32} << 20;
 
-// The least that the host and any cgroup above the process have left, counting the page cache as free. `proc`
-// and `cgroups` are where the two file systems are mounted.
-std::uint64_t memory_room(const std::string& proc, const std::string& cgroups);
+struct Room {
+  enum Kind {
+    Ample,  // for a second copy of every rank
+    Tight,  // the job can run on, if the writers hold it whenever less than `reserve` is left
+    None,   // it must wait for the whole write
+  };
 
-// Whether the host and the cgroup have room for a second copy of `ranks_on_host` ranks like this one, whose
-// members would copy `by_members` bytes. Reads a few small files: call it before the pause where possible.
-bool copy_on_write_fits(int ranks_on_host, std::uint64_t by_members = 0);
+  Kind kind = Ample;
+  std::uint64_t reserve = 0;
+  std::uint64_t cores = 0;  // that may be using it up
+};
+
+// In the host and the cgroup, for `ranks_on_host` ranks like this one. Their members would copy `by_members`
+// bytes each, and are never held. Reads a few small files: call it before the pause where possible.
+Room room_for_copies(int ranks_on_host, std::uint64_t by_members = 0);
 // The most that a snapshot of this process can come to take.
 std::uint64_t size_of_copy();
 

@@ -123,6 +123,7 @@ void on_park_signal(int signal, siginfo_t* info, void* context) {
   ++self.own_interruptions;
   const Message message = Message::unpack(info->si_value);
   if (message.kind == Message::Kind{}) return stop_if_wanted(static_cast<const ucontext_t*>(context));
+  if (message.kind == Message::Kind::Hold) return criu_bridge::sit_out_hold(message.value);
   if (!is_own_process()) return;
   const int saved_errno = errno;
   if (message.kind != Message::Kind::TakePart && message.kind < Message::Kind::Leave) {

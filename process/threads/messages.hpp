@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include "criu_bridge/hold.hpp"
 
 namespace process {
 
@@ -22,6 +23,7 @@ struct Message {
     AskAgain = 7,   // from a member's own timer
     Leave = 8,      // to a member: the job is no longer this rank's, and it is on its own
     Answer = 9,     // to a member, from its head
+    Hold = criu_bridge::kHoldMessage,  // to each thread of a leader, from its image writer
   };
 
   Kind kind{};

@@ -27,9 +27,11 @@ class Memory final : public Participant {
   void save() override {
     const Rank& rank = checkpoint.rank;
     const std::uint64_t by_members = checkpoint.company.size_of_copies();
-    if (!rank.memory_watch.copy_on_write_fits() ||
-        (by_members > 0 && !process::copy_on_write_fits(rank.ranks_on_host, by_members)))
-      checkpoint.cut.copy_on_write_fits = false;
+    Cut& cut = checkpoint.cut;
+    if (by_members > 0) cut.room = process::room_for_copies(rank.ranks_on_host, by_members);
+    if (cut.room.kind == process::Room::None || !rank.memory_watch.copy_on_write_fits() ||
+        rank.host->has_run_out_of_room())
+      cut.copy_on_write_fits = false;
   }
 };
 

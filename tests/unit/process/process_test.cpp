@@ -18,13 +18,13 @@
 #include <thread>
 
 #include "criu_bridge/snapshot_wait.hpp"
+#include "platform/memory_gauge.hpp"
 #include "platform/procfs.hpp"
 #include "process/continuity/environment.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/continuity/timers.hpp"
 #include "process/mpi_half/reset.hpp"
 #include "process/snapshot/excluded_memory.hpp"
-#include "process/snapshot/memory_room.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/parking.hpp"
 #include "sample_plugin.h"
@@ -256,7 +256,7 @@ class MemoryRoom : public testing::Test {
     }
     std::ofstream(made_.emplace_back(root_ + path)) << text;
   }
-  std::uint64_t room() const { return memory_room(root_, root_); }
+  std::uint64_t room() const { return platform::MemoryGauge(root_, root_).room(); }
 
  private:
   std::string root_ = testing::TempDir() + "memory-room-XXXXXX";
