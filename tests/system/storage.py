@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 
 import harness
-from harness.damage import flip_bit, truncate
+from harness.damage import flip_bit, rot, truncate
 from harness.hosts import Cluster
 
 
@@ -17,8 +17,8 @@ def raise_version(manifest):
 
 
 class Damage(harness.TestCase):
-    def stopped_at_second_checkpoint(self, *arguments, **options):
-        job = self.job("worker", *arguments, **options)
+    def stopped_at_second_checkpoint(self, *arguments, program="worker", **options):
+        job = self.job(program, *arguments, **options)
         job.run()
         job.checkpoint()
         job.stop()
@@ -72,6 +72,18 @@ class Damage(harness.TestCase):
         job.command("verify").expect_exit(0)
         job.finish()
 
+    def test_silent_damage_to_a_pack_that_all_checkpoints_share_is_survived(self):
+        job, (_, newer) = self.stopped_at_second_checkpoint(160, "tenth", program="rewriter")
+        shared = newer / "rank-1.000001.pack"
+        self.assertEqual(shared.stat().st_nlink, 2)
+        rot(shared, 4 << 20)
+        self.assertIn("rebuilt from parity", job.resume().output)
+        job.checkpoint()
+        self.assertIn("the new checkpoint does not use it", job.launch.output)
+        job.command("verify").expect_failure("checkpoint 2: DAMAGED", "checkpoint 3: ok")
+        job.release(1)
+        job.finish(2)
+
 
 class Directories(harness.TestCase):
     def test_a_full_disk_costs_one_checkpoint(self):
@@ -95,7 +107,7 @@ class Directories(harness.TestCase):
         job.resume()
         job.finish()
 
-    def test_the_job_waits_where_a_cgroup_leaves_no_room_for_a_second_copy(self):
+    def test_the_job_waits_where_a_cgroup_leaves_no_room_for_copies(self):
         cluster = Cluster(self.build)  # its hosts have a /sys of their own, so the limit can be made up
         self.addCleanup(cluster.close)
         cluster.first.run("mount", "-t", "tmpfs", "tmpfs", "/sys/fs/cgroup")
@@ -104,15 +116,17 @@ class Directories(harness.TestCase):
         job = self.job("worker", 32)
         cluster.place(job, job.ranks)
         job.run()
-        for mib, waits in ((4096, False), (160, True)):
+        # The third would do if the kernel's killer took only a snapshot.
+        for mib, kills_all, waits in ((4096, 1, False), (160, 0, True), (240, 1, True)):
+            (cgroup / "memory.oom.group").write_text(f"{kills_all}\n")
             for limit, usage in (("memory.max", "memory.current"),
                                  ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes")):
                 (cgroup / limit).write_text(f"{mib << 20}\n")
                 (cgroup / usage).write_text(f"{100 << 20}\n")
             job.checkpoint()
             if waits:
-                job.launch.wait_for("too little room")
-            self.assertEqual("too little room for a second copy" in job.output, waits)
+                job.launch.wait_for(f"waits while checkpoint {job.checkpoints()[-1]['id']}")
+            self.assertEqual("too little room for copies" in job.output, waits)
         newest = job.checkpoints()[-1]
         self.assertGreater(newest["pause_seconds"], newest["write_seconds"])
         job.kill()
