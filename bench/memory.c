@@ -7,12 +7,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fcntl.h>
 #include "figure.h"
 
 enum { kPageWords = 512, kOneIn = 20, kCalmPasses = 4 };
+static const double kCalmSeconds = 0.4;
 
 static uint64_t* words;
 static size_t count;
+static size_t rewritten; /* the last so many words */
 static uint64_t state;
 
 static void randomise(size_t first, size_t end) {
@@ -30,11 +33,31 @@ static void fill(void) { randomise(0, count); }
 
 static void change_stretch(void) { randomise(count / 2, count / 2 + count / kOneIn); }
 
-static void change_pages(void) {
+static void change_one_page_in(size_t pages) {
   const size_t first = -(uintptr_t)words / sizeof *words % kPageWords;
-  for (size_t i = first; i + kPageWords <= count; i += (size_t)kOneIn * kPageWords)
-    randomise(i, i + kPageWords);
+  for (size_t i = first; i + kPageWords <= count; i += pages * kPageWords) randomise(i, i + kPageWords);
 }
+
+static void change_pages(void) { change_one_page_in(kOneIn); }
+
+static void change_percent(void) { change_one_page_in(100); }
+
+/* The baseline of a restart. BENCH_FILE_0 and so on name each rank's file. */
+static void load(void) {
+  char name[32];
+  snprintf(name, sizeof name, "BENCH_FILE_%d", world_rank);
+  const char* path = getenv(name);
+  if (path == NULL) FAIL("%s is not set", name);
+  const int file = open(path, O_RDONLY);
+  for (size_t done = 0; done < count * sizeof *words;) {
+    const ssize_t got = read(file, (char*)words + done, count * sizeof *words - done);
+    CHECK(got > 0);
+    done += (size_t)got;
+  }
+  close(file);
+}
+
+static void only_a_tenth(void) { rewritten = count / 10; }
 
 static void idle(void) { test_checkpoint(); }
 
@@ -65,18 +88,19 @@ static void spin(void) {
 
 static double pass(void) {
   const double start = now();
-  for (size_t i = 0; i < count; ++i) words[i] += 0x9e3779b97f4a7c15;
+  for (size_t i = count - rewritten; i < count; ++i) words[i] += 0x9e3779b97f4a7c15;
   return largest(now() - start);
 }
 
 static double calm_pass(void) {
   pass();
   double total = 0;
-  for (int i = 0; i < kCalmPasses; ++i) total += pass();
-  return total / kCalmPasses;
+  int passes = 0;
+  for (; passes < kCalmPasses || total < kCalmSeconds; ++passes) total += pass();
+  return total / passes;
 }
 
-/* Rewrites all memory over and over. Reports how much longer that took than it does undisturbed. */
+/* Rewrites the memory over and over. Reports how much longer that took than it does undisturbed. */
 static void rewrite(void) {
   const double calm = calm_pass();
   test_storm_begin();
@@ -110,14 +134,23 @@ static void bare_fork(void) {
 static const struct {
   const char* name;
   void (*run)(void);
-} kSteps[] = {
-    {"fill", fill}, {"stretch", change_stretch}, {"pages", change_pages}, {"idle", idle}, {"stamp", stamp},
-    {"spin", spin}, {"rewrite", rewrite},        {"fork", bare_fork}};
+} kSteps[] = {{"fill", fill},
+              {"stretch", change_stretch},
+              {"pages", change_pages},
+              {"idle", idle},
+              {"stamp", stamp},
+              {"spin", spin},
+              {"rewrite", rewrite},
+              {"fork", bare_fork},
+              {"percent", change_percent},
+              {"load", load},
+              {"tenth", only_a_tenth}};
 
 int main(int argc, char** argv) {
   test_init();
   CHECK(argc >= 2);
   count = (strtoul(argv[1], NULL, 10) << 20) / sizeof *words;
+  rewritten = count;
   words = test_allocate(count * sizeof *words);
   state = 0x2545f4914f6cdd1d * (uint64_t)(world_rank + 1);
   for (int i = 2; i < argc; ++i) {

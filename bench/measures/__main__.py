@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import unittest
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -23,6 +24,8 @@ GROUPS: dict[str, Callable[[Build, int], Iterator[Row]]] = {
     "durable": checkpoints.durable,
     "restart": checkpoints.restart,
     "second": checkpoints.second_checkpoint,
+    "later": checkpoints.later_checkpoint,
+    "memory-limit": checkpoints.under_limit,
     "copy-on-write": checkpoints.copy_on_write,
     "scale": scale.scale,
     "files": files.files,
@@ -64,6 +67,8 @@ def main() -> int:
                 for row in GROUPS[group](build, arguments.repeats):
                     print(f"{build.mpi}: {row.name}: {row.cell()}", file=sys.stderr)
                     results.setdefault(row.name, {})[build.mpi] = row
+            except unittest.SkipTest as lack:
+                print(f"{build.mpi}: {group} is left out: {lack}", file=sys.stderr)
             except Failure as failure:
                 print(f"{build.mpi}: {group} FAILED: {failure}", file=sys.stderr)
                 status = 1

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from harness import Build, Job, wait_until
+from harness.holds import Held
+from harness.memory_limit import MemoryLimit
+from harness.waiting import require
 
 from .rows import MIB, Row, figures
 
@@ -15,8 +18,8 @@ USUAL_MIB = 512
 PATIENCE = 900  # seconds
 
 
-def _job(build: Build, mib: int, *steps: str, preload: bool = True) -> Job:
-    return Job("bench_memory", mib, *steps, build=build, dedicated=True, preload=preload)
+def _job(build: Build, mib: int, *steps: str, preload: bool = True, ranks: int = 2) -> Job:
+    return Job("bench_memory", mib, *steps, build=build, dedicated=True, preload=preload, ranks=ranks)
 
 
 def _seconds_together(lines: Sequence[Sequence[str]]) -> float:
@@ -98,7 +101,7 @@ def durable(build: Build, repeats: int, mib: int = USUAL_MIB) -> Iterator[Row]:
             plain.append(_dd_seconds(source, job.ranks))
             ours.append(_checkpoint_seconds(job))
             job.release(point)
-    yield Row(f"request to durable, {_size(mib)}", "`dd conv=fsync`", min(ours), min(plain), 1.3)
+    yield Row(f"request to durable, {_size(mib)}", "`dd conv=fsync`", min(ours), min(plain), 1.1)
 
 
 def _image_files(job: Job, cached: bool) -> list[str]:
@@ -120,7 +123,8 @@ def _seconds_to_stamp(job: Job, *line: str) -> float:
 
 
 def restart(build: Build, repeats: int, mib: int = USUAL_MIB) -> Iterator[Row]:
-    with _job(build, mib, "fill", "idle", "stamp") as job, _job(build, 0, "stamp", preload=False) as plain:
+    with _job(build, mib, "fill", "idle", "stamp") as job, \
+            _job(build, mib, "load", "stamp", preload=False) as plain:
         job.start()
         job.wait_at(1, PATIENCE)
         job.command("checkpoint", "--stop").expect_exit(0, PATIENCE)
@@ -131,13 +135,14 @@ def restart(build: Build, repeats: int, mib: int = USUAL_MIB) -> Iterator[Row]:
             ours, baseline = [], []
             for _ in range(repeats):
                 files = _image_files(job, cached)
-                reading = _seconds_together([["cat", *files[rank::job.ranks]] for rank in range(job.ranks)])
-                baseline.append(reading + _seconds_to_stamp(plain))
+                plain.env.update({f"BENCH_FILE_{rank}": files[rank] for rank in range(job.ranks)})
+                baseline.append(_seconds_to_stamp(plain))
                 _image_files(job, cached)
                 ours.append(_seconds_to_stamp(job, str(build.command), "restart", str(job.dir), "--id", "1"))
             place = "the page cache" if cached else "disk"
             yield Row(f"restart to first iteration, {_size(mib)}, from {place}",
-                      "a plain launch + reading the image", min(ours), min(baseline), None if cached else 1.3)
+                      "a launch that reads as much into fresh memory", min(ours), min(baseline),
+                      None if cached else 1.2)
 
 
 def second_checkpoint(build: Build, _repeats: int) -> Iterator[Row]:
@@ -152,6 +157,53 @@ def second_checkpoint(build: Build, _repeats: int) -> Iterator[Row]:
     for stored, how in zip(later, ("in one stretch", "as every 20th page")):
         yield Row(f"bytes written after 5% of memory changed {how}", "the first checkpoint", stored, first,
                   0.10, "share")
+
+
+def later_checkpoint(build: Build, repeats: int, mib: int = 4 * USUAL_MIB) -> Iterator[Row]:
+    read: list[int] = []
+
+    def note_reads(writer: Held) -> bool:
+        read.append(int(re.findall(rb"read_bytes: (\d+)", writer.process.read("io"))[0]))
+        return False
+
+    with _job(build, mib, "fill", "idle", *["percent", "idle"] * repeats) as job:
+        job.env["CKPT_KEEP"] = str(repeats + 1)
+        job.hold("writer.durable").only = note_reads
+        job.start()
+        seconds, reads = [], []
+        for point in range(1, repeats + 2):
+            job.wait_at(point, PATIENCE)
+            _image_files(job, cached=False)
+            read.clear()
+            seconds.append(_checkpoint_seconds(job))
+            reads.append(sum(read))
+            job.release(point)
+        first = job.checkpoints()[0]["stored_bytes"]
+    name = f"a later checkpoint of {_size(mib)} with every 100th page changed"
+    yield Row(f"{name}: time", "the first", min(seconds[1:]), seconds[0], 0.20, "time share")
+    yield Row(f"{name}: bytes read back", "the first's size", max(reads[1:]), first, 0.10, "share")
+
+
+def _lost_under_limit(build: Build, ranks: int, *steps: str) -> tuple[float, float]:
+    """The time that a job loses when it fills 80% of its limit, and the time of the write."""
+    mib = 4 * USUAL_MIB // ranks
+    with MemoryLimit(ranks * mib * 100 // 80) as limit, \
+            _job(build, mib, "fill", *steps, "rewrite", ranks=ranks) as job:
+        limit.confine(job)
+        job.run()
+        seconds = _checkpoint_seconds(job)
+        job.finish()
+        require(limit.kills == 0, "the kernel has killed a process of the job")
+        return figures(job, "lost")[0], seconds
+
+
+def under_limit(build: Build, repeats: int) -> Iterator[Row]:
+    for ranks, steps, how, target in ((1, ["tenth"], "changes a tenth, with a core to spare", 0.10),
+                                      (2, ["tenth"], "changes a tenth, on every core", 0.10),
+                                      (2, [], "rewrites all, on every core", None)):
+        lost, seconds = min(_lost_under_limit(build, ranks, *steps) for _ in range(repeats))
+        yield Row(f"time lost by a job that fills 80% of its memory limit and {how}", "the write's time",
+                  lost, seconds, target, "time share")
 
 
 def _anonymous_bytes() -> int:
@@ -175,7 +227,7 @@ def copy_on_write(build: Build, repeats: int) -> Iterator[Row]:
             lost += figures(job, "lost")
             peaks.append((max(samples), samples[0]))
     yield Row(f"time lost per checkpoint by a job that rewrites all of {_size(USUAL_MIB)}",
-              "a bare `fork` + its page faults", min(lost), min(bare))
+              "a bare `fork` + its page faults", min(lost), min(bare), 2.0)
     peak, usual = max(peaks)
     yield Row("peak memory of that job", "between checkpoints", peak, usual, kind="size")
 

@@ -17,7 +17,8 @@ class Row:
     value: float
     baseline: float
     target: Optional[float] = None  # of value / baseline, or for "growth" of value - baseline
-    kind: str = "time"  # or "share" and "size", of bytes as a ratio; or "growth", of bytes as a difference
+    # Or "time share"; or "share" and "size", of bytes as a ratio; or "growth", of bytes as a difference.
+    kind: str = "time"
 
     @property
     def figure(self) -> float:
@@ -26,10 +27,10 @@ class Row:
     def show(self, figure: float) -> str:
         if self.kind == "growth":
             return f"{figure / MIB:+.1f} MiB"
-        return f"{figure:.1%}" if self.kind == "share" else f"{figure:.2f}x"
+        return f"{figure:.1%}" if "share" in self.kind else f"{figure:.2f}x"
 
     def cell(self) -> str:
-        units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")] if self.kind == "time" else [(float(MIB), "MiB")]
+        units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")] if "time" in self.kind else [(float(MIB), "MiB")]
         scale, unit = next((each for each in units if self.baseline >= each[0]), units[-1])
         value, baseline = (f"{x / scale:.{0 if x / scale >= 100 else 3}{'f' if x / scale >= 100 else 'g'}}"
                            for x in (self.value, self.baseline))
