@@ -22,6 +22,7 @@
 
 #include "base/assert.hpp"
 #include "base/hold_point.hpp"
+#include "base/scope_exit.hpp"
 #include "files/files.hpp"
 #include "process/threads/parking.hpp"
 #include "runtime/exit.hpp"
@@ -127,9 +128,16 @@ class Procedure {
           "while checkpoint {} is written",
           attempt().id);
     }
-    dump->start(checkpoint_.cut, std::move(checkpoint_.files_to_sync), std::move(checkpoint_.records),
-                job_runs_on);
-    rank.host->follow(attempt(), std::move(dump));
+    {
+      // The writer's hold may last, and must not catch this thread before the control thread follows the
+      // dump.
+      const process::SignalMask before =
+          process::change_signal_mask(SIG_BLOCK, process::signal_bit(process::kParkSignal));
+      const base::ScopeExit unblock([before] { process::change_signal_mask(SIG_SETMASK, before); });
+      dump->start(checkpoint_.cut, std::move(checkpoint_.files_to_sync), std::move(checkpoint_.records),
+                  job_runs_on);
+      rank.host->follow(attempt(), std::move(dump));
+    }
     base::hold_point("checkpoint.writing");
     if (!job_runs_on) rank.host->wait_for_end(attempt());
   }

@@ -18,9 +18,11 @@ std::vector<std::string> fuzz::seeds() {
       "pages", 70 * store::kChunkSize - 1, {{0, 0, 65}, {store::Extent::kZeros, 0, 5}}};
   std::string bytes =
       store::encode(store::Index{9, 2, 0, {pack}, {pages, {"empty", 0, {}}}, {{"/bin/app", 5, 6}}});
+  std::string first_format = store::encode(store::Index{9, 2, 0, {pack}, {pages}, {}, 1});
+  first_format.resize(first_format.size() - sealed("").size());
   bytes.resize(bytes.size() - sealed("").size());
   store::decode_index(sealed(bytes));
-  return {bytes};
+  return {bytes, first_format};
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -117,7 +117,7 @@ class Directories(harness.TestCase):
         cluster.place(job, job.ranks)
         job.run()
         # The third would do if the kernel's killer took only a snapshot.
-        for mib, kills_all, waits in ((4096, 1, False), (160, 0, True), (240, 1, True)):
+        for mib, kills_all, waits in ((4096, 1, False), (160, 0, True), (222, 1, True)):
             (cgroup / "memory.oom.group").write_text(f"{kills_all}\n")
             for limit, usage in (("memory.max", "memory.current"),
                                  ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes")):

@@ -17,6 +17,7 @@
 #include <latch>
 #include <thread>
 
+#include "criu_bridge/child.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
 #include "platform/memory_gauge.hpp"
 #include "platform/procfs.hpp"
@@ -62,8 +63,8 @@ void restart(
       return restore_timers(timers, revive_threads(snapshot));
     }
     REQUIRE(::waitpid(-1, nullptr, WNOHANG) == -1);
-    for (const int order : {criu_bridge::kPrepare, criu_bridge::kEnterUserNamespace + 1})
-      ::sigqueue(snapshot.pid, criu_bridge::kOrderSignal, {.sival_int = order});
+    for (const std::uint64_t order : {criu_bridge::kPrepare, criu_bridge::kLeastWakeKey})
+      criu_bridge::send_order(snapshot.pid, order);
     int status = 0;
     ::waitpid(snapshot.pid, &status, __WALL);
     ::_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 255);
