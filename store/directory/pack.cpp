@@ -32,19 +32,23 @@ constexpr std::uint64_t kSparedAtOnce = std::uint64_t{8} << 20;
 // Lengthens the sums with zeros if need be. All in one pass, which is bound by the speed of memory.
 template <class... Sums>
 void xor_into(std::span<const std::byte> bytes, Sums&... sums) {
-  using Line = std::uint64_t __attribute__((vector_size(64), aligned(1), may_alias));
-  constexpr std::size_t kLinesAhead = 32;
+  using Lane = std::uint64_t __attribute__((vector_size(16), aligned(1), may_alias));
+  constexpr std::size_t kLine = 64;
+  constexpr std::size_t kAhead = 32 * kLine;
   (sums.resize(std::max(sums.size(), bytes.size())), ...);
-  const std::size_t lines = bytes.size() / sizeof(Line);
-  const auto add_lines = [lines, from = bytes.data()](auto*... to) {
-    for (std::size_t line = 0; line < lines; ++line) {
-      const Line value = reinterpret_cast<const Line*>(from)[line];
-      (__builtin_prefetch(to + std::min(line + kLinesAhead, lines) * sizeof(Line), 1), ...);
-      ((reinterpret_cast<Line*>(to)[line] ^= value), ...);
+  const std::size_t whole = bytes.size() - bytes.size() % kLine;
+  const auto add_lines = [whole, from = bytes.data()](auto*... to) {
+    for (std::size_t line = 0; line < whole; line += kLine) {
+      (__builtin_prefetch(to + std::min(line + kAhead, whole), 1), ...);
+#pragma GCC unroll 4
+      for (std::size_t lane = 0; lane < kLine; lane += sizeof(Lane)) {
+        const Lane value = *reinterpret_cast<const Lane*>(from + line + lane);
+        ((*reinterpret_cast<Lane*>(to + line + lane) ^= value), ...);
+      }
     }
   };
   add_lines(sums.data()...);
-  for (std::size_t at = lines * sizeof(Line); at < bytes.size(); ++at) ((sums[at] ^= bytes[at]), ...);
+  for (std::size_t at = whole; at < bytes.size(); ++at) ((sums[at] ^= bytes[at]), ...);
 }
 
 // Each row and column with its parity. The pieces of each sum to zero.
