@@ -57,6 +57,8 @@ static void load(void) {
   close(file);
 }
 
+static void whole(void) { rewritten = count; }
+
 static void only_a_tenth(void) { rewritten = count / 10; }
 
 static void idle(void) { test_checkpoint(); }
@@ -144,7 +146,8 @@ static const struct {
               {"fork", bare_fork},
               {"percent", change_percent},
               {"load", load},
-              {"tenth", only_a_tenth}};
+              {"tenth", only_a_tenth},
+              {"whole", whole}};
 
 int main(int argc, char** argv) {
   test_init();

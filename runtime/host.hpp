@@ -7,12 +7,12 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <optional>
 
-#include <atomic>
 #include "control/plane.hpp"
 #include "criu_bridge/image_writer.hpp"
 #include "members/company.hpp"

@@ -131,14 +131,19 @@ def restart(build: Build, repeats: int, mib: int = USUAL_MIB) -> Iterator[Row]:
         job.launch.wait()
         job.release(1)
         job.preload = False
+
+        def seconds_to_load(cached: bool) -> float:
+            files = _image_files(job, cached)
+            plain.env.update({f"BENCH_FILE_{rank}": files[rank] for rank in range(job.ranks)})
+            return _seconds_to_stamp(plain)
+
         for cached in (False, True):
-            ours, baseline = [], []
+            # The baseline runs first and last: memory that has just been freed may be quicker to get.
+            ours, baseline = [], [seconds_to_load(cached)]
             for _ in range(repeats):
-                files = _image_files(job, cached)
-                plain.env.update({f"BENCH_FILE_{rank}": files[rank] for rank in range(job.ranks)})
-                baseline.append(_seconds_to_stamp(plain))
                 _image_files(job, cached)
                 ours.append(_seconds_to_stamp(job, str(build.command), "restart", str(job.dir), "--id", "1"))
+                baseline.append(seconds_to_load(cached))
             place = "the page cache" if cached else "disk"
             yield Row(f"restart to first iteration, {_size(mib)}, from {place}",
                       "a launch that reads as much into fresh memory", min(ours), min(baseline),
@@ -184,11 +189,11 @@ def later_checkpoint(build: Build, repeats: int, mib: int = 4 * USUAL_MIB) -> It
     yield Row(f"{name}: bytes read back", "the first's size", max(reads[1:]), first, 0.10, "share")
 
 
-def _lost_under_limit(build: Build, ranks: int, *steps: str) -> tuple[float, float]:
+def _lost_under_limit(build: Build, ranks: int, step: str) -> tuple[float, float]:
     """The time that a job loses when it fills 80% of its limit, and the time of the write."""
     mib = 4 * USUAL_MIB // ranks
     with MemoryLimit(ranks * mib * 100 // 80) as limit, \
-            _job(build, mib, "fill", *steps, "rewrite", ranks=ranks) as job:
+            _job(build, mib, "fill", step, "rewrite", ranks=ranks) as job:
         limit.confine(job)
         job.run()
         seconds = _checkpoint_seconds(job)
@@ -198,10 +203,10 @@ def _lost_under_limit(build: Build, ranks: int, *steps: str) -> tuple[float, flo
 
 
 def under_limit(build: Build, repeats: int) -> Iterator[Row]:
-    for ranks, steps, how, target in ((1, ["tenth"], "changes a tenth, with a core to spare", 0.10),
-                                      (2, ["tenth"], "changes a tenth, on every core", 0.10),
-                                      (2, [], "rewrites all, on every core", None)):
-        lost, seconds = min(_lost_under_limit(build, ranks, *steps) for _ in range(repeats))
+    for ranks, step, how, target in ((1, "tenth", "changes a tenth, with a core to spare", 0.10),
+                                      (2, "tenth", "changes a tenth, on every core", 0.10),
+                                      (2, "whole", "rewrites all, on every core", None)):
+        lost, seconds = min(_lost_under_limit(build, ranks, step) for _ in range(repeats))
         yield Row(f"time lost by a job that fills 80% of its memory limit and {how}", "the write's time",
                   lost, seconds, target, "time share")
 

@@ -77,7 +77,7 @@ class UnderALimit(harness.TestCase):
 
     def test_one_that_cannot_be_held_in_time_loses_its_snapshot_and_is_saved_again(self):
         job = self.change_during_write("at-once")
-        job.wait_until(lambda: any(status(each, "State") == "Z" for each in with_role(job.launch, "snapshot")),
+        job.wait_until(lambda: "Z" in [status(each, "State") for each in with_role(job.launch, "snapshot")],
                        "a snapshot to be given up")
         self.expect_resumable(job, 2)
         self.assertRegex(job.output, "(?s)ran out of memory.*taken again.*waits while checkpoint 2")
