@@ -6,18 +6,28 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include <cstring>
-
 #include "criu_bridge/descriptor_path.hpp"
 
 namespace criu_bridge {
 namespace {
 
+// Not memcpy(), which another library may have replaced with one whose data is among the pages that are
+// freed.
+__attribute__((no_sanitize("address"))) void copy_pages(std::byte* to, std::uint64_t from,
+                                                        std::size_t pages) {
+  using Lane = std::uint64_t __attribute__((vector_size(16), may_alias));
+  const std::size_t lanes = pages * arch::kPageSize / sizeof(Lane);
+#pragma GCC unroll 8
+  for (std::size_t lane = 0; lane < lanes; ++lane) {
+    reinterpret_cast<Lane*>(to)[lane] = reinterpret_cast<const Lane*>(from)[lane];
+    asm volatile("");  // or the compiler would make a call of the loop
+  }
+}
+
 void hand_over(const PageWindow::Request& request, std::byte* slot) {
   for_each_run(request.pages, [&](std::size_t first, std::size_t count) {
     const std::uint64_t address = request.address + first * arch::kPageSize;
-    std::memcpy(slot + first * arch::kPageSize, reinterpret_cast<const void*>(address),
-                count * arch::kPageSize);
+    copy_pages(slot + first * arch::kPageSize, address, count);
     arch::system_call(SYS_madvise, address, count * arch::kPageSize, MADV_DONTNEED);
   });
 }

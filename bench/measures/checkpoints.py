@@ -204,8 +204,8 @@ def _lost_under_limit(build: Build, ranks: int, step: str) -> tuple[float, float
 
 def under_limit(build: Build, repeats: int) -> Iterator[Row]:
     for ranks, step, how, target in ((1, "tenth", "changes a tenth, with a core to spare", 0.10),
-                                      (2, "tenth", "changes a tenth, on every core", 0.10),
-                                      (2, "whole", "rewrites all, on every core", None)):
+                                     (2, "tenth", "changes a tenth, on every core", 0.10),
+                                     (2, "whole", "rewrites all, on every core", None)):
         lost, seconds = min(_lost_under_limit(build, ranks, step) for _ in range(repeats))
         yield Row(f"time lost by a job that fills 80% of its memory limit and {how}", "the write's time",
                   lost, seconds, target, "time share")
