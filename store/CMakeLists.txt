@@ -18,4 +18,7 @@ target_include_directories(ckpt_store_directory SYSTEM PRIVATE ${CKPT_ZSTD_INCLU
 ckpt_unit_tests(store USES ckpt_store_directory)
 if(TARGET unit_store)
   target_compile_definitions(unit_store PRIVATE FORMAT_1_DIR="${PROJECT_SOURCE_DIR}/tests/unit/store/format-1")
+  if(CMAKE_BUILD_TYPE STREQUAL Sanitized)
+    set_property(TEST unit.store PROPERTY ENVIRONMENT GTEST_FILTER=-LargePackTest.*)
+  endif()
 endif()

@@ -104,7 +104,9 @@ TEST_F(LargePackTest, AnyLongerStretchIsFoundAtOnce) {
   EXPECT_TRUE(is_whole());
 }
 
-TEST_F(LargePackTest, ScatteredDamageIsRebuiltAndRepaired) {
+// The only one that also runs under the sanitizers, where each takes seconds.
+using LargePackRepairTest = LargePackTest;
+TEST_F(LargePackRepairTest, ScatteredDamageIsRebuiltAndRepaired) {
   // Each of these shares its row or its column with another, and two share both.
   rot({first.blocks[3], first.blocks[4], first.blocks[kRow + 4], first.blocks[kRow + 5],
        first.blocks[2 * kRow + 5], first.parity[2], first.columns[9]});
