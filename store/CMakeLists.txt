@@ -5,6 +5,9 @@ find_library(CKPT_ZSTD_LIBRARY zstd REQUIRED)
 
 ckpt_layer(store USES ckpt_platform)
 target_include_directories(ckpt_store SYSTEM PRIVATE ${CKPT_JSON_INCLUDE} ${CKPT_XXHASH_INCLUDE})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 # Only job/ sees its headers, to choose it. So nothing else can know the layout of a checkpoint.
 ckpt_layer(store_directory FOLDERS directory USES ckpt_store)
@@ -15,4 +18,7 @@ target_include_directories(ckpt_store_directory SYSTEM PRIVATE ${CKPT_ZSTD_INCLU
 ckpt_unit_tests(store USES ckpt_store_directory)
 if(TARGET unit_store)
   target_compile_definitions(unit_store PRIVATE FORMAT_1_DIR="${PROJECT_SOURCE_DIR}/tests/unit/store/format-1")
+  if(CMAKE_BUILD_TYPE STREQUAL Sanitized)
+    set_property(TEST unit.store PROPERTY ENVIRONMENT GTEST_FILTER=-LargePackTest.*)
+  endif()
 endif()

@@ -17,14 +17,15 @@
 #include <latch>
 #include <thread>
 
+#include "criu_bridge/child.hpp"
 #include "criu_bridge/snapshot_wait.hpp"
+#include "platform/memory_gauge.hpp"
 #include "platform/procfs.hpp"
 #include "process/continuity/environment.hpp"
 #include "process/continuity/identity.hpp"
 #include "process/continuity/timers.hpp"
 #include "process/mpi_half/reset.hpp"
 #include "process/snapshot/excluded_memory.hpp"
-#include "process/snapshot/memory_room.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/parking.hpp"
 #include "sample_plugin.h"
@@ -62,8 +63,8 @@ void restart(
       return restore_timers(timers, revive_threads(snapshot));
     }
     REQUIRE(::waitpid(-1, nullptr, WNOHANG) == -1);
-    for (const int order : {criu_bridge::kPrepare, criu_bridge::kEnterUserNamespace + 1})
-      ::sigqueue(snapshot.pid, criu_bridge::kOrderSignal, {.sival_int = order});
+    for (const std::uint64_t order : {criu_bridge::kPrepare, criu_bridge::kLeastWakeKey})
+      criu_bridge::send_order(snapshot.pid, order);
     int status = 0;
     ::waitpid(snapshot.pid, &status, __WALL);
     ::_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 255);
@@ -256,7 +257,7 @@ class MemoryRoom : public testing::Test {
     }
     std::ofstream(made_.emplace_back(root_ + path)) << text;
   }
-  std::uint64_t room() const { return memory_room(root_, root_); }
+  std::uint64_t room() const { return platform::MemoryGauge(root_, root_).room(); }
 
  private:
   std::string root_ = testing::TempDir() + "memory-room-XXXXXX";
