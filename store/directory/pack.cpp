@@ -168,7 +168,7 @@ bool PackReader::read(std::span<std::byte> bytes, std::uint64_t offset) {
   });
 }
 
-bool PackReader::load(const Piece& piece, std::vector<std::byte>& into) {
+bool PackReader::load(const Piece& piece, ReadBuffer& into) {
   into.resize(piece.size);
   if (read(into, piece.offset) && checksum(into) == piece.checksum) return true;
   ::futimens(file_.get(), nullptr);
@@ -204,9 +204,9 @@ std::vector<Digest> PackReader::digests() {
   return digests;
 }
 
-bool PackReader::sum_others(std::span<const Piece> group, const Piece& piece, std::vector<std::byte>& into) {
+bool PackReader::sum_others(std::span<const Piece> group, const Piece& piece, ReadBuffer& into) {
   into.clear();
-  std::vector<std::byte> bytes;
+  ReadBuffer bytes;
   for (const Piece& other : group) {
     if (other.offset == piece.offset) continue;
     const auto known = rebuilt_.find(other.offset);
@@ -226,7 +226,7 @@ void PackReader::rebuild_all(const std::vector<std::vector<Piece>>& groups) {
     for (const std::vector<Piece>& group : groups) {
       if (std::ranges::count_if(group, is_lost) != 1) continue;
       const Piece& piece = *std::ranges::find_if(group, is_lost);
-      std::vector<std::byte> bytes;
+      ReadBuffer bytes;
       if (!sum_others(group, piece, bytes)) continue;
       rebuilt_[piece.offset] = std::move(bytes);
       lost.erase(piece.offset);
@@ -234,7 +234,7 @@ void PackReader::rebuild_all(const std::vector<std::vector<Piece>>& groups) {
   }
 }
 
-bool PackReader::rebuild(const Piece& piece, std::vector<std::byte>& into) {
+bool PackReader::rebuild(const Piece& piece, ReadBuffer& into) {
   if (!has_rebuilt_all_) {
     const std::vector<std::vector<Piece>> groups = parity_groups(*pack_);
     for (const std::vector<Piece>& group : groups) {
@@ -251,7 +251,7 @@ bool PackReader::rebuild(const Piece& piece, std::vector<std::byte>& into) {
   return known != rebuilt_.end();
 }
 
-void PackReader::load_block(std::size_t block, std::vector<std::byte>& into) {
+void PackReader::load_block(std::size_t block, ReadBuffer& into) {
   const Piece& piece = pack_->blocks[block];
   if (load(piece, into)) return;
   if (on_damage_ == OnDamage::Throw || !rebuild(piece, into)) throw damage_at(piece);
@@ -315,7 +315,7 @@ std::vector<Piece> PackReader::damaged_pieces(const std::function<void(std::uint
 }
 
 bool PackReader::repair(const Piece& piece) {
-  std::vector<std::byte> bytes;
+  ReadBuffer bytes;
   if (piece.offset == pack_->digests.offset) {
     for (std::size_t chunk = 0; bytes.size() < piece.size; ++chunk) {
       const Digest value = digest(plain_chunk(chunk));

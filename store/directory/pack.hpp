@@ -18,6 +18,7 @@
 #include "store/checksum.hpp"
 #include "store/directory/growing_file.hpp"
 #include "store/directory/index.hpp"
+#include "store/directory/read_buffer.hpp"
 
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
@@ -90,34 +91,34 @@ class PackReader {
   struct Cached {
     std::size_t block = SIZE_MAX;
     std::uint64_t last_use = 0;
-    std::vector<std::byte> bytes;
+    ReadBuffer bytes;
   };
 
   // Returns the file's size.
   std::uint64_t open_file();
   // False at the end of the file. Throws Unreadable.
   bool read(std::span<std::byte> bytes, std::uint64_t offset);
-  bool load(const Piece& piece, std::vector<std::byte>& into);
+  bool load(const Piece& piece, ReadBuffer& into);
   void advise(const Piece& piece, int advice) const;
   void spare_behind(std::uint64_t offset);
-  bool sum_others(std::span<const Piece> group, const Piece& piece, std::vector<std::byte>& into);
+  bool sum_others(std::span<const Piece> group, const Piece& piece, ReadBuffer& into);
   void rebuild_all(const std::vector<std::vector<Piece>>& groups);
-  bool rebuild(const Piece& piece, std::vector<std::byte>& into);
-  void load_block(std::size_t block, std::vector<std::byte>& into);
+  bool rebuild(const Piece& piece, ReadBuffer& into);
+  void load_block(std::size_t block, ReadBuffer& into);
 
   std::string path_;
   const Pack* pack_;
   OnDamage on_damage_;
   base::ScopedFd file_;
   std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> zstd_;
-  std::vector<std::byte> scratch_;
+  ReadBuffer scratch_;
   std::vector<Cached> cache_;
   std::uint64_t uses_ = 0;
   bool warned_ = false;
   bool spares_cache_ = false;
   std::uint64_t spared_ = 0;  // up to this offset
   bool has_rebuilt_all_ = false;
-  std::map<std::uint64_t, std::vector<std::byte>> rebuilt_;  // by offset
+  std::map<std::uint64_t, ReadBuffer> rebuilt_;  // by offset
 };
 
 }  // namespace store
