@@ -21,7 +21,9 @@ namespace criu_bridge {
 namespace {
 
 constexpr int kBitsOfDescriptor = 24;
-constexpr std::string_view kControlThread = "ckpt-control\n";
+
+// These show others that the job lives.
+bool is_spared(std::string_view name) { return name == "ckpt-control\n" || name == "ckpt-lease\n"; }
 
 }  // namespace
 
@@ -54,7 +56,7 @@ void Hold::apply() {
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
     const auto thread = static_cast<pid_t>(base::to_number(entry->d_name));
     if (thread == 0 || told_.contains(thread)) continue;
-    if (platform::read_kernel_file(fmt::format("{}/{}/comm", tasks, thread)) == kControlThread ||
+    if (is_spared(platform::read_kernel_file(fmt::format("{}/{}/comm", tasks, thread))) ||
         arch::system_call(SYS_rt_tgsigqueueinfo, rank_, thread, platform::glibc::kSetuidSignal, &message) ==
             0) {
       told_.insert(thread);

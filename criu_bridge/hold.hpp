@@ -4,7 +4,7 @@
 // handler, wherever it was. The message names a descriptor of the sending thread, and the hold lasts for as
 // long as that is a directory. So it ends with the writer, however that dies, and a message that comes late
 // does nothing. Unlike SIGSTOP, this is seen by neither the program nor its parent, and leaves the control
-// thread running.
+// thread and the lock's heartbeat running.
 //
 // Images hold this code: the message can never change.
 #pragma once

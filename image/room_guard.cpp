@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include <span>
 #include "base/log.hpp"
 #include "base/quiet_thread.hpp"
 #include "criu_bridge/child.hpp"
@@ -19,9 +20,9 @@ constexpr base::Seconds kSoonestLook{0.002};
 constexpr base::Seconds kLatestLook{0.1};
 constexpr long kPidfdSendSignal = 424;
 
-void offer_to_oom_killer(pid_t snapshot) {
+void offer_to_oom_killer(pid_t process) {
   const base::ScopedFd file(
-      ::open(fmt::format("/proc/{}/oom_score_adj", snapshot).c_str(), O_WRONLY | O_CLOEXEC));
+      ::open(fmt::format("/proc/{}/oom_score_adj", process).c_str(), O_WRONLY | O_CLOEXEC));
   base::write_all(file.get(), "1000", 4);
 }
 
@@ -31,6 +32,7 @@ RoomGuard::RoomGuard(const criu_bridge::WriteRequest& request, const std::vector
     : hold_(request.guard.rank),
       bytes_per_second_(kFastestUsePerCore * static_cast<double>(request.guard.cores)),
       was_tight_(request.guard.is_tight) {
+  offer_to_oom_killer(::getpid());  // also for a job that waits: rather the checkpoint than a rank
   if (request.guard.reserve == 0) return;
   for (const pid_t snapshot : snapshots) {
     snapshots_.push_back(criu_bridge::watch_for_end(snapshot));
@@ -94,7 +96,9 @@ bool RoomGuard::has_lost_snapshot() const {
     pollfd ended{snapshot.get(), POLLIN, 0};
     return ::poll(&ended, 1, 0) > 0;
   };
-  return thread_.joinable() && (has_killed_ || (was_tight_ && std::ranges::any_of(snapshots_, has_ended)));
+  return thread_.joinable() &&
+         (has_killed_ ||
+          (was_tight_ && std::ranges::any_of(std::span(snapshots_).subspan(dumped_), has_ended)));
 }
 
 }  // namespace image

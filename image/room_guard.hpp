@@ -32,6 +32,8 @@ class RoomGuard {
   ~RoomGuard() { end(); }
 
   bool is_room_short() const { return is_short_; }
+  // CRIU has ended the next snapshot, as it should.
+  void note_dumped() { ++dumped_; }
   // Once the snapshots are gone. Returns for how long the rank has been held, in seconds.
   double end();
   // After a failure before end(): whether a snapshot is gone, and a lack of room may be why.
@@ -45,6 +47,7 @@ class RoomGuard {
   const platform::MemoryGauge gauge_;
   criu_bridge::Hold hold_;
   std::vector<base::ScopedFd> snapshots_;  // pidfds
+  std::size_t dumped_ = 0;
   double bytes_per_second_;
   std::uint64_t reserve_ = 0;
   std::uint64_t last_resort_ = 0;

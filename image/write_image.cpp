@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <poll.h>
 #include <algorithm>
 #include "base/hold_point.hpp"
 #include "base/log.hpp"
@@ -91,7 +92,9 @@ class PageStream {
       state_.image_bytes += piece.size();
       if (base::Clock::now() < next_report_) return;
       next_report_ = base::deadline_in(kReportEvery);
-      criu_bridge::report_write_state(STDOUT_FILENO, state_);
+      // A held thread may keep the rank from reading, and only this writer's progress ends the hold.
+      if (pollfd room{STDOUT_FILENO, POLLOUT, 0}; ::poll(&room, 1, 0) > 0)
+        criu_bridge::report_write_state(STDOUT_FILENO, state_);
     };
   }
 
@@ -104,7 +107,7 @@ class PageStream {
 
 // Returns how many bytes of zeros the store has not been given.
 std::uint64_t save_memory(const criu_bridge::Criu& criu, const std::vector<pid_t>& snapshots,
-                          const RoomGuard& guard, store::RankWriter& writer, WriteState& state) {
+                          RoomGuard& guard, store::RankWriter& writer, WriteState& state) {
   base::hold_point("writer.copying");
   std::uint64_t zeros = 0;
   std::vector<std::string> stacks;
@@ -112,7 +115,9 @@ std::uint64_t save_memory(const criu_bridge::Criu& criu, const std::vector<pid_t
   for (int image = 0; image < std::ssize(snapshots); ++image) {
     PageStream pages(writer, image, state);
     if (std::ranges::count(stacks, stacks[image]) == 1) pages.take_bulk(snapshots[image], guard);
-    save_images(writer, image, pages.dump(criu, snapshots[image]));
+    const criu_bridge::Images images = pages.dump(criu, snapshots[image]);
+    guard.note_dumped();
+    save_images(writer, image, images);
     zeros += pages.zeros();
   }
   return zeros;

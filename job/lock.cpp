@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include <pthread.h>
 #include "base/error.hpp"
 #include "base/host.hpp"
 #include "base/launcher.hpp"
@@ -241,6 +242,7 @@ Lock::Lock(const std::string& dir, std::optional<base::Seconds> lease) : state_(
   if (!lease) return;
   state_->heart = base::quiet_thread(
       [state = state_.get(), period = *lease / kBeatsPerLease] { state->beat_until_released(period); });
+  ::pthread_setname_np(state_->heart.native_handle(), "ckpt-lease");  // a writer's hold spares it by that
 }
 
 Lock::~Lock() {

@@ -4,12 +4,15 @@
 #include <cstring>
 #include <utility>
 
+#include <sys/syscall.h>
+#include <csignal>
 #include "base/hold_point.hpp"
 #include "base/signal_text.hpp"
 #include "base/suspension.hpp"
 #include "files/files.hpp"
 #include "files/objects/objects.hpp"
 #include "journal/rollback.hpp"
+#include "platform/arch.hpp"
 #include "process/process.hpp"
 #include "process/threads/lead_thread.hpp"
 #include "process/threads/termination.hpp"
@@ -34,9 +37,16 @@ job::Job& job() { return this_rank().job.value(); }
 
 }  // namespace
 
+// The writer's end lifts its hold, so the snapshots must be gone by then. CRIU may still trace them.
 Dump::~Dump() {
+  kill_snapshot();
   writer_.reset();
   end_snapshot();
+}
+
+void Dump::kill_snapshot() {
+  if (snapshot_ > 0) arch::system_call(SYS_kill, snapshot_, SIGKILL);
+  members_ = {};
 }
 
 void Dump::end_snapshot() {
@@ -83,7 +93,7 @@ control::Written Dump::read() {
   }
   if (base::blames_lack_of_room(state.failure)) this_rank().host->note_lack_of_room();
   // Its memory is wanted back at once, however long the other ranks take.
-  if (state.ended && state.failure.empty()) end_snapshot();
+  if (state.ended) state.failure.empty() ? end_snapshot() : kill_snapshot();
   return {.done = state.ended,
           .totals = {.stored_bytes = state.stored_bytes,
                      .image_bytes = state.image_bytes,

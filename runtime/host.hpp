@@ -47,6 +47,7 @@ class Dump {
   control::Written read();
 
  private:
+  void kill_snapshot();
   void end_snapshot();
 
   pid_t snapshot_;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "drain/messages/native.hpp"
+#include "process/mpi_half/device_memory.hpp"
 
 namespace drain {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 // Whether `size` packed bytes are whole elements, and lie in `data` just as they are.
 bool is_laid_out_as_packed(const Data& data, MPI_Count room, MPI_Count size) {
   if (handles::Datatype::is_virtual(data.type) || data.buffer == nullptr || room == 0) return false;
+  if (process::may_have_device_memory) return false;  // only MPI can copy there
   MPI_Aint lower_bound = 0;
   MPI_Aint extent = 0;
   check(mpi.Type_get_extent(data.type, &lower_bound, &extent));

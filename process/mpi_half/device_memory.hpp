@@ -7,7 +7,7 @@
 
 namespace process {
 
-// Global: collectives look at it before they copy their input.
+// Global: the layer looks at it before it touches a buffer.
 extern constinit std::atomic<bool> may_have_device_memory __attribute__((visibility("hidden")));
 
 // For each library that is there when MPI starts, or that the program opens later.

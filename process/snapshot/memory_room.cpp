@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <cstdlib>
 #include "base/error.hpp"
 #include "platform/memory_gauge.hpp"
 #include "platform/procfs.hpp"
@@ -27,6 +28,11 @@ std::uint64_t busy_cores(std::uint64_t ranks) {
   return std::clamp<std::uint64_t>(::sysconf(_SC_NPROCESSORS_ONLN), 1, ranks * each);
 }
 
+bool slurm_kills_step() {
+  const char* const value = std::getenv("SLURM_OOM_KILL_STEP");
+  return value != nullptr && std::string_view(value) != "0";
+}
+
 }  // namespace
 
 std::uint64_t size_of_copy() {
@@ -44,7 +50,7 @@ Room room_for_copies(int ranks_on_host, std::uint64_t by_members) {
   const std::uint64_t cores = busy_cores(ranks);
   const std::uint64_t reserve = kReservePerCore * cores;
   if (room >= beyond_holding + size_of_copy() * ranks) return {Room::Ample, reserve, cores};
-  if (room < beyond_holding + reserve || gauge.kills_all()) return {Room::None};
+  if (room < beyond_holding + reserve || gauge.kills_all() || slurm_kills_step()) return {Room::None};
   return {Room::Tight, reserve + by_members * ranks, cores};
 }
 

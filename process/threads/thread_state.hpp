@@ -1,7 +1,8 @@
 // Where a thread is, as far as a checkpoint is concerned.
 //
 // Invariant: an application thread is parked only while `where` is Application, or at a safe point. So no
-// saved stack has a frame of the MPI half on it, and that half can be thrown away at a restart.
+// frame of the MPI half is ever returned to after a restart, and that half can be thrown away. A thread that
+// has stopped inside a collective drops those frames (drain/collectives/native_call.hpp).
 #pragma once
 
 #include <atomic>
@@ -38,8 +39,8 @@ class [[nodiscard]] ScopedWhere {
 // True while some thread is wanted at a safe point.
 extern constinit std::atomic<bool> parking_wanted __attribute__((visibility("hidden")));
 
-// Call when parking_wanted, with no frame of MPI below and no lock of ours held. Parks the thread, runs the
-// lead thread's task, or returns at once. It may return in a restored process.
+// Call when parking_wanted, with no lock held and no frame of MPI below that it would return to. Parks the
+// thread, runs the lead thread's task, or returns at once. It may return in a restored process.
 void safe_point();
 
 }  // namespace process

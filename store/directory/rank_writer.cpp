@@ -120,8 +120,9 @@ class IndexingWriter final : public RankWriter {
         // Mending serves a damaged block that has been lent, and must be copied after all.
         PackReader reader(checkpoint_dir(dir, previous.id) + '/' + pack_name(rank_, pack.id), pack,
                           PackReader::OnDamage::Mend);
-        table_.add_pack(static_cast<std::uint32_t>(old_.size() + 1), reader.digests());
+        std::vector<Digest> digests = reader.digests();
         old_.emplace_back(std::move(reader));
+        table_.add_pack(static_cast<std::uint32_t>(old_.size()), std::move(digests));
       }
     } catch (const base::Error& damage) {
       base::warn("{}; the new checkpoint does not use it", damage.what());
