@@ -11,7 +11,7 @@ typedef struct {
   MPI_Comm comm; /* rank 0, then the peer */
   int peer;
   MPI_Win win;
-  int exposed;
+  _Alignas(64) int exposed; /* plain MPICH 4.0 misplaces a window that is not aligned */
   MPI_File file;
 } pair;
 
