@@ -120,7 +120,7 @@ def crossed(build: Build, repeats: int) -> Iterator[Row]:
 
 def two_phase(build: Build, repeats: int) -> Iterator[Row]:
     times = _compare(build, "two-phase", repeats)
-    for operation, name, _ in OPERATIONS[1:4]:
+    for operation, name, _ in OPERATIONS[1:5]:
         yield Row(f"{name}, two-phase", "plain MPI", *times[operation])
 
 

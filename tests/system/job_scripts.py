@@ -1,4 +1,5 @@
 """Random job scripts, interrupted and run again, leave the directory that a plain run leaves."""
+# test-once: yes
 
 import harness
 from harness.script_trial import try_script

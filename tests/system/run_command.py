@@ -1,4 +1,5 @@
 """`ckptpmpi run`. tests/system/slurm.py has it requeue under a real Slurm."""
+# test-once: yes
 
 import os
 import re

@@ -1,4 +1,5 @@
 """A script of several steps with one CKPT_DIR, and what else makes a launch the same job or another."""
+# test-once: yes
 
 import shutil
 
