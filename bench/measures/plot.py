@@ -5,7 +5,7 @@ from html import escape
 from .rows import MPI_NAMES, Results
 
 COLOURS = {"mpich": "#0072b2", "openmpi": "#e69f00"}
-LEFT, SPAN, RIGHT, TOP, PITCH, BAR = 400, 420, 60, 46, 32, 11
+LEFT, SPAN, RIGHT, TOP, PITCH, BAR = 580, 360, 60, 46, 32, 11
 
 
 def _text(x: float, y: float, words: str, anchor: str = "start", size: int = 12, colour: str = "#222") -> str:

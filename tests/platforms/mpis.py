@@ -22,7 +22,7 @@ class Mpi:
     version: float  # of the standard, by its mpi.h
     flags: list = field(default_factory=list)
     env: dict = field(default_factory=dict)
-    unsupported: tuple = ()  # programs for what the manual says is refused on it
+    unsupported: tuple = ()  # programs for what the manual says is refused or waited for on it
 
     def build(self, *programs):
         return installed_build(self.name, self.family, self.mpirun, self.mpicc, programs, CONDA_COMPILERS,
@@ -55,12 +55,15 @@ def intel_variables(prefix):
             "I_MPI_THREAD_YIELD": "2", "I_MPI_FABRICS": "shm"}
 
 
+STRAGGLERS = ("straggler_collectives", "straggler_messages", "straggler_other_calls", "straggler_threads")
+
+
 def intel():
     """Its package has no headers, and MPICH's have the same binary interface."""
     prefix = conda("intel-mpi", "impi_rt=2021")
     headers = [word for word in do("mpicc.mpich", "-show").split() if word.startswith("-I")]
     return Mpi("intel", "mpich", prefix / "bin/mpiexec.hydra", "cc", 4.0,
-               [*headers, f"-L{prefix}/lib", "-lmpi"], intel_variables(prefix))
+               [*headers, f"-L{prefix}/lib", "-lmpi"], intel_variables(prefix), STRAGGLERS)
 
 
 def mvapich():
@@ -84,7 +87,7 @@ def standard_abi():
     prefix = conda("mpich-5", "mpich=5")
     return Mpi("abi", "mpich", prefix / "bin/mpirun", "cc", 5.0,
                ["-DMPI_ABI", f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi_abi"],
-               {"LD_LIBRARY_PATH": prefix / "lib"})
+               {"LD_LIBRARY_PATH": prefix / "lib"}, STRAGGLERS)
 
 
 class Mpis(harness.TestCase):
