@@ -20,6 +20,9 @@ def choose(job: Job, dice: random.Random) -> Optional[tuple[str, Process]]:
     role = dice.choice(("launcher", "shepherd", "rank", *HELPERS))
     while job.launch.status is None:
         found = [job.launch.process] if role == "launcher" else with_role(job.launch, role)
+        if role == "rank":  # a snapshot or writer that has only just been forked still has the rank's name
+            found = [process for process in found if b"\nThreads:\t1\n" not in process.read("status")
+                     and process.arguments]
         if found:
             return role, dice.choice(found)
         time.sleep(0.002)
